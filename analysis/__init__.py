@@ -1,0 +1,1 @@
+"""Statistics, figures, the report and the viewer: frames in, frames out."""

@@ -1,0 +1,1 @@
+"""The command line, the config, the sweep on Ray and the run store."""

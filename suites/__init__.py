@@ -1,0 +1,1 @@
+"""The benchmarks: items, prompts, strategies and grading."""

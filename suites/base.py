@@ -1,0 +1,152 @@
+"""The contract between a benchmark and the rest of stepsweep."""
+
+import hashlib
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
+from suites.errors import InputError
+from suites.measures import Measures, Scalar
+
+SettingsT = TypeVar("SettingsT")
+Ask = Callable[[Request], Awaitable[Reply]]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    dataset: str
+    item_id: str  # unique in its dataset, and the same however the grid grows
+    steps: int
+    sample: int  # its place among the dataset's items of this length; lower ones are sent first
+    axes: Mapping[str, Scalar]
+    data: Mapping[str, Any]  # plain JSON without NaN: all that prompts and grading need
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """What a strategy made of one item. Tokens, cost and each turn are recorded by whoever ran it."""
+
+    response: str
+    reasoning: str | None = None
+    finish_reason: str | None = "stop"
+    notes: Mapping[str, Any] | None = None  # plain JSON that the strategy leaves for the grader
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Generation":
+        return cls(reply.text, reply.reasoning, reply.finish_reason)
+
+    @property
+    def cut_off(self) -> bool:
+        return self.finish_reason in (FINISH_LENGTH, FINISH_LOOP)
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """It is pickled once and sent to every worker, so `run` carries whatever it needs from the user's files."""
+
+    run: Callable[[Item, Ask], Awaitable[Generation]]
+    # Whatever shapes its requests, by config key. A run refuses to mix generations made under two values.
+    identity: Mapping[str, Scalar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StepView:
+    """One line of the table that sets a generation beside its reference."""
+
+    instruction: str
+    expected: str
+    given: str | None
+    verdict: Literal["ok", "wrong", "missing"]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A generation that was made elsewhere."""
+
+    item: Item
+    generation: Generation
+    model: str
+    strategy: str = "imported"
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Turns texts into vectors through the endpoint that the user configured."""
+
+    model: str
+    embed: Callable[[list[str]], Awaitable[list[list[float]]]]  # can be pickled
+
+
+class Suite(ABC, Generic[SettingsT]):
+    """A benchmark.
+
+    Making one reads no file, and neither do `measures`, `scorer_version`, `grade` and `explain`: a stored run
+    must open where the user's files are gone.
+    """
+
+    name: ClassVar[str]
+    # A frozen dataclass of the `suite.*` keys. Fields of type Path are made absolute.
+    settings_type: ClassVar[type]
+    default_strategies: ClassVar[tuple[str, ...]]
+
+    def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
+        self.settings = settings
+        self.embedder = embedder
+
+    @property
+    @abstractmethod
+    def measures(self) -> Measures: ...
+
+    @property
+    @abstractmethod
+    def scorer_version(self) -> str:
+        """Names the cached scores, so it changes with the grading code and with any setting that it reads."""
+
+    @abstractmethod
+    def identity(self) -> Mapping[str, Scalar]:
+        """What decides the items and the prompt, by config key: not the grid's size, and files by digest."""
+
+    @abstractmethod
+    def items(self) -> Iterator[Item]: ...
+
+    @abstractmethod
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        """A maker for each strategy. Only those in use are called, once a sweep, outside any event loop."""
+
+    @abstractmethod
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        """A value for each of `measures.scores`, for any text, in time linear in its length."""
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return []
+
+    def record(self, item: Item) -> dict[str, Any]:
+        """The item as `stepsweep datasets` writes it."""
+        return {"id": item.item_id, "steps": item.steps, **item.axes, **item.data}
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        """A simulated model's reply, or None where the request is not one of this suite's."""
+        return None
+
+    def read_generations(self, path: Path) -> Iterator[Imported]:
+        raise InputError(f"The {self.name} suite cannot import generations.")
+
+
+def digest(*parts: str | bytes) -> str:
+    """A short name for some content, the same on every machine and in every release."""
+    hasher = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        hasher.update(part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part)
+        hasher.update(b"\0")
+    return hasher.hexdigest()
+
+
+def seeded(*parts: object) -> random.Random:
+    """A stream that depends on all the parts, so that neighbouring seeds share nothing."""
+    return random.Random(digest(*map(str, parts)))

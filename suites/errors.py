@@ -1,0 +1,16 @@
+"""The error for anything that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix in a line or two, and is shown with no traceback."""
+
+
+def suggest(name: object, valid: Iterable[object]) -> str:
+    """A sentence that offers the nearest valid name, or all of them where none is near."""
+    names = [str(each) for each in valid]
+    if nearest := get_close_matches(str(name), names, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(names)}."

@@ -1,0 +1,52 @@
+"""How a suite describes its scores, so that tables and reports need know no suite by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Scalar = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: type  # str, int, float or bool
+    title: str
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The items on which a second score is fair, shown beside the headline one."""
+
+    title: str
+    axis: str
+    value: Scalar
+    score: str
+
+
+@dataclass(frozen=True)
+class Published:
+    """Figures that a paper reported for the headline score. They are always shown as that paper's."""
+
+    source: str
+    by_steps: Mapping[int, float]
+    departures: tuple[str, ...] = ()  # how this suite's settings differ from the paper's protocol
+    protocol: Mapping[str, Scalar] = field(default_factory=dict)  # its provider, temperature and max_tokens
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Every suite's scores include `outcome` (str), `first_error_step` (int) and `first_error_type` (str)."""
+
+    axes: Mapping[str, Column]  # what items vary in, besides dataset and length
+    scores: Mapping[str, Column]
+    headline: str  # the yes-or-no score that "accuracy" means
+    outcomes: tuple[str, ...]  # every value of `outcome`, "correct" first
+    summary: tuple[str, ...] = ()  # scores for the tables; a text score gives one share for each value
+    flags: tuple[str, ...] = ()  # yes-or-no scores that name failures, and may overlap
+    breakdowns: tuple[str, ...] = ()  # the axes that get a table; the first also gets the heat map
+    mixes: tuple[str, ...] = ("outcome",)  # text scores whose shares are drawn by length
+    traced: str | None = None  # the whole-number score that says how many steps could be checked
+    position: str | None = None  # the score that says where in the text the answer came, from 0 to 100
+    answer: str | None = None  # the text score that repeats vote on; equal answers have equal text
+    length_title: str = "steps"
+    subset: Subset | None = None
+    published: Published | None = None
