@@ -1,0 +1,59 @@
+"""When a value meets a reference, and whether an item's reference can be met at all."""
+
+import math
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
+
+from suites.arithmetic.procedure import OPERATORS, Procedure, Value
+
+TOLERANCE = 1e-4
+WORKING_DIGITS = 8
+_AMPLE_DIGITS = 60
+_NEAR_ZERO = Decimal("1e-9")
+_EXACT_BELOW = 10**8
+
+
+def decimal_context(digits: int) -> Context:
+    """Half-even rounding with an unbounded exponent. Nothing raises: bad operations give NaN or infinity."""
+    return Context(prec=digits, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
+
+
+AMPLE = decimal_context(_AMPLE_DIGITS)
+_WORKING = decimal_context(WORKING_DIGITS)
+
+
+def must_be_exact(reference: Value) -> bool:
+    return isinstance(reference, int) and abs(reference) < _EXACT_BELOW
+
+
+def matches(value: Decimal, reference: Value, tolerance: float = TOLERANCE) -> bool:
+    """Our rule for a right answer. A NaN value is the answer "undefined"."""
+    target = Decimal(reference)
+    if not (value.is_finite() and target.is_finite()):
+        return value.is_nan() and target.is_nan()
+    if must_be_exact(reference):
+        return value == target
+    allowed = AMPLE.multiply(target.copy_abs(), Decimal(tolerance)) if target else _NEAR_ZERO
+    return AMPLE.subtract(value, target).copy_abs() <= allowed
+
+
+def working_answer(procedure: Procedure, x: Value, y: Value) -> Decimal:
+    """What a flawless executor that keeps 8 significant digits arrives at."""
+    return _decimal_answer(procedure, x, y, _WORKING)
+
+
+def soundness(procedure: Procedure, x: Value, y: Value, reference: Value) -> str:
+    """One of sound, unstable, undefined and overflow. It belongs to the item, so it takes no tolerance."""
+    if isinstance(reference, float) and not math.isfinite(reference):
+        return "undefined" if math.isnan(reference) else "overflow"
+    steady = all(matches(_decimal_answer(procedure, x, y, each), reference) for each in (_WORKING, AMPLE))
+    return "sound" if steady else "unstable"
+
+
+def _decimal_answer(procedure: Procedure, x: Value, y: Value, context: Context) -> Decimal:
+    values = [Decimal(str(x)), Decimal(str(y))]
+    with localcontext(context):
+        for left, symbol, right in procedure.steps:
+            divisor = values[right - 1]
+            undefined = symbol == "/" and not divisor
+            values.append(Decimal("NaN") if undefined else OPERATORS[symbol](values[left - 1], divisor))
+    return values[-1]
