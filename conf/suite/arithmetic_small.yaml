@@ -1,0 +1,10 @@
+# The quickstart's grid: short enough for a 360M model on a CPU to get some right.
+defaults:
+  - arithmetic
+  - _self_
+
+inputs: [int_1_10]
+operations: [add, mixed]
+look_back: [1]
+steps: [2, 3, 5, 8]
+samples: 5

@@ -1,0 +1,59 @@
+"""The `suite.*` keys of the arithmetic suite."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from suites.arithmetic.datasets import (
+    PAPER_INPUTS,
+    PAPER_LOOK_BACK,
+    PAPER_SAMPLES,
+    PAPER_SEED,
+    PAPER_STEPS,
+    Dataset,
+    InputRange,
+    datasets,
+)
+from suites.arithmetic.procedure import MAX_STEPS
+from suites.arithmetic.soundness import TOLERANCE
+from suites.errors import InputError
+
+Operation = Literal["add", "subtract", "multiply", "divide", "mixed"]
+StepCount = Annotated[int, Meta(ge=1, le=MAX_STEPS)]
+
+
+@dataclass(frozen=True)
+class ArithmeticSettings:
+    inputs: tuple[str, ...] = PAPER_INPUTS
+    operations: tuple[Operation, ...] = ("add", "subtract", "multiply", "divide", "mixed")
+    look_back: tuple[StepCount, ...] = PAPER_LOOK_BACK
+    steps: tuple[StepCount, ...] = PAPER_STEPS
+    samples: Annotated[int, Meta(ge=1, le=1_000_000)] = PAPER_SAMPLES
+    seed: int = PAPER_SEED
+    variant: Literal["paper", "sound"] = "paper"
+    prompts: Path | None = None
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] = TOLERANCE
+    chunk_steps: StepCount = 10
+    shots: Annotated[int, Meta(ge=1, le=100)] = 2
+
+    def __post_init__(self) -> None:
+        for key in ("inputs", "operations", "look_back", "steps"):
+            if not getattr(self, key):
+                raise InputError(f"suite.{key} is empty. Give it at least one value.")
+        for name in self.inputs:
+            InputRange.parse(name)
+        if self.datasets():
+            return
+        if 1 in self.look_back:
+            raise InputError(
+                "suite.variant=sound has no multiply datasets, since their values cannot stay in range. "
+                "Add another operation to suite.operations."
+            )
+        raise InputError(
+            "Single operations exist at look-back 1 only. Add 1 to suite.look_back, or mixed to suite.operations."
+        )
+
+    def datasets(self) -> list[Dataset]:
+        return datasets(self.inputs, self.operations, self.look_back, self.variant)
