@@ -1,0 +1,267 @@
+"""One attempt at one request, over HTTP. Retries and limits are the caller's."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import aiohttp
+from aiohttp import ClientResponse
+from msgspec import Struct
+from multidict import CIMultiDict
+from yarl import URL
+
+from providers import triage
+from providers.endpoint import Decoding, Endpoint
+from providers.failures import AnnouncedLimits, Failure, RequestError
+from providers.messages import FINISH_LOOP, Reply, Request, UnsupportedFeature
+from providers.protocols import PROTOCOLS
+from providers.protocols.base import ReportedError
+from providers.rate_headers import announced_limits
+from providers.routes import Route, route_to
+from providers.scrubbing import Scrubber
+from providers.sse import EventSplitter
+from providers.wire_json import Decoder, MalformedReply, encode
+
+T = TypeVar("T")
+Watch = Callable[[str], bool]
+
+CONNECT_TIMEOUT_S = 5.0
+# Under uvicorn's 5 s, so that we never write to a connection that the server is closing.
+_KEEPALIVE_S = 4.0
+_ERROR_BYTES = 2**16
+_MAX_REDIRECTS = 3
+
+
+class _Embedding(Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _Embeddings(Struct):
+    data: list[_Embedding] = []
+    error: Any = None
+
+
+_EMBEDDINGS = Decoder(_Embeddings)
+
+
+@dataclass(slots=True)
+class _Exchange(Generic[T]):
+    request: Request
+    body: dict[str, Any]
+    read: Callable[[ClientResponse], Awaitable[T]]
+
+
+class Client:
+    """Speaks to one model, at any of its addresses. Make it inside the event loop."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.announced: AnnouncedLimits | None = None
+        self._protocol = PROTOCOLS[endpoint.provider]
+        self._path = self._protocol.path(endpoint)
+        self._scrubber = Scrubber(endpoint)
+        self._routes: dict[tuple[str, str], Route] = {}
+        # Sent with each request: aiohttp would show a session's own headers to a proxy.
+        self._headers = self._request_headers()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_S),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def send(
+        self,
+        base_url: str,
+        request: Request,
+        decoding: Decoding,
+        deadline_s: float,
+        watch: Watch | None = None,
+    ) -> Reply:
+        """Raises RequestError or UnsupportedFeature.
+
+        `watch` is fed a stream's reasoning and text as they come. When it returns True we hang up, and the
+        reply ends with FINISH_LOOP, as a rule without token counts.
+        """
+        protocol = self._protocol
+        if request.tools and not protocol.carries_tools:
+            raise UnsupportedFeature(f"provider {self.endpoint.provider} cannot carry tools")
+        if request.schema is not None and not protocol.carries_schema:
+            raise UnsupportedFeature(f"provider {self.endpoint.provider} cannot carry a schema")
+        body = protocol.body(self.endpoint, request, decoding)
+        exchange = _Exchange(request, body, partial(self._read_reply, watch))
+        return await self._attempt(self._route(base_url, self._path), exchange, deadline_s)
+
+    async def embed(self, base_url: str, texts: list[str], deadline_s: float) -> list[list[float]]:
+        """A vector for each text, from an OpenAI-style /embeddings."""
+        if not texts:
+            return []
+        body = {"model": self.endpoint.model, "input": texts}
+        exchange = _Exchange(Request(()), body, partial(self._read_vectors, len(texts)))
+        return await self._attempt(self._route(base_url, "embeddings"), exchange, deadline_s)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _request_headers(self) -> CIMultiDict[str]:
+        headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "stepsweep"})
+        headers.update(self._protocol.headers)
+        if key := (self.endpoint.api_key or "").strip():
+            name = self.endpoint.api_key_header or self._protocol.key_header
+            headers[name] = f"Bearer {key}" if name.lower() == "authorization" else key
+        headers.update(self.endpoint.headers)
+        return headers
+
+    def _route(self, base_url: str, path: str) -> Route:
+        route = self._routes.get((base_url, path))
+        if route is None:
+            query = {**self._protocol.query(self.endpoint), **self.endpoint.query}
+            route = self._routes[base_url, path] = route_to(base_url, path, query, self.endpoint.ca_bundle)
+            self._scrubber.add(route.url.password)
+            self._scrubber.add(route.proxy.password if route.proxy else None)
+        return route
+
+    async def _attempt(self, route: Route, exchange: _Exchange[T], deadline_s: float) -> T:
+        failure: Exception
+        try:
+            async with asyncio.timeout(deadline_s):
+                return await self._post(route, exchange)
+        except (RequestError, UnsupportedFeature) as error:
+            failure = error
+        except ReportedError as reported:
+            failure = triage.of_error_in_200(reported.error, exchange.request)
+        except MalformedReply as error:
+            failure = RequestError(Failure.BROKEN_REPLY, str(error))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            failure = triage.of_exception(error, route.address)
+        except TimeoutError:
+            failure = RequestError(Failure.TIMEOUT, f"no whole reply within {deadline_s:g} s")
+        except OSError as error:
+            failure = triage.of_exception(error, route.address)
+        # Raised out here, so that no traceback can show the unscrubbed cause.
+        failure.args = (self._scrubber.line(str(failure)),)
+        failure.__context__ = None
+        raise failure
+
+    async def _post(self, route: Route, exchange: _Exchange[T]) -> T:
+        extra = self.endpoint.extra_body
+        data = encode(_merged(exchange.body, extra) if extra else exchange.body)
+        url = route.url
+        for _ in range(_MAX_REDIRECTS + 1):
+            try:
+                response = await self._session.post(
+                    url,
+                    data=data,
+                    headers=self._headers,
+                    proxy=route.proxy,
+                    ssl=route.tls,
+                    allow_redirects=False,
+                )
+            except ValueError as error:
+                raise triage.of_exception(error, route.address) from None
+            async with response:
+                self.announced = announced_limits(response.headers, route.host) or self.announced
+                if response.status < 300:
+                    return await exchange.read(response)
+                if response.status >= 400:
+                    body = await _error_body(response)
+                    raise triage.of_status(response.status, response.headers, body, exchange.request)
+                url = _redirected(url, response)
+        raise RequestError(Failure.FATAL, f"{route.address} redirects in a circle; check base_url")
+
+    async def _read_reply(self, watch: Watch | None, response: ClientResponse) -> Reply:
+        media_type = response.headers.get("Content-Type", "")
+        try:
+            if self.endpoint.stream or media_type.startswith("text/event-stream"):
+                reply = await self._read_stream(response, watch)
+            else:
+                reply = self._protocol.parse(await self._read_whole(response))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise MalformedReply(f"the reply has the wrong shape: {error!r}") from None
+        if reply.finish_reason in triage.SERVER_FINISHES:
+            raise MalformedReply(f"the server gave up, with finish reason {reply.finish_reason}")
+        return self._scrubber.reply(reply)
+
+    async def _read_stream(self, response: ClientResponse, watch: Watch | None) -> Reply:
+        splitter, assembler = EventSplitter(), self._protocol.assembler()
+        size = 0
+        while chunk := await response.content.readany():
+            size += len(chunk)
+            self._check_size(size)
+            added = assembler.feed(events) if (events := splitter.feed(chunk)) else ""
+            if added and watch and watch(added):
+                response.close()
+                reply = assembler.reply()
+                if reply.finish_reason not in triage.SERVER_FINISHES:
+                    reply.finish_reason = FINISH_LOOP
+                return reply
+        if events := splitter.feed(b"\n"):
+            assembler.feed(events)
+        if splitter.stray and not splitter.saw_events:
+            return self._protocol.parse(splitter.stray)
+        reply = assembler.reply()
+        if splitter.stray:
+            raise ReportedError(triage.parse_error(splitter.stray))
+        if not reply.finish_reason:
+            raise MalformedReply("the stream ended with no finish reason")
+        return reply
+
+    async def _read_whole(self, response: ClientResponse) -> bytes:
+        self._check_size(response.content_length or 0)
+        chunks, size = [], 0
+        while chunk := await response.content.readany():
+            size += len(chunk)
+            self._check_size(size)
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    async def _read_vectors(self, count: int, response: ClientResponse) -> list[list[float]]:
+        found = _EMBEDDINGS.decode(await self._read_whole(response))
+        if found.error:
+            raise ReportedError(found.error)
+        if len(found.data) != count:
+            raise MalformedReply(f"{len(found.data)} embeddings came for {count} texts")
+        return [each.embedding for each in sorted(found.data, key=lambda each: each.index)]
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self.endpoint.max_reply_bytes):
+            raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
+
+
+async def _error_body(response: ClientResponse) -> bytes:
+    """As much of its start as can be read: the status stands even where the body breaks."""
+    try:
+        return await response.content.readexactly(_ERROR_BYTES)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
+    except aiohttp.ClientError:
+        return b""
+
+
+def _redirected(url: URL, response: ClientResponse) -> URL:
+    """Where to post next. The key and the prompt go to no other scheme, host or port."""
+    try:
+        target = url.join(URL(response.headers.get("Location", "")))
+        same_origin = (target.scheme, target.host, target.port) == (url.scheme, url.host, url.port)
+    except ValueError:
+        raise RequestError(
+            Failure.FATAL, f"HTTP {response.status} redirects to a malformed address"
+        ) from None
+    if same_origin and response.status in (307, 308):
+        return target
+    shown = f"{target.scheme}://{target.host_port_subcomponent}{target.path}"
+    message = f"HTTP {response.status} redirects to {shown}, which is not followed; check base_url"
+    raise RequestError(Failure.FATAL, message)
+
+
+def _merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    """`extra` laid over `body`. A null removes one of our fields."""
+    merged = {**body, **extra}
+    for key in body.keys() & extra.keys():
+        if extra[key] is None:
+            del merged[key]
+        elif isinstance(extra[key], Mapping) and isinstance(body[key], Mapping):
+            merged[key] = _merged(body[key], extra[key])
+    return merged

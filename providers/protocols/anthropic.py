@@ -1,0 +1,178 @@
+"""Anthropic's Messages API."""
+
+from collections import defaultdict
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from providers.endpoint import Decoding, Endpoint
+from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
+from providers.protocols.base import Assembler, Protocol, ReportedError, given, system_text
+from providers.wire_json import Decoder, MalformedReply, as_object, encode
+
+_FINISHES = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": FINISH_LENGTH,
+    "model_context_window_exceeded": FINISH_LENGTH,
+}
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class _Message(Struct):
+    content: list[dict[str, Any]] | None = None
+    stop_reason: str | None = None
+    model: str | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+class _Delta(Struct, gc=False):
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct, gc=False):
+    index: int = 0
+    delta: _Delta | None = None
+    content_block: dict[str, Any] | None = None
+    message: _Message | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+_WHOLE = Decoder(_Message)
+_EVENTS = Decoder(list[_Event])
+
+
+def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
+    """`arguments` holds, by call id, the text of those that were streamed."""
+    blocks, usage, reason = message.content or [], message.usage or {}, message.stop_reason or ""
+    calls = tuple(
+        ToolCall(block["id"], block["name"], arguments.get(block["id"]) or encode(block["input"]).decode())
+        for block in blocks
+        if block.get("type") == "tool_use"
+    )
+    inputs = [usage[name] for name in _INPUT_COUNTS if usage.get(name) is not None]
+    return Reply(
+        text="".join(block.get("text") or "" for block in blocks),
+        reasoning="".join(block.get("thinking") or "" for block in blocks) or None,
+        finish_reason=_FINISHES.get(reason, reason),
+        input_tokens=sum(inputs) if inputs else None,
+        output_tokens=usage.get("output_tokens"),
+        tool_calls=calls,
+        native=blocks if calls else None,
+        served_model=message.model,
+    )
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        self._model: str | None = None
+        self._stop_reason: str | None = None
+        self._usage: dict[str, Any] = {}
+        self._blocks: dict[int, dict[str, Any]] = {}
+        self._deltas: defaultdict[int, list[_Delta]] = defaultdict(list)
+
+    def feed(self, events: bytes) -> str:
+        added = []
+        for event in _EVENTS.decode(events):
+            if delta := event.delta:
+                self._deltas[event.index].append(delta)
+                added.append(delta.text or delta.thinking or "")
+                self._stop_reason = delta.stop_reason or self._stop_reason
+                if event.usage:
+                    self._usage |= given(**event.usage)
+            elif event.content_block is not None:
+                self._blocks[event.index] = event.content_block
+            elif event.message:
+                self._model = event.message.model
+                # Its output count is a placeholder until the last delta.
+                self._usage = (event.message.usage or {}) | {"output_tokens": None}
+            elif event.error:
+                raise ReportedError(event.error)
+        return "".join(added)
+
+    def reply(self) -> Reply:
+        blocks, arguments = [], {}
+        for index in sorted(self._blocks.keys() | self._deltas.keys()):
+            block, deltas = dict(self._blocks.get(index, {})), self._deltas[index]
+            for field in ("text", "thinking", "signature"):
+                if added := "".join([getattr(delta, field) or "" for delta in deltas]):
+                    block[field] = (block.get(field) or "") + added
+            if written := "".join([delta.partial_json or "" for delta in deltas]):
+                arguments[block["id"]] = written
+                block["input"] = as_object(written)
+            blocks.append(block)
+        return _reply(_Message(blocks, self._stop_reason, self._model, self._usage), arguments)
+
+
+def _content(message: Message) -> Any:
+    if message.native is not None:
+        return message.native
+    if not message.tool_calls:
+        return message.content
+    text = [{"type": "text", "text": message.content}] if message.content else []
+    return text + [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": as_object(call.arguments)}
+        for call in message.tool_calls
+    ]
+
+
+def _turns(request: Request) -> list[dict[str, Any]]:
+    turns: list[dict[str, Any]] = []
+    results: list[dict[str, Any]] = []
+    for message in request.messages:
+        if message.answers:
+            if not results:  # the results of one turn's calls travel together
+                turns.append({"role": "user", "content": results})
+            results.append(
+                {"type": "tool_result", "tool_use_id": message.answers.id, "content": message.content}
+            )
+        elif message.role != "system":
+            results = []
+            turns.append({"role": message.role, "content": _content(message)})
+    return turns
+
+
+class Anthropic(Protocol):
+    key_header = "x-api-key"
+    headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
+
+    def path(self, endpoint: Endpoint) -> str:
+        return "messages"
+
+    def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
+        body = given(
+            model=endpoint.model,
+            max_tokens=decoding.max_tokens,
+            system=system_text(request) or None,
+            messages=_turns(request),
+            temperature=decoding.temperature,
+            top_p=decoding.top_p,
+            stop_sequences=decoding.stop or None,
+            stream=endpoint.stream or None,
+        )
+        if request.tools:
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                for tool in request.tools
+            ]
+        if request.schema is not None:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return body
+
+    def parse(self, body: bytes) -> Reply:
+        message = _WHOLE.decode(body)
+        if message.error:
+            raise ReportedError(message.error)
+        if not message.stop_reason:
+            raise MalformedReply("the reply gives no stop reason")
+        return _reply(message, {})
+
+    def assembler(self) -> Assembler:
+        return _Assembler()

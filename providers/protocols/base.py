@@ -1,0 +1,60 @@
+"""What each wire protocol provides."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from providers.endpoint import Decoding, Endpoint
+from providers.messages import Reply, Request
+
+
+class ReportedError(Exception):
+    """An error that came inside a 200. `error` is the server's own description of it."""
+
+    def __init__(self, error: Any) -> None:
+        super().__init__()
+        self.error = error
+
+
+class Assembler(ABC):
+    """Puts one reply together from the events of a stream."""
+
+    @abstractmethod
+    def feed(self, events: bytes) -> str:
+        """Takes a JSON array of events, and returns the reasoning and text that they add."""
+
+    @abstractmethod
+    def reply(self) -> Reply:
+        """What has come so far. Its finish reason is empty until the server gives one."""
+
+
+class Protocol(ABC):
+    carries_tools: ClassVar[bool] = True
+    carries_schema: ClassVar[bool] = True
+    key_header: ClassVar[str] = "Authorization"
+    headers: ClassVar[dict[str, str]] = {}
+
+    @abstractmethod
+    def path(self, endpoint: Endpoint) -> str:
+        """What follows the base address."""
+
+    def query(self, endpoint: Endpoint) -> dict[str, str]:
+        return {}
+
+    @abstractmethod
+    def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def parse(self, body: bytes) -> Reply:
+        """Reads a reply that was not streamed."""
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def system_text(request: Request) -> str:
+    return "\n\n".join(message.content for message in request.messages if message.role == "system")

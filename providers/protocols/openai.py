@@ -1,0 +1,262 @@
+"""OpenAI's chat completions, as the many servers that copy them speak them."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from providers.endpoint import Decoding, Endpoint
+from providers.messages import FINISH_LENGTH, FINISH_LOOP, Message, Reply, Request, ToolCall
+from providers.protocols.base import Assembler, Protocol, ReportedError, given
+from providers.wire_json import Decoder, MalformedReply, encode
+
+_FINISHES = {
+    "eos": "stop",
+    "eos_token": "stop",
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "function_call": "tool_calls",
+    "max_tokens": FINISH_LENGTH,
+    "model_length": FINISH_LENGTH,
+    "repetition": FINISH_LOOP,
+}
+# The fields of a reasoning detail that a stream sends in fragments.
+_DETAIL_TEXTS = ("text", "summary")
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: str | dict[str, Any] | None = None
+
+
+class _Call(Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None  # where Google's compatible endpoint puts a thought signature
+
+
+class _Delta(Struct, gc=False):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Choice(Struct, gc=False):
+    index: int | None = None
+    message: _Delta | None = None
+    delta: _Delta | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Usage(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class _Groq(Struct, gc=False):
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class _Chunk(Struct, gc=False):
+    """A whole reply has the shape of a stream's only chunk."""
+
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    model: str | None = None
+    system_fingerprint: str | None = None
+    error: Any = None
+    x_groq: _Groq | None = None
+    message: Any = None  # with code, SGLang's flat error
+    code: Any = None
+
+
+_WHOLE = Decoder(_Chunk)
+_EVENTS = Decoder(list[_Chunk])
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        self._reply = Reply("", finish_reason="")
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._reasoning_field = "reasoning"
+        self._details: list[dict[str, Any]] = []
+        self._fragments: list[_Call] = []
+        self._refused = False
+
+    def feed(self, events: bytes) -> str:
+        text_from, reasoning_from = len(self._text), len(self._reasoning)
+        self.add(_EVENTS.decode(events))
+        return "".join(self._reasoning[reasoning_from:] + self._text[text_from:])
+
+    def add(self, chunks: list[_Chunk]) -> None:
+        for chunk in chunks:
+            if chunk.error or chunk.usage or chunk.x_groq or not chunk.choices:
+                self._add_envelope(chunk)
+            for choice in chunk.choices or ():
+                if choice.index:
+                    continue
+                if choice.error:
+                    raise ReportedError(choice.error)
+                if delta := choice.delta or choice.message:
+                    if delta.content:
+                        self._text.append(delta.content)
+                    if delta.reasoning_content:
+                        self._reasoning.append(delta.reasoning_content)
+                        self._reasoning_field = "reasoning_content"
+                    elif delta.reasoning:
+                        self._reasoning.append(delta.reasoning)
+                    if delta.tool_calls or delta.reasoning_details or delta.refusal:
+                        self._add_rare(delta)
+                elif choice.text:
+                    self._text.append(choice.text)
+                if choice.finish_reason:
+                    self._finish(choice.finish_reason.lower())
+        for chunk in (chunks[0], chunks[-1]):
+            self._reply.served_model = chunk.model or self._reply.served_model
+            self._reply.fingerprint = chunk.system_fingerprint or self._reply.fingerprint
+
+    def _finish(self, reason: str) -> None:
+        # Some gateways follow the true reason with a "stop" of their own.
+        if reason != "stop" or not self._reply.finish_reason:
+            self._reply.finish_reason = _FINISHES.get(reason, reason)
+
+    def _add_envelope(self, chunk: _Chunk) -> None:
+        groq = chunk.x_groq
+        if error := chunk.error or (groq and groq.error):
+            raise ReportedError(error)
+        if chunk.message and not chunk.choices:
+            raise ReportedError({"message": chunk.message, "code": chunk.code})
+        if usage := chunk.usage or (groq and groq.usage):
+            self._reply.input_tokens = usage.prompt_tokens
+            self._reply.output_tokens = usage.completion_tokens
+            if usage.total_tokens and usage.prompt_tokens is not None:
+                # A server that leaves reasoning out of the completion count still bills it in the total.
+                rest = usage.total_tokens - usage.prompt_tokens
+                self._reply.output_tokens = max(usage.completion_tokens or 0, rest)
+
+    def _add_rare(self, delta: _Delta) -> None:
+        self._fragments += delta.tool_calls or ()
+        if delta.refusal:
+            self._text.append(delta.refusal)
+            self._refused = True
+        for detail in delta.reasoning_details or ():
+            if not (delta.reasoning or delta.reasoning_content):
+                self._reasoning += [detail[key] for key in _DETAIL_TEXTS if isinstance(detail.get(key), str)]
+            self._details.append(detail)
+
+    def reply(self) -> Reply:
+        reply = self._reply
+        reply.text = "".join(self._text)
+        reply.reasoning = "".join(self._reasoning) or None
+        if self._refused and reply.finish_reason == "stop":
+            reply.finish_reason = "refusal"
+        if self._fragments:
+            calls = _joined_calls(self._fragments)
+            reply.tool_calls = tuple(
+                ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
+                for call in calls
+            )
+            reply.native = {"role": "assistant", "content": reply.text, "tool_calls": calls}
+            if self._details:
+                reply.native["reasoning_details"] = _joined_details(self._details)
+            elif reply.reasoning:
+                reply.native[self._reasoning_field] = reply.reasoning
+        return reply
+
+
+def _joined_calls(fragments: list[_Call]) -> list[dict[str, Any]]:
+    calls: list[dict[str, Any]] = []
+    latest: dict[int | None, dict[str, Any]] = {}
+    for fragment in fragments:
+        function = fragment.function or _Function()
+        call = latest.get(fragment.index)
+        # Some servers number every call 0, or none at all, so a name under a new id also starts one.
+        if call is None or (function.name and call["function"]["name"] and fragment.id != call["id"]):
+            call = _wire_call(ToolCall(fragment.id or f"call_{len(calls)}", "", ""))
+            latest[fragment.index] = call
+            calls.append(call)
+        arguments = function.arguments
+        call["function"]["name"] = function.name or call["function"]["name"]
+        call["function"]["arguments"] += (
+            encode(arguments).decode() if isinstance(arguments, dict) else arguments or ""
+        )
+        call |= given(extra_content=fragment.extra_content)
+    return calls
+
+
+def _joined_details(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    details: list[dict[str, Any]] = []
+    for fragment in fragments:
+        last = details[-1] if details else None
+        same = last is not None and all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+        if last is None or not same or "data" in fragment or last.get("signature"):
+            details.append(dict(fragment))
+            continue
+        for key, value in fragment.items():
+            if value:
+                last[key] = f"{last.get(key) or ''}{value}" if key in _DETAIL_TEXTS else value
+    return details
+
+
+def _wire_call(call: ToolCall) -> dict[str, Any]:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def _wire_message(message: Message) -> Any:
+    if message.native is not None:
+        return message.native
+    wire: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_calls:
+        wire["tool_calls"] = [_wire_call(call) for call in message.tool_calls]
+    if message.answers:
+        wire["tool_call_id"] = message.answers.id
+    return wire
+
+
+class OpenAIChat(Protocol):
+    def path(self, endpoint: Endpoint) -> str:
+        return "chat/completions"
+
+    def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
+        body = given(
+            model=endpoint.model,
+            temperature=decoding.temperature,
+            top_p=decoding.top_p,
+            seed=decoding.seed,
+            stop=decoding.stop or None,
+        )
+        body[endpoint.max_tokens_field] = decoding.max_tokens
+        if endpoint.stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return body | self.question(request)
+
+    def question(self, request: Request) -> dict[str, Any]:
+        fields: dict[str, Any] = {"messages": [_wire_message(message) for message in request.messages]}
+        if request.tools:
+            fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+        if request.schema is not None:
+            schema = {"name": "reply", "strict": True, "schema": request.schema}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return fields
+
+    def parse(self, body: bytes) -> Reply:
+        whole = _WHOLE.decode(body)
+        assembler = _Assembler()
+        assembler.add([whole])
+        first = whole.choices[0] if whole.choices else _Choice()
+        if first.message is None and first.text is None and not first.finish_reason:
+            raise MalformedReply("the reply holds no choice")
+        reply = assembler.reply()
+        reply.finish_reason = reply.finish_reason or "stop"
+        return reply
+
+    def assembler(self) -> Assembler:
+        return _Assembler()

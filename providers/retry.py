@@ -1,0 +1,75 @@
+"""The retry policy."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
+
+from providers.failures import Failure, RequestError
+
+T = TypeVar("T")
+
+MAX_BACKOFF_S = 60.0
+MAX_RETRY_AFTER_S = 600.0
+_PACED_JITTER_S = 0.02
+# The caller's limiter pauses for these, and gives up on them, inside each attempt.
+_PACED = (Failure.THROTTLED, Failure.UNREACHABLE)
+
+
+@dataclass
+class _Policy:
+    attempts: int
+    backoff_s: float
+    used: int = 0
+
+    def count(self, state: RetryCallState) -> None:
+        self.used += _failure(state).kind not in _PACED
+
+    def stop(self, state: RetryCallState) -> bool:
+        return self.used >= self.attempts
+
+    def wait(self, state: RetryCallState) -> float:
+        failure = _failure(state)
+        if failure.kind in _PACED:
+            return random.uniform(0, _PACED_JITTER_S)
+        ceiling = min(self.backoff_s * 2.0 ** min(self.used - 1, 64), MAX_BACKOFF_S)
+        return min(failure.retry_after or 0, MAX_RETRY_AFTER_S) + random.uniform(ceiling / 2, ceiling)
+
+
+def _failure(state: RetryCallState) -> RequestError:
+    return cast("RequestError", state.outcome and state.outcome.exception())
+
+
+def _is_retryable(error: BaseException) -> bool:
+    return isinstance(error, RequestError) and error.kind.retryable
+
+
+async def with_retries(attempt: Callable[[], Awaitable[T]], attempts: int, backoff_s: float) -> T:
+    """Calls `attempt` until it succeeds or has failed `attempts` times, and then raises its last error.
+
+    Being throttled or finding the server unreachable uses up no attempt, so `attempt` must bound those.
+    """
+    try:
+        return await attempt()
+    except RequestError as error:
+        unseen = [error]
+
+    async def replay_then_attempt() -> T:
+        # tenacity is set up only after a failure, so it is shown that failure first.
+        if unseen:
+            raise unseen.pop()
+        return await attempt()
+
+    policy = _Policy(attempts, backoff_s)
+    retrying = AsyncRetrying(
+        sleep=asyncio.sleep,
+        retry=retry_if_exception(_is_retryable),
+        after=policy.count,
+        stop=policy.stop,
+        wait=policy.wait,
+        reraise=True,
+    )
+    return await retrying(replay_then_attempt)

@@ -1,0 +1,176 @@
+"""The one place that sorts each failure into retry, fail the item, or stop the model.
+
+The messages made here may still hold a secret that the server echoed. The client scrubs them.
+"""
+
+import json
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from providers.failures import Failure, RequestError
+from providers.messages import Request, UnsupportedFeature
+from providers.rate_headers import amount, reset_after, retry_after
+
+# Finish reasons by which a server says that it, and not the model, ended the reply.
+SERVER_FINISHES = frozenset(
+    {"abort", "aborted", "error", "network_error", "cancelled", "insufficient_system_resource", "other"}
+)
+
+_BY_STATUS = {
+    **dict.fromkeys((401, 402, 403, 404, 405, 407, 410, 501), Failure.FATAL),
+    **dict.fromkeys((408, 409, 425, 499), Failure.SERVER_ERROR),
+    **dict.fromkeys((498, 503, 529), Failure.OVERLOADED),
+    429: Failure.THROTTLED,
+}
+_HINTS = {401: "check the key that api_key_env names", 404: "check base_url and model"}
+# Errors inside a 200 that name a type in place of a status.
+_STATUS_OF_TYPE = {"invalid_request_error": 400, "rate_limit_error": 429, "rate_limit_exceeded": 429}
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_NO_FUNDS = _any_of(
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "(spend|usage)_limit_exceeded",
+    "enforced_spend_limit_reached",
+    "API usage limits",
+    "credit balance is too low",
+    r'"quotaId": "[^"]*PerDay',
+    r"\blimit: 0(?![\d.]\d)\b",
+)
+_THIS_PROMPT = _any_of(
+    "context.length",
+    "exceed_context_size_error",
+    "prompt is too long",
+    "exceed context limit",
+    "input token count",
+    '"Request too large',
+    "flagged_input",
+    "input was flagged",
+    "tool_use_failed",
+    "json_validate_failed",
+)
+# Mistakes in a model's settings that some servers answer with 400, and that every item would meet.
+_EVERY_PROMPT = _any_of(
+    "API_KEY_INVALID",
+    "model_not_found",
+    "not a valid model",
+    "model not exist",
+    "unsupported_parameter",
+    "unsupported_value",
+)
+_REFUSAL = _any_of(
+    "support", "requires", "unknown", "unrecognized", "unexpected", "not permitted", "unavailable"
+)
+_TOOLS = _any_of(r"\btools?\b", "tool.choice", "function.call")
+_SCHEMA = _any_of("response.?format", "schema", "structured.output", "output_config", "json mode", "grammar")
+_RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
+
+
+@dataclass(frozen=True)
+class _Said:
+    """A server's account of an error."""
+
+    message: str
+    everything: str  # codes, types and details too, which servers nest in many ways
+    status: int | None
+
+    @classmethod
+    def of(cls, error: Any) -> "_Said":
+        everything = json.dumps(error)
+        if isinstance(error, list) and error:
+            error = error[0]
+        if isinstance(error, dict) and isinstance(error.get("error"), dict):
+            error = error["error"]
+        if not isinstance(error, dict):
+            return cls(str(error), everything, None)
+        message = error.get("message") or error.get("detail") or error.get("error") or everything
+        code = str(error.get("code"))
+        named = _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else named
+        return cls(message if isinstance(message, str) else json.dumps(message), everything, status)
+
+
+def parse_error(body: bytes) -> Any:
+    text = body.decode("utf-8", "replace")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def of_status(status: int, headers: Mapping[str, str], body: bytes, request: Request) -> Exception:
+    said = _Said.of(parse_error(body))
+    kind = _kind(status, said)
+    if unsupported := _unsupported(kind, said, request):
+        return unsupported
+    wait = retry_after(headers)
+    if status == 402 and wait is not None:
+        kind = Failure.THROTTLED  # OpenRouter: the credit is held by requests in flight
+    match headers.get("x-should-retry"):
+        case "true" if not kind.retryable:
+            kind = Failure.SERVER_ERROR
+        case "false" if kind.retryable:
+            kind = Failure.REJECTED
+    if wait is None and kind is Failure.THROTTLED:
+        delay = _RETRY_DELAY.search(said.everything)
+        wait = amount(delay[1]) if delay else reset_after(headers)
+    hint = f" ({_HINTS[status]})" if status in _HINTS else ""
+    return RequestError(kind, f"HTTP {status}{hint}: {said.message.strip() or 'no message'}", wait)
+
+
+def of_error_in_200(error: Any, request: Request) -> Exception:
+    said = _Said.of(error)
+    kind = _kind(said.status or 500, said)
+    if kind in (Failure.SERVER_ERROR, Failure.OVERLOADED):
+        kind = Failure.BROKEN_REPLY
+    return _unsupported(kind, said, request) or RequestError(kind, f"error inside a 200: {said.message}")
+
+
+def of_exception(error: Exception, address: str) -> RequestError:
+    """Sorts what aiohttp raised."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        message = f"the certificate of {address} is not trusted ({cause}); set ca_bundle or SSL_CERT_FILE"
+        return RequestError(Failure.FATAL, message)
+    if isinstance(error, aiohttp.ClientSSLError) and not isinstance(error.os_error, ssl.SSLEOFError):
+        return RequestError(
+            Failure.FATAL, f"TLS with {address} failed; does it speak https? {error.os_error}"
+        )
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        kind = Failure.UNREACHABLE if error.status >= 500 else Failure.FATAL
+        return RequestError(kind, f"the proxy answered HTTP {error.status} for {address}")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.strerror
+        return RequestError(Failure.UNREACHABLE, f"cannot connect to {error.host}:{error.port}: {cause}")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return RequestError(Failure.UNREACHABLE, f"cannot connect to {address}: timed out")
+    if isinstance(error, ValueError):
+        return RequestError(Failure.FATAL, f"cannot send to {address}; check the key and headers: {error}")
+    return RequestError(Failure.BROKEN_REPLY, f"the connection to {address} broke ({type(error).__name__})")
+
+
+def _kind(status: int, said: _Said) -> Failure:
+    if _THIS_PROMPT.search(said.everything):
+        return Failure.REJECTED
+    if _NO_FUNDS.search(said.everything) or (status < 500 and _EVERY_PROMPT.search(said.everything)):
+        return Failure.FATAL
+    return _BY_STATUS.get(status, Failure.SERVER_ERROR if status >= 500 else Failure.REJECTED)
+
+
+def _unsupported(kind: Failure, said: _Said, request: Request) -> UnsupportedFeature | None:
+    if kind is Failure.THROTTLED or _THIS_PROMPT.search(said.everything) or not _REFUSAL.search(said.message):
+        return None
+    if request.tools and _TOOLS.search(said.everything):
+        return UnsupportedFeature(f"the server does not take tools: {said.message}")
+    if request.schema is not None and _SCHEMA.search(said.everything):
+        return UnsupportedFeature(f"the server does not take a schema for structured output: {said.message}")
+    return None
