@@ -41,5 +41,5 @@ class EventSplitter:
 
     @property
     def stray(self) -> bytes:
-        """All that was not an event: an error in bare JSON or on an `error:` line, or a reply not streamed."""
+        """All that was no event: an error in bare JSON or on an `error:` line, or a reply not streamed."""
         return b"\n".join(self._stray)

@@ -1,0 +1,65 @@
+"""How a simulated server and its models behave."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+Positive = Annotated[float, Meta(gt=0, le=1e15)]
+Count = Annotated[int, Meta(ge=1)]
+
+# These belong to the whole server, so a request cannot change them.
+SERVER_KEYS = frozenset({"rpm", "tpm", "concurrency", "burst_s", "retry_after", "rate_headers", "api_key"})
+# Each is the share of admitted requests that fail in that way.
+BREAKAGES = ("server_errors", "resets", "stalls", "cut_streams", "errors_in_200")
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    seed: int = 0
+    latency_s: Seconds = 0.0  # the mean wait for the first token
+    latency_spread: Annotated[float, Meta(ge=0, le=5)] = 0.0  # the sigma of its log-normal distribution
+    token_s: Seconds = 0.0  # for each output token
+    chunk_tokens: Count = 8  # in each event of a stream
+    context: Count | None = None  # the prompt plus the output cap must fit
+    faults: Mapping[str, Any] = field(default_factory=dict)  # handed to the responder
+
+    server_errors: Share = 0.0
+    resets: Share = 0.0
+    stalls: Share = 0.0
+    cut_streams: Share = 0.0
+    errors_in_200: Share = 0.0
+
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+    concurrency: Count | None = None
+    burst_s: Positive = 1.0  # the seconds' worth of rpm and tpm that may be spent at once
+    retry_after: bool = True
+    rate_headers: bool = False
+    api_key: str | None = field(default=None, repr=False)
+
+    def changed(self, changes: Any) -> "Behaviour":
+        """Raises ValueError, naming the key, for an unknown key or a value out of range."""
+        if not isinstance(changes, Mapping):
+            raise ValueError("The simulator's settings must be a mapping of keys to values.")
+        names = [each.name for each in fields(self)]
+        if unknown := [key for key in changes if key not in names]:
+            raise ValueError(f"The simulator has no setting {unknown[0]}. Choose from: {', '.join(names)}.")
+        checked = msgspec.convert(changes, Behaviour)
+        behaviour = replace(self, **{key: getattr(checked, key) for key in changes})
+        if round(sum(getattr(behaviour, name) for name in BREAKAGES), 9) > 1:
+            raise ValueError(f"The shares {', '.join(BREAKAGES)} add up to more than 1.")
+        return behaviour
+
+    def for_model(self, changes: Any) -> "Behaviour":
+        """The behaviour that a request's `simulate` object asks for."""
+        behaviour = self.changed(changes)
+        if shared := sorted(SERVER_KEYS.intersection(changes)):
+            raise ValueError(
+                f"simulate.{shared[0]} is the whole server's setting, so no request can change it."
+            )
+        return behaviour

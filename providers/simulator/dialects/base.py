@@ -1,0 +1,59 @@
+"""What the server needs of each wire protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from providers.messages import Reply
+from providers.simulator.generation import Call
+from providers.wire_json import encode
+
+Json = dict[str, Any]
+SLOT = "\0slot"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    status: int
+    code: str
+    message: str
+
+
+class Dialect(ABC):
+    # The names of the headers that announce requests and tokens a minute.
+    limit_headers: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def read(self, body: Json, target: str) -> Call:
+        """`target` is the part of the path that names a model, where the protocol has one."""
+
+    @abstractmethod
+    def whole(self, call: Call, reply: Reply) -> Json: ...
+
+    @abstractmethod
+    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
+        """A stream's events up to the finish reason, with `size` characters in each."""
+
+    @abstractmethod
+    def closing(self, call: Call, reply: Reply) -> bytes: ...
+
+    @abstractmethod
+    def error(self, problem: Problem) -> Json: ...
+
+    def event(self, payload: Json) -> bytes:
+        return b"data: %b\n\n" % encode(payload)
+
+    def events(self, template: Json, text: str | None, size: int) -> list[bytes]:
+        """An event for each piece of the text, which takes the place of SLOT in the template."""
+        if not text:
+            return []
+        before, _, after = self.event(template).rpartition(encode(SLOT))
+        return [before + encode(text[at : at + size]) + after for at in range(0, len(text), size)]
+
+
+def text_of(content: Any) -> str:
+    """The text of a string or of a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content or () if not part.get("thought"))

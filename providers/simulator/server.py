@@ -1,0 +1,264 @@
+"""The simulator's routes, and the way of a request through them."""
+
+import asyncio
+import random
+import socket
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from aiohttp import web
+
+from providers.messages import SIMULATED_PREFIX, Reply, Request
+from providers.simulator.behaviour import BREAKAGES, Behaviour
+from providers.simulator.delivery import Delivery, json_response
+from providers.simulator.dialects.anthropic import Anthropic
+from providers.simulator.dialects.base import Dialect, Json, Problem
+from providers.simulator.dialects.gemini import Gemini
+from providers.simulator.dialects.openai import Chat, Completions
+from providers.simulator.gate import Gate
+from providers.simulator.generation import Call, count_tokens, embedding, finished
+from providers.wire_json import Decoder, MalformedReply, encode
+
+# Returns None, or raises ValueError, for a request that it cannot answer.
+Responder = Callable[[Request, Mapping[str, Any], random.Random], Reply | None]
+
+MAX_REQUEST_BYTES = 64 * 2**20
+_BACKLOG = 4096
+_BODY = Decoder(Json)
+_MALFORMED = (MalformedReply, ValueError, LookupError, TypeError, AttributeError)
+
+
+@dataclass(slots=True)
+class _Counts:
+    received: int = 0
+    served: int = 0
+    refused: int = 0  # with 429
+    rejected: int = 0  # with 400 or 401
+    faults: dict[str, int] = field(default_factory=lambda: dict.fromkeys(BREAKAGES, 0))
+    in_flight: int = 0
+    peak_in_flight: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
+        self.problem = Problem(status, code, message)
+        self.headers = headers or {}
+
+
+def _malformed(error: Exception) -> _Refusal:
+    cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+    return _Refusal(400, "invalid_request", f"The request is malformed: {cause}")
+
+
+class _Simulator:
+    def __init__(self, responder: Responder, behaviour: Behaviour) -> None:
+        self._responder = responder
+        self._defaults = behaviour
+        self._overridden: dict[bytes, Behaviour] = {}
+        self._gate = Gate()
+        self._counts: defaultdict[str, _Counts] = defaultdict(_Counts)
+        self._peak_in_flight = 0
+        # Latency and breakage are drawn for each call, not each prompt, so that a retry can succeed.
+        self._luck = random.Random(behaviour.seed)
+
+    async def generate(self, dialect: Dialect, http: web.Request) -> web.StreamResponse:
+        headers = self._rate_headers(dialect)
+        try:
+            try:
+                body = _BODY.decode(await http.read())
+                call = dialect.read(body, http.match_info.get("target", ""))
+                prompt = call.prompt
+            except _MALFORMED as error:
+                raise _malformed(error) from None
+            counts = self._admit(http, call.model)
+            try:
+                behaviour = self._behaviour(body.get("simulate"))
+                reply = self._write(call, prompt, behaviour)
+            except ValueError as error:
+                counts.rejected += 1
+                raise _Refusal(400, "invalid_request", str(error)) from None
+        except _Refusal as refusal:
+            return json_response(
+                dialect.error(refusal.problem), refusal.problem.status, headers | refusal.headers
+            )
+        return await self._deliver(Delivery(http, dialect, call, reply, behaviour, headers), counts)
+
+    async def embed(self, http: web.Request) -> web.Response:
+        try:
+            try:
+                body = _BODY.decode(await http.read())
+                texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+                model, vectors = str(body["model"]), [embedding(text) for text in texts]
+            except _MALFORMED as error:
+                raise _malformed(error) from None
+            counts = self._admit(http, model)
+        except _Refusal as refusal:
+            return json_response(Chat().error(refusal.problem), refusal.problem.status, refusal.headers)
+        tokens = sum(map(count_tokens, texts))
+        self._gate.charge(tokens)
+        counts.served += 1
+        counts.input_tokens += tokens
+        data = [{"object": "embedding", "index": at, "embedding": each} for at, each in enumerate(vectors)]
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return json_response({"object": "list", "model": model, "data": data, "usage": usage})
+
+    async def change_behaviour(self, http: web.Request) -> web.Response:
+        try:
+            self._defaults = self._defaults.changed(_BODY.decode(await http.read()))
+        except (MalformedReply, ValueError) as error:
+            return json_response(Chat().error(Problem(400, "invalid_request", str(error))), 400)
+        self._overridden.clear()
+        return json_response(
+            {key: value for key, value in asdict(self._defaults).items() if key != "api_key"}
+        )
+
+    async def stats(self, http: web.Request) -> web.Response:
+        return json_response({"models": self._counts, "peak_in_flight": self._peak_in_flight})
+
+    async def models(self, http: web.Request) -> web.Response:
+        data = [
+            {"id": name, "object": "model", "created": 0, "owned_by": "simulator"} for name in self._counts
+        ]
+        return json_response({"object": "list", "data": data})
+
+    def _rate_headers(self, dialect: Dialect) -> dict[str, str]:
+        if not self._defaults.rate_headers:
+            return {}
+        limits = zip(dialect.limit_headers, (self._defaults.rpm, self._defaults.tpm), strict=False)
+        return {name: f"{limit:.15g}" for name, limit in limits if limit}
+
+    def _admit(self, http: web.Request, model: str) -> _Counts:
+        if not model.startswith(SIMULATED_PREFIX):
+            message = (
+                f"The model {model} does not exist: the simulator serves only {SIMULATED_PREFIX}* names."
+            )
+            raise _Refusal(404, "model_not_found", message)
+        counts = self._counts[model]
+        counts.received += 1
+        if (key := self._defaults.api_key) and key not in _offered_keys(http):
+            counts.rejected += 1
+            raise _Refusal(401, "invalid_api_key", "The API key is missing or wrong.")
+        if refusal := self._gate.refusal(self._defaults):
+            counts.refused += 1
+            cap, headers = refusal
+            raise _Refusal(429, "rate_limit_exceeded", f"Rate limit reached for {cap}.", headers)
+        return counts
+
+    def _behaviour(self, changes: Any) -> Behaviour:
+        if changes is None:
+            return self._defaults
+        key = encode(changes)
+        if key not in self._overridden:
+            self._overridden[key] = self._defaults.for_model(changes)
+        return self._overridden[key]
+
+    def _write(self, call: Call, prompt: str, behaviour: Behaviour) -> Reply:
+        input_tokens, cap = count_tokens(prompt), call.max_tokens
+        if behaviour.context is not None:
+            if input_tokens + (cap or 1) > behaviour.context:
+                raise ValueError(
+                    f"This model's maximum context length is {behaviour.context} tokens, but the request needs "
+                    f"{input_tokens} for its prompt and {cap or 1} for its reply."
+                )
+            cap = cap or behaviour.context - input_tokens
+        variation = self._luck.random() if call.temperature > 0 else 0
+        rng = random.Random(f"{behaviour.seed}\0{call.model}\0{variation}\0{prompt}".encode(errors="replace"))
+        written = self._responder(call.request, behaviour.faults, rng)
+        if written is None:
+            raise ValueError("The simulator finds no task that it knows in this prompt.")
+        return finished(written, call, input_tokens, cap)
+
+    async def _deliver(self, delivery: Delivery, counts: _Counts) -> web.StreamResponse:
+        behaviour, gate = delivery.behaviour, self._gate
+        input_tokens, output_tokens = delivery.reply.input_tokens or 0, delivery.reply.output_tokens or 0
+        gate.charge(input_tokens + output_tokens)
+        gate.in_flight += 1
+        counts.in_flight += 1
+        counts.peak_in_flight = max(counts.peak_in_flight, counts.in_flight)
+        self._peak_in_flight = max(self._peak_in_flight, gate.in_flight)
+        try:
+            if behaviour.latency_s:
+                sigma = behaviour.latency_spread
+                await asyncio.sleep(behaviour.latency_s * self._luck.lognormvariate(-(sigma**2) / 2, sigma))
+            if breakage := self._breakage(behaviour):
+                counts.faults[breakage] += 1
+                return await delivery.broken(breakage)
+            response = await delivery.whole()
+        except ConnectionError:
+            return web.Response(status=499)  # the client hung up, so nobody reads this
+        finally:
+            gate.in_flight -= 1
+            counts.in_flight -= 1
+        counts.served += 1
+        counts.input_tokens += input_tokens
+        counts.output_tokens += output_tokens
+        return response
+
+    def _breakage(self, behaviour: Behaviour) -> str | None:
+        draw = self._luck.random()
+        for breakage in BREAKAGES:
+            draw -= getattr(behaviour, breakage)
+            if draw < 0:
+                return breakage
+        return None
+
+
+def _offered_keys(http: web.Request) -> list[str]:
+    names = ("Authorization", "api-key", "x-api-key", "x-goog-api-key")
+    return [http.headers.get(name, "").removeprefix("Bearer ") for name in names]
+
+
+async def _health(http: web.Request) -> web.Response:
+    return json_response({"status": "ok"})
+
+
+async def _version(http: web.Request) -> web.Response:
+    return json_response({"version": f"stepsweep simulator {version('stepsweep')}"})
+
+
+def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
+    simulator = _Simulator(responder, behaviour)
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    dialects = {
+        "/chat/completions": Chat(),
+        "/completions": Completions(),
+        "/messages": Anthropic(),
+        "/models/{target:.+:(?:generateContent|streamGenerateContent)}": Gemini(),
+    }
+    for prefix in ("/v1", "/v1beta", ""):
+        for path, dialect in dialects.items():
+            app.router.add_post(prefix + path, partial(simulator.generate, dialect))
+        app.router.add_post(f"{prefix}/embeddings", simulator.embed)
+        app.router.add_get(f"{prefix}/models", simulator.models)
+    app.router.add_get("/health", _health)
+    app.router.add_get("/version", _version)
+    app.router.add_get("/sim/stats", simulator.stats)
+    app.router.add_post("/sim/behaviour", simulator.change_behaviour)
+    return app
+
+
+def serve(responder: Responder, behaviour: Behaviour, host: str, port: int) -> None:
+    """Serves until SIGINT or SIGTERM. Port 0 picks a free one. Raises OSError where the port is taken."""
+    is_ipv6 = ":" in host
+    family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:
+        shown = f"[{host}]" if is_ipv6 else host
+        print(
+            f"Simulating {SIMULATED_PREFIX}* models at http://{shown}:{listener.getsockname()[1]}/v1",
+            flush=True,
+        )
+        web.run_app(
+            make_app(responder, behaviour),
+            sock=listener,
+            backlog=_BACKLOG,
+            print=None,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=0.1,
+        )
