@@ -1,0 +1,13 @@
+# @package models.sim_03
+# Simulated. Strong, and often mends a wrong first answer.
+model: sim-03
+serve:
+  command: "{stepsweep} simulate --host {host} --port {port}"
+extra_body:
+  simulate:
+    faults:
+      error_rate: 0.002
+      step_growth: 0.01
+      self_corrected: 0.12
+      digits: 10
+      reasoning: inline

@@ -1,0 +1,115 @@
+"""The `calculator` strategy: the model follows the procedure, and a tool does each operation."""
+
+import json
+import math
+from dataclasses import replace
+
+from providers.messages import Message, Reply, Request, Tool, ToolCall, UnsupportedFeature
+from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
+from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
+from suites.arithmetic.turns import joined
+from suites.base import Ask, Generation, Item, Strategy, digest
+
+FINISH_CALLS = "max_calls"
+TOOL = Tool(
+    "calculate",
+    "Does one arithmetic operation on two numbers and returns the result.",
+    {
+        "type": "object",
+        "properties": {
+            "left": {"type": "number"},
+            "operator": {"type": "string", "enum": list(OPERATORS)},
+            "right": {"type": "number"},
+        },
+        "required": ["left", "operator", "right"],
+    },
+)
+
+_PROMPT = Prompt.ours(
+    ROLE,
+    f"Do each step with the {TOOL.name} tool, and do no arithmetic yourself. "
+    "When all are done, write one line for each step, with its label, its variable and its value.",
+    GIVE_ANSWER,
+)
+_PROBE = Request((Message("user", f"Call the {TOOL.name} tool to add 17 and 26. Say nothing else."),))
+_CALLS_PER_STEP = 2
+_SPARE_CALLS = 10
+_TOO_LARGE = 10**MAX_DIGITS
+
+
+def make() -> Strategy:
+    wording = json.dumps([TOOL.name, TOOL.description, TOOL.parameters, _CALLS_PER_STEP, _SPARE_CALLS])
+    return Strategy(_run, {"prompt": digest(_PROMPT.digest, wording)})
+
+
+async def _run(item: Item, ask: Ask) -> Generation:
+    """Only the model's text is graded: a tool's result is a value once the model has written it."""
+    messages = [Message("user", _PROMPT.render(item))]
+    replies: list[Reply] = []
+    calls = errors = 0
+    while True:
+        reply = await ask(Request(tuple(messages), (TOOL,)))
+        replies.append(reply)
+        cut_off = Generation.of(reply).cut_off
+        calls += len(reply.tool_calls)
+        out_of_calls = calls > _CALLS_PER_STEP * item.steps + _SPARE_CALLS
+        if cut_off or out_of_calls or not reply.tool_calls:
+            break
+        results = [Message("tool", _result(call), answers=call) for call in reply.tool_calls]
+        errors += sum(result.content.startswith("Error") for result in results)
+        messages += [reply.as_message(), *results]
+    if not calls:
+        await _check_that_tools_arrive(ask)
+    generation = joined(replies, {"tool_calls": calls, "tool_errors": errors})
+    return replace(generation, finish_reason=FINISH_CALLS) if out_of_calls and not cut_off else generation
+
+
+async def _check_that_tools_arrive(ask: Ask) -> None:
+    """A model may choose to use no tool. A server that drops them counts the same prompt with and without."""
+    offered = await ask(replace(_PROBE, tools=(TOOL,)))
+    if offered.tool_calls or not offered.input_tokens:
+        return
+    if (await ask(_PROBE)).input_tokens == offered.input_tokens:
+        raise UnsupportedFeature(
+            "The server does not show tools to this model, so the calculator strategy cannot run. "
+            "Serve a model whose chat template has tools, with tool calling on, or drop the strategy."
+        )
+
+
+def _result(call: ToolCall) -> str:
+    try:
+        value = apply(*_arguments(call))
+    except ValueError as error:
+        return f"Error: {error}"
+    if isinstance(value, int):
+        return str(value) if abs(value) < _TOO_LARGE else f"Error: the result has over {MAX_DIGITS} digits."
+    if math.isinf(value):
+        return "Error: the result is too large."
+    return "undefined" if math.isnan(value) else str(value)
+
+
+def _arguments(call: ToolCall) -> tuple[str, Value, Value]:
+    if call.name != TOOL.name:
+        raise ValueError(f"the only tool is {TOOL.name}.")
+    arguments = _decoded(call.arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError("the arguments must be a JSON object with left, operator and right.")
+    symbol = arguments.get("operator")
+    if not isinstance(symbol, str) or symbol not in OPERATORS:
+        raise ValueError(f"operator must be one of {' '.join(OPERATORS)}.")
+    return symbol, _number("left", arguments.get("left")), _number("right", arguments.get("right"))
+
+
+def _number(name: str, given: object) -> Value:
+    # Some servers pass every argument on as text.
+    number = _decoded(given) if isinstance(given, str) else given
+    if type(number) is int or (type(number) is float and math.isfinite(number)):
+        return number
+    raise ValueError(f"{name} must be a finite number, not a variable or an expression.")
+
+
+def _decoded(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

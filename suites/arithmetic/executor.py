@@ -1,0 +1,161 @@
+"""The simulated model's arithmetic: it works through steps on its own values, and can make a chosen error."""
+
+import math
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, OPERATORS, Step, apply
+from suites.arithmetic.soundness import WORKING_DIGITS, decimal_context
+from suites.faults import ErrorTypes
+
+SLIP = "arithmetic_slip"
+
+_WORDS = {"nan": "undefined", "NaN": "undefined", "inf": "Infinity", "-inf": "-Infinity"}
+_MAX_BITS = int(MAX_DIGITS * math.log2(10))
+_RECENT_RESULTS = 8  # the diagnosis looks this far back for a wrong operand
+_MARGIN = 0.003  # well clear of the 0.1% that the diagnosis allows
+
+
+class _Exact:
+    """The reference's own arithmetic."""
+
+    def read(self, text: str) -> Any:
+        return int(text) if text.lstrip("-").isdigit() and len(text) <= MAX_DIGITS else float(text)
+
+    def apply(self, symbol: str, left: Any, right: Any) -> Any:
+        value = apply(symbol, left, right)
+        # After an error, an integer may outgrow any that the reference holds.
+        return math.inf if type(value) is int and value.bit_length() > _MAX_BITS else value
+
+    def show(self, value: Any) -> str:
+        return str(value)
+
+
+class _Rounded:
+    """Decimal work to a fixed number of significant digits. Small whole numbers stay exact."""
+
+    def __init__(self, digits: int) -> None:
+        self.digits = digits
+        self.operations = self._operations(digits)
+        self.whole_operations = self._operations(max(digits, WORKING_DIGITS))
+
+    @staticmethod
+    def _operations(digits: int) -> dict[str, Any]:
+        context = decimal_context(digits)
+        return {"+": context.add, "-": context.subtract, "*": context.multiply, "/": context.divide}
+
+    def read(self, text: str) -> Any:
+        return Decimal(text)
+
+    def apply(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol == "/":
+            return self.operations[symbol](left, right) if right else Decimal("NaN")
+        if self.digits < WORKING_DIGITS and left.same_quantum(1) and right.same_quantum(1):
+            return self.whole_operations[symbol](left, right)
+        return self.operations[symbol](left, right)
+
+    def show(self, value: Any) -> str:
+        # A bare 12 for 12.3 would claim to be exact, where 1.2e+1 shows that it was rounded.
+        return f"{value:e}" if self.digits < 4 else str(value)
+
+
+@cache
+def _arithmetic(digits: int | None) -> _Exact | _Rounded:
+    return _Exact() if digits is None else _Rounded(digits)
+
+
+class Executor:
+    """`texts` holds each variable as written, by its number."""
+
+    def __init__(self, known: Mapping[int, str], digits: int | None, rng: random.Random) -> None:
+        self.texts: dict[int, str] = {}
+        self._values: dict[int, Any] = {}
+        self._arithmetic = _arithmetic(digits)
+        self._rng = rng
+        for variable, text in known.items():
+            self.set(variable, text)
+
+    def set(self, variable: int, text: str) -> None:
+        self.texts[variable] = text
+        self._values[variable] = self._arithmetic.read("nan" if text == "undefined" else text)
+
+    def do(self, variable: int, step: Step) -> None:
+        values, arithmetic = self._values, self._arithmetic
+        values[variable] = value = arithmetic.apply(step.operator, values[step.left], values[step.right])
+        text = arithmetic.show(value)
+        self.texts[variable] = _WORDS.get(text, text)
+
+    def misread(self, variable: int, step: Step, mix: ErrorTypes) -> Step | None:
+        """Draws an error among the types that can happen here: the step done instead, or None for a slip.
+
+        Its value is one that neither the right step nor a type that the diagnosis tries earlier would give.
+        """
+        weights = {kind: weight for kind, weight in _weights(mix).items() if weight}
+        while weights and (kind := self._rng.choices(list(weights), list(weights.values()))[0]) != SLIP:
+            rivals = [self._estimate(step)]
+            for each, steps in self._misreadings(variable, step):
+                if each == kind:
+                    self._rng.shuffle(steps)
+                    if wrong := next((one for one in steps if _stands_apart(self._text(one), rivals)), None):
+                        return wrong
+                    break
+                rivals += map(self._estimate, steps)
+            del weights[kind]
+        return None
+
+    def slip(self, variable: int, step: Step) -> None:
+        """Gives the variable a value that no other type of error explains. An undefined one stays so."""
+        others = (one for _, steps in self._misreadings(variable, step) for one in steps)
+        self.set(variable, self.wrong(self._text(step), [self._estimate(one) for one in others]))
+
+    def wrong(self, text: str, rivals: list[float]) -> str:
+        """A number near the one written that is clearly neither it nor a rival."""
+        right = math.nan if text == "undefined" else float(text)
+        rivals = [right, *rivals]
+        scale = abs(right) or 1.0
+        while math.isfinite(scale):
+            value = right + scale * self._rng.uniform(0.05, 0.5) * self._rng.choice((-1, 1))
+            is_whole = text.lstrip("-").isdigit() and math.isfinite(value)
+            if _stands_apart(candidate := str(round(value)) if is_whole else f"{value:.6g}", rivals):
+                return candidate
+            scale *= 2
+        return text
+
+    def _misreadings(self, variable: int, step: Step) -> Iterator[tuple[str, list[Step]]]:
+        """Each type's ways of getting the step wrong, in the order in which the diagnosis tries them."""
+        left, symbol, right = step
+        yield "swapped_operands", [Step(right, symbol, left)]
+        yield "wrong_operation", [Step(left, other, right) for other in OPERATORS if other != symbol]
+        recent = range(max(FIRST_RESULT, variable - _RECENT_RESULTS), variable)
+        others = [other for other in (1, 2, *recent) if other in self._values]
+        lefts = [Step(other, symbol, right) for other in others if other != left]
+        yield "wrong_operand", lefts + [Step(left, symbol, other) for other in others if other != right]
+
+    def _text(self, step: Step) -> str:
+        value = self._arithmetic.apply(step.operator, self._values[step.left], self._values[step.right])
+        text = self._arithmetic.show(value)
+        return _WORDS.get(text, text)
+
+    def _estimate(self, step: Step) -> float:
+        try:
+            return float(OPERATORS[step[1]](float(self._values[step[0]]), float(self._values[step[2]])))
+        except ArithmeticError:
+            return math.nan
+
+
+@cache
+def _weights(mix: ErrorTypes) -> dict[str, float]:
+    return asdict(mix)
+
+
+def _stands_apart(text: str, rivals: list[float]) -> bool:
+    """The first rival is the right value. Where that is not a number, there is no error to make."""
+    if text == "undefined" or not (math.isfinite(value := float(text)) and math.isfinite(rivals[0])):
+        return False
+    last_digit = 0.0 if text.lstrip("-").isdigit() else float(f"1e{Decimal(text).as_tuple().exponent}")
+    margin = max(_MARGIN * abs(value), 2 * last_digit)
+    return not any(abs(value - rival) <= margin for rival in rivals)

@@ -1,0 +1,220 @@
+"""A simulated model: it reads the procedure out of a prompt and executes it with the configured faults."""
+
+import json
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from providers.messages import FINISH_LENGTH, Reply, Request, ToolCall
+from suites.arithmetic import calculator, constrained
+from suites.arithmetic.executor import Executor
+from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
+from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
+from suites.arithmetic.strategies import SCRATCHPAD_FORM
+from suites.errors import InputError
+from suites.faults import Faults, Lapse
+
+_NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
+_INPUTS = re.compile(rf"^x = ({_NUMBER}), y = ({_NUMBER})", re.MULTILINE)
+_RETURN = re.compile(r"Final Step: Return S\d+")
+_KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({_NUMBER}|undefined)$", re.MULTILINE)
+_STEP = re.compile(r"^Step \d+: S(\d{1,9}) = S(\d{1,9}) ([-+*/]) S(\d{1,9})$", re.MULTILINE)
+# Our wording, then two phrases that only the authors' answer-only mode has.
+_ANSWER_ONLY = (HIDE_STEPS, "Do not reveal", "Do NOT show")
+
+# The step's number, its variable, its operands' variables around the operator, their values, and its value.
+_NOTATIONS = {
+    "chain": "Step {0}: S{1} = S{2} {3} S{4} = {5} {3} {6} = {7}",
+    "values": "S{1} = {7}",
+    "markdown": "**Step {0}:** S{1} = S{2} {3} S{4}\n- S{1} = ({5}) {3} ({6}) = **{7}**\n",
+    "latex": "Step {0}: \\( S_{{{1}}} = S_{{{2}}} {3} S_{{{4}}} = {7} \\)",
+    "table": "| {0} | S{1} | S{2} {3} S{4} | {7} |",
+    "prose": "Step {0}: S{1} = S{2} {3} S{4}. Working that out, S{1} is {7}.\n",
+}
+_TABLE_HEAD = "| Step | Variable | Calculation | Value |\n| --- | --- | --- | --- |"
+_LOOP = "\nLet me check that step again, to be sure." * 60
+
+
+@dataclass(frozen=True)
+class _Task:
+    known: Mapping[int, str]
+    first_variable: int
+    steps: Sequence[Step]
+    look_back: int
+    wants_answer: bool = True
+
+    @property
+    def variables(self) -> range:
+        return range(self.first_variable, self.first_variable + len(self.steps))
+
+
+def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+    prompt = next((message.content for message in reversed(request.messages) if message.role == "user"), "")
+    task = _whole_procedure(prompt) or _chunk(prompt)
+    if task is None:
+        return None
+    model = Faults.of(faults)
+    if any(tool.name == calculator.TOOL.name for tool in request.tools):
+        results = [message.content for message in request.messages if message.role == "tool"]
+        return _Attempt(task, replace(model, digits=None), rng).with_calculator(results)
+    if request.schema is not None:
+        return _Attempt(task, model, rng).as_json()
+    if SCRATCHPAD_FORM in prompt:
+        model = replace(model, notation="chain")
+    return _Attempt(task, model, rng).as_text(hidden=any(phrase in prompt for phrase in _ANSWER_ONLY))
+
+
+def _whole_procedure(prompt: str) -> _Task | None:
+    """The last one in the prompt, since worked examples come first."""
+    start = prompt.rfind("function(x, y):")
+    if start < 0 or not (end := _RETURN.search(prompt, start)):
+        return None
+    if not (inputs := _INPUTS.search(prompt, end.end()) or _INPUTS.search(prompt)):
+        return None
+    try:
+        procedure = Procedure.parse(prompt[start : end.end()])
+    except InputError:
+        return None
+    return _Task({1: inputs[1], 2: inputs[2]}, FIRST_RESULT, procedure.steps, procedure.look_back)
+
+
+def _chunk(prompt: str) -> _Task | None:
+    known = {int(variable): text for variable, text in _KNOWN.findall(prompt)}
+    lines = _STEP.findall(prompt) if known else []
+    if not lines:
+        return None
+    first = int(lines[0][0])
+    steps = [Step(int(left), symbol, int(right)) for _, left, symbol, right in lines]
+    reads = [
+        (variable, each) for variable, step in enumerate(steps, first) for each in (step.left, step.right)
+    ]
+    if not all(each in known or first <= each < variable for variable, each in reads):
+        return None
+    look_back = max((variable - each for variable, each in reads if each >= FIRST_RESULT), default=1)
+    return _Task(known, first, steps, look_back, GIVE_ANSWER in prompt)
+
+
+class _Attempt:
+    """One reply in the making."""
+
+    def __init__(self, task: _Task, faults: Faults, rng: random.Random) -> None:
+        self.task = task
+        self.faults = faults
+        self.rng = rng
+        self.executor = Executor(task.known, faults.digits, rng)
+        self.lapse: Lapse | None = faults.draw_lapse(rng, len(task.steps))
+        # How many steps come before the lapse. It never falls after the last one.
+        self.before_lapse = rng.randrange(1, len(task.steps)) if self.lapse and len(task.steps) > 1 else 0
+
+    def as_text(self, hidden: bool) -> Reply:
+        steps = self._execute()
+        return self._reply([] if hidden else self._lines(steps))
+
+    def as_json(self) -> Reply:
+        """A schema leaves room for no lapse but a wrong answer."""
+        if self.lapse != "wrong_answer":
+            self.lapse = None
+        self._execute()
+        values = {f"S{variable}": self.executor.texts[variable] for variable in self.task.variables}
+        values[constrained.ANSWER_KEY] = self._wrong_answer() if self.lapse else self._result()
+        return Reply(json.dumps(values).replace("Infinity", "1e999"))
+
+    def with_calculator(self, results: list[str]) -> Reply:
+        """Asks for the next step that has no result, or writes them all up. The tool makes no slips."""
+        unused = iter(results)
+        texts = self.executor.texts
+        for variable, step in zip(self.task.variables, self.task.steps, strict=True):
+            if "undefined" in (texts[step.left], texts[step.right]):
+                self.executor.set(variable, "undefined")
+            elif (result := next(unused, None)) is not None:
+                self.executor.set(variable, "undefined" if result.startswith("Error") else result)
+            else:
+                return self._call(variable, step)
+        return self._reply(self._lines(list(self.task.steps)))
+
+    def _call(self, variable: int, step: Step) -> Reply:
+        if self.rng.random() < self.faults.error_chance(variable - FIRST_RESULT + 1, self.task.look_back):
+            step = self.executor.misread(variable, step, self.faults.error_types) or step
+        left, right = self.executor.texts[step.left], self.executor.texts[step.right]
+        arguments = f'{{"left": {left}, "operator": "{step.operator}", "right": {right}}}'
+        call = ToolCall(f"call_{variable}", calculator.TOOL.name, arguments)
+        return Reply("", finish_reason="tool_calls", tool_calls=(call,))
+
+    def _execute(self) -> list[Step]:
+        """Returns the steps as they were done."""
+        task, executor = self.task, self.executor
+        errors = self.faults.draw_errors(self.rng, len(task.steps), task.look_back)
+        faulty = {task.first_variable + number - 1 for number in errors}
+        guessed = task.first_variable + self._skipped() if self.lapse == "skipped_step" else None
+        done = list(task.steps)
+        for variable, step in enumerate(task.steps, task.first_variable):
+            if variable == guessed:
+                executor.slip(variable, step)
+            elif variable not in faulty:
+                executor.do(variable, step)
+            elif misread := executor.misread(variable, step, self.faults.error_types):
+                executor.do(variable, misread)
+                done[variable - task.first_variable] = misread
+            else:
+                executor.slip(variable, step)
+        return done
+
+    def _skipped(self) -> int:
+        return max(self.before_lapse - 1, 0)
+
+    def _lines(self, steps: list[Step]) -> list[str]:
+        if self.lapse == "extra_steps" and self.task.wants_answer:
+            last = self.task.variables[-1]
+            for variable in range(last + 1, last + self.rng.randint(2, 4)):
+                steps.append(Step(variable - 1, "+", variable - 1))
+                self.executor.do(variable, steps[-1])
+        write, texts = _NOTATIONS[self.faults.notation].format, self.executor.texts
+        return [
+            write(variable - 2, variable, left, symbol, right, texts[left], texts[right], texts[variable])
+            for variable, (left, symbol, right) in enumerate(steps, self.task.first_variable)
+        ]
+
+    def _reply(self, lines: list[str]) -> Reply:
+        ending = self._tag(self._result())
+        match self.lapse:
+            case "missing_answer":
+                ending = "That completes the procedure."
+            case "premature_answer":
+                lines.insert(self.before_lapse, f"\n{self._tag(self._wrong_answer())}\n")
+                ending = "That completes the procedure."
+            case "self_corrected":
+                ending = f"{self._tag(self._wrong_answer())}\nWait, I copied that wrongly.\n{ending}"
+            case "stopped_early":
+                del lines[self.before_lapse :]
+                ending = f"The rest goes the same way.\n{self._tag(self._wrong_answer())}"
+            case "skipped_step":
+                del lines[self._skipped() : self._skipped() + 1]
+            case "no_trace":
+                lines = []
+            case "wrong_answer":
+                ending = self._tag(self._wrong_answer())
+            case "looping":
+                return self._laid_out([*lines[: self.before_lapse], _LOOP], None)
+        return self._laid_out(lines, ending)
+
+    def _laid_out(self, lines: list[str], ending: str | None) -> Reply:
+        """With no ending, the reply runs on until the cap."""
+        work = "\n".join([_TABLE_HEAD, *lines] if lines and self.faults.notation == "table" else lines)
+        finish = FINISH_LENGTH if ending is None else "stop"
+        if work and self.faults.reasoning == "apart":
+            return Reply(ending or "", work, finish)
+        if work and self.faults.reasoning == "inline":
+            work = f"<think>\n{work}" if ending is None else f"<think>\n{work}\n</think>"
+        return Reply("\n\n".join(filter(None, (work, ending))), None, finish)
+
+    def _result(self) -> str:
+        return self.executor.texts[max(self.executor.texts)]
+
+    def _wrong_answer(self) -> str:
+        wrong = self.executor.wrong(self._result(), [])
+        return "1" if wrong == self._result() else wrong
+
+    def _tag(self, value: str) -> str:
+        return f"<answer>{value}</answer>" if self.task.wants_answer else ""
