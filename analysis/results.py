@@ -18,8 +18,8 @@ class Detail:
     response: str | None
     reasoning: str | None
     steps: list[StepView]
-    # For strategies that take more than one plain prompt, each call in order. `sent` holds the messages that are
-    # new since the call before (`role`, `content`); then come `response`, `reasoning` and `tool_calls`.
+    # For strategies that take more than one plain prompt, each call in order. `sent` holds the messages that
+    # are new since the call before (`role`, `content`); then come `response`, `reasoning` and `tool_calls`.
     turns: list[dict[str, Any]] = field(default_factory=list)
     notes: Mapping[str, Any] | None = None
 
@@ -28,11 +28,12 @@ class Detail:
 class Results:
     """A run without its text.
 
-    `rows` has one row for each generation that is planned or stored: `model`, `strategy`, `repeat`, `dataset`,
-    `item_id`, `item_key` (equal across runs exactly where the items are), `steps`, the suite's axes and `status`.
-    The status is `ok`, `failed`, `missing` (not yet made) or `skipped` (not needed, under `precision`).
-    Stored rows also have `generation_id`, `error`, `finish_reason`, `input_tokens`, `output_tokens`, `latency_s`,
-    `attempts` and `cost_usd`, any of which may be null. Only `ok` rows have the suite's scores.
+    `rows` has one row for each generation that is planned or stored: `model`, `strategy`, `repeat`,
+    `dataset`, `item_id`, `item_key` (equal across runs exactly where the items are), `steps`, the suite's
+    axes and `status`. The status is `ok`, `failed`, `missing` (not yet made) or `skipped` (not needed, under
+    `precision`). Stored rows also have `generation_id`, `error`, `finish_reason`, `input_tokens`,
+    `output_tokens`, `latency_s`, `attempts` and `cost_usd`, any of which may be null. Only `ok` rows have the
+    suite's scores.
     """
 
     name: str
@@ -41,5 +42,7 @@ class Results:
     rows: pl.DataFrame
     detail: Callable[[str], Detail]  # by generation_id; reads the disk
     departures: tuple[str, ...] = ()  # every way in which the run differs from the published protocol
-    facts: Mapping[str, str] = field(default_factory=dict)  # versions and settings, for the report's last section
+    facts: Mapping[str, str] = field(
+        default_factory=dict
+    )  # versions and settings, for the report's last section
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to

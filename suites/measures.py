@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from providers.messages import SIMULATED_PREFIX
+
 Scalar = str | int | float | bool | None
+
+
+def is_simulated(model: str) -> bool:
+    return model.startswith(SIMULATED_PREFIX)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,172 @@
+"""A paired test of two models, strategies or runs on the items that they share."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import polars as pl
+from rich.console import Console
+
+from analysis import display, metrics, paired
+from analysis.display import Row, Table
+from analysis.metrics import Metric
+from analysis.results import Results
+from analysis.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
+from analysis.terminal import print_table, say
+from suites.errors import InputError
+from suites.measures import is_simulated
+
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Side:
+    results: Results
+    model: str | None = None  # may be left out where the run has only one
+    strategy: str | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    """One model under one strategy in one run."""
+
+    sample: Sample
+    model: str
+    strategy: str
+
+    @property
+    def rows(self) -> pl.LazyFrame:
+        return self.sample.rows.lazy().filter(model=self.model, strategy=self.strategy)
+
+    @property
+    def unfinished(self) -> int:
+        return int(self.rows.select(IS_UNFINISHED.sum()).collect().item())
+
+    def __str__(self) -> str:
+        return f"{self.model} / {self.strategy} in {self.sample.results.name}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each frame has the means `first` and `second`, and their difference: `value`, `low`, `high`, `p`."""
+
+    first: Series
+    second: Series
+    metric: Metric
+    overall: pl.DataFrame
+    by_length: pl.DataFrame  # its p-values are Holm-adjusted for the number of lengths
+
+
+def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
+    if first.results.suite != second.results.suite:
+        raise InputError(
+            f"{first.results.name} is a run of {first.results.suite} and {second.results.name} of "
+            f"{second.results.suite}, so they share no items. Compare runs of one suite."
+        )
+    sample = Sample(first.results)
+    one = _resolve(first, sample)
+    other = _resolve(second, sample if second.results is first.results else Sample(second.results))
+    if one == other:
+        raise InputError(f"Both sides are {one}. Give a second run, --models A B or --strategies A B.")
+    measured = metric_of(one, other, metric)
+    pairs = shared_items(one, other, measured)
+    if pairs.is_empty():
+        raise InputError(
+            f"{one} and {other} share no items that have {measured.name}. "
+            "Run both with the same suite settings and seed."
+        )
+    by_length = paired.differences(pairs.lazy(), ["steps"], measured)
+    by_length = by_length.with_columns(p=pl.Series(_holm(by_length["p"].to_list())))
+    return Comparison(one, other, measured, overall(pairs, measured), by_length)
+
+
+def metric_of(first: Series, second: Series, name: str | None) -> Metric:
+    """The named metric, taken as a share only where it is one in both runs."""
+    found = (metrics.find(series.sample, name) for series in (first, second))
+    return min(found, key=lambda metric: metric.is_share)
+
+
+def shared_items(first: Series, second: Series, metric: Metric) -> pl.DataFrame:
+    before, after = (paired.item_means(side.rows.filter(IS_OK), metric) for side in (first, second))
+    pairs = paired.pair(before, after)
+    if first.sample.stopped_early or second.sample.stopped_early:
+        pairs = paired.weigh_by_plan(pairs, first.rows.join(second.rows, on=ITEM, how="semi"))
+    return pairs.collect()
+
+
+def overall(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    return paired.differences(pairs.lazy().with_columns(_all=True), ["_all"], metric).drop("_all")
+
+
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    sides = {"A": comparison.first, "B": comparison.second}
+    for letter, side in sides.items():
+        say(console, f"{letter}: {side}{' (simulated)' if is_simulated(side.model) else ''}")
+    print_table(_table(comparison), console)
+    console.print()
+    for letter, side in sides.items():
+        if count := side.unfinished:
+            say(console, f"{letter} is partial: {count:,} failed or missing, and not compared.", "yellow")
+    say(console, _conclusion(comparison.overall.row(0, named=True), comparison.metric), "bold")
+
+
+def _resolve(side: Side, sample: Sample) -> Series:
+    rows, chosen = sample.rows, []
+    for column, name, option in (
+        ("model", side.model, "--models"),
+        ("strategy", side.strategy, "--strategies"),
+    ):
+        present = rows[column].unique().sort().to_list()
+        if name is None and len(present) != 1:
+            raise InputError(
+                f"{sample.results.name} does not have just one {column}. Choose with {option} A B, from: "
+                f"{', '.join(present) or 'none'}."
+            )
+        chosen.append(present[0] if name is None else name)
+        sample.check_name(column, chosen[-1])
+        rows = rows.select("model", "strategy").filter(pl.col(column) == chosen[-1])
+    return Series(sample, *chosen)
+
+
+def _holm(p_values: list[float]) -> list[float]:
+    order = sorted(range(len(p_values)), key=p_values.__getitem__)
+    scaled = (min(1.0, p_values[index] * (len(order) - rank)) for rank, index in enumerate(order))
+    adjusted = dict(zip(order, accumulate(scaled, max), strict=True))
+    return [adjusted[index] for index in range(len(order))]
+
+
+def _table(comparison: Comparison) -> Table:
+    metric = comparison.metric
+    data = pl.concat([comparison.by_length, comparison.overall], how="diagonal")
+    mean = display.percent if metric.is_share else display.number
+    rows = [
+        [
+            "all" if row["steps"] is None else str(row["steps"]),
+            f"{row['items']:,}",
+            mean(row["first"]),
+            mean(row["second"]),
+            display.change(row, metric.is_share),
+            f"{row['better']:,}",
+            f"{row['worse']:,}",
+            display.p_value(row["p"]),
+        ]
+        for row in data.iter_rows(named=True)
+    ]
+    length = comparison.first.sample.measures.length_title
+    unit = ", in percent" if metric.is_share else ""
+    return Table(
+        "comparison",
+        f"{display.capital(metric.title)} on the same items{unit}",
+        [length, "items", "A", "B", "B - A (95% interval)", "B higher", "A higher", "p"],
+        rows,
+        data,
+        notes=["The p-value of each length is adjusted for the number of lengths; its interval is not."],
+        simulated=is_simulated(comparison.first.model) or is_simulated(comparison.second.model),
+    )
+
+
+def _conclusion(row: Row, metric: Metric) -> str:
+    size = f"{display.change(row, metric.is_share)}{' points' if metric.is_share else ''}"
+    evidence = f"{size} on {display.counted(row['items'], 'item')}, p {display.p_value(row['p'])}."
+    if row["p"] >= SIGNIFICANCE or row["low"] <= 0 <= row["high"]:
+        return f"No clear difference in {metric.title}: {evidence}"
+    return f"B is {'higher' if row['value'] > 0 else 'lower'} than A in {metric.title}: {evidence}"

@@ -1,0 +1,96 @@
+"""A table as people read it, whether it ends in a terminal, a page or a paper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import floor, inf, log10
+from typing import Any
+
+import polars as pl
+
+Row = Mapping[str, Any]
+NOTHING = "-"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    data: pl.DataFrame  # the same figures, unrounded
+    labels: int = 1  # how many leading columns name the row
+    notes: Sequence[str] = ()
+    simulated: bool = False
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} (simulated)" if self.simulated else self.title
+
+    def split(self, widths: Sequence[int], room: int) -> list[list[int]]:
+        """Groups of columns that each fit in `room`, given every column's width. Each repeats the labels."""
+        room -= sum(widths[: self.labels])
+        groups: list[list[int]] = [[]]
+        for column in range(self.labels, len(widths)):
+            if groups[-1] and sum(widths[each] for each in groups[-1]) + widths[column] > room:
+                groups.append([])
+            groups[-1].append(column)
+        return [[*range(self.labels), *group] for group in groups]
+
+
+def percent(share: float | None, places: int = 1) -> str:
+    return NOTHING if share is None else f"{100 * share:.{places}f}"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, but never fewer than the whole part has."""
+    if value is None:
+        return NOTHING
+    places = 0 if value == 0 else min(8, max(0, 2 - floor(log10(abs(value)))))
+    return f"{value:,.{places}f}"
+
+
+def estimate(row: Row | None, is_share: bool = True, places: int = 1) -> str:
+    """A value and its interval, such as `61.0 (58.2-63.7)`."""
+    if row is None or row["value"] is None:
+        return NOTHING
+    value, low, high = (
+        percent(row[key], places) if is_share else number(row[key]) for key in ("value", "low", "high")
+    )
+    if row["low"] is None:
+        return value
+    return f"{value} ({low} to {high})" if row["low"] < 0 else f"{value} ({low}-{high})"
+
+
+def change(row: Row, is_share: bool = True) -> str:
+    """A signed difference and its interval, such as `+3.2 (-1.0 to +7.4)`."""
+
+    def signed(key: str) -> str:
+        size = abs(row[key])
+        return ("-" if row[key] < 0 else "+") + (percent(size) if is_share else number(size))
+
+    return (
+        signed("value") if row["low"] is None else f"{signed('value')} ({signed('low')} to {signed('high')})"
+    )
+
+
+def horizon(row: Row) -> str:
+    """A length and its interval, with a bound such as `>95` for what lies outside the grid."""
+    bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
+    value, low, high = (bounds.get(row[key], f"{row[key]:.1f}") for key in ("value", "low", "high"))
+    return value if value == low == high and row["value"] in bounds else f"{value} ({low} to {high})"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def label(value: object) -> str:
+    return "none" if value is None else str(value)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
