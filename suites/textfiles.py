@@ -29,6 +29,7 @@ _SIGNATURES = {
     b"%PDF-": "a PDF",
 }
 _UTF8_CHARACTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}")
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 # Cyrillic, Greek and East Asian code pages would read as long runs of accented letters.
 _NOT_WESTERN = re.compile(rb"[\xc0-\xd6\xd8-\xf6\xf8-\xff]{5}|[\x81\x8d\x8f\x90\x9d]")
@@ -96,7 +97,8 @@ def _unmarked_utf16(head: bytes) -> str | None:
 
 def _refuse_binary(path: Path, head: bytes) -> None:
     kind = next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
-    if kind or b"\0" in head:
+    # A stray control character proves nothing: models write them too.
+    if kind or len(_CONTROL_BYTE.findall(head)) > len(head) / 20:
         raise InputError(
             f"{path} is {kind or 'a binary file'}, not text. Unpack it, or save it as UTF-8 text."
         )

@@ -5,6 +5,9 @@ serve:
   command: "{stepsweep} simulate --host {host} --port {port}"
 extra_body:
   simulate:
+    latency_s: 0.05
+    latency_spread: 0.5
+    token_s: 4.0e-05
     faults:
       error_rate: 0.002
       look_back_growth: 1.5

@@ -5,6 +5,9 @@ serve:
   command: "{stepsweep} simulate --host {host} --port {port}"
 extra_body:
   simulate:
+    latency_s: 0.005
+    latency_spread: 0.5
+    token_s: 1.0e-05
     faults:
       error_rate: 0.12
       stopped_early: 0.15
