@@ -21,6 +21,7 @@ class Table:
     labels: int = 1  # how many leading columns name the row
     notes: Sequence[str] = ()
     simulated: bool = False
+    shades: Sequence[Sequence[float | None]] = ()  # for each cell past the labels, a share to tint it by
 
     @property
     def heading(self) -> str:
@@ -82,6 +83,10 @@ def horizon(row: Row) -> str:
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def span(first: int, last: int) -> str:
+    return str(first) if first == last else f"{first}-{last}"
 
 
 def label(value: object) -> str:

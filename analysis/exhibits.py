@@ -1,7 +1,9 @@
 """The tables that the terminal and the report show for a run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -71,7 +73,7 @@ class Exhibits:
         if data["model"].n_unique() > 1:
             data, said = pl.concat([data, self.over_models(chosen)], how="diagonal"), self.averaging
         data = data.with_columns(pl.col("model").cast(pl.String).fill_null(AVERAGE))
-        return self._across(name, f"{title} by model", data, self.series, chosen, said)
+        return self._across(f"{name}_by_model", f"{title} by model", data, self.series, chosen, said)
 
     def scores_by_axis(self, name: str, title: str, chosen: Sequence[Metric], axis: str) -> Table:
         data = self.over_models(chosen, axis)
@@ -188,8 +190,15 @@ class Exhibits:
         title = "Chance of a first error at a step"
         return self._table("first_error_rate", title, self.series, ["n", "per step"], rows, data, [note])
 
+    def errors_by_step(self, width: int) -> Table:
+        data = hazard.by_step(self.sample, width)
+        bands = data.group_by("step").agg(pl.col("last_step").max()).sort("step")
+        labels = {first: display.span(first, last) for first, last in bands.iter_rows()}
+        table = self._down("first_error_by_step", "Chance of a first error, by step", data, "step", labels)
+        return replace(table, notes=["Here n counts the steps attempted with no error before them."])
+
     def summary_tables(self) -> Iterator[Table]:
-        yield self.scores_by_model("scores_by_model", "Scores", self.summary)
+        yield self.scores_by_model("scores", "Scores", self.summary)
         for axis in self.axes:
             yield self.scores_by_axis("scores", "Scores", self.summary, axis)
         yield from map(self.tally, self.tallied)
@@ -223,7 +232,7 @@ class Exhibits:
             rows.append([*map(label, values), f"{n:,}", *cells])
         return self._table(name, title, keys, ["n", *(metric.title for metric in chosen)], rows, data, said)
 
-    def _down(self, name: str, title: str, data: pl.DataFrame, key: str, labels: dict[object, str]) -> Table:
+    def _down(self, name: str, title: str, data: pl.DataFrame, key: str, labels: Mapping[Any, str]) -> Table:
         """A column for each model and strategy."""
         found = {(row[key], self.series_name(row)): row for row in data.iter_rows(named=True)}
         columns = list(dict.fromkeys(column for _, column in found))
@@ -233,7 +242,9 @@ class Exhibits:
             for value, text in labels.items()
         ]
         said = [] if n is None else [f"n={n:,} in each cell."]
-        return self._table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
+        shades = [[found.get((value, each), {}).get("value") for each in columns] for value in labels]
+        table = self._table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
+        return replace(table, shades=shades)
 
     def _table(
         self,

@@ -4,6 +4,7 @@ import polars as pl
 
 from analysis import rates
 from analysis.display import counted, percent
+from analysis.results import Results
 from analysis.sample import Sample
 
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
@@ -62,3 +63,11 @@ def averaging(sample: Sample, strategy: str) -> list[str]:
     if absent := [model for model in sample.models if model not in present]:
         note += f" Left out, with nothing scored: {', '.join(absent)}."
     return [note]
+
+
+def departures(results: Results) -> str:
+    """To stand wherever published figures stand beside the run's."""
+    if not results.departures:
+        return "This run records no departure from the published protocol."
+    listed = "; ".join(departure.rstrip(".") for departure in results.departures)
+    return f"This run departs from the published protocol: {listed}."

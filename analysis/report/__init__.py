@@ -1,0 +1,5 @@
+"""One HTML file that leads with a run's findings, and its figures and tables as files of their own."""
+
+from analysis.report.write import write_report
+
+__all__ = ["write_report"]

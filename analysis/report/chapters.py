@@ -1,0 +1,165 @@
+"""What a report holds for each run, and in what order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import polars as pl
+
+from analysis import display, intervals, metrics, notes
+from analysis.display import Row, Table, capital
+from analysis.exhibits import Exhibits
+from analysis.report import figures
+from analysis.report.charts import Picture
+from analysis.report.findings import Finding, findings
+from analysis.results import Detail, Results
+from analysis.sample import IS_OK, Sample
+from suites.measures import is_simulated
+
+MOST_BANDS_OF_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    pictures: Sequence[Picture] = ()
+    tables: Sequence[Table] = ()
+    more: Sequence[Table] = ()  # folded away on the page
+
+
+@dataclass(frozen=True)
+class Example:
+    failure: str
+    row: Row
+    detail: Detail
+
+
+@dataclass(frozen=True)
+class Chapter:
+    results: Results
+    size: str
+    warnings: Sequence[str]
+    findings: Sequence[Finding]
+    sections: Sequence[Section]
+    examples: Sequence[Example]
+    overview: Table
+
+
+def chapter(results: Results) -> Chapter:
+    sample = Sample(results)
+    exhibits = Exhibits(sample)
+    drafts = [_unfinished(exhibits)]
+    if sample.count("ok"):
+        drafts = [
+            make(exhibits) for make in (_lengths, _unfinished, _scores, _failures, _first_errors, _costs)
+        ]
+    sections = [
+        replace(
+            each,
+            tables=[table for table in each.tables if table.rows],
+            more=[table for table in each.more if table.rows],
+        )
+        for each in drafts
+    ]
+    return Chapter(
+        results,
+        notes.size(sample),
+        notes.warnings(sample),
+        findings(exhibits),
+        [section for section in sections if section.tables or section.more],
+        list(_examples(sample)),
+        exhibits.overview(),
+    )
+
+
+def side_by_side(chapters: Sequence[Chapter]) -> Section:
+    """Every run's headline scores. Runs may hold different items, so nothing is pooled or tested."""
+    rows, frames = [], []
+    for each in chapters:
+        name, measures = each.results.name, each.results.measures
+        scores = each.overview.data.filter(metric=measures.headline)
+        labels = [pl.lit(name).alias("run"), pl.col("model", "strategy").cast(pl.String)]
+        frames.append(scores.select(*labels, "metric", *intervals.ESTIMATE))
+        title = f"{each.results.suite}: {measures.scores[measures.headline].title}"
+        rows += [
+            [name, title, row["model"], row["strategy"], f"{row['n']:,}", display.estimate(row)]
+            for row in scores.iter_rows(named=True)
+        ]
+    data = pl.concat(frames)
+    said = ["Runs may hold different items. stepsweep compare tests two on those that they share."]
+    said += [f"{each.results.name}: {warning}" for each in chapters for warning in each.warnings]
+    header = ["run", "score", "model", "strategy", "n", "percent"]
+    table = Table(
+        "runs", "Headline scores", header, rows, data, 4, said, any(map(is_simulated, data["model"]))
+    )
+    return Section("Runs side by side", tables=[table])
+
+
+def _lengths(exhibits: Exhibits) -> Section:
+    sample, grid = exhibits.sample, exhibits.grid("steps")
+    pictures = [figures.accuracy_by_length(exhibits)]
+    models = len(sample.models)
+    if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
+        pictures += figures.heat_map(exhibits, grid)
+    tables = [exhibits.overview(), *([exhibits.gains()] if len(sample.strategies) > 1 else [])]
+    return Section("Accuracy and length", pictures, tables, [grid])
+
+
+def _unfinished(exhibits: Exhibits) -> Section:
+    return Section("Unfinished work", tables=[exhibits.unfinished()], more=[exhibits.unfinished("steps")])
+
+
+def _scores(exhibits: Exhibits) -> Section:
+    grids = [exhibits.grid(axis) for axis in exhibits.axes[1:]]
+    pictures = [picture for grid in grids[:1] for picture in figures.heat_map(exhibits, grid)]
+    return Section("Scores", pictures, list(exhibits.summary_tables()), [*grids, exhibits.grid("dataset")])
+
+
+def _failures(exhibits: Exhibits) -> Section:
+    sample, measures = exhibits.sample, exhibits.measures
+    pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(exhibits, name)]
+    outcomes = metrics.shares(sample, "outcome")
+    tables = [exhibits.scores_by_model("outcomes", "Outcomes", outcomes)]
+    more = [exhibits.scores_by_axis("outcomes", "Outcomes", outcomes, axis) for axis in exhibits.axes]
+    position = [measures.position] if measures.position else []
+    others = [name for name in measures.mixes if name not in ("outcome", *measures.summary)]
+    if flags := metrics.expand(sample, measures.flags):
+        tables.append(exhibits.scores_by_model("flags", "Flags, which may overlap,", flags))
+        more += [exhibits.scores_by_axis("flags", "Flags", flags, axis) for axis in exhibits.axes]
+    for name in (*position, *others):
+        if chosen := metrics.expand(sample, [name]):
+            title = capital(measures.scores[name].title)
+            more.append(exhibits.scores_by_model(name, title, chosen))
+            more.append(exhibits.scores_by_axis(name, title, chosen, "steps"))
+    return Section("How generations fail", pictures, tables, more)
+
+
+def _first_errors(exhibits: Exhibits) -> Section:
+    longest = exhibits.sample.ok.select(pl.col("steps").max()).collect().item()
+    width = max(1, ceil(longest / MOST_BANDS_OF_STEPS))
+    by_step = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
+    more = [
+        by_step,
+        *([] if "first_error_type" in exhibits.tallied else [exhibits.tally("first_error_type")]),
+    ]
+    pictures = list(figures.first_errors(exhibits, by_step))
+    return Section("The first wrong step", pictures, [exhibits.error_rates()], more)
+
+
+def _costs(exhibits: Exhibits) -> Section:
+    if exhibits.sample.repeats > 1:
+        return Section("Cost and repeats", tables=[exhibits.per_correct(), exhibits.with_repeats()])
+    return Section("Cost", tables=[exhibits.per_correct()])
+
+
+def _examples(sample: Sample) -> Iterator[Example]:
+    """The shortest generation with each failure: the quickest to read, and the same one every time."""
+    measures = sample.measures
+    tests = {outcome: pl.col("outcome") == outcome for outcome in measures.outcomes[1:]}
+    tests |= {flag: pl.col(flag) for flag in measures.flags if flag not in tests}
+    order = ["steps", "output_tokens", "generation_id"]
+    for failure, test in tests.items():
+        found = sample.rows.lazy().with_row_index("_row").filter(IS_OK & test).select("_row", *order)
+        for index in found.sort(order, nulls_last=True).head(1).collect()["_row"]:
+            row = sample.rows.row(index, named=True)
+            yield Example(failure, row, sample.results.detail(row["generation_id"]))

@@ -1,0 +1,149 @@
+"""What a run shows, in sentences. They speak of the baseline strategy, apart from the gains over it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from analysis import display, metrics, notes
+from analysis.display import Row, label, percent
+from analysis.exhibits import Exhibits
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    points: Sequence[str] = ()
+
+
+def findings(exhibits: Exhibits) -> list[Finding]:
+    if not exhibits.sample.count("ok"):
+        return [Finding("Nothing has been scored yet, so there are no rates.")]
+    makers = (_accuracy, _unfinished, _published, _subset, _models, _breakdown, _failures, _gains)
+    return [finding for make in makers for finding in make(exhibits)]
+
+
+def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
+    sample, unit = exhibits.sample, exhibits.measures.length_title
+    curve = _averages(exhibits, exhibits.headline.name, "steps")
+    if not curve:
+        yield Finding(f"There is no average under {sample.strategies[0]}: no cell has every model's scores.")
+        return
+    (overall,) = _averages(exhibits, exhibits.headline.name)
+    who = f"For {sample.models[0]}" if len(sample.models) == 1 else "Averaged over models"
+    under = f" under {sample.strategies[0]}" if len(sample.strategies) > 1 else ""
+    text = f"{who}{under}, {exhibits.headline.title} is {_rate(overall)}."
+    if len(curve) > 1:
+        first, last = curve[0], curve[-1]
+        verb = "falls" if last["high"] < first["low"] else "goes"
+        text += (
+            f" It {verb} from {_rate(first)} at {first['steps']} {unit} to {_rate(last)} at {last['steps']}."
+        )
+    yield Finding(text, notes.averaging(sample, sample.strategies[0]))
+
+
+def _unfinished(exhibits: Exhibits) -> Iterator[Finding]:
+    rows = exhibits.unfinished().data.to_dicts()
+    if rows:
+        widest = max(rows, key=lambda row: row["counted_right"] - row["counted_wrong"])
+        yield Finding(
+            f"Unfinished work matters most for {exhibits.series_name(widest)}, which scores "
+            f"{percent(widest['counted_wrong'])}% with it counted wrong and "
+            f"{percent(widest['counted_right'])}% with it counted right."
+        )
+
+
+def _published(exhibits: Exhibits) -> Iterator[Finding]:
+    published, results = exhibits.measures.published, exhibits.sample.results
+    if published:
+        unit = exhibits.measures.length_title
+        figures = " and ".join(
+            f"{value:.0%} at {steps} {unit}" for steps, value in published.by_steps.items()
+        )
+        ending = "This run departs from that protocol:" if results.departures else notes.departures(results)
+        yield Finding(
+            f"Reported by {published.source}, not measured here: {figures}. {ending}", results.departures
+        )
+
+
+def _subset(exhibits: Exhibits) -> Iterator[Finding]:
+    for metric in metrics.on_subset(exhibits.sample):
+        for overall in _averages(exhibits, metric.name):
+            *shorter, last = _averages(exhibits, metric.name, "steps")
+            longest = f", and {_rate(last)} at {last['steps']} {exhibits.measures.length_title}"
+            yield Finding(f"{display.capital(metric.title)}: {_rate(overall)}{longest if shorter else ''}.")
+
+
+def _models(exhibits: Exhibits) -> Iterator[Finding]:
+    scores = _baseline(exhibits, exhibits.by_model([exhibits.headline]))
+    if not scores:
+        return
+    if len(scores) > 1:
+        best, worst = scores[0], scores[-1]
+        yield Finding(
+            f"Models range from {best['model']} at {_rate(best)} to {worst['model']} at {_rate(worst)}."
+        )
+    reached = _baseline(exhibits, exhibits.horizon_estimates.filter(model=scores[0]["model"]))
+    unit = exhibits.measures.length_title
+    levels = " and ".join(f"{display.horizon(row)} for {row['level']:.0%}" for row in reached)
+    yield Finding(
+        f"The horizon of {scores[0]['model']}, the {unit} up to which its accuracy holds, is {levels}."
+    )
+
+
+def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:
+    for axis in exhibits.axes[1:2]:
+        rows = sorted(_averages(exhibits, exhibits.headline.name, axis), key=lambda row: row["value"])
+        if len(rows) > 1 and rows[0]["high"] < rows[-1]["low"]:
+            yield Finding(
+                f"By {exhibits.axis_title(axis)}, accuracy is highest for {label(rows[-1][axis])}, at "
+                f"{_rate(rows[-1])}, and lowest for {label(rows[0][axis])}, at {_rate(rows[0])}."
+            )
+
+
+def _failures(exhibits: Exhibits) -> Iterator[Finding]:
+    for name, subject in (("outcome", "failure"), ("first_error_type", "kind of first error")):
+        chosen = metrics.shares(exhibits.sample, name)
+        titles = {metric.name: metric.title for metric in chosen if metric.title != "correct"}
+        rows = _baseline(exhibits, exhibits.over_models(chosen)) if titles else []
+        if found := [row for row in rows if row["metric"] in titles and row["value"] > 0]:
+            top = max(found, key=lambda row: row["value"])
+            yield Finding(
+                f"The commonest {subject} is {titles[top['metric']]}, in {_rate(top)} of generations."
+            )
+
+
+def _gains(exhibits: Exhibits) -> Iterator[Finding]:
+    if len(exhibits.sample.strategies) < 2:
+        return
+    gains = exhibits.gain_estimates
+    averaged = gains["model"].has_nulls()
+    rows = (gains.filter(pl.col("model").is_null()) if averaged else gains).sort("value", descending=True)
+    points = [_gain(row, named=len(exhibits.sample.models) > 1) for row in rows.iter_rows(named=True)]
+    if points:
+        baseline = exhibits.sample.strategies[0]
+        yield Finding(f"Against {baseline}, on the same items{', averaged over models' * averaged}:", points)
+
+
+def _gain(row: Row, named: bool) -> str:
+    who = f" with {row['model']}" if named and row["model"] else ""
+    cost = (
+        f", for {row['second_tokens'] / row['first_tokens']:.2f} times the tokens"
+        if row["first_tokens"]
+        else ""
+    )
+    doubt = " That is no clear change." if row["low"] <= 0 <= row["high"] else ""
+    return f"{row['strategy']}{who}: {display.change(row)} points on {row['items']:,} items{cost}.{doubt}"
+
+
+def _averages(exhibits: Exhibits, metric: str, *by: str) -> list[dict[str, Any]]:
+    return _baseline(exhibits, exhibits.over_models(exhibits.summary, *by).filter(metric=metric))
+
+
+def _baseline(exhibits: Exhibits, data: pl.DataFrame) -> list[dict[str, Any]]:
+    return data.filter(strategy=exhibits.sample.strategies[0]).to_dicts()
+
+
+def _rate(row: Row) -> str:
+    return f"{percent(row['value'])}% ({percent(row['low'])}–{percent(row['high'])}, n={row['n']:,})"

@@ -1,0 +1,75 @@
+"""A table as CSV, Markdown and LaTeX."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from analysis import escaping
+from analysis.display import Table
+from analysis.exhibits import AVERAGE
+from suites.measures import is_simulated
+
+LATEX_LINE = 92  # about how many characters of \footnotesize fit across a page
+LATEX_ROWS = 45
+LATEX_GAP = 3
+
+
+def csv(table: Table) -> str:
+    """The unrounded figures, one estimate a row, with rates as shares of 1."""
+    data = table.data
+    if "simulated" not in data.columns:
+        simulated = [model for model in _models(data) if is_simulated(model)]
+        flag = pl.lit(table.simulated)
+        if "model" in data.columns:
+            flag &= pl.col("model").cast(pl.String).is_in([*simulated, AVERAGE])
+        data = data.with_columns(simulated=flag)
+    return data.with_columns(escaping.csv_safe_columns()).write_csv()
+
+
+def _models(data: pl.DataFrame) -> list[str]:
+    return data["model"].unique().to_list() if "model" in data.columns else []
+
+
+def markdown(table: Table, notes: Sequence[str]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    rule = line("---" if column < table.labels else "---:" for column in range(len(table.header)))
+    header, *rows = (line(map(escaping.markdown, row)) for row in (table.header, *table.rows))
+    parts = [f"**{escaping.markdown(table.heading)}**", "\n".join([header, rule, *rows])]
+    return "\n\n".join([*parts, *map(escaping.markdown, notes)]) + "\n"
+
+
+def latex(table: Table, notes: Sequence[str]) -> str:
+    """As many floats as it takes for each to fit on a page. They need the booktabs package."""
+    widths = [max(map(len, column)) + LATEX_GAP for column in zip(table.header, *table.rows, strict=True)]
+    floats = [
+        _latex_float(table, columns, table.rows[start : start + LATEX_ROWS], notes)
+        for columns in table.split(widths, LATEX_LINE)
+        for start in range(0, len(table.rows), LATEX_ROWS)
+    ]
+    return "\n".join(["% Needs \\usepackage{booktabs}.", *floats]) + "\n"
+
+
+def _latex_float(
+    table: Table, columns: list[int], rows: Sequence[Sequence[str]], notes: Sequence[str]
+) -> str:
+    def line(row: Sequence[str]) -> str:
+        return " & ".join(escaping.latex(row[column]) for column in columns) + r" \\"
+
+    caption = escaping.latex(" ".join([f"{table.heading}.", *notes]))
+    alignment = "".join("l" if column < table.labels else "r" for column in columns)
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]\centering\footnotesize",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            line(table.header),
+            r"\midrule",
+            *map(line, rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )

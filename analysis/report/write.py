@@ -1,0 +1,77 @@
+"""Puts a report on disk, and takes away what the last one left that this one does not have."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from analysis import notes, pages
+from analysis.report import chapters, formats
+from analysis.report.chapters import Section
+from analysis.results import Results
+from suites.errors import InputError
+
+REPORT = "report.html"
+MANIFEST = ".report-files"
+OWN_FILE = re.compile(r"figures/[a-z0-9_-]+\.(pdf|png)|tables/[a-z0-9_-]+\.(csv|md|tex)")
+
+
+def write_report(runs: Sequence[Results], folder: Path) -> Path:
+    """Returns the path of the HTML file."""
+    if not runs:
+        raise InputError("A report needs at least one run.")
+    written = [chapters.chapter(results) for results in runs]
+    overview = chapters.side_by_side(written) if len(runs) > 1 else None
+    files = _files(overview, "", []) if overview else {}
+    for number, chapter in enumerate(written, 1):
+        prefix = f"{number}-{Path(chapter.results.name).name[:40]}-" if overview else ""
+        for section in chapter.sections:
+            files |= _files(section, prefix, chapter.warnings)
+    page = pages.render("report.html", chapters=written, overview=overview, key=notes.KEY)
+    try:
+        _replace_files(folder, files | {REPORT: page.encode()})
+    except OSError as error:
+        raise InputError(f"Cannot write the report in {folder}: {error.strerror or error}.") from error
+    return folder / REPORT
+
+
+def _files(section: Section, prefix: str, warnings: Sequence[str]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for picture in section.pictures:
+        stem = f"figures/{_slug(prefix + picture.name)}"
+        files |= {f"{stem}.png": picture.png, f"{stem}.pdf": picture.pdf}
+    for table in (*section.tables, *section.more):
+        stem = f"tables/{_slug(prefix + table.name)}"
+        said = [*warnings, notes.KEY, *table.notes]
+        files[f"{stem}.csv"] = formats.csv(table).encode()
+        files[f"{stem}.md"] = formats.markdown(table, said).encode()
+        files[f"{stem}.tex"] = formats.latex(table, said).encode()
+    return files
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9_-]+", "_", name.lower())
+
+
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    manifest = folder / MANIFEST
+    listed = manifest.read_text(errors="replace").split() if manifest.is_file() else []
+    earlier = {name for name in listed if OWN_FILE.fullmatch(name)}
+    # Listed before they are written, so that an interrupted report leaves nothing that the next will not
+    # know.
+    _write(manifest, "\n".join(sorted(earlier | set(files))).encode())
+    for name, content in files.items():
+        _write(folder / name, content)
+    for name in earlier - set(files):
+        (folder / name).unlink(missing_ok=True)
+    _write(manifest, "\n".join(sorted(files)).encode())
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
