@@ -1,7 +1,6 @@
 """Reads numbers as models write them. Text is only ever matched, never evaluated."""
 
 import re
-from collections.abc import Callable
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 # Possessive quantifiers keep every pattern here linear, whatever the text.
@@ -59,6 +58,8 @@ _WRAPPER = re.compile(
 _FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{([^{}]*+)\} ?\{([^{}]*+)\}|([0-9])([0-9]))")
 _REPEATING = re.compile(r"\\(?:overline|bar|dot)\{([0-9]{1,60})\}")
 _ENVIRONMENT = re.compile(r"\\(?:begin|end)\{[a-z*]{1,20}\}")
+# Left as a blank line, it would split a paragraph.
+_FENCE_LINE = re.compile(r"\n *+(?:\\[\[\]]|\$\$|```[a-z]*+|\\(?:begin|end)\{[a-z*]++\})[ \r]*+(?=\n)")
 _BRACED_EXPONENT = re.compile(r"\^\{ ?([-+]?[0-9]++) ?\}")
 _SUBSCRIPT = re.compile(r"_(?<=[A-Za-z]_)(?:\{([0-9]++)\}|(?=[0-9]))")
 _STARRED_POWER = re.compile(r"\*\*(?:(?<=[0-9)]\*\*)(?=-?[0-9(])|(?<=[0-9)] \*\*)(?= -?[0-9(]))")
@@ -77,6 +78,8 @@ def plain(text: str) -> str:
             for variant in variants:
                 text = text.replace(variant, symbol)
         text = _SCRIPTS.sub(_script, text)
+    if "\\" in text or "$" in text or "`" in text:
+        text = _FENCE_LINE.sub("", text)
     if "{" in text:
         text = _BRACED_EXPONENT.sub(r"^\1", text.replace("{,}", ","))
     if "\\" in text:
@@ -96,12 +99,8 @@ def _script(match: re.Match[str]) -> str:
 def _without_braces(text: str) -> str:
     text = _ENVIRONMENT.sub("", text)
     text = _REPEATING.sub(lambda match: match[1] * (1 + 15 // len(match[1])) + "...", text)
-    rewrites: tuple[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]], ...] = (
-        (_WRAPPER, r"\1"),
-        (_FRACTION, _fraction),
-    )
-    for pattern, replacement in rewrites * _NESTING:
-        text = pattern.sub(replacement, text)
+    for _ in range(_NESTING):
+        text = _FRACTION.sub(_fraction, _WRAPPER.sub(r"\1", text))
     return _SUBSCRIPT.sub(r"\1", text)  # a name such as \text{S}_3 has only now come together
 
 

@@ -52,7 +52,8 @@ class ArithmeticSettings:
                 "Add another operation to suite.operations."
             )
         raise InputError(
-            "Single operations exist at look-back 1 only. Add 1 to suite.look_back, or mixed to suite.operations."
+            "Single operations exist at look-back 1 only. "
+            "Add 1 to suite.look_back, or mixed to suite.operations."
         )
 
     def datasets(self) -> list[Dataset]:

@@ -1,0 +1,116 @@
+"""The arithmetic suite."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from providers.messages import Reply, Request
+from suites import taxonomy
+from suites.arithmetic import items, simulated, strategies
+from suites.arithmetic.grading import COLUMNS, Diagnosis
+from suites.arithmetic.prompts import load_prompts
+from suites.arithmetic.settings import ArithmeticSettings
+from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
+from suites.measures import Column, Measures, Published, Scalar, Subset
+
+_GRADING_VERSION = 1  # raise it with any change that could alter a score
+_AXES = {
+    "inputs": Column(str, "Inputs"),
+    "operation": Column(str, "Operation"),
+    "look_back": Column(int, "Look-back"),
+    "soundness": Column(str, "Soundness"),
+}
+
+
+class ArithmeticSuite(Suite[ArithmeticSettings]):
+    name = "arithmetic"
+    settings_type = ArithmeticSettings
+    default_strategies = ("trace",)
+
+    @cached_property
+    def measures(self) -> Measures:
+        return Measures(
+            axes=_AXES,
+            scores=COLUMNS,
+            headline="paper_first_correct",
+            outcomes=taxonomy.OUTCOMES,
+            summary=(
+                "paper_any_correct",
+                "paper_answered",
+                "paper_execution",
+                "first_correct",
+                "final_correct",
+            ),
+            flags=tuple(taxonomy.FLAGS),
+            breakdowns=("look_back", "operation", "inputs", "soundness"),
+            mixes=("outcome", "paper_execution"),
+            traced="traced_steps",
+            position="paper_answer_position",
+            answer="answer",
+            subset=Subset("Sound items, our scoring", "soundness", "sound", "first_correct"),
+            published=Published(
+                source="Panda et al., arXiv 2605.00817",
+                by_steps={5: 0.61, 95: 0.20},
+                departures=tuple(_departures(self.settings)),
+                protocol={"provider": "openai_completions", "temperature": 0, "max_tokens": 32_000},
+            ),
+        )
+
+    @property
+    def scorer_version(self) -> str:
+        return f"{_GRADING_VERSION}-{digest(str(self.settings.tolerance), str(bool(self.settings.prompts)))}"
+
+    def identity(self) -> Mapping[str, Scalar]:
+        settings = self.settings
+        prompts = load_prompts(settings.prompts).values() if settings.prompts else ()
+        return {
+            "suite.seed": settings.seed,
+            "suite.variant": settings.variant,
+            "suite.prompts": digest(*(prompt.digest for prompt in prompts)) if prompts else None,
+        }
+
+    def items(self) -> Iterator[Item]:
+        settings = self.settings
+        return items.generate(
+            settings.datasets(), settings.steps, settings.samples, settings.seed, settings.variant
+        )
+
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        return strategies.makers(self.settings)
+
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        return Diagnosis(item, generation, self.settings).scores()
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return Diagnosis(item, generation, self.settings).step_views()
+
+    def record(self, item: Item) -> dict[str, Any]:
+        return items.record(item)
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        return simulated.respond(request, faults, rng)
+
+    def read_generations(self, path: Path) -> Iterator[Imported]:
+        from suites.arithmetic import importing  # it loads Polars, which workers do not need
+
+        return importing.read_generations(path, self.settings)
+
+
+def _departures(settings: ArithmeticSettings) -> Iterator[str]:
+    paper = ArithmeticSettings()
+    if not settings.prompts:
+        yield "our wording of the prompt, not the authors'"
+    if settings.variant != paper.variant:
+        yield "the sound variant's items, not the paper's"
+    if settings.seed != paper.seed:
+        yield f"seed {settings.seed}, not {paper.seed}"
+    ours, theirs = set(settings.datasets()), set(paper.datasets())
+    if ours != theirs:
+        others = f", and {len(ours - theirs)} more" if ours - theirs else ""
+        yield f"{len(ours & theirs)} of the paper's {len(theirs)} datasets{others}"
+    if set(settings.steps) != set(paper.steps):
+        yield f"lengths {', '.join(map(str, sorted(set(settings.steps))))}, not 5, 15, ... 95"
+    if settings.samples != paper.samples:
+        yield f"a sample of {settings.samples} per dataset and length, not {paper.samples}"
