@@ -1,0 +1,7 @@
+# @package models.llamacpp
+# llama-server answers to any model name, so give the true one. Tools need its --jinja flag.
+base_url: http://127.0.0.1:8080/v1
+model: ???
+label: ${.model}
+limits:
+  concurrency: 4  # match its --parallel; it queues the rest
