@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from suites.faults import Faults, Lapse
 _NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
 _INPUTS = re.compile(rf"^x = ({_NUMBER}), y = ({_NUMBER})", re.MULTILINE)
 _RETURN = re.compile(r"Final Step: Return S\d+")
-_KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({_NUMBER}|undefined)$", re.MULTILINE)
+_KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({_NUMBER}|undefined|-?infinity)$", re.MULTILINE)
 _STEP = re.compile(r"^Step \d+: S(\d{1,9}) = S(\d{1,9}) ([-+*/]) S(\d{1,9})$", re.MULTILINE)
 # Our wording, then two phrases that only the authors' answer-only mode has.
 _ANSWER_ONLY = (HIDE_STEPS, "Do not reveal", "Do NOT show")
@@ -42,12 +42,20 @@ class _Task:
     known: Mapping[int, str]
     first_variable: int
     steps: Sequence[Step]
-    look_back: int
     wants_answer: bool = True
 
     @property
     def variables(self) -> range:
         return range(self.first_variable, self.first_variable + len(self.steps))
+
+    def reads(self) -> Iterator[tuple[int, int]]:
+        """Each variable, with each of its operands."""
+        for variable, step in enumerate(self.steps, self.first_variable):
+            yield variable, step.left
+            yield variable, step.right
+
+    def look_back(self) -> int:
+        return max((variable - each for variable, each in self.reads() if each >= FIRST_RESULT), default=1)
 
 
 def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
@@ -77,7 +85,7 @@ def _whole_procedure(prompt: str) -> _Task | None:
         procedure = Procedure.parse(prompt[start : end.end()])
     except InputError:
         return None
-    return _Task({1: inputs[1], 2: inputs[2]}, FIRST_RESULT, procedure.steps, procedure.look_back)
+    return _Task({1: inputs[1], 2: inputs[2]}, FIRST_RESULT, procedure.steps)
 
 
 def _chunk(prompt: str) -> _Task | None:
@@ -87,13 +95,8 @@ def _chunk(prompt: str) -> _Task | None:
         return None
     first = int(lines[0][0])
     steps = [Step(int(left), symbol, int(right)) for _, left, symbol, right in lines]
-    reads = [
-        (variable, each) for variable, step in enumerate(steps, first) for each in (step.left, step.right)
-    ]
-    if not all(each in known or first <= each < variable for variable, each in reads):
-        return None
-    look_back = max((variable - each for variable, each in reads if each >= FIRST_RESULT), default=1)
-    return _Task(known, first, steps, look_back, GIVE_ANSWER in prompt)
+    task = _Task(known, first, steps, wants_answer=GIVE_ANSWER in prompt)
+    return task if all(each in known or first <= each < variable for variable, each in task.reads()) else None
 
 
 class _Attempt:
@@ -104,6 +107,7 @@ class _Attempt:
         self.faults = faults
         self.rng = rng
         self.executor = Executor(task.known, faults.digits, rng)
+        self.look_back = task.look_back() if faults.look_back_growth else 1
         self.lapse: Lapse | None = faults.draw_lapse(rng, len(task.steps))
         # How many steps come before the lapse. It never falls after the last one.
         self.before_lapse = rng.randrange(1, len(task.steps)) if self.lapse and len(task.steps) > 1 else 0
@@ -135,7 +139,7 @@ class _Attempt:
         return self._reply(self._lines(list(self.task.steps)))
 
     def _call(self, variable: int, step: Step) -> Reply:
-        if self.rng.random() < self.faults.error_chance(variable - FIRST_RESULT + 1, self.task.look_back):
+        if self.rng.random() < self.faults.error_chance(variable - FIRST_RESULT + 1, self.look_back):
             step = self.executor.misread(variable, step, self.faults.error_types) or step
         left, right = self.executor.texts[step.left], self.executor.texts[step.right]
         arguments = f'{{"left": {left}, "operator": "{step.operator}", "right": {right}}}'
@@ -145,7 +149,7 @@ class _Attempt:
     def _execute(self) -> list[Step]:
         """Returns the steps as they were done."""
         task, executor = self.task, self.executor
-        errors = self.faults.draw_errors(self.rng, len(task.steps), task.look_back)
+        errors = self.faults.draw_errors(self.rng, len(task.steps), self.look_back)
         faulty = {task.first_variable + number - 1 for number in errors}
         guessed = task.first_variable + self._skipped() if self.lapse == "skipped_step" else None
         done = list(task.steps)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from providers.messages import Request
-from suites.arithmetic import calculator, constrained, few_shot
+from suites.arithmetic import calculator, chunked, constrained, few_shot
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt, load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Ask, Generation, Item, Strategy
@@ -22,6 +22,7 @@ def makers(settings: ArithmeticSettings) -> dict[str, Callable[[], Strategy]]:
         "answer_only": partial(_plain, settings.prompts, "answer_only"),
         "few_shot": partial(few_shot.make, settings.shots),
         "scratchpad": partial(_one_call, Prompt.ours(ROLE, SCRATCHPAD_FORM, GIVE_ANSWER)),
+        "chunked": partial(chunked.make, settings.chunk_steps),
         "calculator": calculator.make,
         "constrained": constrained.make,
     }
