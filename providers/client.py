@@ -202,7 +202,7 @@ class Client:
         if splitter.stray and not splitter.saw_events:
             return self._protocol.parse(splitter.stray)
         reply = assembler.reply()
-        if splitter.stray:
+        if b"{" in splitter.stray or (splitter.stray and not reply.finish_reason):
             raise ReportedError(triage.parse_error(splitter.stray))
         if not reply.finish_reason:
             raise MalformedReply("the stream ended with no finish reason")

@@ -40,7 +40,7 @@ class Scrubber:
         message = self._text(message)
         for secret in self._secrets[len(self._distinctive) :]:
             message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", REDACTED, message)
-        message = " ".join(message.split())
+        message = " ".join(message.split(maxsplit=_MESSAGE_LENGTH))
         if len(message) > _MESSAGE_LENGTH:
             message = message[: _MESSAGE_LENGTH - 3] + "..."
         return "".join(char if char.isprintable() else "?" for char in message)

@@ -18,7 +18,16 @@ from providers.rate_headers import amount, reset_after, retry_after
 
 # Finish reasons by which a server says that it, and not the model, ended the reply.
 SERVER_FINISHES = frozenset(
-    {"abort", "aborted", "error", "network_error", "cancelled", "insufficient_system_resource", "other"}
+    {
+        "abort",
+        "aborted",
+        "cancelled",
+        "error",
+        "insufficient_system_resource",
+        "network_error",
+        "other",
+        "schema_enforcement_failed",
+    }
 )
 
 _BY_STATUS = {
@@ -43,9 +52,8 @@ _NO_FUNDS = _any_of(
     "enforced_spend_limit_reached",
     "API usage limits",
     "credit balance is too low",
-    r'"quotaId": "[^"]*PerDay',
-    r"\blimit: 0(?![\d.]\d)\b",
 )
+_NO_QUOTA = _any_of(r'"quotaId": "[^"]*PerDay', r"\blimit: 0(?!\.?\d)")
 _THIS_PROMPT = _any_of(
     "context.length",
     "exceed_context_size_error",
@@ -64,11 +72,17 @@ _EVERY_PROMPT = _any_of(
     "model_not_found",
     "not a valid model",
     "model not exist",
+    "Server is pinned to",
     "unsupported_parameter",
     "unsupported_value",
 )
 _REFUSAL = _any_of(
-    "support", "requires", "unknown", "unrecognized", "unexpected", "not permitted", "unavailable"
+    r"(not|n't|that) support",
+    "unsupported",
+    "requires --",
+    "not (enabled|permitted|available)",
+    "is unavailable",
+    "(unknown|unrecognized|unexpected) (field|param|name|request arg)",
 )
 _TOOLS = _any_of(r"\btools?\b", "tool.choice", "function.call")
 _SCHEMA = _any_of("response.?format", "schema", "structured.output", "output_config", "json mode", "grammar")
@@ -93,6 +107,8 @@ class _Said:
         if not isinstance(error, dict):
             return cls(str(error), everything, None)
         message = error.get("message") or error.get("detail") or error.get("error") or everything
+        if isinstance(error.get("metadata"), dict) and (upstream := error["metadata"].get("raw")):
+            message = f"{message}: {upstream}"  # OpenRouter's own message says only that its host failed
         code = str(error.get("code"))
         named = _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else named
@@ -130,9 +146,11 @@ def of_status(status: int, headers: Mapping[str, str], body: bytes, request: Req
 def of_error_in_200(error: Any, request: Request) -> Exception:
     said = _Said.of(error)
     kind = _kind(said.status or 500, said)
+    if unsupported := _unsupported(kind, said, request):
+        return unsupported
     if kind in (Failure.SERVER_ERROR, Failure.OVERLOADED):
         kind = Failure.BROKEN_REPLY
-    return _unsupported(kind, said, request) or RequestError(kind, f"error inside a 200: {said.message}")
+    return RequestError(kind, f"error inside a 200: {said.message}")
 
 
 def of_exception(error: Exception, address: str) -> RequestError:
@@ -161,13 +179,17 @@ def of_exception(error: Exception, address: str) -> RequestError:
 def _kind(status: int, said: _Said) -> Failure:
     if _THIS_PROMPT.search(said.everything):
         return Failure.REJECTED
-    if _NO_FUNDS.search(said.everything) or (status < 500 and _EVERY_PROMPT.search(said.everything)):
+    if _NO_FUNDS.search(said.everything) or (status == 429 and _NO_QUOTA.search(said.everything)):
+        return Failure.FATAL
+    if status < 500 and _EVERY_PROMPT.search(said.everything):
         return Failure.FATAL
     return _BY_STATUS.get(status, Failure.SERVER_ERROR if status >= 500 else Failure.REJECTED)
 
 
 def _unsupported(kind: Failure, said: _Said, request: Request) -> UnsupportedFeature | None:
-    if kind is Failure.THROTTLED or _THIS_PROMPT.search(said.everything) or not _REFUSAL.search(said.message):
+    if kind in (Failure.THROTTLED, Failure.OVERLOADED) or _THIS_PROMPT.search(said.everything):
+        return None
+    if not _REFUSAL.search(said.message):
         return None
     if request.tools and _TOOLS.search(said.everything):
         return UnsupportedFeature(f"the server does not take tools: {said.message}")

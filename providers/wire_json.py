@@ -32,7 +32,7 @@ class Decoder(Generic[T]):
         except msgspec.ValidationError as error:
             raise MalformedReply(f"the reply has the wrong shape: {error}") from None
         except (ValueError, RecursionError):
-            raise MalformedReply(f"the reply is not JSON: {raw[:4096].decode('utf-8', 'replace')}") from None
+            raise MalformedReply(f"the reply is not JSON: {raw.decode('utf-8', 'replace')}") from None
 
 
 def encode(value: Any) -> bytes:

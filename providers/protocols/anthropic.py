@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, ClassVar
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
@@ -17,14 +18,20 @@ _FINISHES = {
     "max_tokens": FINISH_LENGTH,
     "model_context_window_exceeded": FINISH_LENGTH,
 }
-_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    output_tokens: int | None = None
 
 
 class _Message(Struct):
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
     model: str | None = None
-    usage: dict[str, Any] | None = None
+    usage: _Usage | None = None
     error: Any = None
 
 
@@ -41,7 +48,7 @@ class _Event(Struct, gc=False):
     delta: _Delta | None = None
     content_block: dict[str, Any] | None = None
     message: _Message | None = None
-    usage: dict[str, Any] | None = None
+    usage: _Usage | None = None
     error: Any = None
 
 
@@ -51,19 +58,19 @@ _EVENTS = Decoder(list[_Event])
 
 def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
     """`arguments` holds, by call id, the text of those that were streamed."""
-    blocks, usage, reason = message.content or [], message.usage or {}, message.stop_reason or ""
+    blocks, usage, reason = message.content or [], message.usage or _Usage(), message.stop_reason or ""
     calls = tuple(
         ToolCall(block["id"], block["name"], arguments.get(block["id"]) or encode(block["input"]).decode())
         for block in blocks
         if block.get("type") == "tool_use"
     )
-    inputs = [usage[name] for name in _INPUT_COUNTS if usage.get(name) is not None]
+    cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
     return Reply(
         text="".join(block.get("text") or "" for block in blocks),
         reasoning="".join(block.get("thinking") or "" for block in blocks) or None,
         finish_reason=_FINISHES.get(reason, reason),
-        input_tokens=sum(inputs) if inputs else None,
-        output_tokens=usage.get("output_tokens"),
+        input_tokens=None if usage.input_tokens is None else usage.input_tokens + cached,
+        output_tokens=usage.output_tokens,
         tool_calls=calls,
         native=blocks if calls else None,
         served_model=message.model,
@@ -74,7 +81,7 @@ class _Assembler(Assembler):
     def __init__(self) -> None:
         self._model: str | None = None
         self._stop_reason: str | None = None
-        self._usage: dict[str, Any] = {}
+        self._usage = _Usage()
         self._blocks: dict[int, dict[str, Any]] = {}
         self._deltas: defaultdict[int, list[_Delta]] = defaultdict(list)
 
@@ -86,13 +93,13 @@ class _Assembler(Assembler):
                 added.append(delta.text or delta.thinking or "")
                 self._stop_reason = delta.stop_reason or self._stop_reason
                 if event.usage:
-                    self._usage |= given(**event.usage)
+                    self._usage = replace(self._usage, **given(**asdict(event.usage)))
             elif event.content_block is not None:
                 self._blocks[event.index] = event.content_block
             elif event.message:
                 self._model = event.message.model
                 # Its output count is a placeholder until the last delta.
-                self._usage = (event.message.usage or {}) | {"output_tokens": None}
+                self._usage = replace(event.message.usage or _Usage(), output_tokens=None)
             elif event.error:
                 raise ReportedError(event.error)
         return "".join(added)

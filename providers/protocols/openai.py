@@ -159,6 +159,8 @@ class _Assembler(Assembler):
         if self._refused and reply.finish_reason == "stop":
             reply.finish_reason = "refusal"
         if self._fragments:
+            if reply.finish_reason == "stop":
+                reply.finish_reason = "tool_calls"
             calls = _joined_calls(self._fragments)
             reply.tool_calls = tuple(
                 ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
@@ -178,8 +180,7 @@ def _joined_calls(fragments: list[_Call]) -> list[dict[str, Any]]:
     for fragment in fragments:
         function = fragment.function or _Function()
         call = latest.get(fragment.index)
-        # Some servers number every call 0, or none at all, so a name under a new id also starts one.
-        if call is None or (function.name and call["function"]["name"] and fragment.id != call["id"]):
+        if call is None or (function.name and call["function"]["name"] and _is_another(fragment, call)):
             call = _wire_call(ToolCall(fragment.id or f"call_{len(calls)}", "", ""))
             latest[fragment.index] = call
             calls.append(call)
@@ -190,6 +191,11 @@ def _joined_calls(fragments: list[_Call]) -> list[dict[str, Any]]:
         )
         call |= given(extra_content=fragment.extra_content)
     return calls
+
+
+def _is_another(fragment: _Call, call: dict[str, Any]) -> bool:
+    """Some servers number every call 0, or none at all; others repeat the name in each fragment."""
+    return fragment.id != call["id"] if fragment.id else fragment.index is None
 
 
 def _joined_details(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -135,9 +135,7 @@ class _Simulator:
 
     def _admit(self, http: web.Request, model: str) -> _Counts:
         if not model.startswith(SIMULATED_PREFIX):
-            message = (
-                f"The model {model} does not exist: the simulator serves only {SIMULATED_PREFIX}* names."
-            )
+            message = f"There is no model {model}: the simulator serves only {SIMULATED_PREFIX}* names."
             raise _Refusal(404, "model_not_found", message)
         counts = self._counts[model]
         counts.received += 1
@@ -163,8 +161,8 @@ class _Simulator:
         if behaviour.context is not None:
             if input_tokens + (cap or 1) > behaviour.context:
                 raise ValueError(
-                    f"This model's maximum context length is {behaviour.context} tokens, but the request needs "
-                    f"{input_tokens} for its prompt and {cap or 1} for its reply."
+                    f"This model's maximum context length is {behaviour.context} tokens, but the request "
+                    f"needs {input_tokens} for its prompt and {cap or 1} for its reply."
                 )
             cap = cap or behaviour.context - input_tokens
         variation = self._luck.random() if call.temperature > 0 else 0

@@ -85,7 +85,8 @@ class Anthropic(Dialect):
         }
 
     def whole(self, call: Call, reply: Reply) -> Json:
-        message = self._message(call, reply) | _stop(reply) | {"content": list(_blocks(reply))}
+        message = self._message(call, reply) | _stop(reply)
+        message["content"] = list(_blocks(reply))
         message["usage"]["output_tokens"] = reply.output_tokens
         return message
 
@@ -99,8 +100,8 @@ class Anthropic(Dialect):
         def delta(kind: str, field: str) -> Json:
             return {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: SLOT}}
 
-        texts = [field for field in ("text", "thinking", "signature") if field in block]
-        empty = block | (dict.fromkeys(texts, "") if texts else {"input": {}})
+        texts: list[str] = [field for field in ("text", "thinking", "signature") if field in block]
+        empty = block | dict.fromkeys(texts, "") if texts else block | {"input": {}}
         yield self.event({"type": "content_block_start", "index": index, "content_block": empty})
         for field in texts:
             piece = len(block[field]) if field == "signature" else size

@@ -1,6 +1,7 @@
 """OpenAI's chat and raw completions, with reasoning where vLLM and DeepSeek put it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from providers.messages import Message, Reply, Request, Tool, ToolCall
 from providers.simulator.dialects.base import SLOT, Dialect, Json, Problem, text_of
@@ -46,7 +47,7 @@ class Chat(Dialect):
                 for call in wire.get("tool_calls") or ()
             )
             made.update((call.id, call) for call in calls)
-            role = "system" if wire["role"] == "developer" else wire["role"]
+            role: Any = "system" if wire["role"] == "developer" else wire["role"]
             answers = made[wire["tool_call_id"]] if role == "tool" else None
             messages.append(Message(role, text_of(wire.get("content")), calls, answers))
         functions = (tool["function"] for tool in body.get("tools") or ())
