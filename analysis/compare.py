@@ -42,7 +42,8 @@ class Series:
         return int(self.rows.select(IS_UNFINISHED.sum()).collect().item())
 
     def __str__(self) -> str:
-        return f"{self.model} / {self.strategy} in {self.sample.results.name}"
+        name = f"{self.model} / {self.strategy} in {self.sample.results.name}"
+        return display.marked(name, is_simulated(self.model))
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def overall(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
 def print_comparison(comparison: Comparison, console: Console) -> None:
     sides = {"A": comparison.first, "B": comparison.second}
     for letter, side in sides.items():
-        say(console, f"{letter}: {side}{' (simulated)' if is_simulated(side.model) else ''}")
+        say(console, f"{letter}: {side}")
     print_table(_table(comparison), console)
     console.print()
     for letter, side in sides.items():

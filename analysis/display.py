@@ -21,11 +21,12 @@ class Table:
     labels: int = 1  # how many leading columns name the row
     notes: Sequence[str] = ()
     simulated: bool = False
+    partial: bool = False
     shades: Sequence[Sequence[float | None]] = ()  # for each cell past the labels, a share to tint it by
 
     @property
     def heading(self) -> str:
-        return f"{self.title} (simulated)" if self.simulated else self.title
+        return marked(self.title, self.simulated, self.partial)
 
     def split(self, widths: Sequence[int], room: int) -> list[list[int]]:
         """Groups of columns that each fit in `room`, given every column's width. Each repeats the labels."""
@@ -36,6 +37,11 @@ class Table:
                 groups.append([])
             groups[-1].append(column)
         return [[*range(self.labels), *group] for group in groups]
+
+
+def marked(title: str, simulated: bool, partial: bool = False) -> str:
+    marks = [mark for mark, applies in (("simulated", simulated), ("partial run", partial)) if applies]
+    return f"{title} ({', '.join(marks)})" if marks else title
 
 
 def percent(share: float | None, places: int = 1) -> str:
@@ -76,9 +82,16 @@ def change(row: Row, is_share: bool = True) -> str:
 
 def horizon(row: Row) -> str:
     """A length and its interval, with a bound such as `>95` for what lies outside the grid."""
-    bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
-    value, low, high = (bounds.get(row[key], f"{row[key]:.1f}") for key in ("value", "low", "high"))
-    return value if value == low == high and row["value"] in bounds else f"{value} ({low} to {high})"
+    value = _length(row, "value")
+    return value if row["low"] == row["high"] else f"{value} ({horizon_interval(row)})"
+
+
+def horizon_interval(row: Row) -> str:
+    return f"{_length(row, 'low')} to {_length(row, 'high')}"
+
+
+def _length(row: Row, key: str) -> str:
+    return {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}.get(row[key], f"{row[key]:.1f}")
 
 
 def p_value(p: float) -> str:

@@ -12,7 +12,7 @@ from analysis.display import Row, Table, capital, label
 from analysis.metrics import Metric
 from analysis.sample import SERIES, Sample
 
-AVERAGE = "average"
+AVERAGE = "all models"
 MOST_COLUMNS_FOR_A_SCORE = 3
 
 
@@ -72,7 +72,7 @@ class Exhibits:
         said: list[str] = []
         if data["model"].n_unique() > 1:
             data, said = pl.concat([data, self.over_models(chosen)], how="diagonal"), self.averaging
-        data = data.with_columns(pl.col("model").cast(pl.String).fill_null(AVERAGE))
+        data = _naming_averages(data)
         return self._across(f"{name}_by_model", f"{title} by model", data, self.series, chosen, said)
 
     def scores_by_axis(self, name: str, title: str, chosen: Sequence[Metric], axis: str) -> Table:
@@ -121,7 +121,10 @@ class Exhibits:
         return self._table("horizons", "Accuracy and horizons", self.series, header, rows, data, [note])
 
     def unfinished(self, *by: str) -> Table:
-        data = rates.progress(self.sample, by).filter(pl.col("failed") + pl.col("missing") > 0)
+        data = rates.progress(self.sample, by)
+        if len(self.sample.models) > 1:
+            data = pl.concat([data, rates.progress_over_models(self.sample, by)], how="diagonal")
+        data = _naming_averages(data.filter(pl.col("failed") + pl.col("missing") > 0))
         keys = [*self.series, *by]
         rows = [
             [
@@ -139,7 +142,7 @@ class Exhibits:
         return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
     def gains(self) -> Table:
-        data = self.gain_estimates.with_columns(pl.col("model").cast(pl.String).fill_null(AVERAGE))
+        data = _naming_averages(self.gain_estimates)
         baseline = self.sample.strategies[0]
         rows = [
             [
@@ -160,7 +163,7 @@ class Exhibits:
         )
         said = [note]
         if self.gain_estimates["model"].has_nulls():
-            said.append("The average weighs models equally, over the cells that they share.")
+            said.append("Averages weigh models equally, over the cells that they share.")
         return self._table("strategy_gains", f"Gain over {baseline}", SERIES, header, rows, data, said)
 
     def per_correct(self) -> Table:
@@ -257,7 +260,12 @@ class Exhibits:
         said: list[str],
     ) -> Table:
         header = [*map(self.axis_title, keys), *header]
-        return Table(name, title, header, rows, data, len(keys), said, bool(self.sample.simulated))
+        simulated, partial = bool(self.sample.simulated), bool(self.sample.unfinished)
+        return Table(name, title, header, rows, data, len(keys), said, simulated, partial)
+
+
+def _naming_averages(data: pl.DataFrame) -> pl.DataFrame:
+    return data.with_columns(pl.col("model").cast(pl.String).fill_null(AVERAGE))
 
 
 def _cell(row: Row | None, stated_n: int | None, is_share: bool = True) -> str:

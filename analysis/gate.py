@@ -53,7 +53,7 @@ class Verdict:
 
     @property
     def name(self) -> str:
-        return f"{self.model} / {self.strategy}{' (simulated)' if is_simulated(self.model) else ''}"
+        return display.marked(f"{self.model} / {self.strategy}", is_simulated(self.model))
 
 
 def judge(results: Results, rule: Rule) -> list[Verdict]:
@@ -214,7 +214,7 @@ def _fall(row: Row, before: Series, metric: Metric, rule: Rule) -> Check:
     unit = " points" if metric.is_share else ""
     allowed = display.percent(rule.max_drop, 2) if metric.is_share else display.number(rule.max_drop)
     text = (
-        f"Against {before}{' (simulated)' if is_simulated(before.model) else ''}: {metric.title} "
+        f"Against {before}: {metric.title} "
         f"{display.change(row, metric.is_share)}{unit} on {row['items']:,} items; "
         f"a fall of more than {allowed}{unit} is {'' if passed else 'not '}ruled out."
     )

@@ -35,11 +35,11 @@ def headline(sample: Sample) -> Metric:
 
 
 def values_of(sample: Sample, name: str) -> list[str]:
-    """What a text score says in this run: outcomes in the suite's order, others with the commonest first."""
-    if name == "outcome":
-        return list(sample.measures.outcomes)
+    """A text score's values: those that the suite lists, then any others with the commonest first."""
+    listed = sample.measures.outcomes if name == "outcome" else sample.measures.scores[name].values
     counts = sample.rows[name].drop_nulls().value_counts(name="_count")
-    return [value for value, _ in sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))]
+    seen = [value for value, _ in sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))]
+    return list(dict.fromkeys([*listed, *seen]))
 
 
 def shares(sample: Sample, name: str) -> list[Metric]:

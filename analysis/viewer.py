@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from analysis import notes, pages
+from analysis.escaping import printable
 from analysis.results import Results
 from analysis.sample import IS_OK, Sample
 from suites.errors import InputError
@@ -144,10 +145,7 @@ class _Viewer:
 def _filters(sample: Sample) -> dict[str, Filter]:
     measures = sample.measures
     titles = {"model": "model", "dataset": "dataset", "steps": measures.length_title, "strategy": "strategy"}
-    filters = {
-        name: Filter(title, {str(each): pl.col(name) == each for each in sorted(sample.rows[name].unique())})
-        for name, title in titles.items()
-    }
+    filters = {name: Filter(title, _choices(sample.rows[name])) for name, title in titles.items()}
     outcomes = {outcome: pl.col("outcome") == outcome for outcome in measures.outcomes}
     outcomes |= {
         "not correct": pl.col("outcome") != "correct",
@@ -157,6 +155,11 @@ def _filters(sample: Sample) -> dict[str, Filter]:
     if measures.flags:
         filters["flag"] = Filter("flag", {flag: pl.col(flag) for flag in measures.flags})
     return filters
+
+
+def _choices(column: pl.Series) -> dict[str, pl.Expr]:
+    """Named as the page shows them, since that is what the form sends back."""
+    return {printable(str(value)): pl.col(column.name) == value for value in sorted(column.unique())}
 
 
 def _known(row: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ def is_simulated(model: str) -> bool:
 class Column:
     kind: type  # str, int, float or bool
     title: str
+    values: tuple[str, ...] = ()  # of a text score, where they are fixed: each then has a share, even of zero
 
 
 @dataclass(frozen=True)

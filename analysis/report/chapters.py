@@ -112,7 +112,7 @@ def _unfinished(exhibits: Exhibits) -> Section:
 def _scores(exhibits: Exhibits) -> Section:
     grids = [exhibits.grid(axis) for axis in exhibits.axes[1:]]
     pictures = [picture for grid in grids[:1] for picture in figures.heat_map(exhibits, grid)]
-    return Section("Scores", pictures, list(exhibits.summary_tables()), [*grids, exhibits.grid("dataset")])
+    return Section("Scores", pictures, [*exhibits.summary_tables(), exhibits.grid("dataset")], grids)
 
 
 def _failures(exhibits: Exhibits) -> Section:
@@ -137,12 +137,11 @@ def _failures(exhibits: Exhibits) -> Section:
 def _first_errors(exhibits: Exhibits) -> Section:
     longest = exhibits.sample.ok.select(pl.col("steps").max()).collect().item()
     width = max(1, ceil(longest / MOST_BANDS_OF_STEPS))
-    by_step = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
-    more = [
-        by_step,
-        *([] if "first_error_type" in exhibits.tallied else [exhibits.tally("first_error_type")]),
-    ]
-    pictures = list(figures.first_errors(exhibits, by_step))
+    banded = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
+    more = [banded if width == 1 else exhibits.errors_by_step(1)]
+    if "first_error_type" not in exhibits.tallied:
+        more.append(exhibits.tally("first_error_type"))
+    pictures = list(figures.first_errors(exhibits, banded))
     return Section("The first wrong step", pictures, [exhibits.error_rates()], more)
 
 

@@ -103,8 +103,8 @@ def line_chart(caption: Caption, lines: Lines) -> Picture:
         legend += [(line, "each model") for line in grey[:1]]
         if lines.marks:
             legend.append((_marks(axes, lines.marks[1]), lines.marks[0]))
-        _length_axis(axes, lines)
         axes.set(xlabel=printable(lines.x_title), ylabel=printable(lines.y_title))
+        _length_axis(axes, lines)
         axes.set_ylim((-0.02, 1.02) if lines.whole_scale else (0, min(1.02, axes.get_ylim()[1])))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="y", color="#E4E8EC")
@@ -202,7 +202,7 @@ def _length_axis(axes: Axes, lines: Lines) -> None:
     ticks = sorted(own | set(lines.marks[1] if lines.marks else ()))
     # A short run would be squeezed into a corner by published figures for much longer ones.
     if own and ticks[0] > 0 and ticks[-1] > 3 * max(own):
-        axes.set_xscale("log")
+        axes.set(xscale="log", xlabel=f"{axes.get_xlabel()} (log scale)")
         axes.minorticks_off()
         axes.xaxis.set_major_formatter("{x:g}")
     if len(ticks) <= MOST_TICKS and all(tick == int(tick) for tick in ticks):

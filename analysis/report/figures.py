@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from analysis import metrics, notes
-from analysis.display import Table, capital, span
+from analysis.display import Table, capital, marked, span
 from analysis.exhibits import Exhibits
 from analysis.metrics import Metric
 from analysis.report import charts
@@ -75,8 +75,8 @@ def first_errors(exhibits: Exhibits, table: Table) -> Iterator[Picture]:
 
 def _caption(exhibits: Exhibits, name: str, title: str, said: Sequence[str]) -> Caption:
     sample = exhibits.sample
-    mark = " (simulated)" if sample.simulated else ""
-    return Caption(name, title + mark, [" ".join([*notes.warnings(sample), *said])])
+    title = marked(title, bool(sample.simulated), bool(sample.unfinished))
+    return Caption(name, title, [" ".join([*notes.warnings(sample), *said])])
 
 
 def _curves(data: pl.DataFrame, keys: Sequence[str]) -> dict[str, pl.DataFrame]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import polars as pl
@@ -86,10 +87,16 @@ def _models(exhibits: Exhibits) -> Iterator[Finding]:
         )
     reached = _baseline(exhibits, exhibits.horizon_estimates.filter(model=scores[0]["model"]))
     unit = exhibits.measures.length_title
-    levels = " and ".join(f"{display.horizon(row)} for {row['level']:.0%}" for row in reached)
-    yield Finding(
-        f"The horizon of {scores[0]['model']}, the {unit} up to which its accuracy holds, is {levels}."
-    )
+    yield Finding(f"{scores[0]['model']} {', and '.join(_horizon(row, unit) for row in reached)}.")
+
+
+def _horizon(row: Row, unit: str) -> str:
+    doubt = "" if row["low"] == row["high"] else f" (interval {display.horizon_interval(row)})"
+    if row["value"] == -inf:
+        return f"is already below {row['level']:.0%} at {row['shortest']} {unit}{doubt}"
+    if row["value"] == inf:
+        return f"still holds {row['level']:.0%} at {row['longest']} {unit}{doubt}"
+    return f"falls to {row['level']:.0%} at about {row['value']:.0f} {unit}{doubt}"
 
 
 def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:

@@ -16,18 +16,12 @@ LATEX_GAP = 3
 
 def csv(table: Table) -> str:
     """The unrounded figures, one estimate a row, with rates as shares of 1."""
-    data = table.data
-    if "simulated" not in data.columns:
-        simulated = [model for model in _models(data) if is_simulated(model)]
-        flag = pl.lit(table.simulated)
-        if "model" in data.columns:
-            flag &= pl.col("model").cast(pl.String).is_in([*simulated, AVERAGE])
-        data = data.with_columns(simulated=flag)
-    return data.with_columns(escaping.csv_safe_columns()).write_csv()
-
-
-def _models(data: pl.DataFrame) -> list[str]:
-    return data["model"].unique().to_list() if "model" in data.columns else []
+    data, simulated = table.data, pl.lit(table.simulated)
+    if "model" in data.columns:
+        names = [model for model in data["model"].unique() if is_simulated(model)]
+        simulated &= pl.col("model").cast(pl.String).is_in([*names, AVERAGE])
+    marked = data.with_columns(simulated=simulated, partial_run=table.partial)
+    return marked.with_columns(escaping.csv_safe_columns()).write_csv()
 
 
 def markdown(table: Table, notes: Sequence[str]) -> str:

@@ -1,0 +1,117 @@
+import csv
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from markdown_it import MarkdownIt
+from pypdf import PdfReader
+
+from analysis import escaping
+from analysis.report import write_report
+from suites.errors import InputError
+from tests.analysis.runs import FIFTEEN, HOSTILE, make_run, with_columns, with_status
+
+SHOWN = HOSTILE.replace("\x1b", "\\x1b")
+NOTHING_SCORED = with_status(make_run(), pl.lit(True), "missing")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A report on a partial run of many simulated models, and one with a name that tries to run."""
+    run = with_status(make_run({**FIFTEEN, HOSTILE: 0.05}, samples=10), pl.col("sample") == 3, "failed")
+    run = replace(run, rows=run.rows.with_columns(pl.col(pl.String).cast(pl.Categorical)))
+    return write_report([run], tmp_path_factory.mktemp("report")).parent
+
+
+def pdf_text(path):
+    return " ".join(PdfReader(path).pages[0].extract_text().split())
+
+
+def test_in_a_browser(folder, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((folder / "report.html").as_uri())
+    assert requests == [page.url]
+    assert page.locator("h2").first.inner_text() == "Findings"
+    findings = page.locator(".findings").inner_text()
+    assert "Reported by A. Paper, not measured here: 61% at 5 steps and 20% at 95 steps" in findings
+    assert "its own prompt" in findings
+    assert SHOWN in findings
+    assert "Partial run: 96 failed" in " ".join(page.locator(".warning").all_inner_texts())
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 6
+    assert all(widths)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    example = page.locator(".example", has_text="step_error")
+    example.locator("summary").first.click()
+    assert "<script>window.ran=1</script>" in example.locator("pre").first.inner_text()
+    assert "S4 = S2 * S3" in example.locator(".first-wrong").inner_text()
+    assert page.evaluate("window.ran") is None
+
+
+def test_every_file_says_that_it_is_simulated_and_partial(folder):
+    for path in folder.glob("figures/*.pdf"):
+        assert "(simulated, partial run)" in pdf_text(path)
+    for path in folder.glob("tables/*.csv"):
+        rows = pl.read_csv(path)
+        assert rows["simulated"].any()
+        assert rows["partial_run"].all()
+        assert all(
+            "(simulated, partial run)" in path.with_suffix(kind).read_text() for kind in (".md", ".tex")
+        )
+
+
+def test_the_papers_figures_travel_with_the_departures(folder):
+    text = pdf_text(folder / "figures/accuracy_by_length.pdf")
+    assert all(part in text for part in ("61%", "reported by A. Paper", "its own prompt"))
+
+
+def test_names_stay_text_in_tables(folder):
+    with (folder / "tables/scores_by_model.csv").open(newline="") as file:
+        rows = {row["model"]: row["simulated"] for row in csv.DictReader(file)}
+    assert rows[f"'{HOSTILE}"] == "false"
+
+    tokens = MarkdownIt().enable("table").parse((folder / "tables/horizons.md").read_text())
+    cells = [[part.content for part in token.children] for token in tokens if token.children]
+    assert [SHOWN] in cells
+
+    escaped = r"{[}bold]\$\textbackslash{}frac\{\$ \textbackslash{}x1b{[}31m\textbar{}\_\% &"
+    assert escaped in (folder / "tables/horizons.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    "text", ["=A1", "+A1", "-1+1", "@SUM(A1)", "\t=A1", "\r1", "  =A1", "\n=A1", "-1\n=A1"]
+)
+def test_the_csv_guard_disarms_formulas(text):
+    assert pl.select(escaping.csv_safe(pl.lit(text))).item() == f"'{text}"
+
+
+def test_the_csv_guard_leaves_the_rest():
+    frame = pl.DataFrame({"text": ["-3.5", "+1e-9", "a=b", "", None], "number": [-1, 0, 1, 2, 3]})
+    assert frame.with_columns(escaping.csv_safe_columns()).equals(frame)
+
+
+def test_it_replaces_only_its_own_files(tmp_path):
+    """The first report is also the hardest: several runs, strategies and repeats, and no error anywhere."""
+    flawless = make_run({"a": 0}, lengths=[5], samples=1, datasets=1, strategies={"x": 1, "y": 1}, repeats=2)
+    page = write_report([with_columns(flawless, input_tokens=None), NOTHING_SCORED], tmp_path).read_text()
+    assert "Runs side by side" in page
+    assert "simulated" not in page.lower()
+    mine = [tmp_path / "figures/mine.png", tmp_path / "tables/scores_by_model.csv", tmp_path / "notes.txt"]
+    for path in mine:
+        path.write_text("mine")
+    with (tmp_path / ".report-files").open("a") as manifest:
+        manifest.write("\nnotes.txt\nfigures/../notes.txt")
+
+    assert "Nothing has been scored" in write_report([NOTHING_SCORED], tmp_path).read_text()
+    assert all(path.read_text() == "mine" for path in mine)
+    left = {path.name for path in tmp_path.glob("*/*") if path not in mine}
+    assert left
+    assert all(name.startswith("unfinished") for name in left)
+
+
+def test_a_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot write the report"):
+        write_report([NOTHING_SCORED], tmp_path / "file")
