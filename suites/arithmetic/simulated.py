@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from providers.messages import FINISH_LENGTH, Reply, Request, ToolCall
+from providers.messages import Reply, Request, ToolCall
 from suites.arithmetic import calculator, constrained
 from suites.arithmetic.executor import Executor
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
@@ -15,6 +15,7 @@ from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
 from suites.arithmetic.strategies import SCRATCHPAD_FORM
 from suites.errors import InputError
 from suites.faults import Faults, Lapse
+from suites.simulation import NO_ANSWER, laid_out, last_prompt
 
 _NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
 _INPUTS = re.compile(rf"^x = ({_NUMBER}), y = ({_NUMBER})", re.MULTILINE)
@@ -34,7 +35,6 @@ _NOTATIONS = {
     "prose": "Step {0}: S{1} = S{2} {3} S{4}. Working that out, S{1} is {7}.\n",
 }
 _TABLE_HEAD = "| Step | Variable | Calculation | Value |\n| --- | --- | --- | --- |"
-_LOOP = "\nLet me check that step again, to be sure." * 60
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Task:
 
 
 def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-    prompt = next((message.content for message in reversed(request.messages) if message.role == "user"), "")
+    prompt = last_prompt(request)
     task = _whole_procedure(prompt) or _chunk(prompt)
     if task is None:
         return None
@@ -184,10 +184,10 @@ class _Attempt:
         ending = self._tag(self._result())
         match self.lapse:
             case "missing_answer":
-                ending = "That completes the procedure."
+                ending = NO_ANSWER
             case "premature_answer":
                 lines.insert(self.before_lapse, f"\n{self._tag(self._wrong_answer())}\n")
-                ending = "That completes the procedure."
+                ending = NO_ANSWER
             case "self_corrected":
                 ending = f"{self._tag(self._wrong_answer())}\nWait, I copied that wrongly.\n{ending}"
             case "stopped_early":
@@ -200,18 +200,12 @@ class _Attempt:
             case "wrong_answer":
                 ending = self._tag(self._wrong_answer())
             case "looping":
-                return self._laid_out([*lines[: self.before_lapse], _LOOP], None)
+                return self._laid_out(lines[: self.before_lapse], None)
         return self._laid_out(lines, ending)
 
     def _laid_out(self, lines: list[str], ending: str | None) -> Reply:
-        """With no ending, the reply runs on until the cap."""
-        work = "\n".join([_TABLE_HEAD, *lines] if lines and self.faults.notation == "table" else lines)
-        finish = FINISH_LENGTH if ending is None else "stop"
-        if work and self.faults.reasoning == "apart":
-            return Reply(ending or "", work, finish)
-        if work and self.faults.reasoning == "inline":
-            work = f"<think>\n{work}" if ending is None else f"<think>\n{work}\n</think>"
-        return Reply("\n\n".join(filter(None, (work, ending))), None, finish)
+        head = [_TABLE_HEAD] if lines and self.faults.notation == "table" else []
+        return laid_out("\n".join(head + lines), ending, self.faults)
 
     def _result(self) -> str:
         return self.executor.texts[max(self.executor.texts)]

@@ -11,6 +11,7 @@ from suites.arithmetic.procedure import Procedure, Step
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation
+from tests.providers.servers import client
 
 
 def item_of(x, y, *steps):
@@ -58,6 +59,17 @@ class Runner:
         attempt = self.run(item, lambda _: left.pop(0))
         assert not left
         return attempt
+
+    async def served(self, item, url, decoding, **endpoint):
+        requests = []
+        async with client(**endpoint) as model:
+
+            async def ask(request):
+                requests.append(request)
+                return await model.send(url, request, decoding, 300)
+
+            generation = await self.strategy.run(item, ask)
+        return Attempt(generation, self.suite.grade(item, generation), requests)
 
     def simulated(self, item, **faults):
         return self.run(item, lambda request: self.suite.simulate(request, faults, self.rng))
