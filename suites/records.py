@@ -123,14 +123,17 @@ def _delimited_records(path: Path, stream: TextIO, columns: Columns) -> Iterator
         header = next(reader)
         places = columns.locate(header, f"{path}, line {line}")
         named = max(place for place, name in enumerate(header) if name.strip()) + 1
+        surpluses: set[int] = set()
         line = skipped + reader.line_num + 1
         for cells in reader:
             where = f"{path}, line {line}"
             if any(cell.strip() for cell in cells) and not _repeats_header(cells, header):
                 too_few = any(places[name] >= len(cells) for name in columns.required)
-                if too_few or any(cell.strip() for cell in cells[named:]):
+                # Some writers end every row with a delimiter. One such row alone has had a cell split.
+                surpluses.add(max(len(cells) - len(header), 0))
+                if too_few or len(surpluses) > 1 or any(cell.strip() for cell in cells[named:]):
                     raise InputError(
-                        f"{where}: the row has {len(cells)} cells and the header names {named}. "
+                        f"{where}: the row has {len(cells)} cells, unlike the header or the rows above. "
                         f"Quote cells that hold {delimiter!r} or a line break, and remove notes and totals."
                     )
                 values = {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
@@ -145,7 +148,7 @@ def _delimited_records(path: Path, stream: TextIO, columns: Columns) -> Iterator
 
 def _find_header(head: list[str], columns: Columns) -> tuple[int, str]:
     """How many lines come before the header, and its delimiter. Where none fits, the nearest miss."""
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\t ]*\n', head[0], re.IGNORECASE)
+    declared = re.fullmatch(r'"?sep=([^\w" \n])"?[,;\t ]*\n', head[0], re.IGNORECASE)
     best, best_score = (0, ","), (-1, 0)
     for skipped in range(1 if declared else 0, len(head)):
         headers = {
