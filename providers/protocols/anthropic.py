@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
-from providers.protocols.base import Assembler, Protocol, ReportedError, given, system_text
+from providers.protocols.base import Assembler, Protocol, ReportedError, Turn, given, system_text, turns
 from providers.wire_json import Decoder, MalformedReply, as_object, encode
 
 _FINISHES = {
@@ -130,20 +130,11 @@ def _content(message: Message) -> Any:
     ]
 
 
-def _turns(request: Request) -> list[dict[str, Any]]:
-    turns: list[dict[str, Any]] = []
-    results: list[dict[str, Any]] = []
-    for message in request.messages:
-        if message.answers:
-            if not results:  # the results of one turn's calls travel together
-                turns.append({"role": "user", "content": results})
-            results.append(
-                {"type": "tool_result", "tool_use_id": message.answers.id, "content": message.content}
-            )
-        elif message.role != "system":
-            results = []
-            turns.append({"role": message.role, "content": _content(message)})
-    return turns
+def _wire_turn(turn: Turn) -> dict[str, Any]:
+    if isinstance(turn, Message):
+        return {"role": turn.role, "content": _content(turn)}
+    results = [{"type": "tool_result", "tool_use_id": call.id, "content": result} for call, result in turn]
+    return {"role": "user", "content": results}
 
 
 class Anthropic(Protocol):
@@ -158,7 +149,7 @@ class Anthropic(Protocol):
             model=endpoint.model,
             max_tokens=decoding.max_tokens,
             system=system_text(request) or None,
-            messages=_turns(request),
+            messages=[_wire_turn(turn) for turn in turns(request)],
             temperature=decoding.temperature,
             top_p=decoding.top_p,
             stop_sequences=decoding.stop or None,

@@ -1,10 +1,15 @@
 """What each wire protocol provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, ClassVar
 
 from providers.endpoint import Decoding, Endpoint
-from providers.messages import Reply, Request
+from providers.messages import Message, Reply, Request, ToolCall
+
+# A message, or the results of one turn's tool calls, which travel together.
+Turn = Message | list[tuple[ToolCall, str]]
 
 
 class ReportedError(Exception):
@@ -58,3 +63,12 @@ def given(**fields: Any) -> dict[str, Any]:
 
 def system_text(request: Request) -> str:
     return "\n\n".join(message.content for message in request.messages if message.role == "system")
+
+
+def turns(request: Request) -> Iterator[Turn]:
+    """The conversation without its system messages."""
+    for are_results, messages in groupby(request.messages, lambda message: message.answers is not None):
+        if are_results:
+            yield [(message.answers, message.content) for message in messages if message.answers]
+        else:
+            yield from (message for message in messages if message.role != "system")

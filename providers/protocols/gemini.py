@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
-from providers.protocols.base import Assembler, Protocol, ReportedError, given, system_text
+from providers.protocols.base import Assembler, Protocol, ReportedError, Turn, given, system_text, turns
 from providers.wire_json import Decoder, MalformedReply, as_object, encode
 
 _FINISHES = {"MAX_TOKENS": FINISH_LENGTH, "FINISH_REASON_UNSPECIFIED": ""}
@@ -107,22 +107,11 @@ def _parts(message: Message) -> Any:
     return [{"text": message.content}, *calls] if message.content or not calls else calls
 
 
-def _contents(request: Request) -> list[dict[str, Any]]:
-    contents: list[dict[str, Any]] = []
-    results: list[dict[str, Any]] = []
-    for message in request.messages:
-        if message.answers:
-            if not results:  # the results of one turn's calls travel together
-                contents.append({"role": "user", "parts": results})
-            results.append(
-                {"functionResponse": _named(message.answers) | {"response": {"output": message.content}}}
-            )
-        elif message.role != "system":
-            results = []
-            contents.append(
-                {"role": "model" if message.role == "assistant" else "user", "parts": _parts(message)}
-            )
-    return contents
+def _wire_turn(turn: Turn) -> dict[str, Any]:
+    if isinstance(turn, Message):
+        return {"role": "model" if turn.role == "assistant" else "user", "parts": _parts(turn)}
+    results = [{"functionResponse": _named(call) | {"response": {"output": result}}} for call, result in turn]
+    return {"role": "user", "parts": results}
 
 
 class Gemini(Protocol):
@@ -145,7 +134,8 @@ class Gemini(Protocol):
         )
         if request.schema is not None:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
-        body: dict[str, Any] = {"contents": _contents(request), "generationConfig": config}
+        contents = [_wire_turn(turn) for turn in turns(request)]
+        body: dict[str, Any] = {"contents": contents, "generationConfig": config}
         if system := system_text(request):
             body["systemInstruction"] = {"role": "user", "parts": [{"text": system}]}
         if request.tools:

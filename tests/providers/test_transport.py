@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import socket
 import ssl
 import traceback
 from types import MappingProxyType
@@ -71,6 +72,12 @@ async def test_nothing_queues_in_the_client_and_a_hung_reply_fails_alone():
 async def test_keep_alives_do_not_extend_the_deadline():
     async with serving(endless(b": keep-alive\n\n", 0.005)) as url:
         assert (await failure(url, deadline_s=0.1, stream=True)).kind is Failure.TIMEOUT
+
+
+async def test_a_handshake_that_is_never_answered_is_unreachable(monkeypatch):
+    monkeypatch.setattr("providers.client.CONNECT_TIMEOUT_S", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert (await failure(f"https://127.0.0.1:{silent.getsockname()[1]}")).kind is Failure.UNREACHABLE
 
 
 async def test_a_closed_port_is_unreachable():

@@ -101,7 +101,7 @@ class Anthropic(Dialect):
             return {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: SLOT}}
 
         texts: list[str] = [field for field in ("text", "thinking", "signature") if field in block]
-        empty = block | dict.fromkeys(texts, "") if texts else block | {"input": {}}
+        empty: Json = block | dict.fromkeys(texts, "") if texts else block | {"input": {}}
         yield self.event({"type": "content_block_start", "index": index, "content_block": empty})
         for field in texts:
             piece = len(block[field]) if field == "signature" else size
