@@ -1,0 +1,6 @@
+# Your own workflow, described in YAML.
+factory: suites.custom.suite:CustomSuite
+path: null  # the workflow file; required
+steps: []  # keep only items of these lengths; empty means every length that the workflow has
+samples: 50  # per length; a file that lists cases runs them all
+seed: 434

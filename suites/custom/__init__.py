@@ -1,0 +1,1 @@
+"""A team's own workflow, described in a YAML file."""

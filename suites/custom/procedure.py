@@ -1,0 +1,160 @@
+"""A workflow's steps, and the one way of executing them that the reference, grader and simulator share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import TypeVar
+
+import msgspec
+
+from suites.custom.expressions import Evaluator
+from suites.custom.operations import as_list, as_simple, as_truth
+from suites.custom.values import Simple, Value, ValueProblem, from_json
+
+MAX_STEPS = 1_000
+T = TypeVar("T")
+
+
+class Step(msgspec.Struct, frozen=True, tag="step"):
+    name: str
+    instruction: str
+    expression: str
+    tolerance: Decimal | None = None
+    match_case: bool = False
+
+
+class Branch(msgspec.Struct, frozen=True, tag="if"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    otherwise: "tuple[Part, ...]"
+
+
+class ForEach(msgspec.Struct, frozen=True, tag="for"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    variable: str
+
+
+class While(msgspec.Struct, frozen=True, tag="while"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    max_passes: int
+
+
+Part = Step | Branch | ForEach | While
+# A step's name and which pass of each loop around it, counted from 1.
+Key = tuple[str, tuple[int, ...]]
+
+
+class Procedure(msgspec.Struct, frozen=True):
+    """All of a workflow that prompts and grading need. Every item carries it, as JSON text."""
+
+    description: str
+    tables: str  # JSON text, which keeps the digits of numbers
+    steps: tuple[Part, ...]
+    answer: str | None  # the step whose last value is the answer; by default, the last step that runs
+
+    def encoded(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+@dataclass(frozen=True, slots=True)
+class Executed:
+    step: Step
+    passes: tuple[int, ...]
+    value: Simple
+
+    @property
+    def key(self) -> Key:
+        return self.step.name, self.passes
+
+
+class ExecutionProblem(Exception):
+    def __init__(self, part: Part, cause: str) -> None:
+        super().__init__(cause)
+        self.part = part
+
+
+@lru_cache(maxsize=16)
+def decoded(encoded: str) -> Procedure:
+    return msgspec.json.decode(encoded, type=Procedure)
+
+
+@lru_cache(maxsize=16)
+def tables_of(procedure: Procedure) -> Mapping[str, Value]:
+    return dict(from_json(procedure.tables))
+
+
+def label(key: Key) -> str:
+    name, passes = key
+    return name + "".join(f"[{number}]" for number in passes)
+
+
+def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
+    for part in parts:
+        if isinstance(part, Step):
+            yield part
+        else:
+            yield from all_steps(part.steps + (part.otherwise if isinstance(part, Branch) else ()))
+
+
+def answering(procedure: Procedure, trace: list[Executed]) -> Executed | None:
+    return next((each for each in reversed(trace) if procedure.answer in (None, each.step.name)), None)
+
+
+def execute(
+    procedure: Procedure, inputs: Mapping[str, Value], kept: Callable[[Executed], Simple] | None = None
+) -> Iterator[Executed]:
+    """Each step as it runs. `kept` may replace the computed value, for all the steps that follow."""
+    return _Execution(Evaluator({**tables_of(procedure), **inputs}), kept).run(procedure.steps, ())
+
+
+@dataclass
+class _Execution:
+    evaluator: Evaluator
+    kept: Callable[[Executed], Simple] | None
+    count: int = 0
+
+    def run(self, parts: tuple[Part, ...], passes: tuple[int, ...]) -> Iterator[Executed]:
+        for part in parts:
+            if isinstance(part, Step):
+                yield self._step(part, passes)
+            elif isinstance(part, Branch):
+                yield from self.run(part.steps if self._compute(part, as_truth) else part.otherwise, passes)
+            else:
+                for number in self._passes(part):
+                    yield from self.run(part.steps, (*passes, number))
+
+    def _step(self, step: Step, passes: tuple[int, ...]) -> Executed:
+        self.count += 1
+        if self.count > MAX_STEPS:
+            raise ExecutionProblem(step, f"one item may run {MAX_STEPS:,} steps. Shorten the loops.")
+        executed = Executed(step, passes, self._compute(step, as_simple))
+        if self.kept:
+            executed = Executed(step, passes, self.kept(executed))
+        self.evaluator.scope[step.name] = executed.value
+        return executed
+
+    def _passes(self, loop: ForEach | While) -> Iterator[int]:
+        if isinstance(loop, ForEach):
+            for number, value in enumerate(self._compute(loop, as_list), 1):
+                self.evaluator.scope[loop.variable] = value
+                yield number
+            return
+        number = 0
+        while self._compute(loop, as_truth):
+            if (number := number + 1) > loop.max_passes:
+                raise ExecutionProblem(
+                    loop, f"it still holds after {loop.max_passes} passes. Mend it, or raise max_passes."
+                )
+            yield number
+
+    def _compute(self, part: Part, required: Callable[[object], T]) -> T:
+        try:
+            return required(self.evaluator.compute(part.expression))
+        except ValueProblem as problem:
+            raise ExecutionProblem(part, str(problem)) from problem

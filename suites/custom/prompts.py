@@ -1,0 +1,77 @@
+"""A workflow in words. The model sees its instructions, tables and inputs, and never its expressions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+
+from providers.messages import Request
+from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.custom.procedure import Branch, Part, Procedure, Step, decoded, tables_of
+from suites.custom.values import Value, from_json, to_json
+
+INPUTS_HEADING = "\n\nInputs:\n"
+_RULES = (
+    "Carry out the procedure below for the inputs that follow it. Take the steps in order, and do only those "
+    "that apply. Each step has a name, in square brackets, for the value that it gives. Round only where "
+    "a step says so, with halves going away from zero unless it says otherwise. Where a division does not "
+    "come out, keep at least 10 significant digits."
+)
+SHOW_STEPS = (
+    "For every step that you carry out, write one line of the form `name = value`. Inside a loop, put the "
+    "number of the pass, counted from 1, after the name: `name[1] = value`, then `name[2] = value`, and "
+    "`name[1][2] = value` in a loop within a loop."
+)
+HIDE_STEPS = "Write out no steps and no working."
+_ANSWER = (
+    "Write numbers without units, and the answer to a yes-or-no question as true or false. Finish with "
+    "{which}, alone inside <answer></answer> tags."
+)
+
+
+def prompt(item: Item, steps_rule: str = SHOW_STEPS) -> str:
+    procedure = decoded(item.data["procedure"])
+    which = f"the last value of {procedure.answer}" if procedure.answer else "the value of your last step"
+    inputs = _laid_out(from_json(item.data["inputs"]))
+    return f"{opening(procedure)}{INPUTS_HEADING}{inputs}\n\n{steps_rule} {_ANSWER.format(which=which)}"
+
+
+@lru_cache(maxsize=16)
+def opening(procedure: Procedure) -> str:
+    """The part that is the same for every item."""
+    tables = f"Tables:\n{_laid_out(tables_of(procedure))}" if tables_of(procedure) else ""
+    steps = "\n".join(["Procedure:", *_lines(procedure.steps, "")])
+    return "\n\n".join(filter(None, [_RULES, procedure.description, tables, steps]))
+
+
+def strategy_makers() -> Mapping[str, Callable[[], Strategy]]:
+    return {"trace": partial(_strategy, SHOW_STEPS), "answer_only": partial(_strategy, HIDE_STEPS)}
+
+
+def _strategy(steps_rule: str) -> Strategy:
+    return Strategy(partial(_ask_once, steps_rule), {"prompt": digest(_RULES, steps_rule, _ANSWER)})
+
+
+async def _ask_once(steps_rule: str, item: Item, ask: Ask) -> Generation:
+    return Generation.of(await ask(Request.of(prompt(item, steps_rule))))
+
+
+def _lines(parts: tuple[Part, ...], indent: str) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, Step):
+            yield f"{indent}- [{part.name}] {part.instruction}"
+            continue
+        yield f"{indent}- {part.instruction.rstrip('.:')}:"
+        yield from _lines(part.steps, indent + "    ")
+        if isinstance(part, Branch) and part.otherwise:
+            yield f"{indent}- Otherwise:"
+            yield from _lines(part.otherwise, indent + "    ")
+
+
+def _laid_out(values: Mapping[str, Value]) -> str:
+    """JSON with a line for each name, and for each record in a list."""
+    lines = []
+    for name, value in values.items():
+        text = to_json(value)
+        if isinstance(value, list) and any(isinstance(element, Mapping) for element in value):
+            text = "[\n" + ",\n".join(f"    {to_json(element)}" for element in value) + "\n  ]"
+        lines.append(f"  {to_json(name)}: {text}")
+    return "{\n" + ",\n".join(lines) + "\n}"

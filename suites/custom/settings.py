@@ -1,0 +1,15 @@
+"""The `suite.*` keys of a custom workflow."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+
+@dataclass(frozen=True)
+class Settings:
+    path: Path | None = None
+    steps: tuple[Annotated[int, msgspec.Meta(ge=1)], ...] = ()
+    samples: Annotated[int, msgspec.Meta(ge=1)] = 50
+    seed: int = 434

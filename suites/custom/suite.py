@@ -1,0 +1,69 @@
+"""A workflow file as a suite."""
+
+import json
+import random
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from providers.messages import Reply, Request
+from suites.base import Generation, Item, StepView, Strategy, Suite
+from suites.custom import grading, prompts, simulated
+from suites.custom.items import Problem, workflow_items
+from suites.custom.procedure import label
+from suites.custom.settings import Settings
+from suites.custom.values import shown
+from suites.custom.workflow import Workflow, read_workflow
+from suites.errors import InputError
+from suites.faults import Faults
+from suites.measures import Measures, Scalar
+
+
+class CustomSuite(Suite[Settings]):
+    name = "custom"
+    settings_type = Settings
+    default_strategies = ("trace",)
+
+    @cached_property
+    def _workflow(self) -> Workflow:
+        if self.settings.path is None:
+            raise InputError("suite=custom needs a workflow file. Add suite.path=FILE.yaml.")
+        return read_workflow(self.settings.path)
+
+    @property
+    def measures(self) -> Measures:
+        return grading.MEASURES
+
+    @property
+    def scorer_version(self) -> str:
+        return "1"
+
+    def identity(self) -> Mapping[str, Scalar]:
+        seed = None if self._workflow.cases else self.settings.seed
+        return {"suite.path": self._workflow.digest(), "suite.seed": seed}
+
+    def items(self) -> Iterator[Item]:
+        return workflow_items(self._workflow, self.settings)
+
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        return prompts.strategy_makers()
+
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        return grading.grade(item, generation)
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return grading.explain(item, generation)
+
+    def record(self, item: Item) -> dict[str, Any]:
+        problem = Problem.of(item)
+        return {
+            "id": item.item_id,
+            "steps": item.steps,
+            "inputs": json.loads(item.data["inputs"]),
+            "prompt": prompts.prompt(item),
+            "trace": [f"{label(each.key)} = {shown(each.value)}" for each in problem.trace],
+            "answer": shown(problem.answer.value),
+        }
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        return simulated.respond(self._workflow.procedure, request, Faults.of(faults), rng)

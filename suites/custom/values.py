@@ -1,0 +1,71 @@
+"""The values that a workflow computes with: decimal numbers, text, true or false, lists and tables."""
+
+import decimal
+import json
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+Simple = Decimal | str | bool
+Value = Simple | Sequence["Value"] | Mapping[str, "Value"]
+
+MAX_NUMBER = Decimal("1e24")
+MAX_TEXT = 2_000
+MAX_LIST = 1_000
+ARITHMETIC = decimal.Context(prec=70, rounding=decimal.ROUND_HALF_UP, Emin=-999, Emax=999)
+_SETTLED_PLACES = 30
+_SHOWN_PLACES = 12
+
+
+class ValueProblem(Exception):
+    """An expression cannot be read or computed. Whoever catches this says where it stands."""
+
+
+def places(number: Decimal) -> int:
+    return max(0, -int(number.as_tuple().exponent))
+
+
+def rounded(number: Decimal, decimals: int, mode: str = decimal.ROUND_HALF_UP) -> Decimal:
+    # Adding 0 turns -0.00 into 0.00.
+    return ARITHMETIC.add(settled(number).quantize(Decimal(f"1e{-decimals}"), mode, ARITHMETIC), 0)
+
+
+def settled(number: Decimal) -> Decimal:
+    """Drops what division leaves in the last digits, so that 10 / 3 * 3 is 10 and a half cent is a tie."""
+    if places(number) <= _SETTLED_PLACES:
+        return number
+    return number.quantize(Decimal(f"1e-{_SETTLED_PLACES}"), context=ARITHMETIC).normalize(ARITHMETIC)
+
+
+def shown(value: Simple) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return value
+    number = settled(value)
+    return f"{rounded(number, min(places(number), _SHOWN_PLACES - min(0, number.adjusted() + 1))):f}"
+
+
+def described(value: object) -> str:
+    if isinstance(value, bool):
+        return shown(value)
+    if isinstance(value, Decimal):
+        return f"the number {shown(value)}"
+    if isinstance(value, str):
+        return f"the text {value[:40]!r}"
+    return "a table" if isinstance(value, Mapping) else "a list"
+
+
+def to_json(value: Value) -> str:
+    """Numbers keep their digits: 12.50 stays 12.50."""
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, str | bool):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{to_json(key)}: {to_json(entry)}" for key, entry in value.items()) + "}"
+    return "[" + ", ".join(map(to_json, value)) + "]"
+
+
+def from_json(text: str) -> Any:
+    return json.loads(text, parse_float=Decimal, parse_int=Decimal)

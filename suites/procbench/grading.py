@@ -1,0 +1,142 @@
+"""ProcBench's four metrics, and where and how a reply left the reference."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from suites import taxonomy
+from suites.answers import whole_text
+from suites.base import Generation, Item, StepView
+from suites.looping import is_looping
+from suites.measures import Column, Measures, Scalar
+from suites.procbench.prompts import FINAL_ONLY_NOTE
+from suites.procbench.replies import Given, read_states
+from suites.procbench.tasks.base import State
+
+_FLAGS = {
+    "unreadable": Column(bool, "Unreadable"),
+    **{name: taxonomy.FLAGS[name] for name in ("lucky", "truncated", "looping")},
+}
+MEASURES = Measures(
+    axes={"task": Column(str, "Task"), "band": Column(str, "Length band")},
+    scores={
+        "final_match": Column(bool, "Final match (FM)"),
+        "sequential_match": Column(bool, "Sequential match (SM)"),
+        "prefix_accuracy": Column(float, "Prefix accuracy (PA)"),
+        "prefix_match_length": Column(int, "Prefix match length (PML)"),
+        "outcome": Column(str, "Outcome"),
+        "first_error_step": Column(int, "First wrong step"),
+        "first_error_type": Column(str, "First error"),
+        "steps_checked": Column(int, "Steps checked"),
+        **_FLAGS,
+    },
+    # The one metric that all three settings have, so that their accuracies can stand side by side.
+    headline="final_match",
+    outcomes=("correct", "unreadable", "extra_steps", "under_executed", "step_error", "wrong_answer"),
+    summary=("sequential_match", "prefix_accuracy", "prefix_match_length"),
+    flags=tuple(_FLAGS),
+    breakdowns=("task", "band"),
+    mixes=("outcome", "first_error_type"),
+    traced="steps_checked",
+)
+
+_INTEGER = re.compile(r"\+?(-?[0-9]++|-?[0-9]{1,3}+(?:,[0-9]{3})++)(?:\.0*+)?")
+_MAX_DIGITS = 1_000
+_MAX_SHOWN = 5_000
+_MAX_SURPLUS_SHOWN = 20
+
+
+def matches(expected: State, given: Given) -> bool:
+    if isinstance(expected, str):
+        return given == expected
+    if isinstance(expected, int):
+        number = _INTEGER.fullmatch(given.strip()) if isinstance(given, str) else None
+        return bool(number and len(given) < _MAX_DIGITS and int(number[1].replace(",", "")) == expected)
+    return isinstance(given, list) and len(given) == len(expected) and all(map(matches, expected, given))
+
+
+def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
+    expected = item.data["states"]
+    given = read_states(generation.response) or []
+    final_match = bool(given) and matches(expected[-1], given[-1])
+    scores: dict[str, Scalar] = {
+        **dict.fromkeys(MEASURES.scores),
+        "final_match": final_match,
+        "outcome": "correct" if final_match else "wrong_answer" if given else "unreadable",
+        "steps_checked": 0,
+        "unreadable": not given,
+        "truncated": generation.cut_off,
+        "looping": is_looping(whole_text(generation)),
+    }
+    if not _final_only(generation):
+        scores |= _sequence_scores(expected, given, final_match)
+    return scores
+
+
+def explain(item: Item, generation: Generation) -> list[StepView]:
+    expected = item.data["states"]
+    given = read_states(generation.response) or []
+    if _final_only(generation):
+        return [_view(len(expected), len(expected), expected[-1], given[-1] if given else None)]
+    pairs = zip_longest(expected, given[: len(expected) + _MAX_SURPLUS_SHOWN])
+    return [_view(step, len(expected), *pair) for step, pair in enumerate(pairs, 1)]
+
+
+def _final_only(generation: Generation) -> bool:
+    return FINAL_ONLY_NOTE in (generation.notes or {})
+
+
+def _sequence_scores(
+    expected: Sequence[State], given: Sequence[Given], final_match: bool
+) -> dict[str, Scalar]:
+    agreement = [*map(matches, expected, given), False]
+    prefix, longer = agreement.index(False), max(len(expected), len(given))
+    scores: dict[str, Scalar] = {
+        "prefix_match_length": prefix,
+        "prefix_accuracy": prefix / longer,
+        "sequential_match": prefix == longer,
+        "lucky": final_match and prefix < longer,
+        "steps_checked": len(expected) if given else 0,
+    }
+    if given and prefix < longer:
+        # Running on past the end is an error of the last step, which should have been the end.
+        scores["first_error_step"] = min(prefix + 1, len(expected))
+        scores["first_error_type"] = _error_type(expected[prefix:], given[prefix:])
+    if given and not final_match:
+        scores["outcome"] = _failure(len(expected), len(given), prefix)
+    return scores
+
+
+def _error_type(expected: Sequence[State], given: Sequence[Given]) -> str:
+    """Both lists start where they first differ."""
+    if not given:
+        return "stopped_early"
+    if len(given) < len(expected) and any(matches(later, given[0]) for later in expected[1:]):
+        return "skipped_step"
+    if len(given) > len(expected) and (not expected or matches(expected[0], given[1])):
+        return "extra_state"
+    return "wrong_state"
+
+
+def _failure(expected: int, given: int, prefix: int) -> str:
+    if given != expected:
+        return "extra_steps" if given > expected else "under_executed"
+    return "wrong_answer" if prefix == expected - 1 else "step_error"
+
+
+def _view(step: int, steps: int, expected: State | None, given: Given | None) -> StepView:
+    title = f"Step {step}" if step < steps else f"Step {step} (final)" if step == steps else "Past the end"
+    reference = "" if expected is None else _shown(expected)
+    if given is None:
+        return StepView(title, reference, None, "missing")
+    right = expected is not None and matches(expected, given)
+    # A JSON escape can spell half a character, which no page could hold.
+    text = _shown(given)[:_MAX_SHOWN].encode(errors="replace").decode()
+    return StepView(title, reference, text, "ok" if right else "wrong")
+
+
+def _shown(state: State | Given) -> str:
+    if isinstance(state, list):
+        return f"[{', '.join(map(_shown, state))}]"
+    return json.dumps(state) if isinstance(state, dict) else str(state)

@@ -1,0 +1,31 @@
+"""The `suite.*` keys of ProcBench."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from suites.errors import InputError, suggest
+from suites.procbench.tasks import TASKS
+
+
+@dataclass(frozen=True)
+class Settings:
+    tasks: tuple[str, ...] = ()
+    steps: tuple[Annotated[int, msgspec.Meta(ge=2)], ...] = tuple(range(2, 26))
+    samples: Annotated[int, msgspec.Meta(ge=1)] = 10
+    seed: int = 434
+    path: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not self.steps:
+            raise InputError("suite.steps is empty. Give at least one length, such as 'suite.steps=[2,25]'.")
+        for name in self.tasks or TASKS:
+            if name not in TASKS:
+                raise InputError(f"suite.tasks: there is no task {name}. {suggest(name, TASKS)}")
+            if self.path is None and max(self.steps) > TASKS[name].max_steps:
+                raise InputError(
+                    f"suite.steps: the {name} task goes up to {TASKS[name].max_steps} steps, not "
+                    f"{max(self.steps)}. Ask for fewer steps, or name other tasks in suite.tasks."
+                )

@@ -1,0 +1,68 @@
+"""A simulated model: it solves the question in a prompt, and spoils the states with its faults."""
+
+import itertools
+import json
+import random
+
+from providers.messages import Reply, Request
+from suites.faults import Faults
+from suites.procbench.items import QUESTION_MARK
+from suites.procbench.prompts import FINAL_ONLY, FORMAT_MARK
+from suites.procbench.tasks import TASKS
+from suites.procbench.tasks.base import MAX_STEPS, State
+from suites.simulation import NO_ANSWER, laid_out, last_prompt
+
+
+def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | None:
+    prompt = last_prompt(request)
+    if not (states := _solved(prompt)):
+        return None
+    if errors := faults.draw_errors(rng, len(states)):
+        # Each state is made from the one before, so an error stays.
+        states[errors[0] - 1 :] = map(_spoiled, states[errors[0] - 1 :])
+    lapse = faults.draw_lapse(rng, len(states))
+    place = rng.randrange(max(1, len(states) - 1))
+    final_only = FINAL_ONLY in prompt
+    work = "" if final_only else "I take the steps in order."
+    retracted = ""
+    match lapse:
+        case "missing_answer":
+            return laid_out(work, NO_ANSWER, faults)
+        case "looping":
+            return laid_out(work, None, faults)
+        case "self_corrected":
+            retracted = f"{_tag([_spoiled(states[-1])], final_only)}\nWait, I copied that wrongly.\n"
+        case "stopped_early" | "premature_answer":
+            states[place:] = [_spoiled(states[-1])]
+        case "skipped_step":
+            states[place:] = [*map(_spoiled, states[place + 1 :])] or states[place:]
+        case "extra_steps":
+            states.append(_spoiled(states[-1]))
+        case "no_trace":
+            del states[:-1]
+        case "wrong_answer":
+            states[-1] = _spoiled(states[-1])
+    return laid_out(work, retracted + _tag(states, final_only), faults)
+
+
+def _solved(prompt: str) -> list[State]:
+    question, _, answer_format = prompt.rpartition(QUESTION_MARK)[2].partition(FORMAT_MARK)
+    task = next((task for task in TASKS.values() if task.state_format in answer_format), None)
+    try:
+        return list(itertools.islice(task.solve(question), MAX_STEPS)) if task else []
+    except (ValueError, IndexError, ZeroDivisionError):
+        return []
+
+
+def _spoiled(state: State) -> State:
+    if isinstance(state, int):
+        return state + 1
+    if isinstance(state, str):
+        return state + "q"
+    last = state[-1]
+    return [*state[:-1], last + 1 if isinstance(last, int) else last + "q"]
+
+
+def _tag(states: list[State], final_only: bool) -> str:
+    answer = {"final": states[-1]} if final_only else {"intermediate": states[:-1], "final": states[-1]}
+    return f"<answer>{json.dumps(answer)}</answer>"

@@ -1,0 +1,54 @@
+"""ProcBench as a suite."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from providers.messages import Reply, Request
+from suites.base import Generation, Item, StepView, Strategy, Suite
+from suites.faults import Faults
+from suites.measures import Measures, Scalar
+from suites.procbench import grading, items, prompts, simulated
+from suites.procbench.settings import Settings
+
+
+class ProcBenchSuite(Suite[Settings]):
+    name = "procbench"
+    settings_type = Settings
+    default_strategies = ("standard",)
+
+    @property
+    def measures(self) -> Measures:
+        return grading.MEASURES
+
+    @property
+    def scorer_version(self) -> str:
+        return "1"
+
+    def identity(self) -> Mapping[str, Scalar]:
+        if self.settings.path is None:
+            return {"suite.seed": self.settings.seed, "suite.path": None}
+        return {"suite.path": items.files_digest(self.settings.path)}
+
+    def items(self) -> Iterator[Item]:
+        if self.settings.path is None:
+            return items.generated_items(self.settings)
+        return items.authors_items(self.settings, self.settings.path)
+
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        return prompts.strategy_makers(self.settings.seed)
+
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        return grading.grade(item, generation)
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return grading.explain(item, generation)
+
+    def record(self, item: Item) -> dict[str, Any]:
+        record = super().record(item)
+        *intermediate, final = record.pop("states")
+        record.pop("instruction", None)
+        return {**record, "prompt": prompts.prompt(item), "intermediate": intermediate, "final": final}
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        return simulated.respond(request, Faults.of(faults), rng)
