@@ -1,0 +1,11 @@
+# @package models.deepseek_v3_2
+# Too large for most single nodes, so it is hosted. Setting base_url turns `hosted` off.
+model: deepseek-ai/DeepSeek-V3.2
+context: 32768
+stream: true
+hosted:
+  base_url: https://openrouter.ai/api/v1
+  model: deepseek/deepseek-v3.2
+  api_key_env: OPENROUTER_API_KEY
+  extra_body:
+    reasoning: {enabled: true}

@@ -1,0 +1,57 @@
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from analysis.escaping import csv_safe_columns
+from orchestrator.cli import DONE
+from orchestrator.store import shards
+from orchestrator.store.folder import replacing
+from orchestrator.store.results import export_batches
+from orchestrator.store.run import StoredRun
+from suites.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("file", metavar="FILE", type=Path, help="ending in .parquet, .csv or .jsonl")
+
+
+def main(args: Namespace) -> int:
+    write = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}.get(args.file.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot tell the format of {args.file}. End it in .parquet, .csv or .jsonl.")
+    run = StoredRun.open(args.run)
+    if run.folder.local_path in args.file.resolve().parents[1:]:
+        raise InputError(f"{args.file} is inside one of the run's own folders. Export it elsewhere.")
+    count = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for batch in export_batches(run):
+            count += len(batch)
+            yield batch
+
+    with replacing(args.file) as temporary:
+        write(counted(), temporary)
+    print(f"Wrote {count:,} generations to {args.file}")
+    return DONE
+
+
+def _parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    with path.open("wb") as file, shards.open_writer(file, next(batches).to_arrow().schema) as writer:
+        for batch in batches:
+            writer.write_table(batch.to_arrow())
+
+
+def _csv(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    with path.open("wb") as file:
+        for index, batch in enumerate(batches):
+            batch.with_columns(csv_safe_columns()).write_csv(file, include_header=not index)
+
+
+def _jsonl(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    with path.open("wb") as file:
+        for batch in batches:
+            batch.write_ndjson(file)

@@ -1,0 +1,96 @@
+from argparse import ArgumentParser, Namespace
+
+import polars as pl
+from rich.console import Console
+
+from analysis.display import Table
+from analysis.terminal import print_table, say
+from orchestrator.cli import DONE, add_config_arguments
+from orchestrator.config.compose import compose_tree
+from orchestrator.config.resolve import resolve
+from orchestrator.config.stored import stored_config
+from orchestrator.store.folder import Folder
+from orchestrator.store.ledger import dollars, spent_so_far
+from orchestrator.sweep.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
+from orchestrator.sweep.plan import Plan, Share
+from orchestrator.sweep.preflight import notices, obstacle
+from orchestrator.sweep.progress import duration
+from providers.messages import SIMULATED_PREFIX
+
+_COLUMNS = ("model", "stored", "left", "tokens in", "tokens out", "cost", "at most", "time", "based on")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--run", help="start from this run's stored config, as resume does")
+
+
+def main(args: Namespace) -> int:
+    if args.run:
+        config = stored_config(args.run, args.overrides, args.config_dir)
+    else:
+        config = resolve(compose_tree(args.overrides, args.config_dir))
+    plan, console = Plan(config, Folder.at(config.out)), Console()
+    shares = plan.shares()
+    estimated = estimates(plan, shares)
+    times = seconds(shares, estimated)
+    datasets = len(plan.items["dataset"].unique())
+    say(console, f"Run: {plan.folder.address}")
+    say(
+        console,
+        f"{len(shares)} models x {plan.codec.items:,} items in {datasets} datasets x {len(config.strategies)} "
+        f"strategies x {config.run.repeats} repeats = {plan.per_model * len(shares):,} generations; "
+        f"{sum(each.left for each in estimated):,} are left.",
+    )
+    rows = [_row(*each) for each in zip(shares, estimated, times, strict=True)]
+    simulated = any(model.label.startswith(SIMULATED_PREFIX) for model in config.models)
+    table = Table("plan", "Estimates for what is left", _COLUMNS, rows, pl.DataFrame(), simulated=simulated)
+    print_table(table, console)
+    for line in _notes(plan, shares, estimated):
+        say(console, line)
+    return DONE
+
+
+def _row(share: Share, estimate: Estimate, time: float) -> list[str]:
+    price = share.model.config.price
+    costs = [
+        price.of(estimate.input_tokens, out) for out in (estimate.output_tokens, estimate.most_output_tokens)
+    ]
+    return [
+        share.model.label,
+        f"{share.stored:,}",
+        f"{estimate.left:,}",
+        _tokens(estimate.input_tokens),
+        _tokens(estimate.output_tokens),
+        *(dollars(cost) if price.known else "no price" for cost in costs),
+        duration(time if estimate.left else 0),
+        f"{estimate.observed:,} seen" if estimate.observed else "dry run",
+    ]
+
+
+def _notes(plan: Plan, shares: list[Share], estimated: list[Estimate]) -> list[str]:
+    config, notes = plan.config, []
+    pairs = [(share.model, each) for share, each in zip(shares, estimated, strict=True) if each.left]
+    if any(not each.observed for _, each in pairs):
+        notes.append(
+            f"A dry run assumes a terse, flawless model that writes {ASSUMED_TOKENS_PER_S} tokens a second; a "
+            "reasoning model writes many times more. Sweep suite.samples=1 first: the full grid reuses it, and "
+            "plan then estimates from it. 'At most' has every reply reach its cap."
+        )
+    if priced := [(model.config.price, each) for model, each in pairs if model.config.price.known]:
+        cost = sum(price.of(each.input_tokens, each.output_tokens) for price, each in priced)
+        notes.append(f"The {len(priced)} models with a price: about {dollars(cost)} more.")
+    if (spent := spent_so_far(plan.folder)).total or config.run.budget.usd is not None:
+        budget = "" if config.run.budget.usd is None else f" The budget is {dollars(config.run.budget.usd)}."
+        notes.append(f"Spent so far: {spent}.{budget}")
+    if gpus := [
+        model.config.serve.gpus for model, _ in pairs if model.config.managed and model.config.serve.gpus
+    ]:
+        notes.append(f"{len(gpus)} models take turns on GPUs; the largest needs {max(gpus)} on one node.")
+    notes += [f"{model.label} cannot run: {why}." for model, _ in pairs if (why := obstacle(model, config))]
+    return [*notes, *notices(config, [model for model, _ in pairs])]
+
+
+def _tokens(count: float) -> str:
+    size, unit = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= pair[0]), (1, ""))
+    return f"{count / size:.{int(size > 1)}f}{unit}"

@@ -1,0 +1,51 @@
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from orchestrator.cli import DONE, add_config_arguments, port_number
+from orchestrator.config.suite_loading import SUITE_VARIABLE, load_suite
+from providers.simulator.behaviour import Behaviour
+from providers.simulator.server import serve
+from suites.base import Suite
+from suites.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Overrides are suite=NAME, suite.*, and the simulator's own keys, such as latency_s=0.5 rpm=600."
+    )
+    add_config_arguments(parser)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=port_number, default=8000, help="0 takes any free one")
+
+
+def main(args: Namespace) -> int:
+    if SUITE_VARIABLE in os.environ and not args.overrides:
+        suite, behaviour = load_suite(json.loads(os.environ[SUITE_VARIABLE])), Behaviour()
+    else:
+        suite, behaviour = _configured(args)
+    serve(suite.simulate, behaviour, args.host, args.port)
+    return DONE
+
+
+def _configured(args: Namespace) -> tuple[Suite[Any], Behaviour]:
+    from orchestrator.config import overrides
+    from orchestrator.config.compose import compose_tree
+    from orchestrator.config.convert import to_dataclass
+    from orchestrator.config.resolve import resolve_suite
+
+    for_suite = [line for line in args.overrides if line.startswith(("suite.", "suite="))]
+    parsed = overrides.parse([line for line in args.overrides if line not in for_suite])
+    overrides.refuse_sweeps(parsed)
+    changes: dict[str, Any] = {}
+    for override in parsed:
+        overrides.apply(changes, override)
+    to_dataclass(Behaviour, changes)
+    try:
+        behaviour = Behaviour().changed(changes)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if SUITE_VARIABLE in os.environ and not for_suite:
+        return load_suite(json.loads(os.environ[SUITE_VARIABLE])), behaviour
+    return resolve_suite(compose_tree(for_suite, args.config_dir)), behaviour

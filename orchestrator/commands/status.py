@@ -1,0 +1,32 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from analysis.escaping import printable
+from orchestrator.cli import DONE
+from orchestrator.store.ledger import Spend
+from orchestrator.store.run import StoredRun
+from orchestrator.store.status import causes_in_words, status_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--json", action="store_true")
+
+
+def main(args: Namespace) -> int:
+    status = status_of(StoredRun.open(args.run))
+    if args.json:
+        print(json.dumps(status, indent=2))
+        return DONE
+    state = "running" if status["running"] else "finished" if status["finished"] else "unfinished"
+    columns = ["done", "failed", "left", *["skipped"] * bool(status["skipped"])]
+    rows = {label + " (simulated)" * model["simulated"]: model for label, model in status["models"].items()}
+    width = max(map(len, ["model", *rows]))
+    lines = [f"{status['run']}: {state}", f"{'model':<{width}}" + "".join(f"{name:>11}" for name in columns)]
+    for label, counts in [*rows.items(), *[("all", status)] * (len(rows) > 1)]:
+        lines.append(f"{label:<{width}}" + "".join(f"{counts[name]:>11,}" for name in columns))
+    if (spent := Spend(**status["spent_usd"])).total:
+        lines.append(f"Spent: {spent}")
+    for line in (*lines, *causes_in_words(status)):
+        print(printable(line))
+    return DONE

@@ -1,0 +1,81 @@
+import re
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
+
+if TYPE_CHECKING:
+    from orchestrator.config.resolve import Config
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--multirun", "-m", action="store_true", help="one run for each value of KEY=a,b")
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print the config, and run nothing")
+    parser.add_argument("--resolve", action="store_true", help="accepted as in Hydra; --cfg always resolves")
+
+
+def main(args: Namespace) -> int:
+    import yaml
+
+    from orchestrator.config.compose import compose_tree
+    from orchestrator.config.overrides import expand_multirun
+    from orchestrator.config.resolve import resolve
+
+    jobs = expand_multirun(args.overrides) if args.multirun else [args.overrides]
+    # Every job is checked before the first one starts.
+    configs = [resolve(compose_tree(job, args.config_dir)) for job in jobs]
+    if args.cfg:
+        print(yaml.safe_dump_all([config.resolved() for config in configs], sort_keys=False), end="")
+        return DONE
+    if not args.multirun:
+        return run_and_show(configs[0])
+    worst = DONE
+    for job, config in zip(jobs, configs, strict=True):
+        varied = [line for line in job if not all(line in other for other in jobs)]
+        print(f"Job: {' '.join(varied)}", flush=True)
+        try:
+            worst = max(worst, run_and_show(_in_subfolder(config, varied)))
+        except Exception as error:
+            worst = max(worst, explain(error))
+    return worst
+
+
+def run_and_show(config: "Config") -> int:
+    from rich.console import Console
+
+    from analysis.escaping import printable
+    from analysis.terminal import print_summary
+    from orchestrator.store.results import results_of
+    from orchestrator.store.run import StoredRun
+    from orchestrator.store.status import causes_in_words, status_of
+    from orchestrator.sweep.driver import resume_hint, sweep
+
+    notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    left = sweep(config, notices)
+    run = StoredRun.open(config.out)
+    if config.run.score:
+        results = results_of(run)
+        if (results.rows["status"] == "ok").any():
+            print_summary(results, Console())
+            if config.run.report:
+                from orchestrator.commands.report import write_into_run
+
+                notices.print(f"Report: {write_into_run(run, results)}")
+    if left:
+        for line in causes_in_words(status_of(run)):
+            notices.print(printable(line))
+        notices.print(f"Unfinished: {left:,} generations are left. {resume_hint(run.folder)}")
+    return UNFINISHED if left else DONE
+
+
+def _in_subfolder(config: "Config", varied: list[str]) -> "Config":
+    """Named for what varies, so that the job finds its own run again when the list of values grows."""
+    from suites.base import digest
+
+    name = re.sub(r"[^\w.=,+-]+", "_", ",".join(varied)) or "0"
+    name = name if name == ",".join(varied) and len(name) < 100 else f"{name[:80]}-{digest(*varied)[:8]}"
+    if config.run.out is None or any(line.startswith("out=") for line in varied):
+        return config
+    return replace(config, run=replace(config.run, out=f"{config.run.out.rstrip('/')}/{name}"))

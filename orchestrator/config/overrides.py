@@ -1,0 +1,85 @@
+"""Hydra's override grammar, applied to a new config and to a stored one alike."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, QuotedString
+from hydra.errors import HydraException
+
+from orchestrator.config.convert import Tree, overlay
+from suites.errors import InputError, suggest
+
+GROUPS = ("experiment", "models", "suite")
+# Names that Hydra would read as numbers where they look like them, as the commit 12e3456 does.
+_TEXT_KEYS = ("out", "model", "label", "revision", "api-version")
+
+
+def parse(lines: Sequence[str]) -> list[Override]:
+    parser = OverridesParser.create()
+    parsed = []
+    for line in lines:
+        try:
+            parsed.append(parser.parse_overrides([line])[0])
+        except HydraException:
+            key, _, value = line.partition("=")
+            hint = f"Quote the value twice: '{key}=\"{value}\"'" if value else "Write it as KEY=VALUE."
+            raise InputError(f"Cannot read the override {line}. {hint}") from None
+    return parsed
+
+
+def expand_multirun(lines: Sequence[str]) -> list[list[str]]:
+    try:
+        return BasicSweeper.split_arguments(parse(lines), None)[0]
+    except HydraException as error:
+        raise InputError(f"Cannot expand the multirun: {error}") from None
+
+
+def refuse_sweeps(overrides: Sequence[Override]) -> None:
+    for override in overrides:
+        if override.is_sweep_override():
+            key, _, value = str(override.input_line).partition("=")
+            raise InputError(
+                f"{key} has several values. For a list write '{key}=[{value}]', for text with a comma "
+                f"'{key}=\"{value}\"', and for one run each add --multirun."
+            )
+
+
+def apply(tree: Tree, override: Override) -> None:
+    """Sets or deletes one value. Misspelt keys are found later, against the schema."""
+    *parents, last = override.key_or_group.split(".")
+    adding = override.is_add() or override.is_force_add()
+    if parents[:1] == ["models"] and not adding:
+        _require_selected(tree, [*parents, last][1])
+    node = tree
+    for depth, name in enumerate(parents):
+        if node.get(name) is None:
+            node[name] = {}
+        node = node[name]
+        if not isinstance(node, dict):
+            raise InputError(f"{'.'.join(parents[: depth + 1])} has no keys under it, so no {last}.")
+    if override.is_delete():
+        if last not in node:
+            raise InputError(f"Cannot delete {override.key_or_group}: it is not set. {suggest(last, node)}")
+        del node[last]
+        return
+    value = _value(override, last)
+    both_groups = isinstance(value, dict) and isinstance(node.get(last), dict)
+    node[last] = overlay(node[last], value) if both_groups else value
+
+
+def _value(override: Override, name: str) -> Any:
+    value = override.value()
+    if name in _TEXT_KEYS and isinstance(value, int | float):
+        return str(override.input_line).partition("=")[2]
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def _require_selected(tree: Tree, name: str) -> None:
+    selected = list(tree["models"])
+    if name not in selected:
+        near = get_close_matches(name, selected, n=1)
+        fix = f"Did you mean models.{near[0]}?" if near else f"Select it with 'models=[{name}]'."
+        raise InputError(f"models.{name} is not among this sweep's models ({', '.join(selected)}). {fix}")

@@ -1,0 +1,190 @@
+"""Turns a composed tree into the checked config that a sweep runs on."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from omegaconf import OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
+from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
+from orchestrator.config.secrets import Scrubber, refuse_literal_secrets, scrubber_for
+from orchestrator.config.suite_loading import load_suite, suite_tree
+from providers.messages import SIMULATED_PREFIX
+from providers.protocols import PROTOCOLS
+from suites.base import Embedder, Suite, digest
+from suites.errors import InputError, suggest
+
+_GROUP_KEYS = ("models", "model_defaults", "suite")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # its key under `models`
+    label: str  # its name in results
+    config: ModelConfig
+
+    def key(self, name: str) -> str:
+        return f"models.{self.name}.{name}"
+
+    def identity(self) -> Tree:
+        """The settings that shape its replies."""
+        tree = to_tree(self.config)
+        names = ("model", "provider", "revision", "context", "decoding", "extra_body")
+        return dict(leaves({name: tree[name] for name in names}))
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunConfig
+    models: tuple[Model, ...]
+    suite: Suite[Any]
+    strategies: tuple[str, ...]
+    source: Tree  # with interpolations unresolved, and so with no secret: what `resume` starts from
+    scrub: Scrubber
+
+    def identity(self) -> Tree:
+        """What every generation of a run must have in common."""
+        loops = {"savers.stop_loops": True} if self.run.savers.stop_loops else {}
+        return {"suite": self.suite.name, **self.suite.identity(), **loops}
+
+    @property
+    def out(self) -> str:
+        shared = json.dumps([self.identity(), to_tree(self.run.decoding)], sort_keys=True)
+        return self.run.out or f"runs/{self.run.experiment}-{digest(shared)[:8]}"
+
+    def resolved(self) -> Tree:
+        """Every key with the value in force, secrets hidden."""
+        models = {model.name: to_tree(replace(model.config, label=model.label)) for model in self.models}
+        rest = {"strategies": list(self.strategies), "suite": suite_tree(self.suite), "models": models}
+        return self.scrub.tree(to_tree(self.run) | rest)
+
+
+def resolve(source: Tree) -> Config:
+    refuse_literal_secrets(source)
+    tree = _interpolated(source)
+    run = to_dataclass(RunConfig, {key: value for key, value in tree.items() if key not in _GROUP_KEYS})
+    to_dataclass(ModelConfig, tree["model_defaults"], "model_defaults.")
+    inherited = overlay({"decoding": to_tree(run.decoding)}, tree["model_defaults"])
+    models = tuple(_model(name, keys, inherited, run) for name, keys in tree["models"].items())
+    _check_labels(models)
+    suite = load_suite(tree["suite"], _embedder(run.embeddings))
+    if run.savers.precision and (run.repeats > 1 or not run.score):
+        raise InputError("savers.precision needs repeats=1 and score=true.")
+    key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
+    stored = source | {"suite": suite_tree(suite), "out": None}
+    return Config(run, models, suite, _strategies(run, suite), stored, scrubber_for(source, key_variables))
+
+
+def resolve_suite(source: Tree) -> Suite[Any]:
+    """For commands that call no model."""
+    return load_suite(_interpolated(source | {"models": {}})["suite"])
+
+
+def _interpolated(source: Tree) -> Tree:
+    known = [*_GROUP_KEYS, *to_tree(RunConfig())]
+    for key in source.keys() - known:
+        raise InputError(f"Unknown key {key}. {suggest(key, known)}")
+    try:
+        tree: Tree = OmegaConf.to_container(OmegaConf.create(source), resolve=True)  # type: ignore[assignment]
+    except OmegaConfBaseException as error:
+        for key, value in leaves(source):
+            if value == "???":
+                raise InputError(f"{key} is not set. Add {key}=... to the command.") from None
+        kind = "is not set" if isinstance(error, MissingMandatoryValue) else "cannot be resolved"
+        raise InputError(f"{error.full_key} {kind}: {str(error).splitlines()[0]}") from None
+    if unset := [key for key, value in leaves(tree) if value == "???"]:
+        raise InputError(f"{unset[0]} is not set. Add {unset[0]}=... to the command.")
+    return tree
+
+
+def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
+    prefix = f"models.{name}."
+    config = to_dataclass(
+        ModelConfig, overlay(inherited, keys) if isinstance(keys, Mapping) else keys, prefix
+    )
+    if config.hosted and config.managed and not config.serve.command:
+        config = to_dataclass(ModelConfig, overlay(to_tree(config), config.hosted), f"{prefix}hosted.")
+    if run.savers.stop_loops:
+        config = replace(config, stream=True)
+    if config.provider not in PROTOCOLS:
+        raise InputError(
+            f"{prefix}provider cannot be {config.provider!r}. {suggest(config.provider, PROTOCOLS)}"
+        )
+    if not config.model:
+        raise InputError(f"{prefix}model is not set. Give the name that the server knows the model by.")
+    if config.managed and not config.serve.command:
+        raise InputError(f"{prefix}base_url is not set. Give the server's address, or a serve.command.")
+    if (config.price.input is None) != (config.price.output is None):
+        raise InputError(f"Set both {prefix}price.input and {prefix}price.output.")
+    if config.ca_bundle and not config.ca_bundle.is_file():
+        raise InputError(f"{prefix}ca_bundle: there is no file {config.ca_bundle}.")
+    for address in config.addresses:
+        _check_address(f"{prefix}base_url", address)
+    try:
+        shlex.split(config.serve.command or "")
+    except ValueError as error:
+        raise InputError(f"Cannot read {prefix}serve.command: {error}.") from None
+    label = config.label or name
+    # A simulated model never goes by a real one's name.
+    if config.model.startswith(SIMULATED_PREFIX) and not label.startswith(SIMULATED_PREFIX):
+        label = config.model
+    return Model(name, label, config)
+
+
+def _check_address(key: str, address: str) -> None:
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError(f"{key} cannot be {address!r}. Write it like http://127.0.0.1:8000/v1.")
+
+
+def _check_labels(models: tuple[Model, ...]) -> None:
+    if not models:
+        raise InputError("No model is selected. Add 'models=[NAME]'.")
+    seen: dict[str, Model] = {}
+    for model in models:
+        if (first := seen.setdefault(model.label, model)) is not model:
+            raise InputError(
+                f"models.{first.name} and models.{model.name} would both be called {model.label} in results. "
+                f"Set {model.key('label')}."
+            )
+
+
+def _strategies(run: RunConfig, suite: Suite[Any]) -> tuple[str, ...]:
+    if run.strategies == ():
+        raise InputError(f"strategies is empty. {suggest('', suite.strategies())}")
+    names = tuple(dict.fromkeys(run.strategies or suite.default_strategies))
+    for name in names:
+        if name not in suite.strategies():
+            raise InputError(
+                f"The {suite.name} suite has no strategy {name}. {suggest(name, suite.strategies())}"
+            )
+    return names
+
+
+def _embedder(config: Embeddings) -> Embedder | None:
+    if config == Embeddings():
+        return None
+    if not config.base_url or not config.model:
+        raise InputError("Set both embeddings.base_url and embeddings.model.")
+    _check_address("embeddings.base_url", config.base_url)
+    key = os.environ.get(config.api_key_env, "").strip() if config.api_key_env else None
+    if key == "":
+        raise InputError(f"The variable {config.api_key_env} is not set; embeddings.api_key_env names it.")
+    return Embedder(config.model, partial(_embed, config.base_url.rstrip("/"), config.model, key))
+
+
+async def _embed(base_url: str, model: str, key: str | None, texts: list[str]) -> list[list[float]]:
+    from orchestrator.sweep.embeddings import embed
+
+    return await embed(base_url, model, key, texts)

@@ -1,0 +1,140 @@
+"""Every config key, with its type, range and default. docs/configuration.md says what each does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Positive = Annotated[float, Meta(gt=0, le=1e15)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e15)]
+Name = Annotated[str, Meta(min_length=1)]
+
+
+@dataclass(frozen=True)
+class DecodingConfig:
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = 0.0
+    max_tokens: Count = 32_000
+    top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    concurrency: Annotated[int, Meta(ge=1, le=100_000)] = 64
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+    tpm_counts: Literal["used", "cap"] = "used"
+    pool: Name | None = None
+    attempts: Count = 6
+    backoff: NotNegative = 1.0
+    timeout: Positive | None = None
+    outage_timeout: Positive = 1800.0
+
+
+@dataclass(frozen=True)
+class Serve:
+    command: str | None = None
+    gpus: Annotated[int, Meta(ge=0)] = 0
+    replicas: Annotated[int, Meta(ge=1, le=1000)] = 1
+    startup_timeout: Positive = 1800.0
+    health: str = "/health"
+    version_command: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    restarts: Annotated[int, Meta(ge=0)] = 3
+    download_gb: Positive | None = None
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: NotNegative | None = None
+    output: NotNegative | None = None
+
+    @property
+    def known(self) -> bool:
+        return self.input is not None and self.output is not None
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * (self.input or 0) + output_tokens * (self.output or 0)) / 1e6
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    model: str = ""
+    label: Name | None = None
+    provider: str = "openai"
+    base_url: str | tuple[str, ...] | None = None
+    api_key_env: Name | None = None
+    api_key_header: Name | None = None
+    stream: bool = False
+    context: Count | None = None
+    revision: Name | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, str] = field(default_factory=dict)
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    max_tokens_field: Name = "max_tokens"
+    ca_bundle: Path | None = None
+    max_reply_bytes: Count = 64 * 2**20
+    decoding: DecodingConfig = DecodingConfig()
+    limits: Limits = Limits()
+    price: Price = Price()
+    serve: Serve = field(default_factory=Serve)
+    # Keys that apply only while base_url is unset, so that one override moves a model off its hosted service.
+    hosted: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        urls = (self.base_url,) if isinstance(self.base_url, str) else self.base_url or ()
+        return tuple(url.rstrip("/") for url in urls)
+
+    @property
+    def managed(self) -> bool:
+        return not self.addresses
+
+
+@dataclass(frozen=True)
+class BudgetConfig:
+    usd: NotNegative | None = None
+
+
+@dataclass(frozen=True)
+class RayConfig:
+    address: Name | None = None
+    workers: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    gpus: Annotated[int, Meta(ge=0)] | None = None
+    gpu_wait: NotNegative = 0.0
+
+
+@dataclass(frozen=True)
+class Savers:
+    stop_loops: bool = False
+    precision: Annotated[float, Meta(gt=0, lt=0.5)] | None = None
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    base_url: Name | None = None
+    model: Name | None = None
+    api_key_env: Name | None = None
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """The keys outside `models`, `model_defaults` and `suite`."""
+
+    experiment: Name = "custom"
+    out: Name | None = None
+    strategies: tuple[str, ...] | None = None
+    repeats: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    decoding: DecodingConfig = DecodingConfig()
+    budget: BudgetConfig = BudgetConfig()
+    ray: RayConfig = RayConfig()
+    savers: Savers = Savers()
+    embeddings: Embeddings = Embeddings()
+    score: bool = True
+    report: bool = True

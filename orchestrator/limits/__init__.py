@@ -1,0 +1,1 @@
+"""When a request may be sent. Nothing here reads a clock or knows Ray."""

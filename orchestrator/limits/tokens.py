@@ -1,0 +1,49 @@
+"""Token counts for a prompt, where the model's tokenizer is not at hand."""
+
+import string
+from dataclasses import dataclass
+
+from providers.messages import Request
+
+_LETTERS = string.ascii_letters.encode()
+_LETTERS_PER_TOKEN = 5
+# A chat template may add a system prompt of its own.
+_TEMPLATE_TOKENS = 256
+_DECODING_TOKENS_PER_S, _QUEUE_S = 5, 300
+
+
+@dataclass(slots=True)
+class PromptSize:
+    likely: int  # on the high side: many tokenizers give every digit a token
+    most: int  # no token is shorter than a byte
+
+
+def likely_tokens(text: str) -> int:
+    return _likely(text.encode(errors="replace"))
+
+
+def prompt_size(request: Request) -> PromptSize:
+    parts = [message.content for message in request.messages]
+    if len(parts) > 1 or request.tools or request.schema:
+        # Replayed turns carry their calls and their thinking, and each has a header of its own.
+        parts += [f"{message.role} {message.native or message.tool_calls}" for message in request.messages]
+        parts.append(f"{request.tools}{request.schema}")
+    content = "".join(parts).encode(errors="replace")
+    return PromptSize(_likely(content), len(content) + _TEMPLATE_TOKENS * (1 + 2 * bool(request.tools)))
+
+
+def fitted_cap(max_tokens: int, context: int | None, prompt_tokens: int) -> int:
+    if context is None:
+        return max_tokens
+    room = context - prompt_tokens - min(_TEMPLATE_TOKENS, context // 8)
+    # With less room than this a reply is worthless, so ask for it and let the server's true count decide.
+    return min(max_tokens, max(room, context // 16, 1))
+
+
+def deadline_for(cap: int) -> float:
+    return _QUEUE_S + cap / _DECODING_TOKENS_PER_S
+
+
+def _likely(content: bytes) -> int:
+    others = len(content.translate(None, _LETTERS))
+    return others + (len(content) - others) // _LETTERS_PER_TOKEN

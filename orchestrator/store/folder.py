@@ -1,0 +1,153 @@
+"""A run's folder, on a disk or on S3."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+
+from suites.errors import InputError
+
+TEMPORARY_SUFFIX = ".tmp"
+
+
+class StorageError(Exception):
+    """The disk or the object store failed. What is stored is unharmed."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # relative to the run's folder
+    size: int
+    modified_ns: int
+
+
+@dataclass(frozen=True)
+class Folder:
+    """It can be pickled, and then carries its S3 credentials to workers, which have none of their own."""
+
+    address: str
+    _root: str
+    _system: Any
+
+    @classmethod
+    def at(cls, address: str | Path) -> "Folder":
+        address = str(address)
+        if address.startswith("s3://"):
+            return cls(address.rstrip("/"), address.removeprefix("s3://").rstrip("/"), _s3(address))
+        if "://" in address:
+            raise InputError(f"A run is a folder or an s3:// address, not {address}.")
+        root = str(Path(address).expanduser().resolve())
+        return cls(root, root, pafs.LocalFileSystem())
+
+    @property
+    def local_path(self) -> Path | None:
+        return Path(self._root) if isinstance(self._system, pafs.LocalFileSystem) else None
+
+    def entries(self, subfolder: str = "", suffix: str = "") -> list[Entry]:
+        selector = pafs.FileSelector(self._path(subfolder), allow_not_found=True)
+        with self._errors("list", subfolder):
+            found = self._system.get_file_info(selector)
+        return sorted(
+            (
+                Entry(f"{subfolder}/{info.base_name}".lstrip("/"), info.size or 0, info.mtime_ns or 0)
+                for info in found
+                if info.type != pafs.FileType.NotFound and info.base_name.endswith(suffix)
+            ),
+            key=lambda entry: entry.name,
+        )
+
+    def exists(self, name: str) -> bool:
+        with self._errors("read", name):
+            return bool(self._system.get_file_info(self._path(name)).type != pafs.FileType.NotFound)
+
+    def open(self, name: str) -> Any:
+        with self._errors("read", name):
+            return self._system.open_input_file(self._path(name))
+
+    def read(self, name: str) -> bytes:
+        with self._errors("read", name), self._system.open_input_stream(self._path(name), None) as stream:
+            return bytes(stream.read())
+
+    def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        """The file appears whole or not at all, and outlives a power cut."""
+        with self._errors("write", name, missing_is_normal=False):
+            if self.local_path:
+                write_atomically(self.local_path / name, content)
+            else:
+                with self._system.open_output_stream(self._path(name), None) as stream:
+                    stream.write(content)
+
+    def move(self, name: str, new_name: str) -> None:
+        with self._errors("move", name):
+            if self.local_path:
+                (self.local_path / new_name).parent.mkdir(exist_ok=True)
+            self._system.move(self._path(name), self._path(new_name))
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._errors("delete", name):
+            self._system.delete_file(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
+
+    @contextmanager
+    def _errors(self, verb: str, name: str, missing_is_normal: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and missing_is_normal:
+                raise
+            cause = os.strerror(error.errno) if error.errno else str(error).splitlines()[0]
+            raise StorageError(f"Cannot {verb} {self.address}/{name}: {cause}.") from None
+
+
+def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
+    try:
+        yield temporary
+        _sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    # Some network file systems cannot sync a folder.
+    with suppress(OSError):
+        _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _s3(address: str) -> Any:
+    env = os.environ.get
+    if not address.removeprefix("s3://").strip("/"):
+        raise InputError("An S3 address needs a bucket: s3://BUCKET/PATH.")
+    return pafs.S3FileSystem(
+        access_key=env("AWS_ACCESS_KEY_ID"),
+        secret_key=env("AWS_SECRET_ACCESS_KEY"),
+        session_token=env("AWS_SESSION_TOKEN"),
+        region=env("AWS_REGION") or env("AWS_DEFAULT_REGION"),
+        endpoint_override=env("AWS_ENDPOINT_URL_S3") or env("AWS_ENDPOINT_URL"),
+        allow_delayed_open=True,
+        connect_timeout=5,
+        request_timeout=60,
+        retry_strategy=pafs.AwsStandardS3RetryStrategy(max_attempts=5),
+    )

@@ -1,0 +1,114 @@
+"""One writer at a time."""
+
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from orchestrator.store.folder import Folder, StorageError
+from suites.errors import InputError
+
+LEASE_FILE, LOCK_FILE = "lease.json", ".lock"
+LEASE_S = 60
+_RENEW_S = 10
+# S3 has no lock, so two sweeps that start together both write a lease, wait, and see whose stands.
+_SETTLE_S = 0.5
+
+
+@dataclass(frozen=True)
+class Lease:
+    token: str
+    host: str
+    pid: int
+    process_started: float
+    renewed: float
+
+    def is_live(self) -> bool:
+        if self.host != _host():
+            return time.time() - self.renewed < LEASE_S
+        try:
+            process = psutil.Process(self.pid)
+            same = abs(process.create_time() - self.process_started) < 2
+            return same and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+
+def current_lease(folder: Folder) -> Lease | None:
+    try:
+        return Lease(**json.loads(folder.read(LEASE_FILE)))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+@contextmanager
+def hold_lease(folder: Folder) -> Iterator[Lease]:
+    with ExitStack() as stack:
+        if folder.local_path:
+            _lock(folder, folder.local_path, stack)
+        if (other := current_lease(folder)) and other.is_live():
+            raise _refusal(folder, other)
+        lease = Lease(uuid.uuid4().hex, _host(), os.getpid(), psutil.Process().create_time(), time.time())
+        _write(folder, lease)
+        if not folder.local_path:
+            time.sleep(_SETTLE_S)
+            if (other := current_lease(folder)) and other.token != lease.token:
+                raise _refusal(folder, other)
+        released = threading.Event()
+        renewer = threading.Thread(target=_renew, args=(folder, lease, released), daemon=True)
+        renewer.start()
+        try:
+            yield lease
+        finally:
+            released.set()
+            renewer.join()
+            with suppress(StorageError):
+                folder.delete(LEASE_FILE)
+
+
+def _lock(folder: Folder, path: Path, stack: ExitStack) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = stack.enter_context((path / LOCK_FILE).open("a"))
+    except OSError as error:
+        raise StorageError(f"Cannot write to {path}: {error.strerror}.") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise _refusal(folder, current_lease(folder)) from None
+    except OSError:
+        pass  # This file system has no locks; the lease alone must do.
+
+
+def _renew(folder: Folder, lease: Lease, released: threading.Event) -> None:
+    while not released.wait(_RENEW_S):
+        with suppress(StorageError):
+            _write(folder, replace(lease, renewed=time.time()))
+
+
+def _write(folder: Folder, lease: Lease) -> None:
+    folder.write(LEASE_FILE, json.dumps(asdict(lease)).encode())
+
+
+def _host() -> str:
+    # Containers can share a host name and still not see each other's processes.
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _refusal(folder: Folder, other: Lease | None) -> InputError:
+    who = f" (process {other.pid} on {other.host.split()[0]})" if other else ""
+    elsewhere = other is not None and other.host != _host()
+    wait = f" If it has died, its lease runs out within {LEASE_S} s." if elsewhere else ""
+    return InputError(
+        f"Another sweep{who} is writing {folder.address}. Stop it, or choose another out.{wait}"
+    )

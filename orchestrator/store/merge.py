@@ -1,0 +1,105 @@
+"""Keeps a run's files few. New files are written before old ones go, so a crash leaves only duplicates."""
+
+import json
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import polars as pl
+import pyarrow as pa
+
+from orchestrator.store import shards
+from orchestrator.store.folder import TEMPORARY_SUFFIX, Entry, Folder
+from orchestrator.store.index import read_index, winners
+
+# Files are merged with others of about their size, so a row is rewritten a few times at most.
+_SIZE_CLASSES = (2**18, 2**22, 2**25)
+_FILES_TO_MERGE = 32
+_VERIFIED = "verified.json"
+
+
+def merge_small_files(folder: Folder, subfolder: str, at_least: int = _FILES_TO_MERGE) -> None:
+    classes: dict[int, list[str]] = defaultdict(list)
+    for entry in shards.listed(folder, [subfolder]):
+        classes[bisect(_SIZE_CLASSES, entry.size)].append(entry.name)
+    for size_class, names in classes.items():
+        if size_class < len(_SIZE_CLASSES) and len(names) >= at_least:
+            with suppress(FileNotFoundError):
+                _rewrite(folder, names, subfolder, {})
+
+
+def consolidate(folder: Folder) -> None:
+    """Leaves each generation once in generations/, and no working shard."""
+    while True:
+        try:
+            _consolidate(folder)
+            break
+        except FileNotFoundError:
+            continue  # A file proved damaged and was set aside, so the winners must be chosen again.
+    for subfolder in ("", *shards.GENERATION_FOLDERS):
+        for entry in folder.entries(subfolder, TEMPORARY_SUFFIX):
+            folder.delete(entry.name)
+
+
+def verify(folder: Folder) -> None:
+    """Reads whole every file that is new or has changed since it was last read whole, to find damage."""
+    known = _verified(folder)
+    fresh = [each for each in shards.listed(folder, shards.GENERATION_FOLDERS) if _stamp(each) not in known]
+    for entry in fresh:
+        with suppress(FileNotFoundError):
+            for _ in shards.read_checked(folder, entry.name, shards.row_groups):
+                pass
+    _remember_verified(folder, [entry.name for entry in fresh])
+
+
+def _consolidate(folder: Folder) -> None:
+    index = read_index(folder)
+    sizes = {entry.name: entry.size for entry in shards.listed(folder, shards.GENERATION_FOLDERS)}
+    kept = {str(name): rows["position"].sort() for (name,), rows in winners(index).group_by("file")}
+    none = pl.Series(dtype=pl.UInt32)
+    stored = index.group_by("file").len().iter_rows()
+    thinned = {name: kept.get(name, none) for name, rows in stored if len(kept.get(name, none)) < rows}
+    small = {name for name, size in sizes.items() if size < _SIZE_CLASSES[-1]}
+    rewritten = sorted(small | thinned.keys()) if thinned or len(small) > 1 else []
+    _rewrite(folder, rewritten, shards.FINAL, thinned)
+    for name in sizes.keys() - rewritten:
+        if name.startswith(shards.WORKING):
+            folder.move(name, name.replace(shards.WORKING, shards.FINAL, 1))
+
+
+def _rewrite(
+    folder: Folder, names: Sequence[str], subfolder: str, positions: Mapping[str, pl.Series]
+) -> None:
+    """Copies the files, or only their rows at `positions`, and only then deletes them."""
+    tables = (table for name in names for table in _rows(folder, name, positions.get(name)))
+    written = shards.write(folder, subfolder, tables)
+    for name in names:
+        folder.delete(name)
+    _remember_verified(folder, written)
+
+
+def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa.Table]:
+    if positions is None:
+        return shards.read_checked(folder, name, shards.row_groups)
+    return shards.rows_at(folder, name, positions.to_arrow())
+
+
+def _stamp(entry: Entry) -> str:
+    return f"{entry.name.rpartition('/')[2]} {entry.size} {entry.modified_ns}"
+
+
+def _verified(folder: Folder) -> set[str]:
+    try:
+        return set(json.loads(folder.read(_VERIFIED)))
+    except (FileNotFoundError, ValueError, TypeError):
+        return set()
+
+
+def _remember_verified(folder: Folder, names: Sequence[str]) -> None:
+    if not names:
+        return
+    known, added = _verified(folder), set(names)
+    entries = shards.listed(folder, shards.GENERATION_FOLDERS)
+    stamps = [_stamp(entry) for entry in entries if entry.name in added or _stamp(entry) in known]
+    folder.write(_VERIFIED, json.dumps(stamps).encode())

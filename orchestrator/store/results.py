@@ -1,0 +1,140 @@
+"""A stored run, as the analysis and the export want it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import polars as pl
+
+from analysis.results import Detail, Results
+from analysis.sequential import is_settled
+from orchestrator.store.index import to_frame
+from orchestrator.store.items import items_of
+from orchestrator.store.ledger import spent_so_far
+from orchestrator.store.rows import FAILED, OK, SCHEMA, TEXT_COLUMNS, generation_of
+from orchestrator.store.run import MISSING, SKIPPED, StoredRun
+from orchestrator.store.scoring import Grader
+from suites.errors import InputError
+
+_MEASURED = ("generation_id", "error", "finish_reason", "input_tokens", "output_tokens")
+_MEASURED += ("latency_s", "attempts", "cost_usd")
+_PLACE = ("file", "position", "row_id")
+_CELL = ("model", "strategy", "steps")
+_PROTOCOL_KEYS = {"temperature": "decoding.temperature", "max_tokens": "decoding.max_tokens"}
+
+
+def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
+    """A row for each generation that is planned or stored, with scores and no text."""
+    rows = run.against_plan(run.scored(_MEASURED, grader).drop("finished_at"))
+    rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
+    if run.manifest.precision:
+        rows = _mark_skipped(rows, run.suite.measures.headline, run.manifest.precision)
+    return rows
+
+
+def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
+    rows = grid_rows(run, grader)
+    places = rows.select("generation_id", "item_key", "status", "finish_reason", *_PLACE)
+    return Results(
+        name=run.name,
+        suite=run.suite.name,
+        measures=run.suite.measures,
+        rows=rows.drop(_PLACE),
+        detail=partial(_detail, run, places, _ItemCache(run)),
+        departures=_departures(run),
+        facts=_facts(run),
+        precision=run.manifest.precision,
+    )
+
+
+def results_of_each(runs: list[StoredRun]) -> list[Results]:
+    """Runs whose folders have one name are told apart by their whole address."""
+    clash = len({run.name for run in runs}) < len(runs)
+    return [replace(results_of(run), name=run.folder.address if clash else run.name) for run in runs]
+
+
+def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
+    """Every stored generation with its scores and its text. The first batch is empty, and gives the columns."""
+    scored = run.scored()
+    axes = run.items(without=["data", "sample", "dataset", "item_id", "steps"])
+    rows = scored.join(axes, on="item_key", how="left")
+    on_disk = [name for name in SCHEMA.names if name not in rows.columns]
+    short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id")]
+    order = [*short, *axes.drop("item_key").columns, *run.suite.measures.scores, *TEXT_COLUMNS]
+    yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
+    for batch in run.with_text(rows, on_disk):
+        yield batch.select(order)
+
+
+class _ItemCache:
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self._items: pl.DataFrame | None = None
+
+    def __getitem__(self, key: str) -> pl.DataFrame:
+        if self._items is None:
+            self._items = self._run.items()
+        return self._items.filter(item_key=key)
+
+
+def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_id: str) -> Detail:
+    batch = next(run.with_text(places.filter(generation_id=generation_id), TEXT_COLUMNS), None)
+    if batch is None:
+        raise InputError(f"{run.name} no longer holds the generation {generation_id}.")
+    row = batch.row(0, named=True)
+    generation, (item,) = generation_of(row), items_of(items[row["item_key"]].to_arrow())
+    steps = run.suite.explain(item, generation) if row["status"] == OK else []
+    turns = msgspec.json.decode(row["turns"] or "[]")
+    return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes)
+
+
+def _mark_skipped(rows: pl.DataFrame, headline: str, precision: float) -> pl.DataFrame:
+    """Items go out in the order of their keys. In a cell that is settled, those past the last are not needed."""
+    stored = pl.col("status").is_in([OK, FAILED])
+    cells = rows.group_by(_CELL).agg(
+        pl.col(headline).sum().alias("correct"),
+        pl.col(headline).count().alias("graded"),
+        pl.len().alias("planned"),
+        pl.col("item_key").filter(stored).max().alias("_reach"),
+    )
+    counts = cells.select("correct", "graded", "planned").iter_rows()
+    settled = cells.filter(
+        pl.Series([n > 0 and is_settled(k, n, size, precision) for k, n, size in counts], dtype=pl.Boolean)
+    )
+    rows = rows.join(settled.select(*_CELL, "_reach"), on=_CELL, how="left", maintain_order="left")
+    needless = (pl.col("status") == MISSING) & (pl.col("item_key") > pl.col("_reach"))
+    return rows.with_columns(status=pl.when(needless).then(pl.lit(SKIPPED)).otherwise("status")).drop(
+        "_reach"
+    )
+
+
+def _departures(run: StoredRun) -> tuple[str, ...]:
+    published, manifest = run.suite.measures.published, run.manifest
+    if published is None:
+        return ()
+    found = list(published.departures) if manifest.planned else []
+    swept = {each.model for each in manifest.planned}
+    for name, theirs in published.protocol.items():
+        ours = {str(manifest.models[model].get(_PROTOCOL_KEYS.get(name, name))) for model in swept}
+        if others := sorted(ours - {str(theirs), f"{theirs}.0"}):
+            found.append(f"{name} is {' or '.join(others)}, not {theirs}")
+    if manifest.imported:
+        found.append("imported generations were made under settings that this run does not record")
+    if manifest.identity.get("savers.stop_loops"):
+        found.append("looping generations were stopped before the cap")
+    return (*found, f"the models are this run's own choice ({len(swept) + len(manifest.imported)})")
+
+
+def _facts(run: StoredRun) -> dict[str, str]:
+    manifest = run.manifest
+    facts = {"stepsweep": ", ".join(manifest.versions), "scorer": run.suite.scorer_version}
+    facts |= {key: str(value) for key, value in manifest.identity.items()}
+    for label in dict.fromkeys(each.model for each in manifest.planned):
+        settings = manifest.models[label] | manifest.servers.get(label, {})
+        facts[label] = ", ".join(
+            f"{key}={value}" for key, value in settings.items() if value not in (None, [])
+        )
+    if (spent := spent_so_far(run.folder)).total:
+        facts["spent"] = str(spent)
+    return facts

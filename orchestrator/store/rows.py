@@ -1,0 +1,107 @@
+"""The columns of a stored generation."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from suites.base import Generation, digest
+
+OK, FAILED = "ok", "failed"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def new_row_id() -> int:
+    return int.from_bytes(os.urandom(8), signed=True)
+
+
+class Row(msgspec.Struct, gc=False):
+    """One try at a generation. Several may share a `generation_id`; no two share a `row_id`."""
+
+    generation_id: str
+    model: str
+    suite: str
+    dataset: str
+    item_id: str
+    item_key: str
+    steps: int
+    strategy: str
+    repeat: int
+    status: str = OK
+    error: str | None = None
+    prompt: str | None = None
+    response: str | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    turns: str | None = None
+    notes: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    max_tokens: int | None = None
+    latency_s: float | None = None
+    calls: int | None = None
+    attempts: int | None = None
+    cost_usd: float | None = None
+    served_model: str | None = None
+    fingerprint: str | None = None
+    finished_at: int = 0  # microseconds since 1970
+    row_id: int = msgspec.field(default_factory=new_row_id)
+
+    def finish(self, generation: Generation) -> None:
+        self.response, self.reasoning = generation.response, generation.reasoning
+        self.finish_reason = generation.finish_reason
+        self.notes = None if generation.notes is None else to_json(generation.notes)
+        self.finished_at = time.time_ns() // 1000
+
+    def fail(self, cause: str) -> None:
+        self.status, self.error, self.finished_at = FAILED, cause, time.time_ns() // 1000
+
+
+_NOT_TEXT = {
+    **dict.fromkeys(("steps", "repeat", "calls", "attempts"), pa.int32()),
+    **dict.fromkeys(("input_tokens", "output_tokens", "max_tokens", "row_id"), pa.int64()),
+    **dict.fromkeys(("latency_s", "cost_usd"), pa.float64()),
+    "finished_at": pa.timestamp("us", "UTC"),
+}
+SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__])
+TEXT_COLUMNS = ("prompt", "response", "reasoning", "turns", "notes")
+ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def generation_id(model: str, item_key: str, strategy: str, repeat: int) -> str:
+    return item_key[:8] + digest(f"{model}\0{item_key}\0{strategy}\0{repeat}")
+
+
+def generation_of(row: dict[str, Any]) -> Generation:
+    notes = msgspec.json.decode(row["notes"]) if row["notes"] else None
+    return Generation(row["response"] or "", row["reasoning"], row["finish_reason"], notes)
+
+
+def to_json(value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
+
+
+def to_table(records: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    columns = zip(*records, strict=True) if records else ([] for _ in schema)
+    arrays = [_array(values, field.type) for values, field in zip(columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def rows_to_table(rows: Sequence[Row]) -> pa.Table:
+    return to_table([msgspec.structs.astuple(row) for row in rows], SCHEMA)
+
+
+def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    try:
+        return pa.array(values, kind)
+    except UnicodeEncodeError:
+        # Half of a surrogate pair is legal in JSON and in Python, but not in Parquet.
+        return pa.array([value and _SURROGATE.sub("\ufffd", value) for value in values], kind)

@@ -1,0 +1,113 @@
+"""Reads a run, finished or not. It takes no lock, and so works beside a sweep."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from orchestrator.config.suite_loading import load_suite
+from orchestrator.store import shards
+from orchestrator.store.folder import Folder
+from orchestrator.store.index import KEY, read_index, to_frame, winners
+from orchestrator.store.items import item_files, read_items
+from orchestrator.store.manifest import MANIFEST_FILE, Manifest
+from orchestrator.store.rows import OK
+from orchestrator.store.scores import ScoreSheet
+from orchestrator.store.scoring import Grader, cached_scores, grade
+from suites.base import Suite
+from suites.errors import InputError
+
+MISSING, SKIPPED = "missing", "skipped"
+
+
+class StoredRun:
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+
+    @classmethod
+    def open(cls, address: str | Path) -> "StoredRun":
+        folder = Folder.at(address)
+        if folder.local_path and folder.local_path.is_file():
+            raise InputError(f"{address} is a file. Name a run's folder, the one that holds {MANIFEST_FILE}.")
+        manifest = Manifest.load(folder)
+        if manifest is None:
+            raise InputError(f"There is no run at {address}: it has no {MANIFEST_FILE}.")
+        return cls(folder, manifest)
+
+    @property
+    def name(self) -> str:
+        return self.folder.address.rpartition("/")[2]
+
+    @cached_property
+    def suite(self) -> Suite[Any]:
+        return load_suite(self.manifest.suite)
+
+    def items(self, without: Sequence[str] = ()) -> pl.DataFrame:
+        frames = [to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)]
+        if not frames:
+            raise InputError(f"{self.folder.address} has no items yet. Run its sweep again.")
+        return pl.concat(frames, how="diagonal").unique("item_key", keep="first", maintain_order=True)
+
+    def stored(self, columns: Sequence[str] = ()) -> pl.DataFrame:
+        """Each generation once, with where it stands on disk."""
+        return winners(read_index(self.folder, columns))
+
+    def scored(self, columns: Sequence[str] = (), grader: Grader | None = None) -> pl.DataFrame:
+        """`stored`, with the suite's scores."""
+        scores = cached_scores(self.folder, ScoreSheet(self.suite))
+        while True:
+            rows = self.stored(columns)
+            unscored = rows.filter(pl.col("status") == OK).join(
+                scores.select("row_id"), on="row_id", how="anti"
+            )
+            if len(unscored):
+                fresh = grade(self.folder, self.suite, unscored, self.items(), grader)
+                scores = pl.concat([scores, fresh])
+                if len(fresh) < len(unscored):
+                    continue
+            return rows.join(scores, on="row_id", how="left")
+
+    def against_plan(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Adds what is planned and not stored, and drops failures that are no longer planned."""
+        planned = self._planned().with_columns(_planned=True)
+        joined = planned.join(rows, on=KEY, how="full", coalesce=True, maintain_order="left_right")
+        kept = joined.filter(pl.col("_planned") | (pl.col("status") == OK)).drop("_planned")
+        return kept.with_columns(pl.col("status").fill_null(MISSING))
+
+    def with_text(self, rows: pl.DataFrame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """`rows` a few at a time, with more of their columns from the disk."""
+        left = rows
+        while len(left):
+            read = [left["row_id"].clear()]
+            try:
+                for (file,), part in left.sort("file", "position").group_by("file", maintain_order=True):
+                    done = 0
+                    for table in shards.rows_at(self.folder, str(file), part["position"].to_arrow(), columns):
+                        batch = part.slice(done, table.num_rows)
+                        done += table.num_rows
+                        read.append(batch["row_id"])
+                        yield batch.hstack(to_frame(table))
+                return
+            except FileNotFoundError:
+                # A sweep merged the file away, so look up where the rest now stand.
+                places = self.stored().select("row_id", "file", "position")
+                left = left.filter(~pl.col("row_id").is_in(pl.concat(read).implode()))
+                left = left.drop("file", "position").join(places, on="row_id")
+
+    def _planned(self) -> pl.DataFrame:
+        names = {each.items for each in self.manifest.planned}
+        keys = {name: to_frame(read_items(self.folder, name, ["data"])).select("item_key") for name in names}
+        schema = dict(zip(KEY, (pl.String, pl.String, pl.Int32, pl.String), strict=True))
+        grids = [
+            keys[each.items].select(
+                model=pl.lit(each.model),
+                strategy=pl.lit(each.strategy),
+                repeat=pl.lit(repeat, pl.Int32),
+                item_key="item_key",
+            )
+            for each in self.manifest.planned
+            for repeat in range(each.repeats)
+        ]
+        return pl.concat([pl.DataFrame(schema=schema), *grids])

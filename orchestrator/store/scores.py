@@ -1,0 +1,54 @@
+"""The cache of scores. It can always be made again from the stored text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.store import shards
+from orchestrator.store.folder import Folder
+from orchestrator.store.items import items_of
+from orchestrator.store.rows import ARROW_TYPES, generation_of, to_table
+from suites.base import Suite
+from suites.errors import InputError
+from suites.measures import Scalar
+
+_GRADED_COLUMNS = ["row_id", "item_key", "generation_id", "response", "reasoning", "finish_reason", "notes"]
+
+
+class ScoreSheet:
+    """The scores' folder and columns for one version of one suite's scorer."""
+
+    def __init__(self, suite: Suite[Any]) -> None:
+        self.subfolder = "scores/" + re.sub(r"[^\w.-]", "_", suite.scorer_version)
+        self._names = tuple(suite.measures.scores)
+        columns = [(name, ARROW_TYPES[column.kind]) for name, column in suite.measures.scores.items()]
+        self.schema = pa.schema([("row_id", pa.int64()), *columns])
+
+    def record(self, row_id: int, scores: Mapping[str, Scalar]) -> tuple[Scalar, ...]:
+        return (row_id, *map(scores.__getitem__, self._names))
+
+    def table(self, records: Sequence[tuple[Scalar, ...]]) -> pa.Table:
+        return to_table(records, self.schema)
+
+
+def score_rows(
+    folder: Folder, suite: Suite[Any], file: str, positions: pa.Array, items: pa.Table
+) -> pa.Table:
+    """Grades the rows at those positions of one file. Gives none if the file was merged away meanwhile."""
+    sheet, records = ScoreSheet(suite), []
+    by_key = dict(zip(items["item_key"].to_pylist(), items_of(items), strict=True))
+    with suppress(FileNotFoundError):
+        for table in shards.rows_at(folder, file, positions, _GRADED_COLUMNS):
+            for row in table.to_pylist():
+                try:
+                    scores = suite.grade(by_key[row["item_key"]], generation_of(row))
+                    records.append(sheet.record(row["row_id"], scores))
+                except Exception as error:
+                    raise InputError(f"The suite cannot grade {row['generation_id']}: {error!r}") from error
+    try:
+        return sheet.table(records)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"A score does not fit the column that the suite declares: {error}") from error

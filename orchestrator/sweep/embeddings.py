@@ -1,0 +1,25 @@
+"""The embeddings endpoint that suites search with."""
+
+from providers.client import Client
+from providers.endpoint import Endpoint
+from providers.failures import Failure, RequestError
+from providers.retry import with_retries
+
+_DEADLINE_S, _ATTEMPTS, _BACKOFF_S = 300, 5, 0.5
+
+
+async def embed(base_url: str, model: str, key: str | None, texts: list[str]) -> list[list[float]]:
+    client = Client(Endpoint("openai", model, key))
+
+    async def attempt() -> list[list[float]]:
+        try:
+            return await client.embed(base_url, texts, _DEADLINE_S)
+        except RequestError as error:
+            # No limiter stands before this endpoint, so every kind of failure must use up an attempt.
+            kind = Failure.SERVER_ERROR if error.kind.retryable else Failure.REJECTED
+            raise RequestError(kind, f"embeddings.base_url: {error}", error.retry_after) from None
+
+    try:
+        return await with_retries(attempt, _ATTEMPTS, _BACKOFF_S)
+    finally:
+        await client.close()

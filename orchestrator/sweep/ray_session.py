@@ -1,0 +1,127 @@
+"""Starts or joins Ray. The Ray that we start talks only to loopback."""
+
+import logging
+import os
+import shutil
+import signal
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config.schema import RayConfig
+from suites.errors import InputError
+
+# Ray reads these as it is imported, so nothing imports it before `ray_session` is entered.
+_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+_EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # otherwise it asks a public DNS address for its own, and listens there
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_timeline": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+_JOINING = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_gcs_rpc_server_reconnect_timeout_s": "20"}
+_OBJECT_STORE_BYTES = 2**30
+# A Unix socket's path holds 107 bytes, and Ray adds about 65.
+_LONGEST_TEMP_DIR = 16
+
+
+@dataclass(frozen=True)
+class RaySession:
+    embedded: bool
+    home: str | None  # the user's own, where Ray's processes were given another
+
+
+@contextmanager
+def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
+    # `ray job submit` says where its cluster is through these two.
+    address = config.address or (
+        os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") and os.environ.get("RAY_ADDRESS")
+    )
+    if address and address.startswith(("ray://", "http")):
+        raise InputError(
+            "ray.address takes auto or HOST:PORT. From outside the cluster, use `ray job submit`."
+        )
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_ALWAYS | (_JOINING if address else _EMBEDDED)))
+        imported_before = "ray" in sys.modules
+        import ray
+
+        _ship_by_value(user_module)
+        if ray.is_initialized():
+            yield RaySession(embedded=False, home=None)
+            return
+        if imported_before and not address:
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+            ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_DIR else "/tmp"
+        scratch = Path(tempfile.mkdtemp(prefix="stepsweep-", dir=short))
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.callback(ray.shutdown)
+        # Ray puts the current folder on its workers' import path, and takes SIGTERM for itself.
+        with chdir(scratch if not address else "/"), _keeping_sigterm():
+            if address:
+                _join(ray, address)
+            else:
+                _embed(ray, scratch, config.gpus)
+        yield RaySession(embedded=not address, home=None if address else str(Path.home()))
+
+
+def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
+    # With this file in its home, Ray does not ask cloud metadata services what it runs on.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    with _environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+        ray.init(
+            address="local",
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(scratch),
+        )
+
+
+def _join(ray: Any, address: str) -> None:
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(f"Cannot join Ray at ray.address={address}: {str(error).splitlines()[0]}") from None
+
+
+def _ship_by_value(module: str) -> None:
+    """A user's suite may live only in the driver's folder, so its code travels with it."""
+    from ray import cloudpickle
+
+    if not module.startswith("suites."):
+        cloudpickle.register_pickle_by_value(sys.modules[module.partition(".")[0]])
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,88 @@
+"""Gets a worker's finished rows onto the disk within a second, and only then says that they are done."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import pyarrow as pa
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
+
+from orchestrator.store import shards
+from orchestrator.store.folder import StorageError
+from orchestrator.store.rows import OK, Row, rows_to_table
+from orchestrator.store.scores import ScoreSheet
+from orchestrator.sweep.brief import Brief
+from orchestrator.sweep.wire import Stored
+from suites.base import Generation, Item
+from suites.measures import Scalar
+
+_FLUSH_S = 0.7
+_BACKLOG_CHARACTERS = 32 * 2**20
+# Scores can be made again, so they are written in fewer, larger files.
+_SCORES_FLUSH_S = 10.0
+_WRITE_TRIES = 3
+
+
+class Sink:
+    def __init__(self, brief: Brief, on_stored: Callable[[list[Stored]], None]) -> None:
+        self._brief, self._on_stored = brief, on_stored
+        self._sheet, self._headline = ScoreSheet(brief.suite), brief.suite.measures.headline
+        self._rows: list[Row] = []
+        self._receipts: list[Stored] = []
+        self._scores: list[tuple[Scalar, ...]] = []
+        self._backlog = 0
+        self._closing = False
+        self._flush_now = asyncio.Event()
+
+    @property
+    def backed_up(self) -> bool:
+        return self._backlog > _BACKLOG_CHARACTERS
+
+    def add(self, model: int, job: int, row: Row, graded: tuple[Item, Generation] | None) -> None:
+        correct = None
+        if graded and self._brief.score:
+            # A grader's fault must not cost a reply that was paid for. Scoring it again will report the fault.
+            with suppress(Exception):
+                scores = self._brief.suite.grade(*graded)
+                self._scores.append(self._sheet.record(row.row_id, scores))
+                correct = None if scores[self._headline] is None else bool(scores[self._headline])
+        self._rows.append(row)
+        self._receipts.append(Stored(model, job, row.status == OK, correct))
+        self._backlog += len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "")
+        if self._backlog > _BACKLOG_CHARACTERS / 2:
+            self.flush_soon()
+
+    def flush_soon(self) -> None:
+        self._flush_now.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self.flush_soon()
+
+    async def run(self) -> None:
+        scores_due = time.monotonic() + _SCORES_FLUSH_S
+        while not self._closing or self._rows or self._scores:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._flush_now.wait(), _FLUSH_S)
+            if not self._closing:
+                self._flush_now.clear()
+            if self._rows:
+                rows, receipts, self._rows, self._receipts = self._rows, self._receipts, [], []
+                self._backlog = 0
+                await self._write(shards.WORKING, rows_to_table(rows))
+                self._on_stored(receipts)
+            if self._scores and (self._closing or time.monotonic() > scores_due):
+                scores, self._scores, scores_due = self._scores, [], time.monotonic() + _SCORES_FLUSH_S
+                with suppress(pa.ArrowException, OverflowError):
+                    await self._write(self._sheet.subfolder, self._sheet.table(scores))
+
+    async def _write(self, subfolder: str, table: pa.Table) -> None:
+        async for attempt in AsyncRetrying(
+            retry=retry_if_exception_type(StorageError),
+            stop=stop_after_attempt(_WRITE_TRIES),
+            wait=wait_fixed(1),
+            reraise=True,
+        ):
+            with attempt:
+                await asyncio.to_thread(shards.write, self._brief.folder, subfolder, [table])

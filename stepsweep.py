@@ -1,0 +1,57 @@
+"""Measure where language models stop following steps.
+
+These names are the whole public API; every other module is internal.
+
+    run = stepsweep.sweep("experiment=rehearsal")
+    run.table(by=["model", "steps"])
+"""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+_HERE = Path(__file__).resolve().parent
+
+
+def _refuse_shadows() -> None:
+    for name in ("orchestrator", "providers", "suites", "analysis"):
+        spec = find_spec(name)
+        if spec and spec.origin and Path(spec.origin).resolve().parent != _HERE / name:
+            raise ImportError(
+                f"{spec.origin} hides stepsweep's own package {name}. Rename it, or run Python from another folder."
+            )
+
+
+if __name__ == "__main__":
+    # `python -m` puts the user's folder first on the path. The command needs nothing from it.
+    sys.path[0] = str(_HERE)
+    from orchestrator.cli import main
+
+    sys.exit(main())
+
+_refuse_shadows()
+
+from orchestrator import __version__
+from orchestrator.api import Run, open_run, sweep
+from providers.messages import Message, Reply, Request, Tool
+from suites.base import Generation, Item, Strategy, Suite
+from suites.errors import InputError
+from suites.measures import Column, Measures
+
+__all__ = [
+    "Column",
+    "Generation",
+    "InputError",
+    "Item",
+    "Measures",
+    "Message",
+    "Reply",
+    "Request",
+    "Run",
+    "Strategy",
+    "Suite",
+    "Tool",
+    "__version__",
+    "open_run",
+    "sweep",
+]
