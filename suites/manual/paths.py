@@ -1,0 +1,86 @@
+"""Sets the sections that a case needs beside those that the model was shown, and says that it applied."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from suites.answers import without_reasoning
+from suites.base import Generation, Item
+from suites.numbers import plain
+
+MAX_STATED = 200
+
+Shown = Literal["whole", "part", "no"]
+
+_PATH_TAG = re.compile(r"<(/?)path>", re.IGNORECASE)
+_SECTION = re.compile(r"(?<![\d.])\d{1,3}\.\d{1,4}(?!\d)")
+_LEVEL = re.compile(r"(?<![\d.])-?\d{1,9}(?!\.?\d)")
+_ASIDE = re.compile(r"\([^()]*\)")
+
+
+class Stated(NamedTuple):
+    section: str
+    level: int
+
+
+class Departure(NamedTuple):
+    hop: int  # counted from 1
+    kind: str
+
+
+def shown(section: str, generation: Generation) -> Shown:
+    notes = generation.notes or {}
+    if section in notes.get("opened_in_part", ()):
+        return "part"
+    return "whole" if notes.get("whole_manual") or section in notes.get("opened", ()) else "no"
+
+
+def stated_path(response: str) -> list[Stated]:
+    """The lines between the last pair of path tags."""
+    text, block, start = without_reasoning(response), "", None
+    for tag in _PATH_TAG.finditer(text):
+        if tag[1] and start is not None:
+            block = text[start : tag.start()]
+        start = None if tag[1] else tag.end()
+    return list(islice(_stated(block), MAX_STATED))
+
+
+def _stated(block: str) -> Iterator[Stated]:
+    for line in block.splitlines():
+        line = plain(line)
+        section = _SECTION.search(line)
+        # The level is the last whole number, as in "§4.7: 14 + 3 = 17 (reading 52), go to §5.2".
+        if section and (levels := _LEVEL.findall(_ASIDE.sub("", line[section.end() :]))):
+            yield Stated(f"§{section[0]}", int(levels[-1]))
+
+
+def first_departure(item: Item, generation: Generation) -> Departure | None:
+    """Where a wrong generation first left the path, if that can be told."""
+    needed = item.data["sections"]
+    unseen = next((hop for hop, name in enumerate(needed, 1) if shown(name, generation) == "no"), None)
+    stated = stated_path(generation.response) if "path" in item.data else []
+    strayed = _strayed(item.data, stated) if stated else None
+    # A model that takes a wrong turn never comes to the later sections, and that is no failure to find them.
+    if strayed and (unseen is None or strayed.hop < unseen):
+        return strayed
+    return None if unseen is None else Departure(unseen, "not_found")
+
+
+def _strayed(data: Mapping[str, Any], stated: list[Stated]) -> Departure | None:
+    needed, path = data["sections"], data["path"]
+    for at, (section, hop) in enumerate(zip(needed, path, strict=True)):
+        if at == len(stated):
+            return Departure(at + 1, "stopped_early")
+        given = stated[at]
+        if given.section == section:
+            if given.level == hop["level"]:
+                continue
+            ignored = hop["overridden_by"] and given.level == path[at - 1]["level"] + hop["own_change"]
+            return Departure(at + 1, "exception_ignored" if ignored else "wrong_level")
+        if at and given.section in path[at - 1]["ways"]:
+            return Departure(at, "wrong_turn")
+        if given.section in hop["look_alikes"]:
+            return Departure(at + 1, "look_alike")
+        return Departure(at + 1, "skipped" if given.section in needed[at + 1 :] else "wrong_section")
+    return Departure(len(needed), "wrong_turn") if len(stated) > len(needed) else None

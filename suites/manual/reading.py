@@ -1,0 +1,89 @@
+"""Shows a manual to a model, and keeps count of what it has been shown."""
+
+from typing import TYPE_CHECKING, Any
+
+from suites.manual.sections import Manual, Section
+
+if TYPE_CHECKING:
+    from suites.manual.search import Hit
+
+# Names the layout of the text below, which shapes the prompts as their wording does.
+LAYOUT = "sections-1"
+LISTED_PER_PAGE = 50
+
+_MAX_RELATED = 25
+_MAX_HEADING_CHARACTERS = 300
+
+
+class NoSuchPage(Exception):
+    """The message is for the model."""
+
+
+class Reading:
+    """One generation's view of the manual."""
+
+    def __init__(self, manual: Manual) -> None:
+        self.manual = manual
+        self._seen: dict[str, set[int]] = {}  # the pages shown whole, by section, in the order first shown
+
+    def notes(self) -> dict[str, Any]:
+        sections = self.manual.sections
+        in_part = [name for name, pages in self._seen.items() if len(pages) < len(sections[name].pages())]
+        return {"opened": list(self._seen), "opened_in_part": in_part}
+
+    def excerpt(self, section: Section, page: int) -> str:
+        """One page, with no more than its place in the manual."""
+        pages = section.pages()
+        _check(page, len(pages), section.id)
+        self._seen.setdefault(section.id, set()).add(page)
+        return self._framed(section, pages[page - 1], f"page {page} of {len(pages)}" if pages[1:] else "")
+
+    def whole(self, section: Section) -> str:
+        self._seen[section.id] = set(range(1, len(section.pages()) + 1))
+        return self._framed(section, section.text, "")
+
+    def found(self, hit: "Hit") -> str:
+        if hit.passage == hit.section.pages()[hit.page - 1]:
+            return self.excerpt(hit.section, hit.page)
+        self._seen.setdefault(hit.section.id, set())
+        return self._framed(hit.section, hit.passage, f"an extract from page {hit.page}")
+
+    def opened(self, section: Section, page: int) -> str:
+        """One page, with the ways to go on from it."""
+        references = [self.manual.sections[name] for name in section.references]
+        related = (("Contains", self.manual.parts(section.id)), ("Refers to", references))
+        return "\n".join([self.excerpt(section, page), *(_related(*each) for each in related if each[1])])
+
+    def listing(self, parent: Section | None, page: int) -> str:
+        parts = self.manual.parts(parent.id if parent else None)
+        name = parent.id if parent else "the manual"
+        if not parts:
+            return f"{name} has no parts. Open it to read it."
+        pages = -(-len(parts) // LISTED_PER_PAGE)
+        _check(page, pages, f"The list of {name}")
+        lines = [f"Parts of {name} (page {page} of {pages}):"]
+        for part in parts[(page - 1) * LISTED_PER_PAGE : page * LISTED_PER_PAGE]:
+            count = len(self.manual.parts(part.id))
+            lines.append(_heading(part) + (f" ({count} parts)" if count else ""))
+        return "\n".join(lines)
+
+    def _framed(self, section: Section, text: str, extent: str) -> str:
+        lines = [f"## {_heading(section)}" + (f" ({extent})" if extent else "")]
+        if above := self.manual.ancestors(section):
+            lines.append(f"In: {' > '.join(each.id for each in above)}")
+        return "\n".join([*lines, text]).rstrip()
+
+
+def _check(page: int, pages: int, name: str) -> None:
+    if not 1 <= page <= pages:
+        raise NoSuchPage(f"{name} has {'only page 1' if pages == 1 else f'pages 1 to {pages}'}.")
+
+
+def _heading(section: Section) -> str:
+    heading = section.heading
+    return heading if len(heading) <= _MAX_HEADING_CHARACTERS else f"{heading[:_MAX_HEADING_CHARACTERS]}..."
+
+
+def _related(title: str, sections: list[Section]) -> str:
+    more = f"; and {len(sections) - _MAX_RELATED} more" if len(sections) > _MAX_RELATED else ""
+    return f"{title}: {'; '.join(map(_heading, sections[:_MAX_RELATED]))}{more}"

@@ -1,0 +1,203 @@
+"""The ways of putting a manual before a model."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from providers.messages import Message, Request
+from suites.answers import without_reasoning
+from suites.base import Ask, Embedder, Generation, Item, Strategy, digest
+from suites.errors import InputError
+from suites.manual import prompts
+from suites.manual.attempt import Attempt
+from suites.manual.ledger import RECORD, WITHDRAW, Ledger
+from suites.manual.reading import LAYOUT, Reading
+from suites.manual.sections import Manual
+from suites.manual.settings import ManualSettings
+from suites.manual.tools import LIST, OPEN, SEARCH, listing, opening, searching
+from suites.manual.values import stated_answer
+from suites.measures import Scalar
+
+if TYPE_CHECKING:
+    from suites.manual.search import Index
+
+# About two million tokens. Each generation stores its prompt, so a longer one would only fill the disk.
+MAX_WHOLE_CHARACTERS = 8_000_000
+
+_MAX_STEPS = {"agentic_rag": 30, "react": 60, "ledger": 60, "harness": 120}
+_BROWSING_SPECIALISTS = ("find", "audit")
+
+
+class Strategies:
+    """Makes the strategies of one sweep, which share one manual and one index."""
+
+    def __init__(
+        self,
+        settings: ManualSettings,
+        embedder: Embedder | None,
+        manual: Callable[[], Manual],
+        items: Callable[[], Iterable[Item]],
+    ) -> None:
+        self._settings = settings
+        self._embedder = embedder
+        self._manual = manual
+        self._items = items
+
+    def makers(self) -> Mapping[str, Callable[[], Strategy]]:
+        return {
+            "rag": self._rag,
+            "agentic_rag": self._agentic_rag,
+            "react": self._react,
+            "harness": self._harness,
+            "ledger": self._ledger,
+            "oracle": self._oracle,
+            "whole_manual": self._whole_manual,
+        }
+
+    @cached_property
+    def _index(self) -> "Index":
+        from suites.manual.search import Index
+
+        return Index(self._manual(), self._embedder)
+
+    def _search_identity(self) -> dict[str, Scalar]:
+        from suites.manual.search import RANKING
+
+        model = self._embedder.model if self._embedder else None
+        return {"search": RANKING, "suite.top_k": self._settings.top_k, "embeddings.model": model}
+
+    def _steps(self, name: str) -> int:
+        return self._settings.max_steps or _MAX_STEPS[name]
+
+    def _rag(self) -> Strategy:
+        run = partial(rag, self._manual(), self._index, self._settings.top_k)
+        return Strategy(run, {**_wording(prompts.WITH_TEXT, prompts.RETRIEVED), **self._search_identity()})
+
+    def _agentic_rag(self) -> Strategy:
+        steps = self._steps("agentic_rag")
+        run = partial(agentic_rag, self._manual(), self._index, self._settings.top_k, steps)
+        wording = _wording(prompts.AGENT, SEARCH, OPEN)
+        return Strategy(run, {**wording, **self._search_identity(), "suite.max_steps": steps})
+
+    def _react(self) -> Strategy:
+        steps = self._steps("react")
+        wording = _wording(prompts.AGENT, LIST, OPEN)
+        return Strategy(partial(react, self._manual(), steps), {**wording, "suite.max_steps": steps})
+
+    def _harness(self) -> Strategy:
+        steps = self._steps("harness")
+        leading = (prompts.COORDINATOR, prompts.NEXT_BRIEF, prompts.REPORT, prompts.CONCLUDE)
+        wording = _wording(*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
+        return Strategy(partial(harness, self._manual(), steps), {**wording, "suite.max_steps": steps})
+
+    def _ledger(self) -> Strategy:
+        steps = self._steps("ledger")
+        wording = _wording(prompts.AGENT, prompts.LEDGER, prompts.REFUSED, LIST, OPEN, RECORD, WITHDRAW)
+        return Strategy(partial(ledger, self._manual(), steps), {**wording, "suite.max_steps": steps})
+
+    def _oracle(self) -> Strategy:
+        for item in self._items():
+            if not item.data["sections"]:
+                raise InputError(
+                    f"oracle needs the sections of every case, and {item.item_id} has none. "
+                    "List them in a column named sections, or set suite.columns.sections."
+                )
+        return Strategy(partial(oracle, self._manual()), _wording(prompts.WITH_TEXT, prompts.NEEDED))
+
+    def _whole_manual(self) -> Strategy:
+        manual = self._manual()
+        text = "\n\n".join(f"## {each.heading}\n{each.text}".rstrip() for each in manual.sections.values())
+        if len(text) > MAX_WHOLE_CHARACTERS:
+            raise InputError(
+                f"The manual has {len(text):,} characters, and whole_manual sends at most "
+                f"{MAX_WHOLE_CHARACTERS:,}. Choose another strategy."
+            )
+        return Strategy(partial(whole_manual, text), _wording(prompts.WITH_TEXT, prompts.WHOLE))
+
+
+def _wording(*parts: object) -> dict[str, Scalar]:
+    return {"prompt": digest(LAYOUT, *map(repr, (prompts.TASK, prompts.ANSWER_FORMS, *parts)))}
+
+
+async def rag(manual: Manual, index: "Index", top_k: int, item: Item, ask: Ask) -> Generation:
+    reading = Reading(manual)
+    excerpts = [
+        reading.excerpt(hit.section, hit.page) for hit in await index.search(item.data["case"], top_k)
+    ]
+    reply = await ask(Request.of(prompts.with_text(item, prompts.RETRIEVED, excerpts)))
+    return replace(Generation.of(reply), notes=reading.notes())
+
+
+async def oracle(manual: Manual, item: Item, ask: Ask) -> Generation:
+    reading = Reading(manual)
+    needed = set(item.data["sections"])
+    # In the manual's order, since the order of the path is part of the answer.
+    excerpts = [reading.whole(section) for section in manual.sections.values() if section.id in needed]
+    reply = await ask(Request.of(prompts.with_text(item, prompts.NEEDED, excerpts)))
+    return replace(Generation.of(reply), notes=reading.notes())
+
+
+async def whole_manual(text: str, item: Item, ask: Ask) -> Generation:
+    reply = await ask(Request.of(prompts.with_text(item, prompts.WHOLE, [text])))
+    return replace(Generation.of(reply), notes={"whole_manual": True})
+
+
+async def agentic_rag(
+    manual: Manual, index: "Index", top_k: int, steps: int, item: Item, ask: Ask
+) -> Generation:
+    attempt = Attempt(manual, ask, steps)
+    tools = [searching(attempt.reading, index, top_k), opening(attempt.reading)]
+    reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
+    return attempt.generation(answered=reply is not None)
+
+
+async def react(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
+    attempt = Attempt(manual, ask, steps)
+    tools = [listing(attempt.reading), opening(attempt.reading)]
+    reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
+    return attempt.generation(answered=reply is not None)
+
+
+async def ledger(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
+    attempt = Attempt(manual, ask, steps)
+    store = Ledger(attempt.reading, item.data["answer_type"])
+    tools = [listing(attempt.reading), opening(attempt.reading), *store.tools()]
+    messages = _opening_messages(item, prompts.AGENT.format(steps=steps) + prompts.LEDGER)
+    refusals = 0
+    while reply := await attempt.converse(messages, tools, store.shown):
+        answer = stated_answer(Generation.of(reply), item.data["answer_type"])
+        if answer is None or not (breaches := store.breaches(answer)):
+            break
+        refusals += 1
+        refusal = prompts.REFUSED.format(breaches="\n".join(breaches))
+        messages.append(Message("user", f"{refusal}\n\n{store.shown()}"))
+    return attempt.generation(answered=reply is not None, ledger=store.lines(), refusals=refusals)
+
+
+async def harness(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
+    attempt = Attempt(manual, ask, steps)
+    coordinator = [Message("system", prompts.COORDINATOR)]
+    news = prompts.task(item)
+    reports: list[str] = []
+    for name, duty in prompts.DUTIES.items():
+        coordinator.append(Message("user", f"{news}\n\n{prompts.NEXT_BRIEF.format(name=name, duty=duty)}"))
+        if (brief := await attempt.converse(coordinator)) is None or attempt.cut_off:
+            return attempt.generation(answered=False)
+        handed = [prompts.task(item), *reports, prompts.BRIEF.format(brief=without_reasoning(brief.text))]
+        specialist = [
+            Message("system", prompts.SPECIALIST.format(name=name, duty=duty)),
+            Message("user", "\n\n".join(handed)),
+        ]
+        browsing = [listing(attempt.reading)] if name in _BROWSING_SPECIALISTS else []
+        report = await attempt.converse(specialist, [*browsing, opening(attempt.reading)])
+        if report is None or attempt.cut_off:
+            return attempt.generation(answered=False)
+        news = prompts.REPORT.format(name=name, report=without_reasoning(report.text))
+        reports.append(news)
+    coordinator.append(Message("user", f"{news}\n\n{prompts.CONCLUDE}"))
+    return attempt.generation(answered=await attempt.converse(coordinator) is not None)
+
+
+def _opening_messages(item: Item, system: str) -> list[Message]:
+    return [Message("system", system), Message("user", prompts.task(item))]

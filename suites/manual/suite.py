@@ -1,0 +1,90 @@
+"""The manual suite."""
+
+import json
+import random
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from providers.messages import Reply, Request
+from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.errors import InputError
+from suites.faults import Faults
+from suites.manual import grading, prompts, simulated
+from suites.manual.cases import read_cases
+from suites.manual.generated import GeneratedManual
+from suites.manual.sections import Manual
+from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, ManualSettings
+from suites.manual.strategies import Strategies
+from suites.measures import Measures, Scalar
+
+
+class ManualSuite(Suite[ManualSettings]):
+    name = "manual"
+    settings_type = ManualSettings
+    default_strategies = ("rag",)
+
+    @property
+    def measures(self) -> Measures:
+        return grading.measures(self.settings)
+
+    @property
+    def scorer_version(self) -> str:
+        return grading.SCORER_VERSION
+
+    def identity(self) -> Mapping[str, Scalar]:
+        settings = self.settings
+        if settings.generated:
+            wording = digest(prompts.GENERATED_QUESTION, self._manual.digest)
+            return {"suite.seed": settings.seed, "suite.sections": settings.sections, "prompt": wording}
+        cases = (json.dumps([case.item_id, {**case.data, "question": None}]) for case in self._cases)
+        return {
+            "suite.manual": self._manual.digest,
+            "suite.cases": digest(*cases),
+            "suite.question": self._cases[0].data["question"],
+        }
+
+    def items(self) -> Iterator[Item]:
+        hops, samples = self.settings.hops, self.settings.samples
+        if self.settings.generated:
+            for length in sorted(set(hops or DEFAULT_HOPS)):
+                yield from (self._generated.item(length, each) for each in range(samples or DEFAULT_SAMPLES))
+            return
+        lengths = {case.steps for case in self._cases}
+        if absent := sorted(set(hops or ()) - lengths):
+            raise InputError(f"No case needs {absent[0]} sections. Choose suite.hops from {sorted(lengths)}.")
+        for case in self._cases:
+            if (hops is None or case.steps in hops) and (samples is None or case.sample < samples):
+                yield case
+
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        return self._strategies.makers()
+
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        return grading.grade(item, generation)
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return grading.explain(item, generation)
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        return simulated.respond(request, Faults.of(faults), rng)
+
+    @cached_property
+    def _strategies(self) -> Strategies:
+        return Strategies(self.settings, self.embedder, lambda: self._manual, self.items)
+
+    @cached_property
+    def _generated(self) -> GeneratedManual:
+        return GeneratedManual(self.settings.seed, self.settings.sections)
+
+    @cached_property
+    def _manual(self) -> Manual:
+        if self.settings.manual is None:
+            return self._generated.manual()
+        from suites.manual.loading import load_manual
+
+        return load_manual(self.settings.manual)
+
+    @cached_property
+    def _cases(self) -> list[Item]:
+        return read_cases(self.settings.cases, self._manual, self.settings) if self.settings.cases else []
