@@ -22,8 +22,7 @@ _TRUTHS = {"true": True, "false": False}
 _TRUTH_WORDS = {**_TRUTHS, "yes": True, "no": False, "on": True, "off": False}
 # Numbers to some readers of YAML and text to others, or numbers in only some countries.
 _DOUBTFUL = re.compile(r"[-+]?[\d.]+[eE][-+]?\d+|[-+]?\d[\d.]*[,_][\d.,_]*\d|[-+]?\.(inf|nan)|~|null", re.I)
-# Some editors and chat programs put these in place of the spaces that indent a line.
-_FALSE_INDENT = re.compile(r"^ *[\t\u00a0][ \t\u00a0]*[^\s#]", re.M)
+_TAB_INDENT = re.compile(r"^ *\t[ \t]*[^\s#]", re.M)
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,8 @@ class Node:
 
 
 def read_document(path: Path) -> Node:
-    text = read_text(path, MAX_BYTES)
+    # Text pasted from a web page has no-break spaces, which YAML would take for part of a key or a value.
+    text = read_text(path, MAX_BYTES).replace("\u00a0", " ")
     try:
         return _Builder(path, text).document()
     except yaml.MarkedYAMLError as error:
@@ -133,12 +133,10 @@ def read_document(path: Path) -> Node:
 
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if indent := _FALSE_INDENT.search(text):
+    if indent := _TAB_INDENT.search(text):
         indent_line = text.count("\n", 0, indent.start()) + 1
         if abs(indent_line - line) <= 1:
-            return InputError(
-                f"{path}, line {indent_line}: indent with plain spaces, not tabs or other blanks."
-            )
+            return InputError(f"{path}, line {indent_line}: indent with plain spaces, not tabs.")
     return InputError(
         f"{path}, line {line}: this is not YAML ({error.problem}). Check the indentation, and put quotes "
         "around text that holds `: ` or starts with a quote or a bracket."

@@ -133,7 +133,7 @@ def _declared(node: Node, what: str, drawn: bool) -> Input:
         node = Node(node.path, node.line, {"type": node})
     if "type" not in node.entries(what):
         raise node.error(f"{what} needs `type`. {suggest('', _KEYS)}")
-    kind = node.entries(what)["type"].text(f"the type of {what}")
+    kind = node.entries(what)["type"].text(f"the type of {what}").lower()
     if kind not in _KEYS:
         raise node.error(f"{what} has the unknown type {kind[:40]}. {suggest(kind, _KEYS)}")
     required = {"list": ["of"], "record": ["fields"]}.get(kind, [])

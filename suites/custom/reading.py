@@ -1,6 +1,7 @@
 """Reads the values that a reply gives to a workflow's steps, in time linear in its length."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -33,6 +34,7 @@ _UNITS = re.compile(
 )
 _DECORATION = " \t\r\n*`\"'“”‘’.,;"
 _TEXT_COMMAND = re.compile(r"\\text[a-z]{0,4}\{([^{}]*+)\}")
+_TYPOGRAPHY = str.maketrans("‘’“”‑–−", "''\"\"---")
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _MAX_LINE = 4 * MAX_TEXT
 
@@ -122,6 +124,7 @@ def read_value(text: str, like: Simple) -> Simple | None:
 
 
 def _bare(text: str) -> str:
+    text = unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
     words = " ".join(_TEXT_COMMAND.sub(r"\1", text).replace("\\_", "_").split())
     return words.strip(_DECORATION) or words.strip("\"'`")
 

@@ -18,7 +18,6 @@ from suites.custom.values import Value, ValueProblem, to_json
 from suites.errors import suggest
 
 MAX_NAME = 60
-_DATASET_NAME = re.compile(rf"\w[\w.-]{{0,{MAX_NAME - 1}}}")
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,9 @@ def read_workflow(path: Path) -> Workflow:
 
 
 def _dataset_name(node: Node) -> str:
-    name = "_".join(node.text("`name`").split())
-    if not _DATASET_NAME.fullmatch(name):
-        raise node.error(f"`name` may have up to {MAX_NAME} letters, digits, spaces, `_`, `-` and `.`.")
-    return name
+    """It also names a file."""
+    words = re.findall(r"[\w-]+", unicodedata.normalize("NFC", node.text("`name`")))
+    return "_".join(words)[:MAX_NAME] or "workflow"
 
 
 def _require(given: Mapping[str, Node], reader: "_PartReader") -> str | None:

@@ -148,7 +148,8 @@ def test_a_failure_is_placed_and_classed(item, reply, expected, raised):
 
 def test_steps_after_a_slip_are_judged_on_the_models_own_path(item):
     reply = RIGHT.split("net_sum[2]")[0] + (
-        "net_sum[2] = 122.28\nlarge = false\nwarning = 1\nkind = Small order\ntotal = 126.78\n<answer>126.78</answer>"
+        "net_sum[2] = 122.28\nlarge = false\nwarning = 1\nkind = Small order\n"
+        "total = 126.78\n<answer>126.78</answer>"
     )
     scores = GRADER.grade(item, Generation(reply))
     assert (diagnosis(scores), flags(scores)) == (("step_error", 5, "net_sum", "wrong_value"), set())
@@ -187,6 +188,7 @@ def test_an_answer_only_in_the_reasoning_does_not_reach_the_caller(item):
         ("value: \"'hold'\"", "hold, then approve", False),
         ("value: \"'hold'\"", "hold (manager)", False),
         ("value: \"'hold'\", match_case: true", "Hold", False),
+        ("value: \"'l’été'\"", "l'e\u0301te\u0301", True),
         ("value: \"'007'\"", "7", False),
         ("value: \"'a=b'\"", "a=b", True),
         ("value: \"''\"", '""', True),

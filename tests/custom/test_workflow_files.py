@@ -75,6 +75,8 @@ SAME = {
     "folded": FILE.replace("Work out the tax.", ">\n      Work out\n      the tax."),
     "merge": FILE.replace("{type: number, min: 1,", "{<<: {type: number, min: 1, max: 5},"),
     "anchor": FILE.replace("{NO:", "{&norway NO:").replace("[NO,", "[*norway ,"),
+    "no-break spaces": FILE.replace(": ", ":\u00a0").replace(", 010", ",\u00a0010"),
+    "name with signs": FILE.replace("demo", "../demo?"),
     "tag": FILE.replace("[NO,", "[!!str NO,"),
 }
 
@@ -104,7 +106,7 @@ def test_samples_are_per_length_distinct_and_the_first_of_a_larger_run(load):
 
 
 def test_a_length_that_the_workflow_lacks_is_refused(load):
-    with pytest.raises(InputError, match="takes 5 steps. Choose from: 2"):
+    with pytest.raises(InputError, match=r"takes 5 steps\. Choose from: 2"):
         list(load(CASES, steps=(5,)).items())
 
 
@@ -151,7 +153,6 @@ MISTAKES = {
     "keyword": (FILE.replace("name: total", "name: class"), "class has a meaning"),
     "unknown answer": (FILE + "answer: totl\n", "Did you mean total"),
     "impossible requirement": (FILE + "require: amount < 0\n", "line 15: `require` held for none"),
-    "path as name": (FILE.replace("demo", "../demo"), "line 1: `name` may have"),
     "endless loop": (LOOP.replace("left // 2", "left"), "line 6: `while: left > 1`: it still holds after 8"),
     "too many steps": (LOOP.replace("left // 2", "left").replace(": 8", ": 1000"), "may run 1,000 steps"),
     "unset on a path": (
