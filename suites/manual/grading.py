@@ -19,8 +19,9 @@ _SCORES = {
     "precision": Column(float, "Precision"),
     "recall": Column(float, "Recall"),
     "primary_correct": Column(bool, "Primary code right"),
-    "sections_found": Column(float, "Share of the needed sections shown"),
+    "sections_found": Column(float, "Needed sections shown"),
     "sections_opened": Column(int, "Sections shown"),
+    "hops_checked": Column(int, "Hops that could be checked"),
     "bad_calls": Column(int, "Bad tool calls"),
     "outcome": Column(str, "Outcome"),
     "first_error_step": Column(int, "Hop of the first error"),
@@ -40,6 +41,7 @@ def measures(settings: ManualSettings) -> Measures:
         outcomes=OUTCOMES,
         summary=("answered", *of_codes, "sections_found"),
         mixes=("outcome", "first_error_type"),
+        traced="hops_checked",
         answer="predicted",
         length_title="hops",
     )
@@ -52,6 +54,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     # An unfinished attempt has not missed the sections that it had no time to reach.
     unfinished = given is None and (notes.get("out_of_steps") or generation.cut_off)
     departure = None if correct or unfinished else first_departure(item, generation)
+    checked = correct or (not unfinished and ("path" not in item.data or stated_path(generation.response)))
     found = sum(shown(section, generation) != "no" for section in needed)
     return {
         "exact_match": correct,
@@ -61,6 +64,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
         **_code_scores(expected, given or (), item.data["answer_type"] == "codes"),
         "sections_found": found / len(needed) if needed else None,
         "sections_opened": len(notes["opened"]) if "opened" in notes else None,
+        "hops_checked": len(needed) if checked else 0,
         "bad_calls": notes.get("bad_calls"),
         "outcome": "correct" if correct else _failure(item, generation, given, departure),
         "first_error_step": departure.hop if departure else None,

@@ -114,6 +114,7 @@ def test_each_planted_fault_is_named(strategy, faults, outcome, kind):
     scores = rehearse(generated(hops=(4,), samples=6), strategy, **faults)
     found = Counter((each["outcome"], each["first_error_type"]) for each in scores if not each["exact_match"])
     assert list(found) == [(outcome, kind)]
+    assert {each["hops_checked"] for each in scores} == {0 if outcome == "truncated" else 4}
 
 
 def test_other_suites_requests_are_left_alone():

@@ -62,7 +62,9 @@ def test_the_icd_10_cm_tabular_list():
     assert references(manual) == (24_580, ["G31.90", "K93", "R10.4", "Y89", "I64", "K93", "K93"])
     assert {"Z79.4", "E10", "E08"} <= set(manual.find("E11").references)
     assert manual.find("S72001A").id == "S72.001"
-    assert ranks(manual, ICD_QUERIES) == []
+    assert ranks(manual, ICD_QUERIES) == [1, None, 1, 1, 1, 1, 7, 1, 1, 1, 2, 1]
+    listed = (Path(ICD_DATA) / "code-list-April-2026.txt").read_text().split()
+    assert len(listed) == 98_505 and all(map(manual.find, listed))
 
 
 @pytest.mark.skipif(
@@ -72,10 +74,10 @@ def test_the_sentencing_guidelines():
     manual = load_manual(GUIDELINES / "guidelines.json")
     assert sum(name.startswith("§") for name in manual.sections) == 377
     resolved, unresolved = references(manual)
-    assert (resolved, len(unresolved)) == (1138, 15)
+    assert (resolved, len(unresolved)) == (1138, 14)
     assert all(name.startswith(("Chapter", "Part")) for name in unresolved)
     assert manual.find("2B2.1").references[:2] == ("§1B1.1", "§3C1.1")
     assert "(C) More than $20,000 | add 2" in manual.find("2B2.1").text
-    assert ranks(manual, GUIDELINE_QUERIES) == []
+    assert ranks(manual, GUIDELINE_QUERIES) == [3, 6, 1, 1, 3, 1, 1, 1, 1, 1, 1, 2]
     statutes = load_manual(GUIDELINES).find("statutory-index")
     assert "§2B3.1" in statutes.references and not statutes.unresolved
