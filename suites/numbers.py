@@ -38,7 +38,7 @@ _SYMBOLS = {
 _SCRIPTS = re.compile("[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+|[₀-₉]+")
 _SCRIPT_DIGITS = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉", "+-01234567890123456789")
 _COMMANDS = {
-    "*": "times cdot ast",
+    "*": "* times cdot ast",
     "/": "div",
     "~": "approx simeq sim",
     "...": "ldots dots cdots",

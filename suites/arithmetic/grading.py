@@ -33,9 +33,10 @@ COLUMNS = {
 }
 
 _LONGEST_STATEMENT = 300
-_SHOWN_CHARACTERS = 60
+_SHOWN_CHARACTERS = 70
 _UNDEFINED = re.compile(
-    r"^(?:[\w ]{0,30}(?:[=:]|\bis) ?)?\W*+(?:undefined|nan|not a number|not defined)(?: ?[-(:,.\"'].*| due .*)?$"
+    r"^(?:[\w ]{0,30}(?:[=:]|\bis) ?)?\W*+(?:undefined|nan|not a number|not defined)"
+    r"(?: ?[-(:,.\"'].*| due .*)?$"
     r"|divi(?:sion|de[sd]?|ding)[ _-]by[ _-](?:zero|0(?!\.?[0-9]))|zerodivisionerror|zero division"
 )
 _DENIAL = re.compile(r"\b(?:no|without|if|unless|or)\b")

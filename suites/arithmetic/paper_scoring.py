@@ -13,7 +13,7 @@ COLUMNS = {
     "paper_any_correct": Column(bool, "Any-answer accuracy (paper's scoring)"),
     "paper_answer_position": Column(float, "Answer position (% of text)"),
     "paper_step_count": Column(int, "Step labels"),
-    "paper_execution": Column(str, "Execution (paper's scoring)"),
+    "paper_execution": Column(str, "Execution (paper's scoring)", values=("exact", "under", "over")),
 }
 
 _TOLERANCE = 0.001

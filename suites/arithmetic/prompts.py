@@ -70,8 +70,9 @@ def load_prompts(path: Path | None) -> dict[str, Prompt]:
 def _authors_prompt(path: Path, document: object, mode: str) -> Prompt:
     fillings = {name: _escaped(_text_at(path, document, "modes", mode, name)) for name in _MODE_FIELDS}
     fillings |= {name: f"{{{name}}}" for name in _ITEM_FIELDS}
+    base = _text_at(path, document, "base")
     try:
-        parts = list(Formatter().parse(_text_at(path, document, "base")))
+        parts = list(Formatter().parse(base))
     except ValueError:
         raise InputError(f"{path}: `base` has an unmatched brace. Write a literal one twice.") from None
     for _, name, spec, conversion in parts:

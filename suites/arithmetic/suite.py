@@ -8,7 +8,7 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites import taxonomy
-from suites.arithmetic import items, simulated, strategies
+from suites.arithmetic import importing, items, simulated, strategies
 from suites.arithmetic.grading import COLUMNS, Diagnosis
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
@@ -93,8 +93,6 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
         return simulated.respond(request, faults, rng)
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
-        from suites.arithmetic import importing  # it loads Polars, which workers do not need
-
         return importing.read_generations(path, self.settings)
 
 

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from suites.arithmetic.notation import Link, lone_variable
+from suites.arithmetic.notation import lone_variable, written_value
 from suites.arithmetic.procedure import FIRST_RESULT
 from suites.numbers import NUMBER
 
@@ -70,4 +70,4 @@ def _named(cell: str) -> int | None:
 def _is_result(cell: str) -> bool:
     """It is a value, or working that ends in one, and does not say whose."""
     last = _LAST_LINK.search(_TRAILING_ASIDE.sub("", cell))
-    return not _named(cell) and last is not None and Link("", last[1]).written() is not None
+    return not _named(cell) and last is not None and written_value(last[1].strip()) is not None

@@ -9,14 +9,12 @@ from suites.answers import Answer
 from suites.arithmetic.notation import (
     ANSWER_END,
     ANSWER_START,
-    STATEMENT,
+    HEAD,
+    Chain,
     Link,
     Written,
-    chain_value,
-    is_working,
-    links_of,
     lone_variable,
-    within_brackets,
+    read_chain,
 )
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure
 from suites.arithmetic.tabular import without_tables
@@ -29,9 +27,9 @@ _PARAGRAPH_BREAK = re.compile(r"\n *+\n")
 _LETTER = re.compile(r"[a-z]")
 _LINE_START = re.compile(r"\n[-*#>0-9.)( ]*+\Z")
 _SUPPOSING = re.compile(r"\b(?:if|whether|unless|suppose) \Z")
-_PROSE_FOLLOWS = re.compile(r" [a-z]")
-_NOT_EXPRESSION = re.compile(r"[() ]|^-")
-_LINK_SIGN = re.compile(r"[=~]")
+_PROSE_FOLLOWS = re.compile(r" (?!step|s[0-9])[a-z]")
+_QUOTE = re.compile(r"'(?:(?<!\w')|(?!\w))")
+_NAME_FOLLOWS = re.compile(r" ?\((s[0-9]{1,6}+)\)")
 _MAY_GO_ON = "0123456789.,+-*/^xe(=~ "
 _LOOK_BEHIND = 16
 _LONGEST_WORKING = 400
@@ -44,9 +42,9 @@ class Trace:
 
 
 def read_trace(text: str, answers: Sequence[Answer[Decimal]], procedure: Procedure, cut_off: bool) -> Trace:
-    marked = _with_answers_marked(text, answers)
-    prepared = without_tables("\n" + plain(marked).lower().replace('"', " ").replace("negative ", "-"))
-    return _Reader(prepared, procedure, cut_off).read()
+    text = plain(_with_answers_marked(text, answers)).lower().replace("negative ", "-")
+    text = _QUOTE.sub(" ", text).replace('"', " ")
+    return _Reader(without_tables("\n" + text), procedure, cut_off).read()
 
 
 def _with_answers_marked(text: str, answers: Sequence[Answer[Decimal]]) -> str:
@@ -89,181 +87,188 @@ class _Reader:
         self._only_listed = True  # so far, steps are known only by the numbers of a list
 
     def read(self) -> Trace:
-        handlers = {
-            "line": self._line,
-            "item": self._list_item,
-            "mark": self._answer_mark,
-            "final": lambda _: self._close_step(),
+        alone = {"line": self._line, "item": self._list_item, "mark": self._answer_mark}
+        alone |= {"final": lambda _: self._close_step(), "by_zero": lambda _: self._division_by_zero()}
+        chained = {
             "label": self._label,
+            "expression": self._expression,
             "setting": self._setting,
-            "chain": self._chain,
             "correction": self._correction,
-            "by_zero": self._division_by_zero,
             "result": self._result,
             "bare": self._result,
         }
-        for match in STATEMENT.finditer(self._text):
-            handlers[str(match.lastgroup)](match)
+        text, position = self._text, 0
+        while head := HEAD.search(text, position):
+            kind, position = head.lastgroup or "", head.end()
+            if kind in alone:
+                alone[kind](head)
+                continue
+            chain = read_chain(text, position)
+            chained[kind](head, chain if chain.end <= self._safe_end else chain._replace(finished=False))
+            position = max(chain.end, head.start() + 1)
         self._close_step()
         before_answer = frozenset(self._values) if self._before_answer is None else self._before_answer
         return Trace(self._values, before_answer)
 
-    def _line(self, match: re.Match[str]) -> None:
-        label, name, working, number = match.group("line_label", "line_variable", "line_working", "line")
+    def _line(self, head: re.Match[str]) -> None:
+        label, name, working, number = head.group("line_label", "line_variable", "line_working", "line")
         variable = int(name)
-        if label:
-            self._close_step()
-            if variable >= FIRST_RESULT and variable not in self._values:
-                self._label_offset = variable - int(label)
-        self._assign(variable, Written(number, Decimal(number), working.endswith("~ ")), working)
+        if self._open:
+            self._outrank_label(variable, None, head.start())
+            if label:
+                self._close_step()
+        if label and variable >= FIRST_RESULT and variable not in self._values:
+            self._label_offset = variable - int(label)
+        self._assign(variable, Written(number, Decimal(number), working[-2:] == "~ "), working)
 
-    def _list_item(self, match: re.Match[str]) -> None:
-        number = int(match["item"])
+    def _list_item(self, head: re.Match[str]) -> None:
         if self._only_listed:
             self._close_step()
-            if number + FIRST_RESULT - 2 == self._latest < self._procedure.last_variable:
-                self._open = _OpenStep(self._latest + 1, match.end(), needs_working=True)
+            variable = int(head["item"]) + FIRST_RESULT - 1
+            if variable == self._latest + 1 <= self._procedure.last_variable:
+                self._open = _OpenStep(variable, head.end(), needs_working=True)
 
-    def _answer_mark(self, match: re.Match[str]) -> None:
+    def _answer_mark(self, head: re.Match[str]) -> None:
         self._close_step()
         self._revisable = False
         self._unnamed.clear()
-        if match["mark"] == ANSWER_END and self._before_answer is None:
+        if head["mark"] == ANSWER_END and self._before_answer is None:
             self._before_answer = frozenset(self._values)
 
-    def _label(self, match: re.Match[str]) -> None:
-        number, start, end = int(match["number"]), match.start(), match.end()
+    def _label(self, head: re.Match[str], chain: Chain) -> None:
+        number = int(head["label"])
         variable = number + self._label_offset
-        heads_line = _LINE_START.search(self._text, max(start - _LOOK_BEHIND, 0), start)
-        introduces = match["label"] or self._text.startswith(":", end) or ":" in match[0]
-        if not heads_line and (variable in self._values or not introduces):
+        introduces = chain.links or self._text.startswith(":", chain.end) or ":" in head[0]
+        if (variable in self._values or not introduces) and not self._follows(_LINE_START, head):
             return  # only a mention
         self._close_step()
         self._only_listed = False
-        links = links_of(match["label"])
-        worked = any(map(is_working, links))
-        value = self._value(links, end) if worked or not _PROSE_FOLLOWS.match(self._text, end) else None
+        worked = chain.has_working
+        value = chain.value if worked or not _PROSE_FOLLOWS.match(self._text, chain.end) else None
         # `Step 6: 230` after the last of five steps only hands the result back.
         past_end = variable > self._procedure.last_variable
         if variable in self._values:
-            if value and ANSWER_START not in match[0]:
-                self._assign(variable, value, _working_of(links))
+            if value and ANSWER_START not in chain.working:
+                self._assign(variable, value, chain.working)
         elif variable >= FIRST_RESULT and (worked or not past_end):
-            self._open = _OpenStep(variable, end, number, past_end, value, settled=value is not None)
-            self._working = variable, _working_of(links)
+            self._open = _OpenStep(variable, chain.end, number, past_end, value, settled=value is not None)
+            self._working = variable, chain.working
 
-    def _setting(self, match: re.Match[str]) -> None:
-        self._named(int(match["set_variable"][1:]), links_of(match["setting"]), match)
+    def _setting(self, head: re.Match[str], chain: Chain) -> None:
+        self._named(int(head["setting"][1:]), head, chain)
 
-    def _chain(self, match: re.Match[str]) -> None:
-        first = match["first"]
+    def _expression(self, head: re.Match[str], chain: Chain) -> None:
+        first = head[0]
         variable = lone_variable(first)
-        if not match["chain"]:
+        if not chain.links:
             if variable:
-                self._mention(variable, match.end())
+                self._mention(variable, chain.end)
             elif first.startswith("undefined"):
-                self._division_by_zero(match)
-            return
-        links = links_of(match["chain"])
-        if first in ("x", "y") or not links:
-            return
-        if variable is None or self._is_operand_of_open_step(variable, links):
-            self._calculation([Link("", first), *links], match)
-        elif not _SUPPOSING.search(self._text, max(match.start() - _LOOK_BEHIND, 0), match.start()):
-            self._named(variable, within_brackets(links), match)
+                self._division_by_zero()
+        elif variable is None or self._is_operand(variable, chain.links[0]):
+            if first not in ("x", "y"):
+                self._calculation(head, chain)
+        elif not self._follows(_SUPPOSING, head):
+            self._named(variable, head, chain.within_brackets())
 
-    def _is_operand_of_open_step(self, variable: int, links: list[Link]) -> bool:
+    def _follows(self, before: re.Pattern[str], head: re.Match[str]) -> bool:
+        return bool(before.search(self._text, max(head.start() - _LOOK_BEHIND, 0), head.start()))
+
+    def _is_operand(self, variable: int, link: Link) -> bool:
         """As in `Step 3: double S4: 30 * 2 = 60`."""
-        known = variable in self._values or variable < FIRST_RESULT
-        return self._open is not None and known and not links[0].by_sign and is_working(links[0])
+        known = self._values.get(variable)
+        if link.by_sign or (not known and variable >= FIRST_RESULT) or not link.is_working:
+            return False
+        return bool(self._open or not known or known.text in link.text.split())
 
-    def _named(self, variable: int, links: list[Link], match: re.Match[str]) -> None:
-        value = self._value(links, match.end())
-        in_tag = self._text[match.start() - 1] == ANSWER_START
-        if in_tag and not self._values:
+    def _named(self, variable: int, head: re.Match[str], chain: Chain) -> None:
+        value, working = chain.value, chain.working
+        if self._text[head.start() - 1] == ANSWER_START and not self._values:
             return  # `<answer>S7 = 12</answer>` alone is no trace
-        if ANSWER_START in match[0] and variable in self._values:
+        if ANSWER_START in working and variable in self._values:
             return  # an answer revises nothing
-        self._outrank_label(variable, value, match.start())
+        self._outrank_label(variable, value, head.start())
         if value:
-            self._assign(variable, value, _working_of(links))
-        elif variable >= FIRST_RESULT and (variable not in self._values or self._can_revise(variable)):
-            self._working = variable, _working_of(links)
-            if variable not in self._values:
-                self._close_step()
-                self._only_listed = False
-                self._open = _OpenStep(variable, match.end(), None, variable > self._procedure.last_variable)
+            self._assign(variable, value, working)
+        elif variable >= FIRST_RESULT and variable not in self._values:
+            self._close_step()
+            self._only_listed = False
+            self._open = _OpenStep(variable, chain.end, None, variable > self._procedure.last_variable)
+            self._working = variable, working
+        elif self._can_revise(variable):
+            self._working = variable, working
 
     def _outrank_label(self, variable: int, value: Written | None, start: int) -> None:
         """A new variable that is named on a label's line is what the label meant."""
         step = self._open
         if not step or step.label is None or variable < FIRST_RESULT or variable in self._values:
             return
-        same_line = self._text.find("\n", step.end, start) < 0
-        if step.result is None or (same_line and value and value.text == step.result.text):
+        repeats_result = step.result and value and value.text == step.result.text
+        if step.result is None or (repeats_result and self._text.find("\n", step.end, start) < 0):
             self._label_offset = variable - step.label
             self._open = None
 
     def _mention(self, variable: int, end: int) -> None:
         """As in `Now S4. 10 * 3 = 30`."""
-        waiting = self._open
-        following = waiting.variable + 1 if waiting and waiting.result else self._latest + 1
-        if variable == following <= self._procedure.last_variable and (not waiting or waiting.result):
+        step = self._open
+        if step and not step.result:
+            return
+        if variable == (step.variable if step else self._latest) + 1 <= self._procedure.last_variable:
             self._close_step()
             self._open = _OpenStep(variable, end, needs_working=True)
 
-    def _calculation(self, links: list[Link], match: re.Match[str]) -> None:
+    def _calculation(self, head: re.Match[str], chain: Chain) -> None:
         """A chain that starts with working, not with a name."""
-        for place, link in enumerate(links[1:], 1):
+        for link in chain.links:
             variable = lone_variable(link.text)
-            if variable and variable >= FIRST_RESULT and variable not in self._values:
-                self._named(variable, links[:place] + links[place + 1 :], match)  # `4 + 1 = 5 = S3`
+            if variable and variable >= FIRST_RESULT and variable not in self._values:  # `4 + 1 = 5 = S3`
+                others = [Link(head[0]), *(other for other in chain.links if other is not link)]
+                self._named(variable, head, chain._replace(links=others))
                 return
-        value = self._value(links[1:], match.end())
-        if not value:
+        if not (value := chain.value):
             return
-        variable = self._variable_worked_by(links[0].text)
+        name = _NAME_FOLLOWS.match(self._text, chain.end)  # `4 + 1 = 5 (S3)`
+        is_next = name and lone_variable(name[1]) == self._latest + 1
+        variable = self._latest + 1 if is_next else self._variable_worked_by(head[0])
         step = self._open
-        if variable is None or (step and step.variable == variable and self._in_paragraph(step, match)):
-            self._offer(value, match, worked=any(map(is_working, links)))
-        elif variable not in self._values or ANSWER_START not in match[0]:
-            self._assign(variable, value, _working_of(links))
+        if variable is None or (step and step.variable == variable and self._in_paragraph(step, head)):
+            self._offer(value, head, chain, Link(head[0]).is_working or chain.has_working)
+        elif variable not in self._values or ANSWER_START not in chain.working:
+            self._assign(variable, value, f"{head[0]} = {chain.working}")
 
     def _variable_worked_by(self, expression: str) -> int | None:
         """The variable whose own working this is: the one in hand, or the next step in its own words."""
-        expression = _NOT_EXPRESSION.sub("", expression)
+        bare = _bare(expression)
         variable, working = self._working
-        in_hand = self._open is None or self._open.variable == variable
-        if in_hand and len(working) <= _LONGEST_WORKING:
-            earlier = (_NOT_EXPRESSION.sub("", link.strip("( ")) for link in _LINK_SIGN.split(working))
-            if expression in earlier and is_working(Link("", expression)):
-                return variable
+        in_hand = (self._open is None or self._open.variable == variable) and len(working) <= _LONGEST_WORKING
+        if (
+            in_hand
+            and Link(expression).is_working
+            and bare in map(_bare, working.replace("~", "=").split("="))
+        ):
+            return variable
         if self._open is None and self._latest < self._procedure.last_variable:
             following = self._procedure.steps[self._latest + 1 - FIRST_RESULT]
-            if expression == str(following).lower().replace(" ", ""):
+            if bare == _bare(str(following).lower()):
                 return self._latest + 1
         return None
 
-    def _result(self, match: re.Match[str]) -> None:
+    def _result(self, head: re.Match[str], chain: Chain) -> None:
         """As in `that gives 30` and `Result: 30`."""
-        if self._open:
-            links = links_of(match[str(match.lastgroup)])
-            worked = any(map(is_working, links))
-            if (value := self._value(links, match.end())) and (worked or ANSWER_START not in match[0]):
-                self._offer(value, match, worked)
+        if (value := chain.value) and (chain.has_working or ANSWER_START not in chain.working):
+            self._offer(value, head, chain, chain.has_working)
 
-    def _correction(self, match: re.Match[str]) -> None:
+    def _correction(self, head: re.Match[str], chain: Chain) -> None:
         """As in `S4 = 3942. Wait, it's 4042.`"""
-        value = self._value(links_of(match["correction"]), match.end())
-        if not value or ANSWER_START in match[0]:
+        if not (value := chain.value) or ANSWER_START in chain.working:
             return
         if self._open:
             self._open.settled = False
-            self._offer(value, match, worked=False)
+            self._offer(value, head, chain, worked=False)
         elif self._revisable:
             self._values[self._latest] = value
 
-    def _division_by_zero(self, match: re.Match[str]) -> None:
+    def _division_by_zero(self) -> None:
         """Words to that effect are the open step's result only where it does divide by zero."""
         step = self._open
         if not step or step.variable > self._procedure.last_variable:
@@ -274,24 +279,20 @@ class _Reader:
         if operator == "/" and (is_zero or shown):
             step.result, step.settled = UNDEFINED, True
 
-    def _value(self, links: list[Link], end: int) -> Written | None:
-        return chain_value(links, self._text, end) if end <= self._safe_end else None
-
-    def _offer(self, value: Written, match: re.Match[str], worked: bool) -> None:
+    def _offer(self, value: Written, head: re.Match[str], chain: Chain, worked: bool) -> None:
+        """A calculated result that names no variable may be the open step's."""
         step = self._open
-        if not step:
-            return
-        if not self._in_paragraph(step, match):
+        if not step or not self._in_paragraph(step, head):
             self._close_step()
             return
-        step.end = match.end()
+        step.end = chain.end
         if not step.settled and (worked or not step.needs_working):
             step.result = value
 
-    def _in_paragraph(self, step: _OpenStep, match: re.Match[str]) -> bool:
+    def _in_paragraph(self, step: _OpenStep, head: re.Match[str]) -> bool:
         """A heading's paragraph takes in a calculation that is set straight below it."""
-        gap = _PARAGRAPH_BREAK.search(self._text, step.end, match.start())
-        return not gap or not (step.result or _LETTER.search(self._text, gap.end(), match.start()))
+        gap = _PARAGRAPH_BREAK.search(self._text, step.end, head.start())
+        return not gap or not (step.result or _LETTER.search(self._text, gap.end(), head.start()))
 
     def _close_step(self) -> None:
         step, self._open = self._open, None
@@ -328,5 +329,6 @@ class _Reader:
         return step.left, step.right
 
 
-def _working_of(links: list[Link]) -> str:
-    return " = ".join(link.text.strip() for link in links)
+def _bare(expression: str) -> str:
+    """Less its brackets, its spaces and a leading sign, which a head does not take in."""
+    return expression.replace("(", "").replace(")", "").replace(" ", "").lstrip("-")
