@@ -9,10 +9,10 @@ _DECIMALS = r"\.(?:(?:[0-9]{3} (?=[0-9]))++[0-9]{1,3}+(?![0-9]|\.[0-9])|[0-9]++)
 _POWER = r"10 ?\^ ?(?:[-+]?[0-9]++|\([-+]?[0-9]++\))"
 _MANTISSA = rf"(?:(?:{_GROUPED}|[0-9]++)(?:{_DECIMALS})?+|{_DECIMALS})"
 # The pattern of an unsigned number in `plain` text. Dots after it say that its digits go on.
-NUMBER = rf"(?>{_POWER}|{_MANTISSA}(?:\.\.\.)?+(?:[eE][-+]?[0-9]++| ?[*x] ?{_POWER})?+)"
+NUMBER = rf"(?>{_POWER}|{_MANTISSA}(?:\.\.\.)?+(?: ?[eE][-+]?[0-9]++| ?[*x] ?{_POWER})?+)"
 
 _SIGNED = rf"(?:[-+] ?)?{NUMBER}"
-_VALUE = re.compile(rf"([-+]?)[( ]*+({_SIGNED})[) ]*+(?:/[( ]*+({_SIGNED})[) ]*+)?")
+_VALUE = re.compile(rf"[( ]*+([-+]?)[( ]*+({_SIGNED})[) ]*+(?:/[( ]*+({_SIGNED})[) ]*+)?")
 _INTEGER = re.compile(r"[-+]?[0-9, ]++")
 _TERM = rf"[-+( ]*+(?:{NUMBER}|[A-Za-z]\w*+)[) ]*+"
 _EXPRESSION = re.compile(rf"(?:{_TERM}(?:[-+*/^]{_TERM})*+)?")

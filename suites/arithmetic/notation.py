@@ -21,7 +21,10 @@ _ATOM = (
     rf"(?:{_VARIABLE}|{_MIXED_NUMBER}|{NUMBER}(?:[a-z]\w*+(?:\.[0-9]++)?)?+"
     r"|(?:[xy]|undefined|nan|inf|infinity)(?![\w']))(?: ?[)\]])*+"
 )
-_OPERATOR = r" {0,8}+(?:[-+*/^]|(?:x|plus|minus|times|over|(?:divided|multiplied) by|to the power of)(?= ))"
+_OPERATOR = (
+    r" {0,8}+(?:[-+*/^]|(?:x|plus|minus|times|over|divided by|multiplied (?:by|with)|added to"
+    r"|subtracted from|lots of|(?:raised )?to the power of)(?= ))"
+)
 # An aside belongs to the chain only where the chain goes on after it: `S3 (4) + S2 (1) = 5`.
 _ASIDE = r" ?\([^()\n]{0,80}+\)"
 _OPERAND = rf"{_ATOM}(?:{_ASIDE}(?={_OPERATOR}| ?[=~:→]| is\b))?+"
@@ -40,14 +43,22 @@ _VERB = (
     r"|has (?:the |a )?value(?: of)?)(?!\w)"
 )
 _PRONOUN = rf"(?:which|that|this|it)(?:['’]s| {_VERB})"
-_WORDS = rf" {{0,8}}+(?:[,;.]? ?{_PRONOUN}|,? ?(?:{_VERB}|(?:or )?(?:{_ROUGHLY}))|:(?!=)|→|--?>|=>|# )"
+_THEN_RESULT = r"[,.]? ?(?:so|total|in total|altogether)(?= ~?-?[0-9][0-9.,]{0,60}+(?:(?<=[.,])\s| *+\n))"
+_WORDS = (
+    rf" {{0,8}}+(?:[,;.]? ?{_PRONOUN}|,? ?(?:{_VERB}|(?:or )?(?:{_ROUGHLY}))"
+    rf"|:(?!=)|→|--?>|=>|# |{_THEN_RESULT})"
+)
 _FILLER = (
     r"(?: {0,8}+(?:(?:now|then|also|still|just|actually|indeed|therefore|simply|exactly|equal to|set to|us"
     rf"|{_ROUGHLY})(?!\w)|[:~])){{0,4}}+"
 )
 _NO_NEW_CHAIN = rf"(?![( {ANSWER_START}]{{0,16}}+{_VARIABLE}\)?(?:{_SIGN}|{_WORDS}))"
 _NEXT_LINE = rf"\n\s{{0,120}}+(?:[-*] )?+(?![0-9]{{1,3}}+[.)] ){_NO_NEW_CHAIN}"
-_COUNTED = r" (?:steps|step(?! ?[0-9])|digits?|decimals?|significant|more|less|lines?|places?|orders?)\b"
+# Before these words, a number counts something or is only part of the value.
+_COUNTED = (
+    r" (?:steps|step(?! ?[0-9])|digits?|decimals?|significant|more|less|lines?|places?|orders?"
+    r"|squared|cubed|times|plus|minus|multiplied|divided|added|subtracted|thousand|[mb]illion|trillion)\b"
+)
 _LINK = re.compile(
     rf"(?P<joint>(?:(?P<sign>{_SIGN})|{_WORDS}|(?<!\w)(?:i meant?|make that|to(?= )))"
     rf"{_FILLER}) {{0,120}}+(?P<below>{_NEXT_LINE})?+(?(sign)|{_NO_NEW_CHAIN})"
@@ -55,8 +66,8 @@ _LINK = re.compile(
     rf"(?(below)(?={_SIGN}|\.? {{0,8}}+(?:\n|{ANSWER_END}|\Z)))"
 )
 
-# In "the product of S3 and S2 is 30", S2 is an operand. In "from S3 and 5 and S4 = 30", S4 is not.
-_IN_WORDS = rf"(?: (?:by|to|from|with|(?P<and>and)) {_TERM}(?(and)(?!{_SIGN})))?+"
+# In "the product of S3 and S2 is 30", S2 is an operand. In "we have 10 and S4 = 30", S4 is not.
+_IN_WORDS = rf"(?: (?:by|to|from|(?P<and>and|with)) {_TERM}(?(and)(?!{_SIGN})))?+"
 _SHORT_OPERAND = r"[-+s0-9.e()]++"
 
 # What a chain can follow. The name of the last group that matched says which it is.
@@ -76,8 +87,8 @@ HEAD = re.compile(
     r"|(?=(?:it|that|this) (?:should be|is actually)|i mean|make that)|correction)"
     r"|(?P<by_zero>divi(?:sion|de|ded|ding) by (?:zero|0(?!\.?[0-9]))|zerodivisionerror)"
     rf"|(?P<result>(?:result|value|sum|difference|product|quotient|total)(?= ?:| is\b)"
-    rf"|(?={_PRONOUN}|{_RESULT_VERB}))"
-    r")|(?P<bare>(?=[=~→])(?<![!<>]))"
+    rf"|(?={_PRONOUN}|{_RESULT_VERB}|{_THEN_RESULT}))"
+    r")|(?P<bare>(?=[=~→])(?<![!<>])(?<!answer ))"
 )
 
 _SPECIAL = {"undefined": "NaN", "nan": "NaN", "inf": "Inf", "infinity": "Inf"}
@@ -88,6 +99,7 @@ _IS_ROUGH = re.compile(rf"~|{_ROUGHLY}|rounds")
 _IS_SIGN = re.compile(_SIGN)
 _WORKING = re.compile(r"[\w)](?: {0,8}+[-+*/^(]| [a-z])")
 _DANGLING_OPERATOR = re.compile(r" {0,8}+(?:[+*/^]|-(?: *+\n| *+\Z))")
+_TRAILING_ASIDE = re.compile(r" \((?<=[0-9.a-z] \()[^()]{0,80}+\)$")
 _DIGITS = re.compile(r"[0-9]+")
 _BRACKET = re.compile(r"[()]")
 
@@ -173,6 +185,8 @@ def read_chain(text: str, position: int) -> Chain:
 
 def written_value(expression: str, approximate: bool = False) -> Written | None:
     """Its value, where it is a number, a fraction of integers or "undefined"."""
+    if expression.endswith(")"):
+        expression = _TRAILING_ASIDE.sub("", expression)
     if "s" in expression:
         return None
     if _IS_SIMPLE_NUMBER.fullmatch(expression):

@@ -12,7 +12,6 @@ _SPACED_ROW = re.compile(rf"\n *+(?:[0-9]++[ ,]++)?(s[0-9]{{1,6}}+)[ ,]++(-?{NUM
 _ASSIGNMENT = re.compile(r"(?:step ?[0-9]++: ?)?s([0-9]{1,6}+) ?(?:[=~:←]|<-)")
 _STEP_NUMBER = re.compile(r"(?:step ?)?([0-9]{1,6}+)[.:]?")
 _LAST_LINK = re.compile(r"(?:^|[=~→])([^=~→]*+)$")
-_TRAILING_ASIDE = re.compile(r"(?<=[0-9.]) \([^()]*+\)$")
 
 
 def without_tables(text: str) -> str:
@@ -69,5 +68,5 @@ def _named(cell: str) -> int | None:
 
 def _is_result(cell: str) -> bool:
     """It is a value, or working that ends in one, and does not say whose."""
-    last = _LAST_LINK.search(_TRAILING_ASIDE.sub("", cell))
+    last = _LAST_LINK.search(cell)
     return not _named(cell) and last is not None and written_value(last[1].strip()) is not None

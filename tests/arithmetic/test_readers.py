@@ -30,6 +30,7 @@ from suites.numbers import canonical, read_number
         ("-3/4", "-0.75"),
         ("-\\dfrac{3}{4}", "-0.75"),
         ("\\( \\frac{-1{,}000}{8} \\)", "-125"),
+        ("\\left(-\\frac{3}{4}\\right)", "-0.75"),
         ("3/4 = 0.75", "0.75"),
         ("**≈ 3.5**", "3.5"),
         ("approximately 3.5 (rounded)", "3.5"),
