@@ -175,7 +175,7 @@ class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
         elif isinstance(item, list | tuple | dict):
             if len(item) > MAX_LIST:
                 raise ValueProblem(f"a list may hold {MAX_LIST:,} values.")
-            self._work += len(item)
+            self._work += len(item) // 10 if isinstance(item, dict) else len(item)
         elif not isinstance(item, bool | slice):
             raise ValueProblem("the result is not a number, text, truth value, list or table.")
         if self._work > MAX_WORK:

@@ -9,6 +9,7 @@ from suites.answers import Answer, find_answers, whole_text, without_reasoning
 from suites.base import Generation, Item, StepView
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
+from suites.custom.prompts import STEPS_HIDDEN_NOTE
 from suites.custom.reading import Written, agrees, assignments, read_answer
 from suites.custom.replay import Judged, Replay, replay
 from suites.custom.values import Simple, places, settled, shown
@@ -55,6 +56,11 @@ class _Reading:
     def is_right(self, value: Simple | None) -> bool:
         return value is not None and agrees(self.problem.answer.step, self.problem.answer.value, value)
 
+    @property
+    def flawless(self) -> bool:
+        faithful = all(step.faithful for step in self.trace.steps)
+        return faithful and not self.trace.extra and self.is_right(self.final)
+
 
 def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     reading = _read(item, generation)
@@ -66,11 +72,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
         "final_correct": reading.is_right(reading.final),
         "first_correct": first_correct,
         "any_correct": any(right),
-        "all_steps_correct": (
-            reading.is_right(reading.final)
-            and all(step.faithful for step in steps)
-            and not reading.trace.extra
-        ),
+        "all_steps_correct": None if STEPS_HIDDEN_NOTE in (generation.notes or {}) else reading.flawless,
         "final_answer": _vote(reading.final),
         **_first_error(reading.trace if traced else Replay([], []), item.steps),
         "steps_checked": min(len(steps), item.steps) if traced else 0,

@@ -105,7 +105,6 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[object, object
 
 
 _equal = _comparison(operator.eq)
-_less = _comparison(operator.lt)
 
 
 def _contains(member: object, container: object) -> bool:
@@ -146,15 +145,19 @@ def _rounding(mode: str) -> Callable[..., Decimal]:
     return apply
 
 
-def _ordered(values: object) -> list[Value]:
-    return sorted(as_list(values), key=functools.cmp_to_key(lambda left, right: -_less(left, right)))
+def _alike(values: object) -> list[Any]:
+    """Values that can be put in order."""
+    listed = as_list(values)
+    for value in listed:
+        _equal(listed[0], value)
+    return listed
 
 
-def _extreme(place: int) -> Callable[..., Value]:
+def _extreme(choose: Callable[[list[Any]], Value]) -> Callable[..., Value]:
     def apply(first: object, *others: object) -> Value:
-        if not (values := _ordered([first, *others] if others else first)):
+        if not (values := _alike([first, *others] if others else first)):
             raise ValueProblem("an empty list has no smallest or largest value.")
-        return values[place]
+        return choose(values)
 
     return apply
 
@@ -196,7 +199,7 @@ OPERATORS: dict[type, Callable[..., Value]] = {
     ast.Not: lambda value: not as_truth(value),
     ast.Eq: _equal,
     ast.NotEq: _comparison(operator.ne),
-    ast.Lt: _less,
+    ast.Lt: _comparison(operator.lt),
     ast.LtE: _comparison(operator.le),
     ast.Gt: _comparison(operator.gt),
     ast.GtE: _comparison(operator.ge),
@@ -210,13 +213,13 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "floor": _rounding(decimal.ROUND_FLOOR),
     "ceil": _rounding(decimal.ROUND_CEILING),
     "abs": lambda number: as_number(number).copy_abs(),
-    "min": _extreme(0),
-    "max": _extreme(-1),
+    "min": _extreme(min),
+    "max": _extreme(max),
     "sum": lambda values: functools.reduce(ARITHMETIC.add, map(as_number, as_list(values)), Decimal(0)),
     "len": lambda values: Decimal(len(values if isinstance(values, str) else as_list(values))),
     "any": lambda values: any(map(as_truth, as_list(values))),
     "all": lambda values: all(map(as_truth, as_list(values))),
-    "sorted": _ordered,
+    "sorted": lambda values: sorted(_alike(values)),
     "range": _range,
     "text": lambda value: shown(as_simple(value)),
     "number": _number,

@@ -1,6 +1,7 @@
 """A workflow in words. The model sees its instructions, tables and inputs, and never its expressions."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from providers.messages import Request
@@ -8,6 +9,7 @@ from suites.base import Ask, Generation, Item, Strategy, digest
 from suites.custom.procedure import Branch, Part, Procedure, Step, decoded, tables_of
 from suites.custom.values import Value, from_json, to_json
 
+STEPS_HIDDEN_NOTE = "steps_hidden"
 INPUTS_HEADING = "\n\nInputs:\n"
 _RULES = (
     "Carry out the procedure below for the inputs that follow it. Take the steps in order, and do only those "
@@ -51,7 +53,8 @@ def _strategy(steps_rule: str) -> Strategy:
 
 
 async def _ask_once(steps_rule: str, item: Item, ask: Ask) -> Generation:
-    return Generation.of(await ask(Request.of(prompt(item, steps_rule))))
+    generation = Generation.of(await ask(Request.of(prompt(item, steps_rule))))
+    return replace(generation, notes={STEPS_HIDDEN_NOTE: True}) if steps_rule == HIDE_STEPS else generation
 
 
 def _lines(parts: tuple[Part, ...], indent: str) -> Iterator[str]:

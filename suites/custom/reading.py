@@ -17,8 +17,10 @@ RELATIVE_TOLERANCE = Decimal("1e-4")
 _ASSIGNMENT = re.compile(
     r"""(?<![\w\\])(?P<name>[^\W\d_](?:\w|\\_)*+)[*`"'}\]]{0,3}+"""
     r"(?P<passes>(?:\[\d{1,4}(?:, ?\d{1,4})*+\])*+)"
-    r"""[*`"' &]{0,12}+(?P<sign>=(?!=)|≈|:|\|)"""
+    r"""[*`"' &]{0,12}+(?P<sign>=(?!=)|≈|:|\||(?<= )is\b)"""
 )
+# A colon may only head a remark, and "is" may only be prose, so each counts where a step has nothing firmer.
+_FIRMNESS = {"=": 2, "≈": 2, ":": 1, "|": 1, "is": 0}
 _OPERAND_BEFORE = re.compile(r"[\w)\]][*`]* *[-+*/×÷−] +[*`]*\Z")
 _LIST_BEFORE = re.compile(r"""[,;.] +[*`"]*\Z""")
 _LOOK_BEHIND = 12
@@ -46,7 +48,11 @@ class Written:
     key: Key
     text: str
     offset: int
-    firm: bool  # written with an equals sign, where a colon may only head a remark
+    sign: str
+
+    @property
+    def firm(self) -> bool:
+        return _FIRMNESS[self.sign] == _FIRMNESS["="]
 
 
 def assignments(text: str, names: Collection[str]) -> list[Written]:
@@ -56,14 +62,16 @@ def assignments(text: str, names: Collection[str]) -> list[Written]:
     for line in text.split("\n"):
         if open_chain and _CONTINUED.match(line) and len(found[-1].text) + len(line) < _MAX_LINE:
             last = found[-1]
-            found[-1] = Written(last.key, last.text + line.lstrip("& "), last.offset, firm=True)
+            found[-1] = Written(last.key, last.text + line.lstrip("& "), last.offset, "=")
         elif line.strip():
             on_line = list(_on_line(line, offset, known))
             found += on_line
             open_chain = bool(on_line)
         offset += len(line) + 1
-    firm_keys = {each.key for each in found if each.firm}
-    return [each for each in found if each.firm or each.key not in firm_keys]
+    firmest = {
+        each.key: _FIRMNESS[each.sign] for each in sorted(found, key=lambda each: _FIRMNESS[each.sign])
+    }
+    return [each for each in found if _FIRMNESS[each.sign] == firmest[each.key]]
 
 
 def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]:
@@ -75,7 +83,11 @@ def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]
         # In `total = net + tax = 12`, nothing is said of tax.
         if _OPERAND_BEFORE.search(before):
             continue
-        if not starts or _LIST_BEFORE.search(before) or (starts[-1][0]["sign"], match["sign"]) == (":", "="):
+        if (
+            not starts
+            or _LIST_BEFORE.search(before)
+            or _FIRMNESS[starts[-1][0]["sign"]] < _FIRMNESS[match["sign"]]
+        ):
             starts.append((match, name))
     ends = [match.start() for match, _ in starts[1:]] + [len(line)]
     for (match, name), end in zip(starts, ends, strict=False):
@@ -85,9 +97,7 @@ def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]
         if match["sign"] == "|":
             rest = rest.rstrip("| \r").rpartition("|")[2]
         passes = tuple(int(number) for number in re.findall(r"\d+", match["passes"]))
-        yield Written(
-            (name, passes if any(passes) else ()), rest, offset + match.start(), match["sign"] in "=≈"
-        )
+        yield Written((name, passes if any(passes) else ()), rest, offset + match.start(), match["sign"])
 
 
 def read_answer(text: str, like: Simple) -> Simple | None:

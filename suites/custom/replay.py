@@ -5,7 +5,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
 from suites.custom.items import Problem
 from suites.custom.procedure import Executed, ExecutionProblem, Key, execute
@@ -20,7 +19,18 @@ class Judged:
     due: Executed  # with the value that follows from the model's earlier ones
     given: Simple | None = None
     offset: int | None = None
-    faithful: bool = False
+    matched: Simple | None = None  # the due or reference value that the given one agrees with
+
+    @property
+    def faithful(self) -> bool:
+        return self.matched is not None
+
+    @property
+    def kept(self) -> Simple:
+        """Text that is right but for its case goes on as the workflow spells it."""
+        if isinstance(self.matched, str):
+            return self.matched
+        return self.due.value if self.given is None else self.given
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,8 @@ class _Follower:
             self._reference[executed.key].append(executed.value)
         self._numbered = {name for name, passes in (each.key for each in written) if passes}
         self._runs = Counter(self._written_key(each.key) for each in problem.trace)
+        self._done: Counter[Key] = Counter()
+        self._latest: dict[str, Judged] = {}
         self._unused: defaultdict[Key, deque[tuple[int, Written]]] = defaultdict(deque)
         for place, each in enumerate(written):
             self._unused[each.key].append((place, each))
@@ -55,55 +67,52 @@ class _Follower:
     def keep(self, due: Executed) -> Simple:
         """The value that later steps build on: the model's, where it gave one."""
         references = self._reference[due.key]
-        reference = references.popleft() if references else None
-        if (taken := self._take(self._written_key(due.key), due.value)) is None:
-            self.steps.append(Judged(due))
-            return due.value
-        given, offset = taken
-        right = next((each for each in (due.value, reference) if self._agrees(due, each, given)), None)
-        self.steps.append(Judged(due, given, offset, faithful=right is not None))
-        # Text that is right but for its case goes on as the workflow spells it.
-        return given if right is None or isinstance(given, Decimal) else right
+        right = [due.value, references.popleft()] if references else [due.value]
+        key = self._written_key(due.key)
+        self._done[key] += 1
+        judged, last_place = Judged(due), 0
+        while unused := self._unused[key]:
+            place, written = unused[0]
+            if judged.given is not None and not self._replaces(written, judged, place == last_place + 1):
+                break
+            last_place = unused.popleft()[0]
+            if (given := read_value(written.text, due.value)) is not None:
+                matched = next((value for value in right if agrees(due.step, value, given)), None)
+                judged = Judged(due, given, written.offset, matched)
+        self.steps.append(judged)
+        self._latest[due.step.name] = judged
+        return judged.kept
 
     def extra(self) -> Iterator[Written]:
-        runs = Counter(self._written_key(each.due.key) for each in self.steps)
-        done = {each.due.step.name: each for each in self.steps}
-        for (name, passes), unused in self._unused.items():
+        for key, unused in self._unused.items():
             for _, written in unused:
-                if not written.firm or _NOT_DONE.match(written.text):
-                    continue
-                off_path = name not in done or (passes and not runs[name, passes])
-                if off_path or (not passes and runs[name, ()] > 1 and self._is_new(written, done[name])):
+                if written.firm and not _NOT_DONE.match(written.text) and self._is_off_path(key, written):
                     yield written
 
-    @staticmethod
-    def _is_new(written: Written, last: Judged) -> bool:
-        """Without pass numbers, only a new value tells one more pass from a summary."""
-        return read_value(written.text, last.due.value) not in (None, last.given)
-
-    @staticmethod
-    def _agrees(due: Executed, expected: Simple | None, given: Simple) -> bool:
-        return expected is not None and agrees(due.step, expected, given)
+    def _is_off_path(self, key: Key, written: Written) -> bool:
+        name, passes = key
+        if (latest := self._latest.get(name)) is None:
+            return True
+        if passes:
+            return not self._done[key]
+        # Without pass numbers, only a new value tells one more pass from a summary.
+        return self._done[key] > 1 and read_value(written.text, latest.due.value) not in (None, latest.given)
 
     def _written_key(self, key: Key) -> Key:
         """Where a model numbers no pass of a step, its values are taken in order."""
         name, _ = key
         return key if name in self._numbered else (name, ())
 
-    def _take(self, key: Key, like: Simple) -> tuple[Simple, int] | None:
-        """The first value for the step, or its revision if nothing else comes between them."""
-        unused = self._unused[key]
-        taken, last_place = None, 0
-        while unused:
-            place, written = unused[0]
-            if taken and not (place == last_place + 1 and self._may_revise(key, taken[1], written)):
-                break
-            unused.popleft()
-            last_place = place
-            if (value := read_value(written.text, like)) is not None:
-                taken = value, written.offset
-        return taken
-
-    def _may_revise(self, key: Key, offset: int, revision: Written) -> bool:
-        answer_between = self._first_answer is not None and offset < self._first_answer < revision.offset
-        return self._runs[key] <= 1 and not answer_between
+    def _replaces(self, written: Written, judged: Judged, adjacent: bool) -> bool:
+        """Whether the next value under the same name still belongs to this step."""
+        key = written.key
+        if self._runs[key] <= 1:
+            answered = (
+                self._first_answer is not None and (judged.offset or 0) < self._first_answer < written.offset
+            )
+            return adjacent and not answered
+        # It may be the next pass's, so there must be one to spare, and a reason to pass over the first.
+        earlier = self._latest.get(judged.due.step.name)
+        restated = earlier is not None and earlier.given == judged.given
+        spare = len(self._unused[key]) > self._runs[key] - self._done[key]
+        return spare and not judged.faithful and (adjacent or restated)

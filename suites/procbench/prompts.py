@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from providers.messages import Request
@@ -58,8 +59,8 @@ async def _few_shot(seed: int, item: Item, ask: Ask) -> Generation:
 
 
 async def _one_go(item: Item, ask: Ask) -> Generation:
-    reply = await ask(Request.of(prompt(item, FINAL_ONLY)))
-    return Generation(reply.text, reply.reasoning, reply.finish_reason, {FINAL_ONLY_NOTE: True})
+    generation = Generation.of(await ask(Request.of(prompt(item, FINAL_ONLY))))
+    return replace(generation, notes={FINAL_ONLY_NOTE: True})
 
 
 def _example(task: Task, steps: int, seed: int, item: Item) -> str:

@@ -55,7 +55,11 @@ def test_a_flawless_simulated_model_gets_every_step_at_every_length(name):
         scores = simulated_scores(suite, "trace", item, {"reasoning": "apart"})
         assert (scores["all_steps_correct"], scores["steps_checked"]) == (True, item.steps)
         scores = simulated_scores(suite, "answer_only", item, {})
-        assert (scores["final_correct"], scores["no_trace"]) == (True, True)
+        assert (scores["final_correct"], scores["no_trace"], scores["all_steps_correct"]) == (
+            True,
+            True,
+            None,
+        )
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -88,6 +88,7 @@ def test_value(source, result):
         ("rates['SE']", "no entry 'SE'"),
         ("lines[2]", "no position 2"),
         ("code[::0]", "steps of 0"),
+        ("max(1, '2')", "cannot be compared"),
         ("max([])", "empty list"),
         ("9 ** 9 ** 9", "too large"),
         ("10 ** 24", "limit"),

@@ -65,6 +65,12 @@ def flags(scores):
 FORMS = {
     "as asked": RIGHT,
     "unnumbered passes": RIGHT.replace("[1]", "").replace("[2]", ""),
+    "unnumbered and restated": RIGHT.replace("tax[2]", "So far net_sum = 1100.28\ntax[2]")
+    .replace("tax[1] = ", "tax = 100.025\ntax = ")
+    .replace("[1]", "")
+    .replace("[2]", ""),
+    "prose": RIGHT.replace(" = ", " is "),
+    "prose before a value": RIGHT.replace("kind =", "Since large is true, and net_sum is big: kind ="),
     "chains": RIGHT.replace("[1] = 1100", "[1] = net_sum + price + tax = 0 + 1000.25 + 100.03 = 1100"),
     "chain over lines": RIGHT.replace("total = ", "total = net_sum + 0\n  = 1122.28 + 0\n  = "),
     "markdown": RIGHT.replace("tax[1] = 100.03", "2. **Tax[1]** = **$100.03**").replace(
