@@ -168,6 +168,7 @@ def _table(comparison: Comparison) -> Table:
 def _conclusion(row: Row, metric: Metric) -> str:
     size = f"{display.change(row, metric.is_share)}{' points' if metric.is_share else ''}"
     evidence = f"{size} on {display.counted(row['items'], 'item')}, p {display.p_value(row['p'])}."
+    title = display.inline(metric.title)
     if row["p"] >= SIGNIFICANCE or row["low"] <= 0 <= row["high"]:
-        return f"No clear difference in {metric.title}: {evidence}"
-    return f"B is {'higher' if row['value'] > 0 else 'lower'} than A in {metric.title}: {evidence}"
+        return f"No clear difference in {title}: {evidence}"
+    return f"B is {'higher' if row['value'] > 0 else 'lower'} than A in {title}: {evidence}"

@@ -110,5 +110,10 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def inline(title: str) -> str:
+    """A title as it reads inside a sentence. An acronym keeps its capitals."""
+    return title if title[1:2].isupper() else title[:1].lower() + title[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

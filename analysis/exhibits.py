@@ -8,11 +8,11 @@ from typing import Any
 import polars as pl
 
 from analysis import display, efficiency, hazard, horizons, metrics, notes, paired, rates, repeats
-from analysis.display import Row, Table, capital, label
+from analysis.display import Row, Table, capital, inline, label
 from analysis.metrics import Metric
 from analysis.sample import SERIES, Sample
 
-AVERAGE = "all models"
+AVERAGE = "(average)"
 MOST_COLUMNS_FOR_A_SCORE = 3
 
 
@@ -62,7 +62,7 @@ class Exhibits:
     def axis_title(self, axis: str) -> str:
         if axis == "steps":
             return self.measures.length_title
-        return self.measures.axes[axis].title if axis in self.measures.axes else axis
+        return inline(self.measures.axes[axis].title) if axis in self.measures.axes else axis
 
     def series_name(self, row: Row) -> str:
         return " / ".join(row[key] for key in self.series)
@@ -78,14 +78,14 @@ class Exhibits:
     def scores_by_axis(self, name: str, title: str, chosen: Sequence[Metric], axis: str) -> Table:
         data = self.over_models(chosen, axis)
         keys = [*self.series[1:], axis]
-        return self._across(
-            f"{name}_by_{axis}", f"{title} by {self.axis_title(axis)}", data, keys, chosen, self.averaging
-        )
+        said = [*self.averaging, *notes.imbalance(self.sample, axis)]
+        title = f"{title} by {self.axis_title(axis)}"
+        return self._across(f"{name}_by_{axis}", title, data, keys, chosen, said)
 
     def grid(self, axis: str) -> Table:
         """The headline score, with the axis down the side and a column for each model and strategy."""
         data = self.by_model([self.headline], axis)
-        values = sorted(data[axis].unique(), key=lambda value: (value is None, value))
+        values = data[axis].unique().sort(nulls_last=True)
         title = f"{capital(self.headline.title)} by model and {self.axis_title(axis)}"
         return self._down(f"model_by_{axis}", title, data, axis, {value: label(value) for value in values})
 
@@ -96,10 +96,11 @@ class Exhibits:
         data = self.by_model(chosen or [self.headline])
         return self._down(f"{name}_shares", title, data, "metric", {each.name: each.title for each in chosen})
 
-    def overview(self) -> Table:
-        """The headline score and the horizons."""
-        lengths = self.horizon_estimates
-        scores = self.by_model([self.headline])
+    def overview(self, other: Metric | None = None) -> Table:
+        """The headline score, or another, with its horizons."""
+        metric = other or self.headline
+        lengths = horizons.horizons(self.sample, other) if other else self.horizon_estimates
+        scores = self.by_model([metric])
         cells = {tuple(row[key] for key in (*SERIES, "level")): row for row in lengths.iter_rows(named=True)}
         rows = [
             [
@@ -110,7 +111,7 @@ class Exhibits:
             ]
             for row in scores.iter_rows(named=True)
         ]
-        header = ["n", self.headline.title, *(f"{level:.0%} horizon" for level in horizons.LEVELS)]
+        header = ["n", metric.title, *(f"{level:.0%} horizon" for level in horizons.LEVELS)]
         note = (
             f"A horizon is the length, in {self.measures.length_title}, at which accuracy falls to that "
             "level; < and > mark what lies outside the lengths measured."
@@ -118,7 +119,10 @@ class Exhibits:
         data = pl.concat(
             [scores, lengths.with_columns(metric=pl.lit("horizon"))], how="diagonal_relaxed"
         ).sort(SERIES, maintain_order=True)
-        return self._table("horizons", "Accuracy and horizons", self.series, header, rows, data, [note])
+        name, title = "horizons", "Accuracy and horizons"
+        if other:
+            name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
+        return self._table(name, title, self.series, header, rows, data, [note])
 
     def unfinished(self, *by: str) -> Table:
         data = rates.progress(self.sample, by)
@@ -136,9 +140,7 @@ class Exhibits:
         ]
         header = ["scored", "failed", "missing", "counted wrong", "counted right"]
         title = " by ".join(["Unfinished work", *map(self.axis_title, by)])
-        note = (
-            f"The last two columns give {self.headline.title} with the failed and missing taken either way."
-        )
+        note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
         return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
     def gains(self) -> Table:
@@ -158,10 +160,8 @@ class Exhibits:
             for row in data.iter_rows(named=True)
         ]
         header = ["items", "gain, points", "tokens", f"against {baseline}"]
-        note = (
-            f"Gain in {self.headline.title} on the same items. Tokens are input plus output, per generation."
-        )
-        said = [note]
+        said = [f"Gain in {inline(self.headline.title)} on the same items."]
+        said.append("Tokens are input plus output, per generation.")
         if self.gain_estimates["model"].has_nulls():
             said.append("Averages weigh models equally, over the cells that they share.")
         return self._table("strategy_gains", f"Gain over {baseline}", SERIES, header, rows, data, said)

@@ -177,8 +177,8 @@ def _lower_bounds(
         value, low, bar = (_amount(each, metric) for each in (row["value"], row["low"], minimum))
         yield Check(
             passed,
-            f"{where}: {metric.title} {value}, lower bound {low} {'>=' if passed else '<'} {bar}, "
-            f"n={row['n']:,}",
+            f"{where}: {display.inline(metric.title)} {value}, "
+            f"lower bound {low} {'>=' if passed else '<'} {bar}, n={row['n']:,}",
         )
 
 
@@ -214,7 +214,7 @@ def _fall(row: Row, before: Series, metric: Metric, rule: Rule) -> Check:
     unit = " points" if metric.is_share else ""
     allowed = display.percent(rule.max_drop, 2) if metric.is_share else display.number(rule.max_drop)
     text = (
-        f"Against {before}: {metric.title} "
+        f"Against {before}: {display.inline(metric.title)} "
         f"{display.change(row, metric.is_share)}{unit} on {row['items']:,} items; "
         f"a fall of more than {allowed}{unit} is {'' if passed else 'not '}ruled out."
     )

@@ -6,18 +6,19 @@ import polars as pl
 from scipy.optimize import isotonic_regression
 
 from analysis import metrics, rates
+from analysis.metrics import Metric
 from analysis.sample import SERIES, Sample
 
 LEVELS = (0.9, 0.5)
 
 
-def horizons(sample: Sample) -> pl.DataFrame:
+def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
     """An estimate for each model, strategy and `level`, with the `shortest` and `longest` length measured.
 
     Nothing is extrapolated: -inf means below the shortest length, and inf beyond the longest. The interval
     runs from where the lower limits of accuracy cross the level to where the upper limits do.
     """
-    curves = rates.by_model(sample, [metrics.headline(sample)], ["steps"])
+    curves = rates.by_model(sample, [metric or metrics.headline(sample)], ["steps"])
     rows = [
         (
             *series,

@@ -1,11 +1,11 @@
 """Turns a suite's scores into numbers that can be averaged."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from analysis.sample import Sample
+from analysis.sample import DTYPES, SERIES, Sample
 from suites.errors import InputError, suggest
 
 
@@ -17,6 +17,7 @@ class Metric:
     is_share: bool = True  # lies between 0 and 1, and is shown as a percentage
     is_binary: bool = True
     partial: bool = False  # null on some scored rows, which then do not count
+    never_negative: bool = False
 
 
 def score(sample: Sample, name: str) -> Metric:
@@ -27,7 +28,8 @@ def score(sample: Sample, name: str) -> Metric:
         value = pl.when(value.is_finite()).then(value)
     known = sample.ok.select(value.count()).collect().item()
     is_share = column.kind is bool or (column.kind is float and values.is_between(0, 1).all())
-    return Metric(name, column.title, value, is_share, column.kind is bool, known < sample.count("ok"))
+    partial, never_negative = known < sample.count("ok"), is_share or (values >= 0).all()
+    return Metric(name, column.title, value, is_share, column.kind is bool, partial, never_negative)
 
 
 def headline(sample: Sample) -> Metric:
@@ -44,9 +46,27 @@ def values_of(sample: Sample, name: str) -> list[str]:
 
 def shares(sample: Sample, name: str) -> list[Metric]:
     """One share of all scored generations for each value of a text score, titled by that value."""
+    hidden = _untraced(sample) if name.startswith("first_error_") else []
+    measurable = pl.all_horizontal(True, *(~series for series in hidden))
     return [
-        Metric(f"{name}_{value}", value, (pl.col(name) == value).fill_null(False))
+        Metric(
+            f"{name}_{value}",
+            value,
+            pl.when(measurable).then((pl.col(name) == value).fill_null(False)),
+            partial=bool(hidden),
+        )
         for value in values_of(sample, name)
+    ]
+
+
+def _untraced(sample: Sample) -> list[pl.Expr]:
+    """Each model and strategy that never shows a step, where no first error found does not mean none made."""
+    if sample.measures.traced is None:
+        return []
+    seen = (pl.col(sample.measures.traced) > 0) | pl.col("first_error_step").is_not_null()
+    series = sample.ok.group_by(SERIES).agg(_seen=seen.any()).filter(~pl.col("_seen")).collect()
+    return [
+        (pl.col("model") == model) & (pl.col("strategy") == name) for model, name, _ in series.iter_rows()
     ]
 
 
@@ -55,7 +75,9 @@ def on_subset(sample: Sample) -> list[Metric]:
     subset = sample.measures.subset
     if subset is None:
         return []
-    value = pl.when(pl.col(subset.axis) == subset.value).then(pl.col(subset.score))
+    value = pl.when(pl.col(subset.axis).cast(DTYPES[type(subset.value)]) == subset.value).then(
+        pl.col(subset.score)
+    )
     return [Metric(f"{subset.score}_on_{subset.value}", subset.title, value, partial=True)]
 
 
@@ -65,8 +87,7 @@ def expand(sample: Sample, names: Iterable[str]) -> list[Metric]:
         column = sample.measures.scores[name]
         if column.kind is str:
             metrics += [
-                Metric(share.name, f"{column.title}: {share.title}", share.value)
-                for share in shares(sample, name)
+                replace(share, title=f"{column.title}: {share.title}") for share in shares(sample, name)
             ]
         else:
             metrics.append(score(sample, name))

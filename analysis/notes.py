@@ -2,10 +2,9 @@
 
 import polars as pl
 
-from analysis import rates
-from analysis.display import counted, percent
+from analysis.display import counted, inline, percent
 from analysis.results import Results
-from analysis.sample import Sample
+from analysis.sample import SHARED, Sample
 
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
 
@@ -54,7 +53,7 @@ def averaging(sample: Sample, strategy: str) -> list[str]:
         return []
     rows = sample.ok.filter(pl.col("strategy") == strategy)
     present = set(rows.select(pl.col("model").unique()).collect()["model"])
-    shared = rates.cells(sample, rows)["_shared"]
+    shared = sample.cells.filter(strategy=strategy)[SHARED]
     unit = "lengths" if sample.stopped_early else "cells (dataset and length)"
     note = (
         f"Averages weigh {counted(len(present), 'model')} equally, over the {unit} that they share: "
@@ -71,3 +70,30 @@ def departures(results: Results) -> str:
         return "This run records no departure from the published protocol."
     listed = "; ".join(departure.rstrip(".") for departure in results.departures)
     return f"This run departs from the published protocol: {listed}."
+
+
+def imbalance(sample: Sample, axis: str) -> list[str]:
+    """Warns where an axis's groups also differ in another axis of the datasets, which may explain a gap."""
+    axes = sample.measures.axes
+    if axis not in axes:
+        return []
+    grid = sample.grid
+    fixed = [name for name in axes if grid.n_unique(["dataset", name]) == grid["dataset"].n_unique()]
+    uneven = [
+        inline(axes[other].title)
+        for other in fixed
+        if axis in fixed
+        and other != axis
+        and grid.n_unique([axis, other]) < grid[axis].n_unique() * grid[other].n_unique()
+    ]
+    if not uneven:
+        return []
+    return [f"The groups by {inline(axes[axis].title)} also differ in their mix of {' and '.join(uneven)}."]
+
+
+def outcomes(sample: Sample) -> list[str]:
+    headline = sample.measures.headline
+    if ((sample.rows["outcome"] == "correct") == sample.rows[headline]).all():
+        return []
+    title = inline(sample.measures.scores[headline].title)
+    return [f"The outcome correct follows the suite's diagnosis, and so differs from {title}."]

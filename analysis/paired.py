@@ -88,5 +88,5 @@ def gains(sample: Sample) -> pl.DataFrame:
     each = differences(pairs, SERIES, metric)
     if each["model"].n_unique() < 2:
         return each
-    equal = rates.weigh_models_equally(rates.in_shared_cells(sample, pairs), ["strategy"])
+    equal = rates.weigh_models_equally(rates.in_shared_cells(pairs, sample.cells_of(pairs)), ["strategy"])
     return pl.concat([each, differences(equal, ["strategy"], metric)], how="diagonal")

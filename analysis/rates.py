@@ -1,12 +1,13 @@
 """Scores by group: for each model, averaged over models, and with the unfinished rows counted either way."""
 
 from collections.abc import Sequence
+from math import inf
 
 import polars as pl
 
 from analysis import intervals, sequential
 from analysis.metrics import Metric
-from analysis.sample import CELL, IS_OK, IS_UNFINISHED, SERIES, WEIGHT, Sample
+from analysis.sample import CELL, IS_OK, IS_UNFINISHED, SERIES, SHARED, WEIGHT, Sample
 
 
 def by_model(sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = ()) -> pl.DataFrame:
@@ -29,25 +30,15 @@ def over_models(sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = (
     keys = ["strategy", *by]
     parts = [
         _estimate(weigh_models_equally(rows, keys), keys, batch, clustered=True)
-        for rows, batch in _batches(in_shared_cells(sample, sample.ok), metrics)
+        for rows, batch in _batches(in_shared_cells(sample.ok, sample.cells), metrics)
     ]
     return pl.concat(parts).sort(keys, maintain_order=True)
 
 
-def cells(sample: Sample, rows: pl.LazyFrame) -> pl.DataFrame:
-    """Each strategy's cells, and whether all the models that have rows under it have some in the cell."""
-    # Early stopping draws from all of a length's datasets at random, so there the length is the cell.
-    keys = ["strategy", "steps"] if sample.stopped_early else ["strategy", "dataset", "steps"]
-    present = rows.select(*keys, "model").unique().collect()
-    everywhere = pl.len().over(keys) == pl.col("model").n_unique().over("strategy")
-    return present.select(*keys, _shared=everywhere).unique()
-
-
-def in_shared_cells(sample: Sample, rows: pl.LazyFrame) -> pl.LazyFrame:
-    found = cells(sample, rows)
-    if found["_shared"].all():
+def in_shared_cells(rows: pl.LazyFrame, cells: pl.DataFrame) -> pl.LazyFrame:
+    if cells[SHARED].all():
         return rows
-    shared = found.filter("_shared").drop("_shared")
+    shared = cells.filter(SHARED).drop(SHARED)
     return rows.join(shared.lazy(), on=shared.columns, how="semi")
 
 
@@ -97,7 +88,13 @@ def _batches(rows: pl.LazyFrame, metrics: Sequence[Metric]) -> list[tuple[pl.Laz
 def _estimate(rows: pl.LazyFrame, keys: list[str], metrics: list[Metric], clustered: bool) -> pl.DataFrame:
     groups = intervals.moments(rows, keys, {metric.name: metric.value for metric in metrics}, clustered)
     is_share = pl.col("metric").is_in([metric.name for metric in metrics if metric.is_share])
-    parts = [intervals.for_shares(groups.filter(is_share)), intervals.for_means(groups.filter(~is_share))]
+    floor = pl.when(
+        pl.col("metric").is_in([metric.name for metric in metrics if metric.never_negative])
+    ).then(0)
+    means = intervals.for_means(groups.filter(~is_share)).with_columns(
+        pl.col("low").clip(floor.otherwise(-inf))
+    )
+    parts = [intervals.for_shares(groups.filter(is_share)), means]
     return pl.concat(part.select(*keys, "metric", *intervals.ESTIMATE) for part in parts)
 
 

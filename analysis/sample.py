@@ -1,5 +1,8 @@
 """A run's rows, made ready for statistics."""
 
+import re
+from functools import cached_property
+
 import polars as pl
 
 from analysis.results import Results
@@ -9,6 +12,7 @@ from suites.measures import is_simulated
 # Working columns start with an underscore, so that no suite's axis or score can clash with them.
 ITEM = "_item"
 WEIGHT = "_weight"
+SHARED = "_shared"
 SERIES = ("model", "strategy")  # what is never pooled unasked
 CELL = (*SERIES, "steps")  # what early stopping stops
 
@@ -32,9 +36,11 @@ class Sample:
         strategies = rows["strategy"].unique(maintain_order=True).cast(pl.String).to_list()
         self.strategies: list[str] = sorted(strategies, key=lambda name: name != PREFERRED_BASELINE)
         self.models = _ranked_models(rows, self.measures.headline, self.strategies[:1])
+        worded = [name for name, axis in self.measures.axes.items() if axis.kind is str]
         self.rows = rows.with_columns(
             pl.col("model").cast(pl.String).cast(pl.Enum(self.models)),
             pl.col("strategy").cast(pl.String).cast(pl.Enum(self.strategies)),
+            *(_in_reading_order(rows, name) for name in ("dataset", *worded)),
         )
         self.repeats = rows["repeat"].n_unique()
         self.simulated = [model for model in self.models if is_simulated(model)]
@@ -51,6 +57,23 @@ class Sample:
     @property
     def unfinished(self) -> int:
         return self.count("failed") + self.count("missing")
+
+    @cached_property
+    def grid(self) -> pl.DataFrame:
+        """Every combination of dataset and axes that the run has."""
+        return self.rows.lazy().select("dataset", *self.measures.axes).unique().collect()
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        return self.cells_of(self.ok)
+
+    def cells_of(self, rows: pl.LazyFrame) -> pl.DataFrame:
+        """Each strategy's cells. One is SHARED if every model with rows under the strategy has some there."""
+        # Early stopping draws from all of a length's datasets at random, so there the length is the cell.
+        keys = ["strategy", "steps"] if self.stopped_early else ["strategy", "dataset", "steps"]
+        present = rows.select(*keys, "model").unique().collect()
+        everywhere = pl.len().over(keys) == pl.col("model").n_unique().over("strategy")
+        return present.select(*keys, everywhere.alias(SHARED)).unique()
 
     def count(self, status: str) -> int:
         return self._counts.get(status, 0)
@@ -78,6 +101,15 @@ def _weight(results: Results) -> pl.Expr:
     if results.precision is None:
         return pl.lit(1.0)
     return (pl.len() / IS_OK.sum().clip(lower_bound=1)).over(CELL)
+
+
+def _in_reading_order(rows: pl.DataFrame, name: str) -> pl.Expr:
+    """Names for bands of lengths sort by length, and any others by their words and numbers."""
+    pairs = rows.lazy().select(name, "steps").unique().drop_nulls().sort("steps").collect()
+    values = pairs[name].cast(pl.String).unique(maintain_order=True).to_list()
+    if not pairs["steps"].is_unique().all():
+        values.sort(key=lambda value: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), value))
+    return pl.col(name).cast(pl.String).cast(pl.Enum(values))
 
 
 def _ranked_models(rows: pl.DataFrame, headline: str, strategies: list[str]) -> list[str]:

@@ -159,7 +159,7 @@ def _filters(sample: Sample) -> dict[str, Filter]:
 
 def _choices(column: pl.Series) -> dict[str, pl.Expr]:
     """Named as the page shows them, since that is what the form sends back."""
-    return {printable(str(value)): pl.col(column.name) == value for value in sorted(column.unique())}
+    return {printable(str(value)): pl.col(column.name) == value for value in column.unique().sort()}
 
 
 def _known(row: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -100,8 +100,10 @@ def _lengths(exhibits: Exhibits) -> Section:
     pictures = [figures.accuracy_by_length(exhibits)]
     models = len(sample.models)
     if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
-        pictures += figures.heat_map(exhibits, grid)
-    tables = [exhibits.overview(), *([exhibits.gains()] if len(sample.strategies) > 1 else [])]
+        pictures += figures.heat_map(exhibits, grid, "steps")
+    tables = [exhibits.overview(), *map(exhibits.overview, metrics.on_subset(sample))]
+    if len(sample.strategies) > 1:
+        tables.append(exhibits.gains())
     return Section("Accuracy and length", pictures, tables, [grid])
 
 
@@ -111,7 +113,7 @@ def _unfinished(exhibits: Exhibits) -> Section:
 
 def _scores(exhibits: Exhibits) -> Section:
     grids = [exhibits.grid(axis) for axis in exhibits.axes[1:]]
-    pictures = [picture for grid in grids[:1] for picture in figures.heat_map(exhibits, grid)]
+    pictures = list(figures.heat_map(exhibits, grids[0], exhibits.axes[1])) if grids else []
     return Section("Scores", pictures, [*exhibits.summary_tables(), exhibits.grid("dataset")], grids)
 
 
@@ -119,7 +121,8 @@ def _failures(exhibits: Exhibits) -> Section:
     sample, measures = exhibits.sample, exhibits.measures
     pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(exhibits, name)]
     outcomes = metrics.shares(sample, "outcome")
-    tables = [exhibits.scores_by_model("outcomes", "Outcomes", outcomes)]
+    by_model = exhibits.scores_by_model("outcomes", "Outcomes", outcomes)
+    tables = [replace(by_model, notes=[*by_model.notes, *notes.outcomes(sample)])]
     more = [exhibits.scores_by_axis("outcomes", "Outcomes", outcomes, axis) for axis in exhibits.axes]
     position = [measures.position] if measures.position else []
     others = [name for name in measures.mixes if name not in ("outcome", *measures.summary)]

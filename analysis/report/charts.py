@@ -37,6 +37,7 @@ AREA_COLOURS = (
 GREY = "#B8BEC6"
 WIDTH = 8.0
 MOST_TICKS = 12
+MOST_BANDS = 3  # more would be mud, so further lines have bars
 LONGEST_LABEL = 44
 STYLE = {
     "text.parse_math": False,
@@ -99,7 +100,7 @@ def line_chart(caption: Caption, lines: Lines) -> Picture:
             axes.plot(each["x"], each["value"], ".-", color=GREY, lw=0.8, ms=2)[0] for each in lines.behind
         ]
         for (name, curve), colour, marker in zip(lines.named.items(), cycle(LINE_COLOURS), cycle(MARKERS)):
-            legend.append((_curve(axes, curve, colour, marker), name))
+            legend.append((_curve(axes, curve, colour, marker, len(lines.named) <= MOST_BANDS), name))
         legend += [(line, "each model") for line in grey[:1]]
         if lines.marks:
             legend.append((_marks(axes, lines.marks[1]), lines.marks[0]))
@@ -145,16 +146,16 @@ def heat_map(caption: Caption, cells: Cells, whole_scale: bool = True) -> Pictur
     return _picture(caption, 1.0 + label_height + 0.23 * len(cells.rows), draw)
 
 
-def stacked_bars(caption: Caption, panels: Mapping[str, Cells]) -> Picture:
+def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequence[str]) -> Picture:
     """A bar for each column, made of the rows, which are the same in every panel."""
-    across = min(len(panels), 3)
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
     down = ceil(len(panels) / across)
 
     def draw(figure: Figure) -> None:
         grid = figure.add_gridspec(down, across)
         for index, (title, cells) in enumerate(panels.items()):
             axes = figure.add_subplot(grid[index])
-            legend = _stack(axes, cells)
+            legend = _stack(axes, cells, colours)
             every = ceil(len(cells.columns) * across / (2 * MOST_TICKS))
             axes.set_xticks(range(0, len(cells.columns), every), cells.columns[::every])
             axes.set(title=_shortened(title) if len(panels) > 1 else "", xlabel=printable(cells.x_title))
@@ -167,13 +168,13 @@ def stacked_bars(caption: Caption, panels: Mapping[str, Cells]) -> Picture:
     return _picture(caption, 0.7 + 2.3 * down, draw)
 
 
-def _stack(axes: Axes, cells: Cells) -> list[tuple[Artist, str]]:
+def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artist, str]]:
     """Each layer is one stepped shape, with a gap between columns: far quicker to draw than a bar each."""
     centres = np.arange(len(cells.columns))
     edges = np.column_stack([centres - 0.42, centres + 0.42]).ravel()
     bottom = np.zeros(len(edges) - 1)
     legend: list[tuple[Artist, str]] = []
-    for name, values, colour in zip(cells.rows, cells.values, cycle((*AREA_COLOURS, GREY))):
+    for name, values, colour in zip(cells.rows, cells.values, (*colours, GREY), strict=False):
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
         legend.append((axes.stairs(top, edges, baseline=bottom, fill=True, color=colour, lw=0), name))
@@ -181,9 +182,9 @@ def _stack(axes: Axes, cells: Cells) -> list[tuple[Artist, str]]:
     return legend
 
 
-def _curve(axes: Axes, curve: pl.DataFrame, colour: str, marker: str) -> Artist:
+def _curve(axes: Axes, curve: pl.DataFrame, colour: str, marker: str, banded: bool) -> Artist:
     x, value, low, high = (curve[name].to_numpy() for name in ("x", "value", "low", "high"))
-    if len(x) > 1:
+    if banded and len(x) > 1:
         axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
     else:
         axes.vlines(x, low, high, color=colour, alpha=0.5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from analysis import metrics, notes
-from analysis.display import Table, capital, marked, span
+from analysis.display import Table, capital, inline, marked, span
 from analysis.exhibits import Exhibits
 from analysis.metrics import Metric
 from analysis.report import charts
@@ -13,7 +13,7 @@ from analysis.report.charts import Caption, Cells, Lines, Picture
 
 MOST_LINES = 5
 MOST_HEAT_COLUMNS = 30
-BANDS = "Bands are 95% intervals."
+BANDS = "Bands and bars are 95% intervals."
 
 
 def accuracy_by_length(exhibits: Exhibits) -> Picture:
@@ -29,21 +29,22 @@ def accuracy_by_length(exhibits: Exhibits) -> Picture:
     else:
         who = sample.models[0] if len(sample.models) == 1 else "average over models"
         named = {who: average.filter(metric=headline.name)}
-        named |= {fair.title: average.filter(metric=fair.name) for fair in metrics.on_subset(sample)}
+        named |= {inline(fair.title): average.filter(metric=fair.name) for fair in metrics.on_subset(sample)}
         behind = each.partition_by("model") if len(sample.models) > 1 else []
     marks = None
     if measures.published:
         marks = (f"reported by {measures.published.source}", measures.published.by_steps)
         said.append(f"The stars are not from this run. {notes.departures(sample.results)}")
     title = f"{capital(headline.title)} by {measures.length_title}"
-    lines = Lines(named, measures.length_title, headline.title, behind, marks)
+    lines = Lines(named, measures.length_title, "accuracy", behind, marks)
     return charts.line_chart(_caption(exhibits, "accuracy_by_length", title, said), lines)
 
 
-def heat_map(exhibits: Exhibits, grid: Table) -> Iterator[Picture]:
+def heat_map(exhibits: Exhibits, grid: Table, axis: str) -> Iterator[Picture]:
     if len(grid.rows) <= MOST_HEAT_COLUMNS:
         counts = grid.data["n"]
         said = [f"Percentages, with n={span(min(counts), max(counts))} a cell. The table has the intervals."]
+        said += notes.imbalance(exhibits.sample, axis)
         yield charts.heat_map(_caption(exhibits, grid.name, grid.title, said), _transposed(grid))
 
 
@@ -51,13 +52,17 @@ def mix_by_length(exhibits: Exhibits, name: str) -> Iterator[Picture]:
     chosen = metrics.shares(exhibits.sample, name)
     if not chosen or (data := exhibits.over_models(chosen, "steps")).is_empty():
         return
+    # The first colour stands for "correct", so a score that only errors have does without it.
+    only_errors = exhibits.sample.rows[name].count() < exhibits.sample.count("ok")
+    colours = charts.AREA_COLOURS[only_errors:]
     length = exhibits.measures.length_title
     panels = {
-        str(strategy): _layers(part, chosen, length)
+        str(strategy): _layers(part, chosen, len(colours), length)
         for (strategy,), part in data.group_by("strategy", maintain_order=True)
     }
     title = f"{capital(exhibits.measures.scores[name].title)} by {length}, as a share of generations"
-    yield charts.stacked_bars(_caption(exhibits, f"{name}_by_length", title, exhibits.averaging), panels)
+    said = [*exhibits.averaging, *(notes.outcomes(exhibits.sample) if name == "outcome" else [])]
+    yield charts.stacked_bars(_caption(exhibits, f"{name}_by_length", title, said), panels, colours)
 
 
 def first_errors(exhibits: Exhibits, table: Table) -> Iterator[Picture]:
@@ -65,7 +70,9 @@ def first_errors(exhibits: Exhibits, table: Table) -> Iterator[Picture]:
         return
     note = "Of the generations that reach a step with no error, the percentage that go wrong there."
     if len(table.header) - 1 > MOST_LINES:
-        caption = _caption(exhibits, table.name, table.title, [note])
+        caption = _caption(
+            exhibits, table.name, table.title, [note, "Few reach the last steps: the table has counts."]
+        )
         yield charts.heat_map(caption, _transposed(table), whole_scale=False)
     else:
         data = table.data.with_columns(x=(pl.col("step") + pl.col("last_step")) / 2)
@@ -88,9 +95,9 @@ def _transposed(grid: Table) -> Cells:
     return Cells(grid.header[1:], [row[0] for row in grid.rows], values, grid.header[0])
 
 
-def _layers(data: pl.DataFrame, chosen: Sequence[Metric], x_title: str) -> Cells:
+def _layers(data: pl.DataFrame, chosen: Sequence[Metric], colours: int, x_title: str) -> Cells:
     """A layer for each value that has a colour of its own, and one for all the rest."""
-    kept, rest = chosen[: len(charts.AREA_COLOURS)], chosen[len(charts.AREA_COLOURS) :]
+    kept, rest = chosen[:colours], chosen[colours:]
     layers = [(metric.title, [metric.name]) for metric in kept]
     if rest:
         layers.append((rest[0].title if len(rest) == 1 else "others", [metric.name for metric in rest]))

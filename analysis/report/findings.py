@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from analysis import display, metrics, notes
+from analysis import display, metrics, notes, rates
 from analysis.display import Row, label, percent
 from analysis.exhibits import Exhibits
 
@@ -34,7 +34,7 @@ def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
     (overall,) = _averages(exhibits, exhibits.headline.name)
     who = f"For {sample.models[0]}" if len(sample.models) == 1 else "Averaged over models"
     under = f" under {sample.strategies[0]}" if len(sample.strategies) > 1 else ""
-    text = f"{who}{under}, {exhibits.headline.title} is {_rate(overall)}."
+    text = f"{who}{under}, {display.inline(exhibits.headline.title)} is {_rate(overall)}."
     if len(curve) > 1:
         first, last = curve[0], curve[-1]
         verb = "falls" if last["high"] < first["low"] else "goes"
@@ -45,7 +45,7 @@ def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
 
 
 def _unfinished(exhibits: Exhibits) -> Iterator[Finding]:
-    rows = exhibits.unfinished().data.to_dicts()
+    rows = [row for row in rates.progress(exhibits.sample).to_dicts() if row["failed"] + row["missing"]]
     if rows:
         widest = max(rows, key=lambda row: row["counted_right"] - row["counted_wrong"])
         yield Finding(
@@ -100,13 +100,15 @@ def _horizon(row: Row, unit: str) -> str:
 
 
 def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:
+    """The two ends of a numeric axis, or the best and worst of any other, where they clearly differ."""
     for axis in exhibits.axes[1:2]:
-        rows = sorted(_averages(exhibits, exhibits.headline.name, axis), key=lambda row: row["value"])
-        if len(rows) > 1 and rows[0]["high"] < rows[-1]["low"]:
-            yield Finding(
-                f"By {exhibits.axis_title(axis)}, accuracy is highest for {label(rows[-1][axis])}, at "
-                f"{_rate(rows[-1])}, and lowest for {label(rows[0][axis])}, at {_rate(rows[0])}."
-            )
+        rows = _averages(exhibits, exhibits.headline.name, axis)
+        if exhibits.measures.axes[axis].kind is str:
+            rows.sort(key=lambda row: -row["value"])
+        if rows and (rows[0]["low"] > rows[-1]["high"] or rows[0]["high"] < rows[-1]["low"]):
+            first, last = (f"{_rate(row)} for {label(row[axis])}" for row in (rows[0], rows[-1]))
+            text = f"By {exhibits.axis_title(axis)}, accuracy goes from {first} to {last}."
+            yield Finding(text, notes.imbalance(exhibits.sample, axis))
 
 
 def _failures(exhibits: Exhibits) -> Iterator[Finding]:

@@ -223,3 +223,27 @@ def test_coverage_where_items_differ_in_difficulty(copies):
     difficulty = rng.beta(0.7, 0.3, 30 * TRIALS)[run.rows["item_key"].rank("dense").to_numpy() - 1]
     sample = Sample(with_columns(run, correct=rng.random(run.rows.height) < difficulty))
     assert 0.92 <= covered(rates.over_models(sample, [metrics.headline(sample)], ["look_back"]), 0.7) <= 0.98
+
+
+def test_the_interval_of_a_count_stops_at_zero():
+    run = with_columns(make_run(lengths=[5], datasets=1, samples=3), traced=pl.Series([0, 1, 30]))
+    assert only(table(run))["traced_low"] == 0
+
+
+def test_a_strategy_that_shows_no_steps_has_no_shares_of_first_errors():
+    shown = pl.col("strategy") == "trace"
+    run = with_columns(
+        make_run(strategies={"trace": 1, "answer_only": 1}),
+        traced=pl.col("traced") * shown,
+        **{name: pl.when(shown).then(name) for name in ("first_error_step", "first_error_type")},
+    )
+    sample = Sample(run)
+    assert set(rates.by_model(sample, metrics.shares(sample, "first_error_type"))["strategy"]) == {"trace"}
+
+
+def test_names_sort_as_people_read_them():
+    bands = STEPS.replace_strict({5: "short", 15: "medium", 25: "long"})
+    sample = Sample(with_columns(make_run(datasets=10, samples=1), soundness=bands))
+    assert sample.rows["soundness"].unique().sort().to_list() == ["short", "medium", "long"]
+    assert sample.rows["dataset"].unique().sort().to_list()[-2:] == ["set-9", "set-10"]
+    assert rates.by_model(sample, metrics.on_subset(sample)).is_empty()

@@ -8,7 +8,8 @@ from rich.console import Console
 from analysis.exhibits import Exhibits
 from analysis.sample import Sample
 from analysis.terminal import print_summary
-from tests.analysis.runs import FIFTEEN, HOSTILE, make_run, with_columns, with_status
+from suites.measures import Column
+from tests.analysis.runs import FIFTEEN, HOSTILE, MEASURES, make_run, with_columns, with_status
 
 
 def flowing(text):
@@ -75,3 +76,13 @@ def test_an_ascii_pipe():
     pipe = io.TextIOWrapper(io.BytesIO(), "ascii")
     print_summary(make_run({"modèle": 0.01}), Console(file=pipe))
     assert b"mod\\xe8le" in pipe.buffer.getvalue()
+
+
+def test_groups_that_differ_in_another_axis_say_so(printed):
+    axes = {**MEASURES.axes, "operation": Column(str, "Operation")}
+    run = replace(make_run(datasets=4), measures=replace(MEASURES, axes=axes))
+    dataset = pl.col("look_back")
+    crossed = with_columns(run, look_back=dataset % 2, operation=(dataset > 2).cast(pl.String))
+    uneven = with_columns(run, look_back=dataset % 2, operation=(dataset > 3).cast(pl.String))
+    assert "also differ" not in printed(print_summary, crossed)
+    assert "by look-back also differ in their mix of operation" in printed(print_summary, uneven)

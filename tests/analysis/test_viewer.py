@@ -75,7 +75,7 @@ def test_filter_and_read_in_a_browser(port, page):
     chosen = {"dataset": "set-2", "steps": "25", "strategy": "react", "outcome": "step_error"}
     for name, value in chosen.items():
         page.select_option(f"#{name}", value)
-    page.select_option("#model", index=1)
+    page.select_option("#model", index=2)
     page.get_by_role("button").click()
     page.wait_for_url("**/?model=*")
     expected = RUN.rows.filter(model=runs.HOSTILE, **chosen | {"steps": 25})
