@@ -59,5 +59,6 @@ def _example(number: int) -> _Example:
         f"= {shown[place + FIRST_RESULT - 2]}"
         for place, (left, symbol, right) in enumerate(procedure.steps, 1)
     )
-    lines = (procedure.render(), "", inputs_line(x, y), "", *trace, f"<answer>{shown[-1]}</answer>")
+    ending = f"Final Step: Return S{procedure.last_variable} = <answer>{shown[-1]}</answer>"
+    lines = (procedure.render(), "", inputs_line(x, y), "", *trace, ending)
     return _Example(procedure.render(), (x, y), values[-1], "\n".join(lines))
