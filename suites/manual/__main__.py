@@ -1,6 +1,7 @@
 """`python -m suites.manual PATH` shows how a manual is read: its sections' ids, and what did not resolve."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Iterator
@@ -33,4 +34,6 @@ def main() -> int:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that it can be piped to head
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main())

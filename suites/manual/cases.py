@@ -88,11 +88,10 @@ def _parts(path: Path) -> list[Path]:
 def _layout(path: Path, columns: CaseColumns) -> _Layout:
     named = {role: name for role, name in vars(columns).items() if name}
     for layout in _LAYOUTS:
-        if has_columns(path, (layout.id, layout.input, layout.answer)):
+        if has_columns(path, (layout.id, columns.answer or layout.answer)):
             # With another column for the answer, the task is no longer TAM's.
-            if columns.answer not in (None, layout.answer):
-                return _Layout(layout.id, layout.input, layout.answer)._replace(**named)
-            return layout._replace(**named)
+            is_tams = columns.answer in (None, layout.answer)
+            return (layout if is_tams else _Layout(layout.id, layout.input, layout.answer))._replace(**named)
     return _PLAIN._replace(**named)
 
 
@@ -110,7 +109,7 @@ def _rows(files: Sequence[Path], layout: _Layout, columns: CaseColumns) -> list[
 
 
 def _case(row: Row, column: str) -> str:
-    case = row.text(column).replace("\r\n", "\n").strip()
+    case = row.text(column).replace("\r\n", "\n").replace("\u00a0", " ").strip()
     if not case:
         raise row.error(f"{column} is empty. Give the facts of the case, or remove the row.")
     if len(case) > MAX_CASE_CHARACTERS:

@@ -52,6 +52,8 @@ class Index:
         ]
         self._keywords = bm25s.BM25()
         words = [_words(hit.section.heading) * _TITLE_WEIGHT + _words(hit.passage) for hit in self._hits]
+        if not any(words):
+            raise InputError("The manual has no words to search. Check suite.manual.")
         self._keywords.index(words, show_progress=False)
         texts = (f"{hit.section.heading}\n{hit.passage}" for hit in self._hits)
         self._vectors = asyncio.run(_embed(embedder, list(texts))) if embedder else None

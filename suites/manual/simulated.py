@@ -5,15 +5,15 @@ import random
 import re
 from dataclasses import asdict, replace
 
-from providers.messages import FINISH_LENGTH, Reply, Request, ToolCall
+from providers.messages import Reply, Request, ToolCall
 from suites.faults import Faults
 from suites.manual import prompts
 from suites.manual.ledger import RECORD
 from suites.manual.paths import Stated, stated_path
 from suites.manual.rules import Case, Hop, Rule, apply, base_rule, read_case, read_rules
 from suites.manual.tools import LIST, OPEN, SEARCH
+from suites.simulation import laid_out
 
-_LOOP = "\nLet me read that section again, to be sure." * 60
 _FINISHED = "That is as far as I can go."
 _NEXT = re.compile(r"^Next is (\S+)$", re.MULTILINE)
 _CLASSES = re.compile(r"Parts of Chapter 1 \(page (\d+) of (\d+)\)")
@@ -79,7 +79,9 @@ class _Turn:
         return (self._call(RECORD.name, kind="must_open", value=following, source=path[-1].section),)
 
     def _call(self, name: str, **arguments: object) -> ToolCall:
-        return ToolCall(f"call_{len(self._request.messages)}_{name}", name, json.dumps(arguments))
+        return ToolCall(
+            f"call_{len(self._request.messages)}_{name}", name, json.dumps(arguments, ensure_ascii=False)
+        )
 
     def _walk(self, path: list[Stated], following: str | None) -> tuple[list[Stated], str | None]:
         """Goes on until a rule says to stop, or leads to one that has not been shown."""
@@ -124,7 +126,7 @@ class _Turn:
             case "missing_answer":
                 return Reply(_written(path))
             case "looping":
-                return Reply(_written(path[:at]) + _LOOP, finish_reason=FINISH_LENGTH)
+                return laid_out(_written(path[:at]), None, self._faults)
             case "no_trace":
                 return Reply(_tag(level))
             case "wrong_answer":

@@ -105,6 +105,7 @@ def test_other_columns_are_named_in_config(tmp_path):
         ("facts,level\nx,1\n", {}, "Its columns: facts, level.*suite.columns.input"),
         ("input,answer\nx,1\n", {"columns": CaseColumns(sections="why")}, "no column is named why"),
         ("input,answer\nx,1\ny,E11.9\n", {}, "line 3.*suite.answer_type"),
+        ("hadm_id,output_icd_codes\n1,I10\n", {}, "no column is named input_text"),
         ("input,answer\nx,0389\n", {}, "line 2.*suite.answer_type"),
         ("input,answer\nx,ten\n", {"answer_type": "number"}, "line 2.*not a number"),
         ("input,answer\nx,E11.9 diabetes\n", {"answer_type": "codes"}, "line 2.*codes alone"),

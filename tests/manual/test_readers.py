@@ -73,10 +73,15 @@ def test_markdowns_other_forms(load):
     ]
 
 
+def test_paragraph_numbers_and_struck_out_text_are_kept(load):
+    text = "# A\n1. a\n3. <del>b</del>\n\n# B\n1. a\n1. b"
+    assert [each.text for each in load("m.md", text).sections.values()] == ["1. a\n3. ~~b~~", "1. a\n2. b"]
+
+
 def test_html_reads_as_a_browser_shows_it(load):
     manual = load(
         "m.html",
-        """<title>Site</title><nav><h2>Menu</h2><nav></nav>Home</nav><script>let a = "<h1>";</script>
+        """<title>Site</title><![if x]><![odd]><nav><h2>Menu</h2><nav></nav>Home</nav><script>let a = "<h1>";</script>
         <section id="fees"><H1><span>4.</span> Fees<a href="#fees">¶</a></H1>
         <ol type=a start=2><li><p>Pay &pound;10<sup>2</sup><li>Or <a href="#note">less</a></ol>
         <table><tr><td><p>Weight</p><td><td>Fee<tr><td>1<br>kg<td>x<td>2</table></section>
@@ -123,6 +128,17 @@ def test_json_sections_nested_or_flat(load):
     assert manual.sections == load("m.json", nested).sections
     assert manual.find("4").references == ("4.10",)
     assert [each.id for each in manual.ancestors(manual.find("x"))] == ["4", "4.10"]
+
+
+def test_json_may_state_its_references(load):
+    manual = load(
+        "m.json", [{"id": "a", "text": "See §1.", "references": ["b", "c"]}, {"id": "b"}, {"id": 1}]
+    )
+    assert manual.find("a")[4:] == (("b",), ("c",))
+
+
+def test_no_break_spaces_are_spaces(load):
+    assert load("m.md", MARKDOWN.replace(" ", "\u00a0")).sections == load("m.md", MARKDOWN).sections
 
 
 def test_icd_tabular_and_index_resolve_into_each_other(load, tmp_path):

@@ -58,6 +58,11 @@ def test_oracle_refuses_cases_without_sections(tmp_path):
         suite.strategies()["oracle"]()
 
 
+def test_a_manual_with_no_words_cannot_be_searched(tmp_path):
+    with pytest.raises(InputError, match="no words"):
+        suite_of(tmp_path, "input,answer\nx,1\n", "# A\n...").strategies()["rag"]()
+
+
 def test_whole_manual_is_never_cut(tmp_path):
     suite = suite_of(tmp_path, manual=MARKDOWN + "\nword " * 20_000 + "The end.")
     scores, [request], _ = play(suite, "whole_manual", WRONG)

@@ -86,12 +86,14 @@ def _draft(where: str, entry: Mapping[str, Any]) -> Draft:
     if not name_key(name):
         raise InputError(f"{where} has no id. {_FORM}")
     if _field(entry, _TEXT_KEYS + _PART_KEYS) is None:
-        known = ("id", "title", "parent", *_TEXT_KEYS)
+        known = ("id", "title", "parent", "references", *_TEXT_KEYS)
         if others := [key for key in entry if key.strip().lower() not in known]:
             raise InputError(f"{where} has no text, but has {others[0]!r}. Name the key with its words text.")
     draft = flatten(text) if _HTML.search(text) else Draft(name, text=text)
     title = " ".join((flatten(title).text if _HTML.search(title) else title).split())
     draft.id, draft.title = name, re.sub(rf"^{re.escape(name)}[.:]?(?:\s|$)", "", title)
+    if _field(entry, ("references",)) is not None:
+        draft.cites = _text(where, entry, ("references",)).splitlines()
     return draft
 
 
@@ -102,7 +104,8 @@ def _text(where: str, entry: Mapping[str, Any], keys: tuple[str, ...]) -> str:
     if not isinstance(value, str | None):
         raise InputError(f"{where}: {keys[0]} must be text.")
     # JSON can escape half of a surrogate pair, which could be neither sent nor stored.
-    return (value or "").encode(errors="replace").decode().replace("\r\n", "\n").strip()
+    text = (value or "").encode(errors="replace").decode()
+    return text.replace("\r\n", "\n").replace("\u00a0", " ").strip()
 
 
 def _tree(path: Path, entries: list[tuple[Draft, str | None]]) -> list[Draft]:

@@ -20,6 +20,7 @@ _INLINE = frozenset(
     {"a", "abbr", "b", "code", "del", "em", "font", "i", "img", "ins", "kbd", "mark", "s", "small", "span"}
     | {"strong", "sub", "sup", "td", "th", "u"}
 )
+_STRUCK_OUT = ("del", "s", "strike")
 _UNSEEN = frozenset({"script", "style", "title", "nav", "noscript", "template", "svg", "button"})
 _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
@@ -36,7 +37,7 @@ def read_html(path: Path) -> list[Draft]:
 def read_markdown(path: Path) -> list[Draft]:
     from markdown_it import MarkdownIt
 
-    text = _FRONT_MATTER.sub("", read_text(path))
+    text = _FRONT_MATTER.sub("", read_text(path).replace("\u00a0", " "))
     parser = MarkdownIt("commonmark", {"breaks": True, "maxNesting": 100}).enable("table")
     tokens = parser.parse(text)
     for token, following in pairwise(tokens):
@@ -45,6 +46,9 @@ def read_markdown(path: Path) -> list[Draft]:
             if named := re.search(r"\{#([^\s{}]+)\}$", last.content):
                 token.attrSet("id", named[1])
                 last.content = last.content[: named.start()]
+        # Paragraphs are cited by the numbers written, gaps and all. Only 1, 1, 1 asks to be counted.
+        if token.type == "list_item_open" and token.info not in ("", "0", "1"):
+            token.attrSet("value", token.info)
         for child in following.children or ():
             # In "Sign as <your name>" the brackets are part of the text.
             tag = re.match(r"</?(\w+)", child.content) if child.type == "html_inline" else None
@@ -107,7 +111,8 @@ class _Walker(HTMLParser):
         self._in_cell = self._verbatim = False
 
     def read(self, html: str) -> list[tuple[int, Draft]]:
-        self.feed(html)
+        # A browser takes any <![...> as a comment, and Python's parser fails on those that it does not know.
+        self.feed(html.replace("<![", "<!_["))
         self.close()
         self._end_heading()
         self._end_section()
@@ -154,6 +159,8 @@ class _Walker(HTMLParser):
                 self._line.append(f" [image: {given['alt']}] " if given.get("alt") else " [image] ")
             case "sup":
                 self._line.append("^")
+            case _ if tag in _STRUCK_OUT:
+                self._line.append("~~")
             case "pre":
                 self._verbatim = True
 
@@ -168,6 +175,8 @@ class _Walker(HTMLParser):
             self._end_heading()
         elif tag in _BLOCKS:
             self._break()
+        if tag in _STRUCK_OUT:
+            self._line.append("~~")
         if tag in ("ol", "ul") and self._lists:
             self._lists.pop()
         self._verbatim = self._verbatim and tag != "pre"
