@@ -81,7 +81,8 @@ def test_paragraph_numbers_and_struck_out_text_are_kept(load):
 def test_html_reads_as_a_browser_shows_it(load):
     manual = load(
         "m.html",
-        """<title>Site</title><![if x]><![odd]><nav><h2>Menu</h2><nav></nav>Home</nav><script>let a = "<h1>";</script>
+        """<title>Site</title><![if x]><![odd]>
+        <nav><h2>Menu</h2><nav></nav>Home</nav><script>let a = "<h1>";</script>
         <section id="fees"><H1><span>4.</span> Fees<a href="#fees">¶</a></H1>
         <ol type=a start=2><li><p>Pay &pound;10<sup>2</sup><li>Or <a href="#note">less</a></ol>
         <table><tr><td><p>Weight</p><td><td>Fee<tr><td>1<br>kg<td>x<td>2</table></section>
