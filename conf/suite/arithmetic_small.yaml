@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 inputs: [int_1_10]
-operations: [add, mixed]
-look_back: [1]
-steps: [2, 3, 5, 8]
+operations: [mixed]
+look_back: [1, 3]
+steps: [2, 3, 4, 5]
 samples: 5

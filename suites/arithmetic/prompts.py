@@ -12,16 +12,23 @@ from suites.textfiles import read_text
 
 # An echo of this text must hold no answer, under either scoring: so no example number and no filled tag.
 ROLE = (
-    "You are a deterministic executor. Run the procedure below on the inputs in its last line. "
-    "Take the steps in order, keep every variable's value, and do not skip, merge or simplify steps. "
-    "Keep at least 8 significant digits."
+    "You are a deterministic executor. Take the steps in order, keep exact state, and do not skip or "
+    "simplify any. Keep at least 8 significant digits. If the result depends on a division by zero, "
+    "answer undefined."
 )
 SHOW_STEPS = "For each step, write one line with the variable, its calculation and its value."
 HIDE_STEPS = "Write no working and no explanation."
-GIVE_ANSWER = (
-    "End with the returned value between <answer> and </answer>. "
-    "If it depends on a division by zero, give the word undefined there."
-)
+GIVE_ANSWER = "End with the final number inside <answer></answer> tags."
+# Without a form whose steps have tags of their own, small models copy the procedure and write no answer tag.
+_TRACE_FORM = """\
+Write the value of each variable inside <steps></steps> tags, then the final number inside \
+<answer></answer> tags:
+<steps>
+Step 1: S3 = S1 + S2 = number + number = value
+Step 2: S4 = ...
+...
+</steps>
+<answer>number</answer>"""
 
 _MODES = {"trace": "reasoning", "answer_only": "no_reasoning"}
 _MODE_FIELDS = ("behavior", "output_rules")
@@ -54,7 +61,7 @@ def load_prompts(path: Path | None) -> dict[str, Prompt]:
     """The prompts of `trace` and `answer_only`: ours, or those of the authors' file at `path`."""
     if path is None:
         return {
-            "trace": Prompt.ours(ROLE, SHOW_STEPS, GIVE_ANSWER),
+            "trace": Prompt.ours(ROLE, _TRACE_FORM),
             "answer_only": Prompt.ours(ROLE, HIDE_STEPS, GIVE_ANSWER),
         }
     text = read_text(path, _MAX_FILE_BYTES)
