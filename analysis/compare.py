@@ -141,7 +141,7 @@ def _table(comparison: Comparison) -> Table:
     mean = display.percent if metric.is_share else display.number
     rows = [
         [
-            "all" if row["steps"] is None else str(row["steps"]),
+            "all" if row["steps"] is None else display.label("steps", row["steps"]),
             f"{row['items']:,}",
             mean(row["first"]),
             mean(row["second"]),

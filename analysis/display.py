@@ -72,25 +72,27 @@ def change(row: Row, is_share: bool = True) -> str:
     """A signed difference and its interval, such as `+3.2 (-1.0 to +7.4)`."""
 
     def signed(key: str) -> str:
-        size = abs(row[key])
-        return ("-" if row[key] < 0 else "+") + (percent(size) if is_share else number(size))
+        value = round(row[key], 12)
+        return ("-" if value < 0 else "+") + (percent(abs(value)) if is_share else number(abs(value)))
 
     return (
         signed("value") if row["low"] is None else f"{signed('value')} ({signed('low')} to {signed('high')})"
     )
 
 
-def horizon(row: Row) -> str:
+def horizon(row: Row | None) -> str:
     """A length and its interval, with a bound such as `>95` for what lies outside the grid."""
-    value = _length(row, "value")
+    if row is None:
+        return NOTHING
+    value = _bounded(row, "value")
     return value if row["low"] == row["high"] else f"{value} ({horizon_interval(row)})"
 
 
 def horizon_interval(row: Row) -> str:
-    return f"{_length(row, 'low')} to {_length(row, 'high')}"
+    return f"{_bounded(row, 'low')} to {_bounded(row, 'high')}"
 
 
-def _length(row: Row, key: str) -> str:
+def _bounded(row: Row, key: str) -> str:
     return {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}.get(row[key], f"{row[key]:.1f}")
 
 
@@ -102,8 +104,14 @@ def span(first: int, last: int) -> str:
     return str(first) if first == last else f"{first}-{last}"
 
 
-def label(value: object) -> str:
+def label(column: str, value: object) -> str:
+    if column == "steps" and value == 0:
+        return "unknown"
     return "none" if value is None else str(value)
+
+
+def length(steps: int, unit: str) -> str:
+    return counted(steps, unit.removesuffix("s")) if steps else "unknown length"
 
 
 def capital(text: str) -> str:

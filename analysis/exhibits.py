@@ -14,6 +14,7 @@ from analysis.sample import SERIES, Sample
 
 AVERAGE = "(average)"
 MOST_COLUMNS_FOR_A_SCORE = 3
+MOST_VALUES = 20
 
 
 class Exhibits:
@@ -30,9 +31,11 @@ class Exhibits:
             if measures.scores[name].kind is str
             and len(metrics.values_of(sample, name)) > MOST_COLUMNS_FOR_A_SCORE
         ]
-        across = [name for name in measures.summary if name not in (*self.tallied, measures.headline)]
+        present = [name for name in measures.summary if sample.rows[name].count()]
+        across = [name for name in present if name not in (*self.tallied, measures.headline)]
         self.summary = [self.headline, *metrics.on_subset(sample), *metrics.expand(sample, across)]
-        self.axes = ["steps", *(axis for axis in measures.breakdowns if sample.rows[axis].n_unique() > 1)]
+        self.breakdowns = [axis for axis in measures.breakdowns if sample.rows[axis].n_unique() > 1]
+        self.axes = ["steps", *self.breakdowns] if sample.has_lengths else self.breakdowns
         self.series = list(SERIES if len(sample.strategies) > 1 else SERIES[:1])
         self._estimates: dict[tuple[object, ...], pl.DataFrame] = {}
 
@@ -87,19 +90,30 @@ class Exhibits:
         data = self.by_model([self.headline], axis)
         values = data[axis].unique().sort(nulls_last=True)
         title = f"{capital(self.headline.title)} by model and {self.axis_title(axis)}"
-        return self._down(f"model_by_{axis}", title, data, axis, {value: label(value) for value in values})
+        return self._down(
+            f"model_by_{axis}", title, data, axis, {value: label(axis, value) for value in values}
+        )
 
     def tally(self, name: str) -> Table:
         """The share of generations with each value of a text score."""
-        chosen = metrics.shares(self.sample, name)
+        every = metrics.shares(self.sample, name)
+        chosen = every[:MOST_VALUES]
         title = f"{capital(self.measures.scores[name].title)}, as a share of generations"
         data = self.by_model(chosen or [self.headline])
-        return self._down(f"{name}_shares", title, data, "metric", {each.name: each.title for each in chosen})
+        table = self._down(
+            f"{name}_shares", title, data, "metric", {each.name: each.title for each in chosen}
+        )
+        if len(chosen) == len(every):
+            return table
+        return replace(
+            table, notes=[*table.notes, f"These are the {len(chosen)} commonest of {len(every):,}."]
+        )
 
     def overview(self, other: Metric | None = None) -> Table:
         """The headline score, or another, with its horizons."""
         metric = other or self.headline
         lengths = horizons.horizons(self.sample, other) if other else self.horizon_estimates
+        levels = horizons.LEVELS if self.sample.has_lengths else ()
         scores = self.by_model([metric])
         cells = {tuple(row[key] for key in (*SERIES, "level")): row for row in lengths.iter_rows(named=True)}
         rows = [
@@ -107,22 +121,16 @@ class Exhibits:
                 *(row[key] for key in self.series),
                 f"{row['n']:,}",
                 display.estimate(row),
-                *(display.horizon(cells[row["model"], row["strategy"], level]) for level in horizons.LEVELS),
+                *(display.horizon(cells.get((row["model"], row["strategy"], level))) for level in levels),
             ]
             for row in scores.iter_rows(named=True)
         ]
-        header = ["n", metric.title, *(f"{level:.0%} horizon" for level in horizons.LEVELS)]
-        note = (
-            f"A horizon is the length, in {self.measures.length_title}, at which accuracy falls to that "
-            "level; < and > mark what lies outside the lengths measured."
-        )
-        data = pl.concat(
-            [scores, lengths.with_columns(metric=pl.lit("horizon"))], how="diagonal_relaxed"
-        ).sort(SERIES, maintain_order=True)
-        name, title = "horizons", "Accuracy and horizons"
+        header = ["n", metric.title, *(f"{level:.0%} horizon" for level in levels)]
+        data = pl.concat([scores, lengths.with_columns(metric=pl.lit("horizon"))], how="diagonal_relaxed")
+        name, title = "horizons", "Accuracy and horizons" if levels else "Accuracy"
         if other:
             name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
-        return self._table(name, title, self.series, header, rows, data, [note])
+        return self._table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
 
     def unfinished(self, *by: str) -> Table:
         data = rates.progress(self.sample, by)
@@ -132,7 +140,7 @@ class Exhibits:
         keys = [*self.series, *by]
         rows = [
             [
-                *(label(row[key]) for key in keys),
+                *(label(key, row[key]) for key in keys),
                 *(f"{row[status]:,}" for status in ("ok", "failed", "missing")),
                 *(display.percent(row[bound]) for bound in ("counted_wrong", "counted_right")),
             ]
@@ -232,7 +240,7 @@ class Exhibits:
             found = {row["metric"]: row for row in group.iter_rows(named=True)}
             n = max(row["n"] for row in found.values())
             cells = [_cell(found.get(metric.name), n, metric.is_share) for metric in chosen]
-            rows.append([*map(label, values), f"{n:,}", *cells])
+            rows.append([*map(label, keys, values), f"{n:,}", *cells])
         return self._table(name, title, keys, ["n", *(metric.title for metric in chosen)], rows, data, said)
 
     def _down(self, name: str, title: str, data: pl.DataFrame, key: str, labels: Mapping[Any, str]) -> Table:

@@ -169,7 +169,7 @@ def _lower_bounds(
         estimates = estimates.with_columns(low=pl.min_horizontal("low", ordinary))
     found = {row["steps"]: row for row in estimates.iter_rows(named=True)}
     for length in lengths:
-        where, row = f"{length} {series.sample.measures.length_title}", found.get(length)
+        where, row = display.length(length, series.sample.measures.length_title), found.get(length)
         if row is None or row["low"] is None or row["items"] < rule.min_samples:
             yield _too_few(where, row["items"] if row else 0, rule)
             continue

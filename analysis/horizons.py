@@ -7,7 +7,7 @@ from scipy.optimize import isotonic_regression
 
 from analysis import metrics, rates
 from analysis.metrics import Metric
-from analysis.sample import SERIES, Sample
+from analysis.sample import HAS_LENGTH, SERIES, Sample
 
 LEVELS = (0.9, 0.5)
 
@@ -18,7 +18,7 @@ def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
     Nothing is extrapolated: -inf means below the shortest length, and inf beyond the longest. The interval
     runs from where the lower limits of accuracy cross the level to where the upper limits do.
     """
-    curves = rates.by_model(sample, [metric or metrics.headline(sample)], ["steps"])
+    curves = rates.by_model(sample, [metric or metrics.headline(sample)], ["steps"]).filter(HAS_LENGTH)
     rows = [
         (
             *series,

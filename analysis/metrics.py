@@ -8,6 +8,8 @@ import polars as pl
 from analysis.sample import DTYPES, SERIES, Sample
 from suites.errors import InputError, suggest
 
+FIRST_ERRORS = ("first_error_type", "first_error_name")  # the text scores that describe a first error
+
 
 @dataclass(frozen=True, eq=False)
 class Metric:
@@ -46,7 +48,7 @@ def values_of(sample: Sample, name: str) -> list[str]:
 
 def shares(sample: Sample, name: str) -> list[Metric]:
     """One share of all scored generations for each value of a text score, titled by that value."""
-    hidden = _untraced(sample) if name.startswith("first_error_") else []
+    hidden = _untraced(sample) if name in FIRST_ERRORS else []
     measurable = pl.all_horizontal(True, *(~series for series in hidden))
     return [
         Metric(

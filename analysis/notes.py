@@ -97,3 +97,12 @@ def outcomes(sample: Sample) -> list[str]:
         return []
     title = inline(sample.measures.scores[headline].title)
     return [f"The outcome correct follows the suite's diagnosis, and so differs from {title}."]
+
+
+def horizons(sample: Sample) -> list[str]:
+    if not sample.has_lengths:
+        return []
+    return [
+        f"A horizon is the length, in {sample.measures.length_title}, at which accuracy falls to that level; "
+        "< and > mark what lies outside the lengths measured."
+    ]

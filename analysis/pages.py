@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from analysis.display import length
 from analysis.escaping import readable
 from analysis.results import Detail
 from suites.measures import is_simulated
@@ -51,5 +52,5 @@ def _environment() -> Environment:
     )
     environment.filters.update(as_text=_as_text, commas="{:,}".format)
     environment.tests["simulated"] = is_simulated
-    environment.globals.update(policy=POLICY, first_wrong=first_wrong)
+    environment.globals.update(policy=POLICY, first_wrong=first_wrong, length=length)
     return environment

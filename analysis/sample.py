@@ -16,6 +16,7 @@ SHARED = "_shared"
 SERIES = ("model", "strategy")  # what is never pooled unasked
 CELL = (*SERIES, "steps")  # what early stopping stops
 
+HAS_LENGTH = pl.col("steps") > 0  # a length of 0 stands for one that is not known
 IS_OK = pl.col("status") == "ok"
 IS_UNFINISHED = (pl.col("status") == "failed") | (pl.col("status") == "missing")
 
@@ -43,6 +44,7 @@ class Sample:
             *(_in_reading_order(rows, name) for name in ("dataset", *worded)),
         )
         self.repeats = rows["repeat"].n_unique()
+        self.has_lengths: bool = rows.select(HAS_LENGTH.any()).item()
         self.simulated = [model for model in self.models if is_simulated(model)]
         self._counts: dict[str, int] = dict(rows["status"].value_counts().iter_rows())
 

@@ -40,7 +40,7 @@ def _tables(exhibits: Exhibits) -> Iterator[Table]:
     sample = exhibits.sample
     if sample.count("ok"):
         yield from exhibits.summary_tables()
-        if len(sample.models) > 1:
+        if len(sample.models) > 1 and sample.has_lengths:
             yield exhibits.grid("steps")
         if sample.repeats > 1:
             yield exhibits.with_repeats()

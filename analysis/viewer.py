@@ -46,8 +46,6 @@ class Filter:
 
 def serve(results: Results, port: int) -> None:
     """Prints the address and serves until interrupted. Port 0 takes any free one."""
-    if not 0 <= port <= 65535:
-        raise InputError(f"{port} is not a port. Give --port a number from 0 to 65535.")
     asyncio.run(_serve(application(results), port))
 
 

@@ -41,7 +41,10 @@ class Published:
 
 @dataclass(frozen=True)
 class Measures:
-    """Every suite's scores include `outcome` (str), `first_error_step` (int) and `first_error_type` (str)."""
+    """Every suite's scores include `outcome` (str), `first_error_step` (int) and `first_error_type` (str).
+
+    Where steps have names, `first_error_name` (str) gives the first wrong one's.
+    """
 
     axes: Mapping[str, Column]  # what items vary in, besides dataset and length
     scores: Mapping[str, Column]

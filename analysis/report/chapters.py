@@ -96,14 +96,16 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
 
 
 def _lengths(exhibits: Exhibits) -> Section:
-    sample, grid = exhibits.sample, exhibits.grid("steps")
-    pictures = [figures.accuracy_by_length(exhibits)]
-    models = len(sample.models)
-    if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
-        pictures += figures.heat_map(exhibits, grid, "steps")
+    sample = exhibits.sample
     tables = [exhibits.overview(), *map(exhibits.overview, metrics.on_subset(sample))]
     if len(sample.strategies) > 1:
         tables.append(exhibits.gains())
+    if not sample.has_lengths:
+        return Section("Accuracy", tables=tables)
+    grid, models = exhibits.grid("steps"), len(sample.models)
+    pictures = [figures.accuracy_by_length(exhibits)]
+    if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
+        pictures += figures.heat_map(exhibits, grid, "steps")
     return Section("Accuracy and length", pictures, tables, [grid])
 
 
@@ -112,8 +114,8 @@ def _unfinished(exhibits: Exhibits) -> Section:
 
 
 def _scores(exhibits: Exhibits) -> Section:
-    grids = [exhibits.grid(axis) for axis in exhibits.axes[1:]]
-    pictures = list(figures.heat_map(exhibits, grids[0], exhibits.axes[1])) if grids else []
+    grids = [exhibits.grid(axis) for axis in exhibits.breakdowns]
+    pictures = list(figures.heat_map(exhibits, grids[0], exhibits.breakdowns[0])) if grids else []
     return Section("Scores", pictures, [*exhibits.summary_tables(), exhibits.grid("dataset")], grids)
 
 
@@ -125,7 +127,8 @@ def _failures(exhibits: Exhibits) -> Section:
     tables = [replace(by_model, notes=[*by_model.notes, *notes.outcomes(sample)])]
     more = [exhibits.scores_by_axis("outcomes", "Outcomes", outcomes, axis) for axis in exhibits.axes]
     position = [measures.position] if measures.position else []
-    others = [name for name in measures.mixes if name not in ("outcome", *measures.summary)]
+    shown = ("outcome", *measures.summary, *metrics.FIRST_ERRORS)
+    others = [name for name in measures.mixes if name not in shown]
     if flags := metrics.expand(sample, measures.flags):
         tables.append(exhibits.scores_by_model("flags", "Flags, which may overlap,", flags))
         more += [exhibits.scores_by_axis("flags", "Flags", flags, axis) for axis in exhibits.axes]
@@ -142,10 +145,10 @@ def _first_errors(exhibits: Exhibits) -> Section:
     width = max(1, ceil(longest / MOST_BANDS_OF_STEPS))
     banded = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
     more = [banded if width == 1 else exhibits.errors_by_step(1)]
-    if "first_error_type" not in exhibits.tallied:
-        more.append(exhibits.tally("first_error_type"))
+    kinds = [name for name in metrics.FIRST_ERRORS if name in exhibits.measures.scores]
+    tallies = [exhibits.tally(name) for name in kinds if name not in exhibits.tallied]
     pictures = list(figures.first_errors(exhibits, banded))
-    return Section("The first wrong step", pictures, [exhibits.error_rates()], more)
+    return Section("The first wrong step", pictures, [exhibits.error_rates(), *tallies], more)
 
 
 def _costs(exhibits: Exhibits) -> Section:

@@ -10,6 +10,7 @@ from analysis.exhibits import Exhibits
 from analysis.metrics import Metric
 from analysis.report import charts
 from analysis.report.charts import Caption, Cells, Lines, Picture
+from analysis.sample import HAS_LENGTH
 
 MOST_LINES = 5
 MOST_HEAT_COLUMNS = 30
@@ -18,8 +19,8 @@ BANDS = "Bands and bars are 95% intervals."
 
 def accuracy_by_length(exhibits: Exhibits) -> Picture:
     sample, measures, headline = exhibits.sample, exhibits.measures, exhibits.headline
-    each = exhibits.by_model([headline], "steps").with_columns(x="steps")
-    average = exhibits.over_models(exhibits.summary, "steps").with_columns(x="steps")
+    each = exhibits.by_model([headline], "steps").filter(HAS_LENGTH).with_columns(x="steps")
+    average = exhibits.over_models(exhibits.summary, "steps").filter(HAS_LENGTH).with_columns(x="steps")
     behind: list[pl.DataFrame] = []
     said = [BANDS, *exhibits.averaging]
     if len(sample.strategies) > 1:
@@ -50,7 +51,7 @@ def heat_map(exhibits: Exhibits, grid: Table, axis: str) -> Iterator[Picture]:
 
 def mix_by_length(exhibits: Exhibits, name: str) -> Iterator[Picture]:
     chosen = metrics.shares(exhibits.sample, name)
-    if not chosen or (data := exhibits.over_models(chosen, "steps")).is_empty():
+    if not chosen or (data := exhibits.over_models(chosen, "steps").filter(HAS_LENGTH)).is_empty():
         return
     # The first colour stands for "correct", so a score that only errors have does without it.
     only_errors = exhibits.sample.rows[name].count() < exhibits.sample.count("ok")

@@ -8,8 +8,14 @@ from typing import Any
 import polars as pl
 
 from analysis import display, metrics, notes, rates
-from analysis.display import Row, label, percent
-from analysis.exhibits import Exhibits
+from analysis.display import Row, label, length, percent
+from analysis.exhibits import MOST_VALUES, Exhibits
+
+COMMONEST = {
+    "outcome": "failure",
+    "first_error_type": "kind of first error",
+    "first_error_name": "place of a first error",
+}
 
 
 @dataclass(frozen=True)
@@ -27,20 +33,19 @@ def findings(exhibits: Exhibits) -> list[Finding]:
 
 def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
     sample, unit = exhibits.sample, exhibits.measures.length_title
-    curve = _averages(exhibits, exhibits.headline.name, "steps")
-    if not curve:
+    averages = _averages(exhibits, exhibits.headline.name)
+    if not averages:
         yield Finding(f"There is no average under {sample.strategies[0]}: no cell has every model's scores.")
         return
-    (overall,) = _averages(exhibits, exhibits.headline.name)
+    overall, curve = averages[0], _curve(exhibits, exhibits.headline.name)
     who = f"For {sample.models[0]}" if len(sample.models) == 1 else "Averaged over models"
     under = f" under {sample.strategies[0]}" if len(sample.strategies) > 1 else ""
     text = f"{who}{under}, {display.inline(exhibits.headline.title)} is {_rate(overall)}."
     if len(curve) > 1:
         first, last = curve[0], curve[-1]
         verb = "falls" if last["high"] < first["low"] else "goes"
-        text += (
-            f" It {verb} from {_rate(first)} at {first['steps']} {unit} to {_rate(last)} at {last['steps']}."
-        )
+        start, end = (f"{_rate(row)} at {length(row['steps'], unit)}" for row in (first, last))
+        text += f" It {verb} from {start} to {end}."
     yield Finding(text, notes.averaging(sample, sample.strategies[0]))
 
 
@@ -71,9 +76,11 @@ def _published(exhibits: Exhibits) -> Iterator[Finding]:
 def _subset(exhibits: Exhibits) -> Iterator[Finding]:
     for metric in metrics.on_subset(exhibits.sample):
         for overall in _averages(exhibits, metric.name):
-            *shorter, last = _averages(exhibits, metric.name, "steps")
-            longest = f", and {_rate(last)} at {last['steps']} {exhibits.measures.length_title}"
-            yield Finding(f"{display.capital(metric.title)}: {_rate(overall)}{longest if shorter else ''}.")
+            text = f"{display.capital(metric.title)}: {_rate(overall)}"
+            if len(curve := _curve(exhibits, metric.name)) > 1:
+                longest = length(curve[-1]["steps"], exhibits.measures.length_title)
+                text += f", and {_rate(curve[-1])} at {longest}"
+            yield Finding(f"{text}.")
 
 
 def _models(exhibits: Exhibits) -> Iterator[Finding]:
@@ -87,33 +94,36 @@ def _models(exhibits: Exhibits) -> Iterator[Finding]:
         )
     reached = _baseline(exhibits, exhibits.horizon_estimates.filter(model=scores[0]["model"]))
     unit = exhibits.measures.length_title
-    yield Finding(f"{scores[0]['model']} {', and '.join(_horizon(row, unit) for row in reached)}.")
+    if reached:
+        yield Finding(f"{scores[0]['model']} {', and '.join(_horizon(row, unit) for row in reached)}.")
 
 
 def _horizon(row: Row, unit: str) -> str:
     doubt = "" if row["low"] == row["high"] else f" (interval {display.horizon_interval(row)})"
     if row["value"] == -inf:
-        return f"is already below {row['level']:.0%} at {row['shortest']} {unit}{doubt}"
+        return f"is already below {row['level']:.0%} at {length(row['shortest'], unit)}{doubt}"
     if row["value"] == inf:
-        return f"still holds {row['level']:.0%} at {row['longest']} {unit}{doubt}"
-    return f"falls to {row['level']:.0%} at about {row['value']:.0f} {unit}{doubt}"
+        return f"still holds {row['level']:.0%} at {length(row['longest'], unit)}{doubt}"
+    return f"falls to {row['level']:.0%} at about {length(round(row['value']), unit)}{doubt}"
 
 
 def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:
     """The two ends of a numeric axis, or the best and worst of any other, where they clearly differ."""
-    for axis in exhibits.axes[1:2]:
+    for axis in exhibits.breakdowns[:1]:
         rows = _averages(exhibits, exhibits.headline.name, axis)
         if exhibits.measures.axes[axis].kind is str:
             rows.sort(key=lambda row: -row["value"])
         if rows and (rows[0]["low"] > rows[-1]["high"] or rows[0]["high"] < rows[-1]["low"]):
-            first, last = (f"{_rate(row)} for {label(row[axis])}" for row in (rows[0], rows[-1]))
+            first, last = (f"{_rate(row)} for {label(axis, row[axis])}" for row in (rows[0], rows[-1]))
             text = f"By {exhibits.axis_title(axis)}, accuracy goes from {first} to {last}."
             yield Finding(text, notes.imbalance(exhibits.sample, axis))
 
 
 def _failures(exhibits: Exhibits) -> Iterator[Finding]:
-    for name, subject in (("outcome", "failure"), ("first_error_type", "kind of first error")):
-        chosen = metrics.shares(exhibits.sample, name)
+    for name, subject in COMMONEST.items():
+        if name not in exhibits.measures.scores:
+            continue
+        chosen = metrics.shares(exhibits.sample, name)[:MOST_VALUES]
         titles = {metric.name: metric.title for metric in chosen if metric.title != "correct"}
         rows = _baseline(exhibits, exhibits.over_models(chosen)) if titles else []
         if found := [row for row in rows if row["metric"] in titles and row["value"] > 0]:
@@ -148,6 +158,10 @@ def _gain(row: Row, named: bool) -> str:
 
 def _averages(exhibits: Exhibits, metric: str, *by: str) -> list[dict[str, Any]]:
     return _baseline(exhibits, exhibits.over_models(exhibits.summary, *by).filter(metric=metric))
+
+
+def _curve(exhibits: Exhibits, metric: str) -> list[dict[str, Any]]:
+    return [row for row in _averages(exhibits, metric, "steps") if row["steps"]]
 
 
 def _baseline(exhibits: Exhibits, data: pl.DataFrame) -> list[dict[str, Any]]:

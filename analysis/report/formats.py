@@ -1,5 +1,6 @@
 """A table as CSV, Markdown and LaTeX."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -36,13 +37,25 @@ def markdown(table: Table, notes: Sequence[str]) -> str:
 
 def latex(table: Table, notes: Sequence[str]) -> str:
     """As many floats as it takes for each to fit on a page. They need the booktabs package."""
-    widths = [max(map(len, column)) + LATEX_GAP for column in zip(table.header, *table.rows, strict=True)]
+    widths = [_latex_width(table, column) + LATEX_GAP for column in range(len(table.header))]
     floats = [
         _latex_float(table, columns, table.rows[start : start + LATEX_ROWS], notes)
         for columns in table.split(widths, LATEX_LINE)
         for start in range(0, len(table.rows), LATEX_ROWS)
     ]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats]) + "\n"
+
+
+def _latex_width(table: Table, column: int) -> int:
+    return max(1, *map(len, table.header[column].split()), *(len(row[column]) for row in table.rows))
+
+
+def _latex_heading(table: Table, column: int) -> str:
+    lines = textwrap.wrap(table.header[column], _latex_width(table, column), break_on_hyphens=False)
+    stacked = r"\\".join(map(escaping.latex, lines))
+    return (
+        rf"\shortstack[{'l' if column < table.labels else 'r'}]{{{stacked}}}" if len(lines) > 1 else stacked
+    )
 
 
 def _latex_float(
@@ -59,7 +72,7 @@ def _latex_float(
             rf"\caption{{{caption}}}",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
-            line(table.header),
+            " & ".join(_latex_heading(table, column) for column in columns) + r" \\",
             r"\midrule",
             *map(line, rows),
             r"\bottomrule",

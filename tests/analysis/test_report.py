@@ -1,4 +1,6 @@
 import csv
+import shutil
+import subprocess
 from dataclasses import replace
 
 import polars as pl
@@ -9,6 +11,7 @@ from pypdf import PdfReader
 from analysis import escaping
 from analysis.report import write_report
 from suites.errors import InputError
+from suites.measures import Column
 from tests.analysis.runs import FIFTEEN, HOSTILE, make_run, with_columns, with_status
 
 SHOWN = HOSTILE.replace("\x1b", "\\x1b")
@@ -115,3 +118,30 @@ def test_a_folder_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write the report"):
         write_report([NOTHING_SCORED], tmp_path / "file")
+
+
+def test_latex_compiles_and_fits_the_page(folder, tmp_path):
+    if shutil.which("pdflatex") is None:
+        pytest.skip("no pdflatex on PATH")
+    tables = "\\clearpage\n".join(path.read_text() for path in folder.glob("tables/*.tex"))
+    preamble = (
+        r"\documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs}\begin{document}"
+    )
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}\n")
+    command = ["pdflatex", "-draftmode", "-no-shell-escape", "-interaction=nonstopmode", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout
+
+
+def test_named_steps_and_unknown_lengths(tmp_path):
+    run = make_run(lengths=[5], samples=60)
+    scores = {**run.measures.scores, "first_error_name": Column(str, "First section missed")}
+    names = pl.when(pl.col("sample") < 30).then(pl.format("rule {}", pl.col("sample").clip(lower_bound=5)))
+    run = replace(run, measures=replace(run.measures, scores=scores))
+    page = write_report(
+        [with_columns(run, steps=0, first_error_name=names, prefix=None)], tmp_path
+    ).read_text()
+    assert "The commonest place of a first error is rule 5, in 10.0%" in page
+    assert "These are the 20 commonest of 25" in page
+    assert not any(text in page for text in ("horizon", "Scores by steps", "prefix accuracy", " 0 steps"))

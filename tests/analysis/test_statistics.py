@@ -247,3 +247,24 @@ def test_names_sort_as_people_read_them():
     assert sample.rows["soundness"].unique().sort().to_list() == ["short", "medium", "long"]
     assert sample.rows["dataset"].unique().sort().to_list()[-2:] == ["set-9", "set-10"]
     assert rates.by_model(sample, metrics.on_subset(sample)).is_empty()
+
+
+def test_coverage_of_what_is_pooled_after_early_stopping():
+    """Easy lengths stop soonest, so an unweighted mean would be too low."""
+    run = make_run({f"trial-{index}": SLIP for index in range(TRIALS)}, LENGTHS, samples=150, datasets=1)
+    outcomes = run.rows["correct"].to_numpy().reshape(-1, 150).cumsum(axis=1).tolist()
+    stops = [
+        next(n for n in range(10, 151, 10) if sequential.is_settled(hits[n - 1], n, 150, 0.12))
+        for hits in outcomes
+    ]
+    skipped = pl.Series(np.repeat(stops, 150)) <= SAMPLE
+    sample = Sample(replace(with_status(run, skipped, "skipped"), precision=0.12))
+    pooled = rates.by_model(sample, [metrics.headline(sample)])
+    assert sample.rows["correct"].mean() < accuracy(SLIP) - 0.02
+    assert pooled["value"].mean() == pytest.approx(accuracy(SLIP), abs=0.01)
+    assert covered(pooled, accuracy(SLIP)) >= 0.93
+
+
+def test_an_unknown_length_is_in_no_horizon():
+    run = with_columns(make_run(lengths=[1, 10, 20]), steps=STEPS.replace(1, 0), correct=STEPS > 1)
+    assert horizons.horizons(Sample(run)).select("value", "shortest").rows() == [(inf, 10)] * 2

@@ -89,7 +89,7 @@ def test_filter_and_read_in_a_browser(port, page):
         "S4 = S2 * S3",
         "5",
         "6",
-        "wrong ◀ first error",
+        "wrong (first)",
     ]
     first, second = page.locator(".turn").all_inner_texts()
     assert 'open {"section": "<b>2.1</b>"}' in first
