@@ -30,7 +30,7 @@ class Run:
         return results_of(StoredRun.open(self.path)).rows
 
     def generations(self) -> pl.LazyFrame:
-        """The rows of `stepsweep export`, text included. Filter before collecting: they are read in batches."""
+        """The rows of `stepsweep export`, text included. They are read in batches, so filter first."""
         run = StoredRun.open(self.path)
 
         def source(

@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def explain(error: Exception) -> int:
-    """Prints an error that the user can act on and returns its exit status. Any other is a bug, and is raised."""
+    """Prints an error that the user can act on, and returns its exit status. A bug is raised again."""
     from orchestrator.store.folder import StorageError
     from providers.failures import RequestError
 

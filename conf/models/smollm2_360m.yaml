@@ -4,6 +4,9 @@ model: HuggingFaceTB/SmolLM2-360M-Instruct
 context: 8192
 decoding:
   max_tokens: 256
+extra_body:
+  # Without it, this server decodes greedily at any temperature.
+  generation_config: '{"do_sample": true}'
 limits:
   # The server writes one reply at a time, so more in flight would only be more to repeat after a crash.
   concurrency: 1

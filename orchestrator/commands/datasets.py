@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from pathlib import Path
 
+from analysis.display import counted
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve_suite
@@ -22,5 +23,6 @@ def main(args: Namespace) -> int:
         lines[re.sub(r"[/\\\0]", "_", item.dataset)].append(json.dumps(suite.record(item)) + "\n")
     for name, records in lines.items():
         write_atomically(args.folder / f"{name}.jsonl", "".join(records).encode())
-    print(f"Wrote {sum(map(len, lines.values())):,} items in {len(lines)} datasets to {args.folder}")
+    items = counted(sum(map(len, lines.values())), "item")
+    print(f"Wrote {items} in {counted(len(lines), 'dataset')} to {args.folder}")
     return DONE

@@ -1,9 +1,10 @@
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 import polars as pl
 from rich.console import Console
 
-from analysis.display import Table
+from analysis.display import Table, counted
 from analysis.terminal import print_table, say
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
@@ -30,6 +31,8 @@ def main(args: Namespace) -> int:
         config = stored_config(args.run, args.overrides, args.config_dir)
     else:
         config = resolve(compose_tree(args.overrides, args.config_dir))
+    if config.suite.embedder:
+        config.suite.embedder = replace(config.suite.embedder, embed=_without_sending)
     plan, console = Plan(config, Folder.at(config.out)), Console()
     shares = plan.shares()
     estimated = estimates(plan, shares)
@@ -38,9 +41,10 @@ def main(args: Namespace) -> int:
     say(console, f"Run: {plan.folder.address}")
     say(
         console,
-        f"{len(shares)} models x {plan.codec.items:,} items in {datasets} datasets x {len(config.strategies)} "
-        f"strategies x {config.run.repeats} repeats = {plan.per_model * len(shares):,} generations; "
-        f"{sum(each.left for each in estimated):,} are left.",
+        f"Grid: {counted(len(shares), 'model')} x {counted(plan.codec.items, 'item')} in "
+        f"{counted(datasets, 'dataset')} x {', '.join(config.strategies)} x "
+        f"{counted(config.run.repeats, 'repeat')} = {counted(plan.per_model * len(shares), 'generation')}; "
+        f"{sum(each.left for each in estimated):,} left.",
     )
     rows = [_row(*each) for each in zip(shares, estimated, times, strict=True)]
     simulated = any(model.label.startswith(SIMULATED_PREFIX) for model in config.models)
@@ -49,6 +53,10 @@ def main(args: Namespace) -> int:
     for line in _notes(plan, shares, estimated):
         say(console, line)
     return DONE
+
+
+async def _without_sending(texts: list[str]) -> list[list[float]]:
+    return [[1.0] for _ in texts]
 
 
 def _row(share: Share, estimate: Estimate, time: float) -> list[str]:
@@ -73,9 +81,9 @@ def _notes(plan: Plan, shares: list[Share], estimated: list[Estimate]) -> list[s
     pairs = [(share.model, each) for share, each in zip(shares, estimated, strict=True) if each.left]
     if any(not each.observed for _, each in pairs):
         notes.append(
-            f"A dry run assumes a terse, flawless model that writes {ASSUMED_TOKENS_PER_S} tokens a second; a "
-            "reasoning model writes many times more. Sweep suite.samples=1 first: the full grid reuses it, and "
-            "plan then estimates from it. 'At most' has every reply reach its cap."
+            f"A dry run assumes a terse, flawless model at {ASSUMED_TOKENS_PER_S} tokens a second; a "
+            "reasoning model writes many times more. Sweep suite.samples=1 first: the full grid reuses it, "
+            "and plan then estimates from it. 'At most' has every reply reach its cap."
         )
     if priced := [(model.config.price, each) for model, each in pairs if model.config.price.known]:
         cost = sum(price.of(each.input_tokens, each.output_tokens) for price, each in priced)

@@ -25,7 +25,7 @@ _HARMLESS_HYDRA_KEYS = ("hydra.job.chdir",)
 
 
 def compose_tree(lines: Sequence[str], config_dir: Path | None = None, stored: Tree | None = None) -> Tree:
-    """The config with its interpolations unresolved. With `stored`, the overrides change that config instead."""
+    """The config with its interpolations unresolved. With `stored`, the overrides change that one."""
     parsed = grammar.parse(lines)
     grammar.refuse_sweeps(parsed)
     selections = [each for each in parsed if each.key_or_group in grammar.GROUPS]
@@ -70,16 +70,8 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
 
 
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
-    lines = []
-    for group, names in selected.items():
-        valid = choices(group, config_dir)
-        for name in names:
-            if name not in valid:
-                raise InputError(f"There is no {name} in {group}. {suggest(name, valid)}")
-        if group != "models" and len(names) > 1:
-            raise InputError(f"A sweep has one {group}. For one run each, use --multirun {group}=a,b.")
-        lines.append(f"models=[{','.join(names)}]" if group == "models" else f"{group}={names[0]}")
     with staged_config_dir(config_dir, SHIPPED) as staged:
+        lines = _selections(selected, config_dir)
         if staged:
             lines.append(f"hydra.searchpath=['file://{staged}']")
         try:
@@ -91,6 +83,19 @@ def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
     tree: Tree = OmegaConf.to_container(composed)  # type: ignore[assignment]
     tree["experiment"] = tree.pop("hydra")["runtime"]["choices"]["experiment"]
     return overlay(_defaults(), tree)
+
+
+def _selections(selected: dict[str, list[str]], config_dir: Path | None) -> list[str]:
+    lines = []
+    for group, names in selected.items():
+        valid = choices(group, config_dir)
+        for name in names:
+            if name not in valid:
+                raise InputError(f"There is no {name} in {group}. {suggest(name, valid)}")
+        if group != "models" and len(names) > 1:
+            raise InputError(f"A sweep has one {group}. For one run each, use --multirun {group}=a,b.")
+        lines.append(f"models=[{','.join(names)}]" if group == "models" else f"{group}={names[0]}")
+    return lines
 
 
 def _defaults() -> Tree:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from orchestrator.store.ledger import Spend
 
-# The record runs this far ahead of the truth, so that it is written a hundred times and not for every request.
+# The record runs this far ahead of the truth, so that it need not be written for every request.
 _RECORD_AHEAD = 0.01
 _RECORD_EVERY_S = 2.0
 

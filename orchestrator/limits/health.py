@@ -20,6 +20,7 @@ class Replica:
     in_flight: int = 0
     failures: int = 0
     probe_gap: float = 0.0  # zero while it is up
+    down_since: float = 0.0
     next_probe: float = 0.0
     probing_since: float | None = None
 
@@ -43,7 +44,7 @@ class Replica:
         # A retry that fails again may be its item's fault; fresh requests failing in a row are the server's.
         self.failures += first_attempt
         if not self.probe_gap and (failure is Failure.UNREACHABLE or self.failures >= _FAILURES_TO_PAUSE):
-            self.probe_gap, self.next_probe = _FIRST_PROBE_S, now + _FIRST_PROBE_S
+            self.probe_gap, self.down_since, self.next_probe = _FIRST_PROBE_S, now, now + _FIRST_PROBE_S
 
 
 class Health:
@@ -70,9 +71,10 @@ class Health:
         usable = [replica for replica in self.replicas if replica.usable(now)]
         return min(usable, key=lambda replica: replica.in_flight, default=None)
 
-    def succeeded(self, replica: Replica) -> None:
+    def succeeded(self, replica: Replica, started: float) -> None:
         self._has_worked, self._failing_since = True, None
-        if replica.failures or replica.probe_gap:
+        # A reply that began before the outage says nothing of whether it is over.
+        if not replica.probe_gap or started > replica.down_since:
             replica.recover()
 
     def failed(

@@ -1,18 +1,40 @@
-"""Spaces requests evenly under a cap, and finds the cap where nobody has told us."""
+"""Spaces requests evenly under a cap, and finds the cap where nobody has told us.
 
+After a refusal the pace drops just under the rate that got through, creeps back to it over a calm spell, and then
+climbs ever faster. The spell is short while estimates disagree and long once they agree, so a cap that has moved
+is found soon and a steady one is seldom tested.
+"""
+
+import math
 from bisect import bisect_left, insort
+from dataclasses import dataclass
 
 # Just under a stated cap, so that jitter between our clock and the server's is not refused.
 _SHARE_OF_TOLD_CAP = 0.99
-# After a refusal we drop just under the rate that got through, and creep back to it over _CALM_S.
-_SHARE_OF_FOUND_CAP = 0.95
-_CALM_S = 15.0
-_PROBE_DOUBLING_S = 8.0
-_MEASURE_S, _MEASURE_REQUESTS = 1.0, 20
+_SHARE_OF_FOUND_CAP = 0.96
+# With no cap stated, the pace doubles from here, so that a low cap does not refuse a whole window at once.
+_OPENING_PER_S, _OPENING_DOUBLING_S = 25.0, 0.2
+_SHORTEST_CALM_S, _CALM_GROWTH, _AGREEMENT = 1.0, 5, 0.15
+# A calm spell is long enough to pay for the pause and the refusals that end it.
+_CALM_PER_PAUSE, _CALM_REQUESTS, _LONGEST_CALM_S = 25, 300, 30.0
+_SLOWEST_CLIMB_S = 4.0
+_MEASURE_S, _MEASURE_REQUESTS = 1.0, 10
 _SLOWEST_PER_S = 1 / 60
-_REMEMBERED = 20_000
-_FIRST_BLIND_PAUSE_S, _LONGEST_BLIND_PAUSE_S = 0.25, 10.0
-_LONGEST_DOUBLING = 40
+_FIRST_BLIND_PAUSE_S, _LONGEST_BLIND_PAUSE_S = 0.25, 5.0
+_MOST_DOUBLINGS, _REMEMBERED = 40, 20_000
+
+
+@dataclass(frozen=True)
+class _Episode:
+    """Requests that were booked at one pace are refused together, and are one piece of news."""
+
+    number: int = 0
+    began: float = 0.0
+    rate: float = 0.0
+    window: float = 0.0  # the time before it over which the accepted rate is measured
+    pause: float = 0.0
+    found: float | None = None  # the estimate before it
+    calm_s: float = _SHORTEST_CALM_S
 
 
 class RequestPacer:
@@ -20,37 +42,34 @@ class RequestPacer:
         self.told_per_minute = per_minute
         self.paused_until = 0.0
         self._next_start = 0.0
+        self._opened: float | None = None
         self._accepted: list[float] = []  # start times of requests that are not known to have been refused
+        self._episode = _Episode()
         self._found: float | None = None
-        self._episode = 0
-        self._episode_began = self._episode_window = self._rate_before = self._calm_since = 0.0
-        self._measure_from = 0.0
-        self._blind_pause = 0.0
-        self._first_guess = False
+        self._calm_s = _SHORTEST_CALM_S
 
     def rate(self, now: float) -> float:
-        told = self.told_per_minute * _SHARE_OF_TOLD_CAP / 60 if self.told_per_minute else float("inf")
+        told = self.told_per_minute * _SHARE_OF_TOLD_CAP / 60 if self.told_per_minute else math.inf
         if self._found is None:
-            return told
-        calm = max(0.0, now - self._calm_since)
-        if self._first_guess:
-            doublings = calm
-        elif calm < _CALM_S:
-            return min(told, self._found * (_SHARE_OF_FOUND_CAP + (1 - _SHARE_OF_FOUND_CAP) * calm / _CALM_S))
-        else:
-            doublings = ((calm - _CALM_S) / _PROBE_DOUBLING_S) ** 2
-        return min(told, self._found * float(2 ** min(doublings, _LONGEST_DOUBLING)))
+            doublings = (now - (self._opened or now)) / _OPENING_DOUBLING_S
+            return told if self.told_per_minute else _OPENING_PER_S * _doubled(doublings)
+        spells = max(0.0, now - self.paused_until) / self._calm_s
+        if spells < 1:
+            return min(told, self._found * (_SHARE_OF_FOUND_CAP + (1 - _SHARE_OF_FOUND_CAP) * spells))
+        climb = (spells - 1) * self._calm_s / min(self._calm_s, _SLOWEST_CLIMB_S)
+        return min(told, self._found * _doubled(climb**2 / 16))
 
     def next_start(self, now: float) -> float:
         return max(now, self._next_start, self.paused_until)
 
     def take(self, start: float) -> int:
         """Books a start time. The result identifies the pace in force, for `refused`."""
+        self._opened = self._opened or start
         self._next_start = start + 1 / self.rate(start)
         insort(self._accepted, start)
         if len(self._accepted) > 2 * _REMEMBERED:
             del self._accepted[:_REMEMBERED]
-        return self._episode
+        return self._episode.number
 
     def pause(self, until: float) -> None:
         self.paused_until = max(self.paused_until, until)
@@ -59,43 +78,39 @@ class RequestPacer:
         at = bisect_left(self._accepted, start)
         if at < len(self._accepted) and self._accepted[at] == start:
             del self._accepted[at]
-        # Requests booked at the same pace are refused together, and are one piece of news.
-        if episode == self._episode:
+        if episode == self._episode.number:
             self._begin_episode(now, retry_after)
-        self.pause(now + (self._blind_pause if retry_after is None else retry_after))
-        self._calm_since = self.paused_until
-        if episode == self._episode - 1:
+        self.pause(now + (self._episode.pause if retry_after is None else retry_after))
+        if episode == self._episode.number - 1:
             self._estimate()
 
-    def _begin_episode(self, now: float, retry_after: float | None) -> None:
-        self._first_guess = self._found is None and self.told_per_minute is None
-        self._rate_before = self.rate(now)
-        nothing_got_through = self._episode and (
-            not self._accepted or self._accepted[-1] <= self._episode_began
-        )
-        doubled = min(max(2 * self._blind_pause, _FIRST_BLIND_PAUSE_S), _LONGEST_BLIND_PAUSE_S)
-        self._blind_pause = doubled if nothing_got_through else 0.0
-        window = max(_MEASURE_S, _MEASURE_REQUESTS / self._rate_before)
-        self._episode_window = max(window, retry_after or 0)
-        # Time spent in an earlier pause says nothing of what the server would have taken.
-        long_pause = self.paused_until - self._episode_began > _FIRST_BLIND_PAUSE_S / 2
-        self._measure_from = max(now - self._episode_window, self.paused_until if long_pause else 0)
-        self._episode_began = now
-        self._episode += 1
+    def _begin_episode(self, now: float, pause: float | None) -> None:
+        last, rate = self._episode, self.rate(now)
+        shut = last.number > 0 and not self._accepted_between(last.began + last.pause, now)
+        if pause is None:
+            pause = min(max(2 * last.pause, _FIRST_BLIND_PAUSE_S), _LONGEST_BLIND_PAUSE_S) if shut else 0.0
+        # A server that stays shut, or asks for a long wait, counts by the minute.
+        window = max(pause, 60.0 if shut or pause > 2 else _MEASURE_S, _MEASURE_REQUESTS / rate)
+        window = min(window, max(now + pause - (self._opened or now), _OPENING_DOUBLING_S))
+        self._episode = _Episode(last.number + 1, now, rate, window, pause, self._found, self._calm_s)
 
     def _estimate(self) -> None:
-        began = self._episode_began
-        accepted = bisect_left(self._accepted, began) - bisect_left(self._accepted, self._measure_from)
-        whole_window = self._episode_window > 2 * _MEASURE_S
-        measured = accepted / (
-            self._episode_window if whole_window else max(began - self._measure_from, 1e-3)
-        )
-        if not self._first_guess:
-            # A rate that was not being reached tells us nothing; one that was is at most halved at a stroke.
-            was_binding = self._found is not None and self._rate_before <= 4 * self._found
-            floor = self._rate_before / 2 if was_binding or not accepted else 0
-            measured = min(self._rate_before, max(measured, min(floor, self._found or floor)))
-        self._found = max(measured, 1.0 if self._first_guess else _SLOWEST_PER_S)
+        episode = self._episode
+        measured = self._accepted_between(episode.began - episode.window, episode.began) / episode.window
+        # One piece of news at most halves an estimate, since a pause in the window makes the count too low.
+        floor = max(_SLOWEST_PER_S, (episode.found or 2.0) / 2)
+        self._found = min(episode.rate, max(measured, floor))
+        agrees = episode.found is not None and abs(self._found / episode.found - 1) < _AGREEMENT
+        worth = min(max(_CALM_PER_PAUSE * episode.pause, _CALM_REQUESTS / self._found), _LONGEST_CALM_S)
+        shortest = max(_SHORTEST_CALM_S, min(episode.pause, _LONGEST_CALM_S))
+        self._calm_s = max(shortest, min(episode.calm_s * _CALM_GROWTH, worth)) if agrees else shortest
+
+    def _accepted_between(self, start: float, end: float) -> int:
+        return bisect_left(self._accepted, end) - bisect_left(self._accepted, start)
+
+
+def _doubled(times: float) -> float:
+    return math.exp2(min(times, _MOST_DOUBLINGS))
 
 
 class TokenPacer:

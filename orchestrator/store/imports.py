@@ -28,7 +28,8 @@ def import_generations(
     """Returns how many were added, and how many were there already. No `identity` means the run's own."""
     refuse_foreign_folder(folder)
     # Every file is read through once first, so that a fault in the last leaves the run as it was.
-    items, models, total = {}, {}, 0
+    items, total = {}, 0
+    models: dict[str, None] = {}
     for path in paths:
         for imported in suite.read_generations(path):
             items[item_key(imported.item)], models[imported.model] = imported.item, None

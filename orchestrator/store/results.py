@@ -17,8 +17,16 @@ from orchestrator.store.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
 from suites.errors import InputError
 
-_MEASURED = ("generation_id", "error", "finish_reason", "input_tokens", "output_tokens")
-_MEASURED += ("latency_s", "attempts", "cost_usd")
+_MEASURED = (
+    "generation_id",
+    "error",
+    "finish_reason",
+    "input_tokens",
+    "output_tokens",
+    "latency_s",
+    "attempts",
+    "cost_usd",
+)
 _PLACE = ("file", "position", "row_id")
 _CELL = ("model", "strategy", "steps")
 _PROTOCOL_KEYS = {"temperature": "decoding.temperature", "max_tokens": "decoding.max_tokens"}
@@ -55,7 +63,7 @@ def results_of_each(runs: list[StoredRun]) -> list[Results]:
 
 
 def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
-    """Every stored generation with its scores and its text. The first batch is empty, and gives the columns."""
+    """Every stored generation with its scores and text. The first batch is empty, and gives the columns."""
     scored = run.scored()
     axes = run.items(without=["data", "sample", "dataset", "item_id", "steps"])
     rows = scored.join(axes, on="item_key", how="left")
@@ -90,7 +98,7 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
 
 
 def _mark_skipped(rows: pl.DataFrame, headline: str, precision: float) -> pl.DataFrame:
-    """Items go out in the order of their keys. In a cell that is settled, those past the last are not needed."""
+    """Items go out in the order of their keys. In a settled cell, those past the last are not needed."""
     stored = pl.col("status").is_in([OK, FAILED])
     cells = rows.group_by(_CELL).agg(
         pl.col(headline).sum().alias("correct"),

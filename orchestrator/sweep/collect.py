@@ -100,7 +100,8 @@ class Collection:
             with suppress(RayError):
                 self._crew.wait(_LAST_FLUSH_S)
                 ray.get(dispatcher.close.remote(), timeout=_LAST_FLUSH_S)
-        self._show(shares, fleet, *ray.get(dispatcher.standings.remote(0), timeout=_LAST_FLUSH_S), last=True)
+        standings, spent = ray.get(dispatcher.standings.remote(0), timeout=_LAST_FLUSH_S)
+        self._show(shares, fleet, standings, spent, last=True)
         return True
 
     def _drive(self, dispatcher: Any, shares: Sequence[Share], fleet: Fleet) -> None:

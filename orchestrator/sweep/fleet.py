@@ -23,7 +23,7 @@ from orchestrator.sweep.server_process import ServerProcess, Started
 # A server that ran this long before it died is not in a crash loop.
 _STEADY_S = 600
 _STOP_S = 25
-_Server = ray.remote(num_cpus=0, max_concurrency=3)(ServerProcess)
+_Server = ray.remote(ServerProcess)
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Fleet:
         return {model: service.addresses for service in self._services for model in service.models}
 
     def states(self) -> dict[int, str]:
-        states = {}
+        states: dict[int, str] = {}
         for service in self._services:
             if service.instances and not service.addresses:
                 queued = all(each.phase == "queued" for each in service.instances)
@@ -102,9 +102,8 @@ class Fleet:
 
     def _launch(self, service: Service) -> Instance:
         config = service.lead.config
-        actor: Any = _Server.options(num_gpus=config.serve.gpus).remote(
-            config, self._env, self._session.embedded
-        )
+        placed = _Server.options(num_cpus=0, num_gpus=config.serve.gpus, max_concurrency=3)
+        actor: Any = placed.remote(config, self._env, self._session.embedded)
         return Instance(actor, actor.__ray_ready__.remote())
 
     def _advance(self, service: Service, instance: Instance) -> None:

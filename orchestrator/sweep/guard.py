@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 EXIT_MARK = "stepsweep-guard: exit status"
@@ -36,8 +37,13 @@ def main(command: list[str]) -> None:
     except OSError as error:
         print(f"Cannot run {command[0]}: {error.strerror}\n{EXIT_MARK} 127", flush=True)
         return
+
+    def end_after(wait: Callable[[], object]) -> None:
+        wait()
+        over.set()
+
     for wait in (lambda: os.read(0, 1), server.wait):
-        threading.Thread(target=lambda wait=wait: (wait(), over.set()), daemon=True).start()
+        threading.Thread(target=end_after, args=(wait,), daemon=True).start()
     over.wait()
     _end(server)
     with suppress(BrokenPipeError):

@@ -114,7 +114,7 @@ class ModelDesk:
     def end(self, booking: Booking, ended: Ended, now: float) -> None:
         self._release(booking, ended.failure)
         if ended.failure is None:
-            self.health.succeeded(booking.replica)
+            self.health.succeeded(booking.replica, booking.start)
             self._settle(booking, ended, now)
             return
         self._budget.settle(booking.held, None if ended.failure.maybe_billed else 0.0)

@@ -79,7 +79,7 @@ class Plan:
             for model in config.models
             for strategy in config.strategies
         ]
-        # What was dropped from the config stays planned if it has results, so that it is still shown as partial.
+        # What the config has dropped stays planned if it has results, so that it still shows as partial.
         earlier = set(self._ok.iter_rows()) - {(each.model, each.strategy) for each in current}
         manifest.planned = current + [
             each for each in manifest.planned if (each.model, each.strategy) in earlier
@@ -95,7 +95,7 @@ class Plan:
         """Reads the disk afresh."""
         precision = self.config.run.savers.precision
         self.run.suite = self.config.suite
-        stored = self.run.scored() if precision and len(self._ok) else self.run.stored()
+        stored = self.run.scored() if precision else self.run.stored()
         grid, shares = self._grid(), []
         for model in self.config.models:
             rows = grid.join(stored.filter(model=model.label), on=KEY[1:], how="left", maintain_order="left")
@@ -138,7 +138,7 @@ class Plan:
         return table.combine_chunks()
 
     def _grid(self) -> pl.DataFrame:
-        """One model's jobs in the order of sending: each cell's first item, then each cell's second, and so on."""
+        """One model's jobs in the order of sending: each cell's first item, then its second, and so on."""
         items = to_frame(self.items.select(["item_key", "sample", "steps"])).with_row_index("item")
         strategies = pl.DataFrame({"strategy": self.config.strategies}).with_row_index("index")
         repeats = pl.DataFrame({"repeat": pl.int_range(self.config.run.repeats, dtype=pl.Int32, eager=True)})

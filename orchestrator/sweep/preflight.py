@@ -42,8 +42,8 @@ def obstacle(model: Model, config: Config) -> str | None:
             or f"{os.environ.get('PATH')}{os.pathsep}{Path(sys.executable).parent}"
         )
         if "{" not in program and not shutil.which(program, path=path):
-            extra = " It comes with the local extra: pip install '.[local]'" * (program == "transformers")
-            return f"{model.key('serve.command')} runs {program}, which is not installed.{extra}".rstrip(".")
+            extra = ". It comes with the local extra: pip install '.[local]'" * (program == "transformers")
+            return f"{model.key('serve.command')} runs {program}, which is not installed{extra}"
     return None
 
 
@@ -52,8 +52,8 @@ def check_budget(config: Config) -> None:
         for model in config.models:
             if not model.config.price.known and not model.config.managed:
                 raise InputError(
-                    f"budget.usd cannot count {model.label}, which has no price. Set {model.key('price.input')} "
-                    "and price.output, in dollars for a million tokens (0 if it is free)."
+                    f"budget.usd cannot count {model.label}, which has no price. Set "
+                    f"{model.key('price.input')} and price.output, in dollars a million tokens (0 if free)."
                 )
 
 
@@ -68,4 +68,5 @@ def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
     for key, value in vars(config.run.decoding).items():
         own = [model for model in models if getattr(model.config.decoding, key) != value]
         if own and value != getattr(defaults, key):
-            yield f"decoding.{key} does not apply to {own[0].label}, which sets {own[0].key(f'decoding.{key}')}."
+            name = f"decoding.{key}"
+            yield f"{name} does not apply to {own[0].label}, which sets its own: {own[0].key(name)}."

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shutil
 import signal
 import site
@@ -20,7 +21,8 @@ from suites.errors import InputError
 # Ray reads these as it is imported, so nothing imports it before `ray_session` is entered.
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _EMBEDDED = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # otherwise it asks a public DNS address for its own, and listens there
+    # Otherwise it learns its address by way of a public DNS server's, and listens on the network.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_timeline": "0",
@@ -76,6 +78,9 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
 def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
     # With this file in its home, Ray does not ask cloud metadata services what it runs on.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    # Ray would make the token itself, and announce it on the user's terminal.
+    (scratch / ".ray").mkdir()
+    (scratch / ".ray" / "auth_token").write_text(secrets.token_hex(32))
     with _environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             address="local",

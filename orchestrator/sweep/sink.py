@@ -42,7 +42,7 @@ class Sink:
     def add(self, model: int, job: int, row: Row, graded: tuple[Item, Generation] | None) -> None:
         correct = None
         if graded and self._brief.score:
-            # A grader's fault must not cost a reply that was paid for. Scoring it again will report the fault.
+            # A grader's fault must not cost a reply that was paid for. The later scoring pass reports it.
             with suppress(Exception):
                 scores = self._brief.suite.grade(*graded)
                 self._scores.append(self._sheet.record(row.row_id, scores))

@@ -82,7 +82,7 @@ class Worker:
             for task in self._running:
                 task.cancel()
         except RayActorError:
-            # The dispatcher is gone, and a new one will plan from the disk. Let paid requests land there first.
+            # A new dispatcher will plan from the disk, so let paid requests land there first.
             self._close_models(set(range(len(self._lines))))
         finally:
             await asyncio.gather(*self._running, return_exceptions=True)
