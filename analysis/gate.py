@@ -112,6 +112,8 @@ def _line(check: Check) -> str:
 def _check_rule(rule: Rule, metric: Metric, sample: Sample) -> None:
     if metric.name in sample.measures.flags:
         raise InputError(f"{metric.name} marks a failure, and a gate needs a score where higher is better.")
+    if not metric.is_share and rule.minimum is None and rule.baseline is None:
+        raise InputError(f"{metric.name} is not a share, so it has no default minimum. Give --min.")
     for option, value in (("--min", rule.minimum), ("--max-drop", rule.max_drop)):
         if value is not None and not (isfinite(value) and value >= 0):
             raise InputError(f"{option} must be a number of at least 0, not {value}.")

@@ -21,7 +21,16 @@ IS_OK = pl.col("status") == "ok"
 IS_UNFINISHED = (pl.col("status") == "failed") | (pl.col("status") == "missing")
 
 DTYPES: dict[type, pl.DataType] = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
-STORED = {"generation_id": str, "error": str, "input_tokens": int, "output_tokens": int, "cost_usd": float}
+STORED = {
+    "finish_reason": str,
+    "input_tokens": int,
+    "output_tokens": int,
+    "cost_usd": float,
+    "latency_s": float,
+    "attempts": int,
+    "error": str,
+    "generation_id": str,
+}
 PREFERRED_BASELINE = "trace"
 
 

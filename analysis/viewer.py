@@ -14,23 +14,13 @@ from aiohttp.typedefs import Handler
 from analysis import notes, pages
 from analysis.escaping import printable
 from analysis.results import Results
-from analysis.sample import IS_OK, Sample
+from analysis.sample import IS_OK, STORED, Sample
 from suites.errors import InputError
 
 ADDRESS = "127.0.0.1"
 # Any port will do, since an SSH tunnel may use another. It is the name that a rebinding page cannot forge.
 LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?", re.IGNORECASE)
 PAGE_SIZE = 50
-FACTS = (
-    "repeat",
-    "finish_reason",
-    "input_tokens",
-    "output_tokens",
-    "latency_s",
-    "attempts",
-    "cost_usd",
-    "generation_id",
-)
 HEADERS = {
     "Content-Security-Policy": f"{pages.POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -123,7 +113,7 @@ class _Viewer:
             page=len(before) // PAGE_SIZE + 1,
             neighbours={word: ids[index[0]] for word, index in nearest.items() if len(index)},
             scores=_known(row, measures.scores),
-            facts=_known(row, [*measures.axes, *FACTS]),
+            facts=_known(row, [*measures.axes, "repeat", *STORED]),
         )
 
     def _chosen(self, request: web.Request) -> dict[str, str]:

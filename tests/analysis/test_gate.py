@@ -87,6 +87,7 @@ def test_a_baseline_that_cannot_vouch(baseline, message):
         ({"up_to": 0}, "--up-to must be"),
         ({"metric": "looping"}, "higher is better"),
         ({"metric": "corect"}, "Did you mean correct"),
+        ({"metric": "traced"}, "no default minimum"),
         ({"model": "b"}, "has no model b"),
     ],
 )
