@@ -28,7 +28,8 @@ Step 1: S3 = S1 + S2 = number + number = value
 Step 2: S4 = ...
 ...
 </steps>
-<answer>number</answer>"""
+<answer>number</answer>
+Start your reply with <steps>."""
 
 _MODES = {"trace": "reasoning", "answer_only": "no_reasoning"}
 _MODE_FIELDS = ("behavior", "output_rules")
