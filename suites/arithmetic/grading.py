@@ -4,7 +4,6 @@ import re
 from decimal import Decimal
 from typing import Literal
 
-from providers.messages import FINISH_LENGTH
 from suites import taxonomy
 from suites.answers import Answer, find_answers, whole_text, without_reasoning
 from suites.arithmetic import paper_scoring
@@ -92,7 +91,7 @@ class Diagnosis:
             "under_executed": traced and unvalued > 0,
             "extra_steps": max(self._trace.values, default=0) > last,
             "lucky": first_correct and len(self._errors) > unvalued,
-            "truncated": self._generation.finish_reason == FINISH_LENGTH,
+            "truncated": self._generation.cut_off,
             "looping": is_looping(self._text, texts),
         }
         scores["outcome"] = taxonomy.outcome(scores)

@@ -148,9 +148,9 @@ def test_a_gap_is_not_luck_and_counts_as_checked():
     assert (scores["lucky"], scores["first_error_type"], scores["traced_steps"]) == (False, "skipped_step", 2)
 
 
-def test_a_stream_that_we_stopped_is_looping_not_truncated():
+def test_a_stream_that_we_stopped_is_scored_as_if_the_cap_had():
     scores = grade(SEVEN, "Wait. " * 1000 + "S3 = 1" * 1000, finish_reason="loop")
-    assert (scores["truncated"], scores["looping"]) == (False, True)
+    assert (scores["truncated"], scores["looping"]) == (True, True)
 
 
 def test_explaining_sets_each_step_beside_its_reference():

@@ -321,3 +321,20 @@ def test_later_steps_inherit_undefined(step):
         None,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [
+        ("Step 3: S5 = S4 / S2 = 9 / 5\n</steps>\n<answer>1.8</answer>", ("step_error", 3, "wrong_operand")),
+        ("Step 3: S5 = S4 / S2 = 1/9\nFinal Step: Return S5\n\nx = 4, y = 5", ("missing_answer", None, None)),
+        ("Step 3: S5 = S4 / S2\n</steps>\n\nFinal number: 6", ("missing_answer", 3, "stopped_early")),
+        ("Final Step: Return S5 = 0.8\n<answer>number</answer>", ("missing_answer", 3, "wrong_operand")),
+    ],
+)
+def test_the_habits_of_a_small_model(lines, verdict):
+    """SmolLM2-360M leaves divisions undone, echoes its inputs and copies the prompt's placeholder."""
+    item = item_of(procedure_of("2 / 3", "4 / 2"), 4, 5)
+    start = "<steps>\nStep 1: S3 = S1 + S2 = 4 + 5 = 9\nStep 2: S4 = S2 / S3 = 5 / 9\n"
+    scores = grade(item, start + lines)
+    assert (scores["outcome"], scores["first_error_step"], scores["first_error_type"]) == verdict
