@@ -18,7 +18,7 @@ def _refuse_shadows() -> None:
         spec = find_spec(name)
         if spec and spec.origin and Path(spec.origin).resolve().parent != _HERE / name:
             raise ImportError(
-                f"{spec.origin} hides stepsweep's own package {name}. Rename it, or run Python from another folder."
+                f"{spec.origin} hides stepsweep's own package {name}. Rename it, or work in another folder."
             )
 
 

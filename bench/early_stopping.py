@@ -1,10 +1,7 @@
-"""Simulates early stopping: how often its intervals hold, and how much of the paper's grid it saves.
+"""Simulates early stopping: how often its intervals hold, and how much of the paper's grid it saves."""
 
-python -m bench.early_stopping
-"""
-
-import argparse
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +10,7 @@ from analysis.sequential import interval, is_settled
 LENGTHS = range(5, 96, 10)
 POPULATION = 55 * 100  # one model's items at one length of the paper's grid
 MODELS = 14
+PRECISION, TRIALS = 0.03, 1000
 REPORTED = (0.61, 0.20)  # the paper's mean accuracy at its shortest and longest length
 
 
@@ -45,28 +43,18 @@ def paper_accuracies(spread: float) -> list[float]:
     return [float(mean + offset * min(mean, 1 - mean)) for mean in means for offset in offsets]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--precision", type=float, default=0.03)
-    parser.add_argument("--trials", type=int, default=1000, help="cells simulated at each accuracy")
-    options = parser.parse_args()
+def run(_scratch: Path) -> None:
     rng = np.random.default_rng(0)
 
-    print(
-        f"Simulated cells of {POPULATION:,} items, stopped at {100 * options.precision:g} points either way"
-    )
+    print(f"Simulated cells of {POPULATION:,} items, stopped at {100 * PRECISION:g} points either way")
     print("accuracy  coverage  mean items  bias, points")
     for accuracy in (0.02, 0.2, 0.5, 0.61, 0.9):
-        stops = [sample_cell(accuracy, POPULATION, options.precision, rng) for _ in range(options.trials)]
+        stops = [sample_cell(accuracy, POPULATION, PRECISION, rng) for _ in range(TRIALS)]
         coverage, items, bias = np.mean([(stop.covered, stop.n, stop.error) for stop in stops], axis=0)
         print(f"{accuracy:8.0%}  {coverage:8.1%}  {items:10,.0f}  {100 * bias:+12.2f}")
 
     print(f"\nThe paper's grid, with mean accuracy falling from {REPORTED[0]:.0%} to {REPORTED[1]:.0%}")
     for name, spread in (("every model at the mean", 0.0), ("models spread widely about it", 0.9)):
-        stops = [sample_cell(each, POPULATION, options.precision, rng) for each in paper_accuracies(spread)]
+        stops = [sample_cell(each, POPULATION, PRECISION, rng) for each in paper_accuracies(spread)]
         used, planned = sum(stop.n for stop in stops), POPULATION * len(stops)
         print(f"{name}: {used:,} of {planned:,} generations, {1 - used / planned:.1%} saved")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import signal
@@ -27,6 +28,7 @@ COMMANDS = {
     "view": "serve the trace viewer",
     "compare": "test two models, strategies or runs on the items that they share",
     "gate": "pass or fail a model, for CI",
+    "outline": "show how a manual is read: its sections' ids, and references that do not resolve",
     "simulate": "serve the simulator",
 }
 _EXAMPLES = """examples:
@@ -45,6 +47,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("stepsweep").addHandler(logging.StreamHandler())
     logging.getLogger("stepsweep").propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))

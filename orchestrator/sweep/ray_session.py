@@ -79,8 +79,10 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
     # With this file in its home, Ray does not ask cloud metadata services what it runs on.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     # Ray would make the token itself, and announce it on the user's terminal.
-    (scratch / ".ray").mkdir()
-    (scratch / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+    token = scratch / ".ray" / "auth_token"
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
     with _environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             address="local",

@@ -4,14 +4,10 @@ import asyncio
 import json
 import pickle
 import random
-import subprocess
-import sys
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from providers.messages import Reply
+from tests.sweep.harness import models, reply, scripted, stepsweep
 
 
 def converse(suite, strategy, item, answer):
@@ -34,40 +30,16 @@ def simulated_scores(suite, strategy, item, faults):
     return suite.grade(item, generation)
 
 
-def stepsweep(folder, *words):
-    """Runs the installed command."""
-    command = [str(Path(sys.executable).with_name("stepsweep")), *words]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300, check=False)
-
-
 def scripted_sweep(folder, answer, *overrides):
     """Sweeps into `folder`/run against a server that replies to each prompt with `answer(prompt)`."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            message = {"role": "assistant", "content": answer(request["messages"][-1]["content"])}
-            body = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+    async def script(body, _request):
+        return reply(answer(body["messages"][-1]["content"]))
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        model = [
-            "models=[endpoint]",
-            f"models.endpoint.base_url=http://127.0.0.1:{server.server_port}/v1",
-            "models.endpoint.model=scripted",
-            "models.endpoint.limits.concurrency=4",
-        ]
-        result = stepsweep(folder, *overrides, *model, "out=run", "report=false")
-        server.shutdown()
-    assert result.returncode == 0, result.stderr
+    with scripted(script) as server:
+        stepsweep(*overrides, *models(server, "scripted"), "out=run", "report=false", cwd=folder)
 
 
 def exported(folder):
-    result = stepsweep(folder, "export", "run", "rows.jsonl")
-    assert result.returncode == 0, result.stderr
+    stepsweep("export", "run", "rows.jsonl", cwd=folder)
     return [json.loads(line) for line in (folder / "rows.jsonl").read_text(encoding="utf-8").splitlines()]

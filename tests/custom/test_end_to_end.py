@@ -5,7 +5,8 @@ from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
-from tests.custom.scripting import exported, scripted_sweep, stepsweep
+from tests.custom.scripting import exported, scripted_sweep
+from tests.sweep.harness import stepsweep
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,8 +38,8 @@ def test_the_documented_workflow_from_its_file_to_a_gate(tmp_path):
         ("answer_only", 3, True, "correct", None): 35,
         ("answer_only", 4, False, "no_trace", None): 35,
     }
-    assert stepsweep(tmp_path, "gate", "run", "--min", "0.9", "--up-to", "3").returncode == 0
-    assert stepsweep(tmp_path, "gate", "run", "--min", "0.9").returncode == 1
+    stepsweep("gate", "run", "--min", "0.9", "--up-to", "3", cwd=tmp_path, expect=0)
+    stepsweep("gate", "run", "--min", "0.9", cwd=tmp_path, expect=1)
 
 
 def test_a_suite_in_the_users_own_package(tmp_path):

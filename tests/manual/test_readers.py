@@ -192,7 +192,7 @@ def test_a_manual_past_the_limit_is_refused_unread(tmp_path):
 
 def test_the_outline_shows_ids_and_what_did_not_resolve(load, tmp_path):
     load("m.md", MARKDOWN)
-    command = [sys.executable, "-m", "suites.manual", tmp_path / "m.md"]
+    command = [sys.executable, "-m", "stepsweep", "outline", tmp_path / "m.md"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert lines[4].startswith("  [2.2] Armed robbery") and lines[4].endswith("UNRESOLVED: 9.9")
     assert lines[-1] == "7 sections; 5 of 6 references resolve."

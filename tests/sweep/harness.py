@@ -44,9 +44,9 @@ def start(*arguments, cwd, env=None, command=(COMMAND,)):
     )
 
 
-def finish(process, expect=0):
+def finish(process, expect=0, patience_s=PATIENCE_S):
     try:
-        output = process.communicate(timeout=PATIENCE_S)[0]
+        output = process.communicate(timeout=patience_s)[0]
     except subprocess.TimeoutExpired:
         kill(process)
         raise

@@ -1,0 +1,40 @@
+"""Runs the benchmarks, in a network namespace with only loopback where the system allows one."""
+
+import argparse
+import importlib
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench.peer_tools import install_peers
+
+SIMULATED = ("overhead", "window", "limits", "scale", "early_stopping")
+ALL = (*SIMULATED, "loops")
+_ISOLATED = "STEPSWEEP_BENCH_ISOLATED"
+_ISOLATE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(ALL)}; default: all but loops")
+    names = parser.parse_args().names or SIMULATED
+    if unknown := set(names) - set(ALL):
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    if _ISOLATED not in os.environ:
+        if "overhead" in names:
+            install_peers()
+        if subprocess.run([*_ISOLATE, "true"], capture_output=True, check=False).returncode == 0:
+            os.execvpe(
+                "unshare", [*_ISOLATE, sys.executable, "-m", "bench", *names], os.environ | {_ISOLATED: "1"}
+            )
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for name in names:
+        print(f"\n== {name}", flush=True)
+        with TemporaryDirectory(prefix="stepsweep-bench-") as scratch:
+            importlib.import_module(f"bench.{name}").run(Path(scratch))
+
+
+main()

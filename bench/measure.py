@@ -1,0 +1,127 @@
+"""Time, CPU and memory of a command and of every process that it starts. Linux only."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+STEPSWEEP = str(Path(sys.executable).with_name("stepsweep"))
+_PR_SET_CHILD_SUBREAPER = 36
+_SAMPLE_S = 0.5
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_s: float
+    peak_mb: float  # proportional set size, so that shared pages count once
+
+
+def measure(
+    command: Sequence[object],
+    folder: Path,
+    env: Mapping[str, str] | None = None,
+    kill_when: Callable[[], bool] | None = None,
+) -> Usage:
+    # Orphans become our children, so that their CPU is counted when we reap them.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    others = {each.pid for each in psutil.Process().children(recursive=True)}
+    before, began, peak, killed = os.times(), time.monotonic(), 0, False
+
+    def measured() -> list[psutil.Process]:
+        return [each for each in psutil.Process().children(recursive=True) if each.pid not in others]
+
+    with (folder / "log").open("w") as log:
+        words = list(map(str, command))
+        process = subprocess.Popen(
+            words, cwd=folder, env={**os.environ, **(env or {})}, stdout=log, stderr=log
+        )
+        while process.returncode is None:
+            peak = max(peak, sum(map(_memory, measured())))
+            if kill_when and kill_when():
+                killed = _kill(measured())
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_SAMPLE_S)
+    seconds = time.monotonic() - began
+    while left := measured():
+        _kill(left)
+        psutil.wait_procs(left, timeout=5)
+    if process.returncode and not killed:
+        raise RuntimeError(f"{words[0]} failed:\n{(folder / 'log').read_text()[-3000:]}")
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return Usage(seconds, cpu, peak / 2**20)
+
+
+@dataclass(frozen=True)
+class Simulator:
+    url: str
+
+    def models(self, *names: str) -> list[str]:
+        first, *others = names
+        chosen = [
+            "models=[endpoint]",
+            f"models.endpoint.model={first}",
+            f"models.endpoint.base_url={self.url}",
+        ]
+        return chosen + [f"+models.{name}={{model:{name},base_url:{self.url}}}" for name in others]
+
+    def count(self, name: str) -> int:
+        return sum(model[name] for model in self._call("stats")["models"].values())
+
+    def change(self, **behaviour: object) -> None:
+        self._call("behaviour", json.dumps(behaviour).encode())
+
+    def _call(self, route: str, body: bytes | None = None) -> Any:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"{self.url.removesuffix('/v1')}/sim/{route}", body) as response:
+            return json.load(response)
+
+
+@contextmanager
+def simulator(*settings: str) -> Iterator[Simulator]:
+    with subprocess.Popen(
+        [STEPSWEEP, "simulate", "--port", "0", *settings], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield Simulator(next(iter(server.stdout or ())).split()[-1])
+        finally:
+            server.kill()
+
+
+def grid(items: int, steps: int) -> list[str]:
+    """One dataset, at one length."""
+    dataset = [
+        "suite=arithmetic",
+        "suite.inputs=[float_1_10]",
+        "suite.operations=[mixed]",
+        "suite.look_back=[3]",
+    ]
+    return [*dataset, f"suite.steps=[{steps}]", f"suite.samples={items}"]
+
+
+def disk_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _memory(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return int(process.memory_full_info().pss)
+    return 0
+
+
+def _kill(processes: Sequence[psutil.Process]) -> bool:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    return True

@@ -1,0 +1,57 @@
+"""How near a sweep comes to the time that its simulated servers need, from first request to last reply."""
+
+import heapq
+from pathlib import Path
+
+import polars as pl
+
+import stepsweep
+from bench.measure import STEPSWEEP, grid, measure, simulator
+
+_STEPS = 62
+
+
+def run(scratch: Path) -> None:
+    with simulator("latency_s=2") as server:
+        wide = [
+            *server.models("sim-a"),
+            "model_defaults.limits.concurrency=1000",
+            *grid(3000, _STEPS),
+            "repeats=10",
+        ]
+        took, ideal = _span(_timings(wide, scratch / "wide")), 30_000 / 1000 * 2
+        print(
+            f"2 s latency, 1,000 in flight, 30,000 generations: {took:.1f} s, {took / ideal:.3f} of {ideal:.0f} s"
+        )
+
+    latencies = {f"sim-{number:02}": 0.02 * 100 ** (number / 13) for number in range(14)}
+    concurrency, items = 64, 2500
+    with simulator("latency_spread=1") as server:
+        mixed = [*server.models(*latencies), *grid(items, _STEPS)]
+        for name, key in zip(latencies, ["endpoint", *list(latencies)[1:]], strict=True):
+            mixed.append(f"+models.{key}.extra_body.simulate.latency_s={latencies[name]:.3f}")
+        rows = _timings(mixed, scratch / "mixed")
+    slowest = rows.filter(model=max(latencies)).sort("began")["latency_s"]
+    took, ideal = _span(rows), _with_no_gaps(slowest.to_list(), concurrency)
+    print(
+        f"14 models at 0.02 to 2 s, long-tailed, {len(rows):,} generations: {took:.1f} s, {took / ideal:.3f} of the "
+        f"slowest model's {ideal:.1f} s (its own latencies, in order, with every slot refilled at once)"
+    )
+
+
+def _timings(overrides: list[str], out: Path) -> pl.DataFrame:
+    measure([STEPSWEEP, *overrides, "report=false", f"out={out}"], out.parent)
+    ended = pl.col("finished_at").dt.epoch("us") / 1e6
+    rows = stepsweep.open_run(out).generations()
+    return rows.select("model", "latency_s", ended=ended, began=ended - pl.col("latency_s")).collect()
+
+
+def _span(rows: pl.DataFrame) -> float:
+    return float(rows.select(pl.col("ended").max() - pl.col("began").min()).item())
+
+
+def _with_no_gaps(latencies: list[float], slots: int) -> float:
+    free_at = [0.0] * slots
+    for latency in latencies:
+        heapq.heapreplace(free_at, free_at[0] + latency)
+    return max(free_at)
