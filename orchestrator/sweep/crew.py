@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator import __version__
@@ -123,7 +123,10 @@ class Crew:
                 self._deaths += 1
                 if dispatcher is not None:
                     self._say(f"A worker died ({_first_line(cause)}). Its unfinished work is sent again.")
-                    self._look_for_nodes()
+                    if isinstance(error, NodeDiedError | TaskUnschedulableError):
+                        # Ray may list the node as alive for a while yet. If it is, it passes its check again.
+                        self._cores.pop(hand.node, None)
+                        self._seen.discard(hand.node)
                     dispatcher.lose.remote(hand.name)
 
     def _look_for_nodes(self) -> None:
@@ -142,10 +145,10 @@ class Crew:
         problems = []
         for ref in finished(self._checks):
             node = self._checks.pop(ref)
-            with suppress(ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError):
+            with suppress(NodeDiedError, TaskUnschedulableError):
                 try:
                     problem = ray.get(ref)
-                except (RayTaskError, ray.exceptions.WorkerCrashedError) as error:
+                except (RayTaskError, WorkerCrashedError) as error:
                     problem = f"cannot run stepsweep: {str(error).strip().splitlines()[-1]}"
                 if problem:
                     problems.append(f"The node {node['NodeManagerAddress']} {problem}")

@@ -82,9 +82,9 @@ class Progress:
 
     def _cells(self, line: Line, now: float) -> tuple[str, ...]:
         standing = line.standing
-        ended = standing.ok + standing.failed
+        ended = line.stored + standing.ok + standing.failed
         history = self._history.setdefault(line.label, deque())
-        if not ended and line.state:
+        if ended == line.stored and line.state:
             history.clear()
         history.append((now, ended))
         # A slow model is timed over as long as it takes to see a few replies.
@@ -94,7 +94,7 @@ class Progress:
         shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
         return (
             line.label,
-            f"{line.stored + standing.ok:,}/{line.stored + ended + standing.left:,}",
+            f"{line.stored + standing.ok:,}/{ended + standing.left:,}",
             shown_rate if rate > 0 else "",
             f"{standing.failed:,}",
             f"{standing.correct / standing.graded:.0%} of {standing.graded:,}" if standing.graded else "",

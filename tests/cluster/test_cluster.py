@@ -54,6 +54,9 @@ def test_a_sweep_survives_a_worker_a_node_and_the_limiter_and_resumes_after_the_
         target = net.served() + 60
         wait_until(lambda: net.served() > target, sweep)
 
+    def limiters():
+        return net.titled(1, "ray::Dispatcher") + net.titled(3, "ray::Dispatcher")
+
     after_more_replies()
     os.kill(net.titled(1, "ray::work")[0], signal.SIGKILL)
     after_more_replies()
@@ -63,9 +66,9 @@ def test_a_sweep_survives_a_worker_a_node_and_the_limiter_and_resumes_after_the_
     net.kill(2)
     wait_until(lambda: net.titled(3, "ray::work"), sweep)
     after_more_replies()
-    (limiter,) = net.titled(1, "ray::Dispatcher")
+    (limiter,) = limiters()
     os.kill(limiter, signal.SIGKILL)
-    wait_until(lambda: net.titled(1, "ray::Dispatcher") not in ([], [limiter]), sweep)
+    wait_until(lambda: limiters() not in ([], [limiter]), sweep)
     after_more_replies()
     net.kill(1)
     output = sweep.communicate()[0]
