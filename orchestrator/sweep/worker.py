@@ -99,9 +99,8 @@ class Worker:
             for permit in orders.permits:
                 self._outbox.grant(permit)
             if orders.stopped:
-                await asyncio.sleep(
-                    0
-                )  # Lets those requests start, or their permits would never be given back.
+                # Lets those requests start, or their permits would never be given back.
+                await asyncio.sleep(0)
             self._close_models(set(orders.stopped) - self._outbox.closed_models)
             if orders.over:
                 return

@@ -21,13 +21,14 @@ _PROMPT = (
     "values. Take them in order, and do not skip, merge, simplify or add steps. "
     f"Keep at least 8 significant digits.\n{SHOW_STEPS}\n{{ending}}\n\nKnown values:\n{{known}}\n\n{{steps}}"
 )
-_NOT_LAST = "Where a value depends on a division by zero, write the word undefined for it."
+_UNDEFINED = "Where a value depends on a division by zero, write the word undefined for it."
+_LAST = f"{_UNDEFINED}\n{GIVE_ANSWER}"
 _LONGEST_VALUE = 2 * MAX_DIGITS  # past any exact integer with its separators, so a run of digits
 _ANSWER_TAG = re.compile(r"<(?:\\?/)?answer ?>", re.IGNORECASE)
 
 
 def make(chunk_steps: int) -> Strategy:
-    wording = digest(_PROMPT, _NOT_LAST, GIVE_ANSWER)
+    wording = digest(_PROMPT, _LAST)
     return Strategy(partial(_run, chunk_steps), {"suite.chunk_steps": chunk_steps, "prompt": wording})
 
 
@@ -63,7 +64,7 @@ def _prompt(procedure: Procedure, chunk: range, known: Mapping[int, str]) -> str
     if is_last := procedure.last_variable in chunk:
         lines.append(f"Final Step: Return S{procedure.last_variable}")
     return _PROMPT.format(
-        ending=GIVE_ANSWER if is_last else _NOT_LAST,
+        ending=_LAST if is_last else _UNDEFINED,
         known="\n".join(f"S{variable} = {text}" for variable, text in known.items()),
         steps="\n".join(lines),
     )

@@ -121,7 +121,9 @@ class Network:
 
     def processes(self, host):
         listing = subprocess.run(["ip", "netns", "pids", self.names[host]], capture_output=True, text=True)
-        return [int(pid) for pid in listing.stdout.split()]
+        pids = [int(pid) for pid in listing.stdout.split()]
+        assert os.getpid() not in pids, "the namespace is the machine's own, so nothing in it may be killed"
+        return pids
 
     def titled(self, host, title):
         found = []
