@@ -1,4 +1,4 @@
-"""The tools that stepsweep is set beside: each in an environment of its own, with look-ups and telemetry off."""
+"""The tools that stepsweep is set beside: each in its own environment, with look-ups and telemetry off."""
 
 import json
 import subprocess

@@ -49,9 +49,8 @@ def run(scratch: Path) -> None:
     )
     files = [path for path in folder.rglob("*") if path.is_file() and "report" not in path.parts]
     size = disk_bytes(folder)
-    print(
-        f"  {size / 1e6:,.0f} MB in {len(files)} files and a report: {size / rows:,.0f} bytes each, for replies of {reply:,.0f}"
-    )
+    print(f"  {size / 1e6:,.0f} MB in {len(files)} files and a report")
+    print(f"  {size / rows:,.0f} bytes each, for replies of {reply:,.0f}")
     for name in ("status", "report"):
         usage = measure([STEPSWEEP, name, "whole"], scratch)
         print(f"  {name}: {usage.seconds:.1f} s, {usage.peak_mb:,.0f} MB", flush=True)

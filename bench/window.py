@@ -20,9 +20,8 @@ def run(scratch: Path) -> None:
             "repeats=10",
         ]
         took, ideal = _span(_timings(wide, scratch / "wide")), 30_000 / 1000 * 2
-        print(
-            f"2 s latency, 1,000 in flight, 30,000 generations: {took:.1f} s, {took / ideal:.3f} of {ideal:.0f} s"
-        )
+        print("2 s latency, 1,000 in flight, 30,000 generations")
+        print(f"  {took:.1f} s, {took / ideal:.3f} times the ideal {ideal:.0f} s")
 
     latencies = {f"sim-{number:02}": 0.02 * 100 ** (number / 13) for number in range(14)}
     concurrency, items = 64, 2500
@@ -33,10 +32,8 @@ def run(scratch: Path) -> None:
         rows = _timings(mixed, scratch / "mixed")
     slowest = rows.filter(model=max(latencies)).sort("began")["latency_s"]
     took, ideal = _span(rows), _with_no_gaps(slowest.to_list(), concurrency)
-    print(
-        f"14 models at 0.02 to 2 s, long-tailed, {len(rows):,} generations: {took:.1f} s, {took / ideal:.3f} of the "
-        f"slowest model's {ideal:.1f} s (its own latencies, in order, with every slot refilled at once)"
-    )
+    print(f"14 models at 0.02 to 2 s, long-tailed, {len(rows):,} generations")
+    print(f"  {took:.1f} s, {took / ideal:.3f} times the slowest model's ideal {ideal:.1f} s")
 
 
 def _timings(overrides: list[str], out: Path) -> pl.DataFrame:
@@ -51,6 +48,7 @@ def _span(rows: pl.DataFrame) -> float:
 
 
 def _with_no_gaps(latencies: list[float], slots: int) -> float:
+    """The time for these latencies, in this order, if every slot is refilled at once."""
     free_at = [0.0] * slots
     for latency in latencies:
         heapq.heapreplace(free_at, free_at[0] + latency)

@@ -1,8 +1,8 @@
 """Spaces requests evenly under a cap, and finds the cap where nobody has told us.
 
-After a refusal the pace drops just under the rate that got through, creeps back to it over a calm spell, and then
-climbs ever faster. The spell is short while estimates disagree and long once they agree, so a cap that has moved
-is found soon and a steady one is seldom tested.
+After a refusal the pace drops just under the rate that got through, creeps back to it over a calm spell, and
+then climbs ever faster. The spell is short while estimates disagree and long once they agree, so a cap that
+has moved is found soon and a steady one is seldom tested.
 """
 
 import math

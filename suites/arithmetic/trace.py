@@ -1,7 +1,7 @@
 """Reads the value that a model gave each variable."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -49,7 +49,7 @@ def read_trace(text: str, answers: Sequence[Answer[Decimal]], procedure: Procedu
 
 def _with_answers_marked(text: str, answers: Sequence[Answer[Decimal]]) -> str:
     text = text.replace(ANSWER_START, " ").replace(ANSWER_END, " ")
-    parts = []
+    parts: list[str] = []
     position = 0
     for start, end, _ in answers:
         parts += text[position:start], ANSWER_START, _TAGS.sub("", text[start:end]).strip(), ANSWER_END
@@ -87,8 +87,13 @@ class _Reader:
         self._only_listed = True  # so far, steps are known only by the numbers of a list
 
     def read(self) -> Trace:
-        alone = {"line": self._line, "item": self._list_item, "mark": self._answer_mark}
-        alone |= {"final": lambda _: self._close_step(), "by_zero": lambda _: self._division_by_zero()}
+        alone: dict[str, Callable[[re.Match[str]], None]] = {
+            "line": self._line,
+            "item": self._list_item,
+            "mark": self._answer_mark,
+            "final": lambda _: self._close_step(),
+            "by_zero": lambda _: self._division_by_zero(),
+        }
         chained = {
             "label": self._label,
             "expression": self._expression,

@@ -152,7 +152,9 @@ def test_kill_and_resume_on_s3(net, tmp_path):
     assert once_each(pl.read_parquet(tmp_path / "rows.parquet"), 1500)
     assert net.served() <= 1500 + 12 + 60
     secret = S3_KEYS["AWS_SECRET_ACCESS_KEY"]
-    assert net.run(HUB, "grep", "-rlD", "skip", secret, *net.scratch.glob("ray*"), check=False).returncode == 1
+    assert (
+        net.run(HUB, "grep", "-rlD", "skip", secret, *net.scratch.glob("ray*"), check=False).returncode == 1
+    )
     wrong = net.stepsweep(1, "status", run, cwd=tmp_path, env=keys | {"AWS_SECRET_ACCESS_KEY": "wrong"})
     assert "Cannot read s3://bucket" in finish(wrong, 1)
 
