@@ -1,6 +1,7 @@
 """Time, CPU and memory of a command and of every process that it starts. Linux only."""
 
 import ctypes
+import itertools
 import json
 import os
 import subprocess
@@ -17,7 +18,7 @@ import psutil
 
 STEPSWEEP = str(Path(sys.executable).with_name("stepsweep"))
 _PR_SET_CHILD_SUBREAPER = 36
-_SAMPLE_S = 0.5
+_SAMPLE_S, _SAMPLES_PER_MEMORY = 0.1, 5
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ def measure(
     env: Mapping[str, str] | None = None,
     kill_when: Callable[[], bool] | None = None,
 ) -> Usage:
-    # Orphans become our children, so that their CPU is counted when we reap them.
+    # Orphans become our children, so that they stay in sight.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     others = {each.pid for each in psutil.Process().children(recursive=True)}
-    before, began, peak, killed = os.times(), time.monotonic(), 0, False
+    began, peak, killed = time.monotonic(), 0, False
+    # Sampled, because Ray does not wait for its workers, and so the kernel never adds up their CPU for us.
+    cpu: dict[psutil.Process, float] = {}
 
     def measured() -> list[psutil.Process]:
         return [each for each in psutil.Process().children(recursive=True) if each.pid not in others]
@@ -46,21 +49,25 @@ def measure(
         process = subprocess.Popen(
             words, cwd=folder, env={**os.environ, **(env or {})}, stdout=log, stderr=log
         )
-        while process.returncode is None:
-            peak = max(peak, sum(map(_memory, measured())))
-            if kill_when and kill_when():
-                killed = _kill(measured())
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_SAMPLE_S)
+        for sample in itertools.count():
+            time.sleep(_SAMPLE_S)
+            running = measured()
+            for each in running:
+                with suppress(psutil.Error):
+                    cpu[each] = sum(each.cpu_times()[:2])
+            if process.poll() is not None:
+                break
+            if not sample % _SAMPLES_PER_MEMORY:
+                peak = max(peak, sum(map(_memory, running)))
+                if kill_when and kill_when():
+                    killed = _kill(running)
     seconds = time.monotonic() - began
     while left := measured():
         _kill(left)
         psutil.wait_procs(left, timeout=5)
     if process.returncode and not killed:
         raise RuntimeError(f"{words[0]} failed:\n{(folder / 'log').read_text()[-3000:]}")
-    after = os.times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Usage(seconds, cpu, peak / 2**20)
+    return Usage(seconds, sum(cpu.values()), peak / 2**20)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Generation:
 
 @dataclass(frozen=True)
 class Strategy:
-    """It is pickled once and sent to every worker, so `run` carries whatever it needs from the user's files."""
+    """It is pickled and sent to every worker, so `run` carries whatever it needs from the user's files."""
 
     run: Callable[[Item, Ask], Awaitable[Generation]]
     # Whatever shapes its requests, by config key. A run refuses to mix generations made under two values.

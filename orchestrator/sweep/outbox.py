@@ -6,7 +6,7 @@ import itertools
 from orchestrator.limits.tokens import PromptSize
 from orchestrator.sweep.wire import Ended, Permit, Report, Stored, Want
 
-_SHORTEST_GATHER_S, _LONGEST_GATHER_S = 0.004, 0.05
+_SHORTEST_GATHER_S, _LONGEST_GATHER_S = 0.01, 0.05
 _GATHER_SHARE_OF_LATENCY = 0.01
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
@@ -22,14 +23,21 @@ _BACKLOG_CHARACTERS = 32 * 2**20
 # Scores can be made again, so they are written in fewer, larger files.
 _SCORES_FLUSH_S = 10.0
 _WRITE_TRIES = 3
+_GRADING_STRETCH_S = 0.01
+
+
+class _Finished(NamedTuple):
+    model: int
+    job: int
+    row: Row
+    graded: tuple[Item, Generation] | None
 
 
 class Sink:
     def __init__(self, brief: Brief, on_stored: Callable[[list[Stored]], None]) -> None:
         self._brief, self._on_stored = brief, on_stored
         self._sheet, self._headline = ScoreSheet(brief.suite), brief.suite.measures.headline
-        self._rows: list[Row] = []
-        self._receipts: list[Stored] = []
+        self._finished: list[_Finished] = []
         self._scores: list[tuple[Scalar, ...]] = []
         self._backlog = 0
         self._closing = False
@@ -40,15 +48,7 @@ class Sink:
         return self._backlog > _BACKLOG_CHARACTERS
 
     def add(self, model: int, job: int, row: Row, graded: tuple[Item, Generation] | None) -> None:
-        correct = None
-        if graded and self._brief.score:
-            # A grader's fault must not cost a reply that was paid for. The later scoring pass reports it.
-            with suppress(Exception):
-                scores = self._brief.suite.grade(*graded)
-                self._scores.append(self._sheet.record(row.row_id, scores))
-                correct = None if scores[self._headline] is None else bool(scores[self._headline])
-        self._rows.append(row)
-        self._receipts.append(Stored(model, job, row.status == OK, correct))
+        self._finished.append(_Finished(model, job, row, graded if self._brief.score else None))
         self._backlog += len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "")
         if self._backlog > _BACKLOG_CHARACTERS / 2:
             self.flush_soon()
@@ -61,21 +61,40 @@ class Sink:
         self.flush_soon()
 
     async def run(self) -> None:
-        scores_due = time.monotonic() + _SCORES_FLUSH_S
-        while not self._closing or self._rows or self._scores:
+        flushed = time.monotonic()
+        scores_due = flushed + _SCORES_FLUSH_S
+        while not self._closing or self._finished or self._scores:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._flush_now.wait(), _FLUSH_S)
+                await asyncio.wait_for(self._flush_now.wait(), flushed + _FLUSH_S - time.monotonic())
+            flushed = time.monotonic()
             if not self._closing:
                 self._flush_now.clear()
-            if self._rows:
-                rows, receipts, self._rows, self._receipts = self._rows, self._receipts, [], []
-                self._backlog = 0
-                await self._write(shards.WORKING, rows_to_table(rows))
-                self._on_stored(receipts)
+            if self._finished:
+                finished, self._finished, self._backlog = self._finished, [], 0
+                await self._write(shards.WORKING, rows_to_table([each.row for each in finished]))
+                self._on_stored(await self._receipts(finished))
             if self._scores and (self._closing or time.monotonic() > scores_due):
                 scores, self._scores, scores_due = self._scores, [], time.monotonic() + _SCORES_FLUSH_S
                 with suppress(pa.ArrowException, OverflowError):
                     await self._write(self._sheet.subfolder, self._sheet.table(scores))
+
+    async def _receipts(self, finished: list[_Finished]) -> list[Stored]:
+        """Grading many at a stretch keeps the grader in the CPU's cache, which makes it much quicker."""
+        receipts, pause_at = [], time.monotonic() + _GRADING_STRETCH_S
+        for model, job, row, graded in finished:
+            receipts.append(Stored(model, job, row.status == OK, graded and self._grade(row, *graded)))
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _GRADING_STRETCH_S
+        return receipts
+
+    def _grade(self, row: Row, item: Item, generation: Generation) -> bool | None:
+        # A grader's fault must not stop the sweep. The later scoring pass reports it.
+        with suppress(Exception):
+            scores = self._brief.suite.grade(item, generation)
+            self._scores.append(self._sheet.record(row.row_id, scores))
+            return None if scores[self._headline] is None else bool(scores[self._headline])
+        return None
 
     async def _write(self, subfolder: str, table: pa.Table) -> None:
         async for attempt in AsyncRetrying(

@@ -11,6 +11,7 @@ from suites.arithmetic.trace import UNDEFINED, Trace
 NO_VALUE = ("skipped_step", "stopped_early")
 
 _STEP_TOLERANCE = Decimal("0.001")
+_PLAINLY_RIGHT = 1e-4
 _RECENT_RESULTS = 8
 
 
@@ -32,24 +33,36 @@ def with_inherited(trace: Trace, procedure: Procedure) -> Trace:
 def step_errors(trace: Trace, procedure: Procedure, references: Sequence[Value]) -> dict[int, str]:
     """The error type of each step that is not faithful, by its number, in order."""
     values = trace.values
-    last_valued = max((variable for variable in values if variable <= procedure.last_variable), default=0)
+    last_valued = max(values.keys() & range(procedure.last_variable + 1), default=0)
     own = [Decimal(str(value)) for value in references[: FIRST_RESULT - 1]]
     errors = {}
     with localcontext(AMPLE):
         for variable, step in enumerate(procedure.steps, FIRST_RESULT):
+            written, reference = values.get(variable), references[variable - 1]
+            if written and _is_plainly_right(written, reference):
+                own.append(written.value)
+                continue
             follows = _calculate(step.operator, own[step.left - 1], own[step.right - 1])
-            written = values.get(variable)
             if written is None:
                 errors[variable - 2] = "skipped_step" if variable < last_valued else "stopped_early"
                 own.append(follows)  # so that later steps are not blamed for the gap
                 continue
             if written.value != follows:
-                reference = references[variable - 1]
                 exact = must_be_exact(reference)
                 if not (_is_near(written, follows, exact) or _is_near(written, Decimal(reference), exact)):
                     errors[variable - 2] = _error_type(written, step, own, exact)
             own.append(written.value)
     return errors
+
+
+def _is_plainly_right(written: Written, reference: Value) -> bool:
+    """A quick test that most steps pass, well inside the tolerance. It spares them the decimal arithmetic."""
+    if isinstance(reference, int):
+        return written.value == reference
+    try:
+        return abs(float(written.text) - reference) < abs(reference) * _PLAINLY_RIGHT
+    except ValueError:
+        return False
 
 
 def _calculate(operator: str, left: Decimal, right: Decimal) -> Decimal:

@@ -8,6 +8,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from suites.numbers import NUMBER, plain_value
 
 # These stand in the text where an answer's tags did.
@@ -104,7 +106,7 @@ _DIGITS = re.compile(r"[0-9]+")
 _BRACKET = re.compile(r"[()]")
 
 
-class Written(NamedTuple):
+class Written(Struct, frozen=True, gc=False):
     """A value as the model wrote it. "Undefined" is NaN."""
 
     text: str

@@ -61,7 +61,7 @@ class Procedure:
         _expect(body[-1], f"Final Step: Return S{procedure.last_variable}")
         return procedure
 
-    @property
+    @cached_property
     def last_variable(self) -> int:
         return len(self.steps) + FIRST_RESULT - 1
 
