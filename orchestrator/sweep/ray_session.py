@@ -65,6 +65,10 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
         short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_DIR else "/tmp"
         scratch = Path(tempfile.mkdtemp(prefix="stepsweep-", dir=short))
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        # Ray remembers a token for the life of the process, and each Ray that we start has its own.
+        forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache
+        forget_token()
+        stack.callback(forget_token)
         stack.callback(ray.shutdown)
         # Ray puts the current folder on its workers' import path, and takes SIGTERM for itself.
         with chdir(scratch if not address else "/"), _keeping_sigterm():

@@ -36,7 +36,7 @@ def test_a_stray_nul_is_text(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"text"), "gzip"),
+        (gzip.compress(b"text", mtime=0), "gzip"),
         (b"PK\x03\x04rest", "Office"),
         (random.Random(1).randbytes(5000), "binary"),
         ("a − b\nc − d\n".encode() + "−".encode()[:2], "line 3: the text is damaged"),

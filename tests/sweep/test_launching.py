@@ -15,7 +15,7 @@ with ray_session(RayConfig(), "suites.arithmetic"):
     os.chdir("../b")
     for chdir in ("true", "false"):
         run = stepsweep.sweep(*sys.argv[1:], f'out="{chdir}/model=a,b#c"', f"hydra.job.chdir={chdir}")
-        print(run.status()["done"], run.table(by=["steps"])["n"].max())
+        print(run.status()["done"], run.table(by=["steps"])["ok"].max())
 """
 
 

@@ -130,6 +130,7 @@ def authors_prompts(folder):
     return path
 
 
+@pytest.mark.slow
 def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(tmp_path):
     async def stall_for_a_while(*_):
         await asyncio.sleep(600 if stalling and len(server.bodies) > 6 else 0)
@@ -149,6 +150,7 @@ def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(t
     assert generations(tmp_path / "run")["cost_usd"].to_list() == [0.02] * 40
 
 
+@pytest.mark.slow
 def test_early_stopping_skips_what_is_not_needed_and_can_be_undone(tmp_path):
     with scripted() as server:
         command = [*models(server, "m", limits__rpm=6000), *grid(600), "out=run"]

@@ -3,10 +3,12 @@
 import json
 
 import psutil
+import pytest
 
 import stepsweep as api
-from tests.sweep.harness import alive, family, finish, generations, grid, start, stepsweep, wait_until
+from tests.sweep.harness import alive, family, finish, generations, grid, start, stepsweep, titled, wait_until
 
+AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
 # Notes when it starts and stops, and on which GPUs.
 LOGGED = """#!/bin/sh
 echo "start $1 $CUDA_VISIBLE_DEVICES $HOME" >> "$(dirname "$0")/turns"
@@ -57,7 +59,8 @@ def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behi
     first.kill()
     before = done()
     wait_until(lambda: done() > before + 30, sweep)
-    everything = family(sweep) + simulators(tmp_path)
+    # Ray's two idle agents try for a minute to report the death, and then exit by themselves.
+    everything = {*family(sweep), *simulators(tmp_path)} - {*titled(sweep, AGENTS)}
     sweep.kill()
     wait_until(lambda: not any(map(alive, everything)))
     assert "its server died" in sweep.communicate()[0]
@@ -66,6 +69,7 @@ def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behi
     assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 150
 
 
+@pytest.mark.slow
 def test_new_weights_behind_the_same_name_are_refused(tmp_path):
     branch = tmp_path / "hub/models--sim-01/refs/main"
     branch.parent.mkdir(parents=True)
