@@ -17,6 +17,7 @@ from orchestrator.sweep.plan import Plan, Share
 from orchestrator.sweep.preflight import notices, obstacle
 from orchestrator.sweep.progress import duration
 from providers.messages import SIMULATED_PREFIX
+from suites.base import Suite
 
 _COLUMNS = ("model", "stored", "left", "tokens in", "tokens out", "cost", "at most", "time", "based on")
 
@@ -80,8 +81,10 @@ def _notes(plan: Plan, shares: list[Share], estimated: list[Estimate]) -> list[s
     config, notes = plan.config, []
     pairs = [(share.model, each) for share, each in zip(shares, estimated, strict=True) if each.left]
     if any(not each.observed for _, each in pairs):
+        has_simulator = type(config.suite).simulate is not Suite.simulate
+        assumed = "a terse, flawless model" if has_simulator else "one reply as long as the prompt"
         notes.append(
-            f"A dry run assumes a terse, flawless model at {ASSUMED_TOKENS_PER_S} tokens a second; a "
+            f"A dry run assumes {assumed}, at {ASSUMED_TOKENS_PER_S} tokens a second; a "
             "reasoning model writes many times more. Sweep suite.samples=1 first: the full grid reuses it, "
             "and plan then estimates from it. 'At most' has every reply reach its cap."
         )
