@@ -55,7 +55,11 @@ def run(scratch: Path) -> None:
 
 
 def _tools(server: Simulator, stream: bool) -> Iterator[Tool]:
-    many, streaming = (ITEMS, ITEMS * REPEATS), f"model_defaults.stream={stream}"
+    # A stream costs the simulator several times as much, so fewer make as long a run.
+    many, streaming = (
+        (ITEMS, ITEMS * (REPEATS // 2 if stream else REPEATS)),
+        f"model_defaults.stream={stream}",
+    )
     yield Tool(
         "bare aiohttp loop", many, lambda _, prompts: peer_tools.bare_loop(prompts, server.url, stream)
     )
@@ -77,7 +81,7 @@ def _tools(server: Simulator, stream: bool) -> Iterator[Tool]:
             lambda _, prompts: peer_tools.lm_eval(prompts, server.url, cache=True),
         )
     yield Tool(
-        "Inspect AI", (ITEMS // 40, ITEMS // 4), lambda _, prompts: peer_tools.inspect_ai(prompts, stream)
+        "Inspect AI", (ITEMS // 40, ITEMS // 8), lambda _, prompts: peer_tools.inspect_ai(prompts, stream)
     )
 
 
