@@ -64,11 +64,18 @@ _BRACED_EXPONENT = re.compile(r"\^\{ ?([-+]?[0-9]++) ?\}")
 _SUBSCRIPT = re.compile(r"_(?<=[A-Za-z]_)(?:\{([0-9]++)\}|(?=[0-9]))")
 _STARRED_POWER = re.compile(r"\*\*(?:(?<=[0-9)]\*\*)(?=-?[0-9(])|(?<=[0-9)] \*\*)(?= -?[0-9(]))")
 _ITALIC = re.compile(r"\*(?<![\w)*]\*)([-\w][^*\n]{0,60}+)(?<! )\*(?![\w(])")
+_HTML = re.compile(r"<(/?su[bp]|br) ?/?>")
+_HTML_TEXT = {"sup": "^", "br": "\n"}
+_INDEX = re.compile(r"\[(?<=\b[Ss]\[)([0-9]++)\]")
 _NESTING = 4
 
 
 def plain(text: str) -> str:
-    """Text less its Markdown and LaTeX, with `+ - * / ^` for the operators and `~` for "approximately"."""
+    """Text less its markup, with `+ - * / ^` for the operators and `~` for "approximately"."""
+    if "<su" in text or "<br" in text:
+        text = _HTML.sub(lambda tag: _HTML_TEXT.get(tag[1], ""), text)
+    if "[" in text:
+        text = _INDEX.sub(r"\1", text)
     if "*" in text:
         if "**" in text:
             text = _STARRED_POWER.sub("^", text).replace("**", "")

@@ -23,7 +23,8 @@ _BACKLOG_CHARACTERS = 32 * 2**20
 # Scores can be made again, so they are written in fewer, larger files.
 _SCORES_FLUSH_S = 10.0
 _WRITE_TRIES = 3
-_GRADING_STRETCH_S = 0.01
+# Grading several at a stretch keeps the grader in the CPU's cache, which makes it quicker.
+_GRADING_WAIT_S = 0.03
 
 
 class _Finished(NamedTuple):
@@ -37,7 +38,9 @@ class Sink:
     def __init__(self, brief: Brief, on_stored: Callable[[list[Stored]], None]) -> None:
         self._brief, self._on_stored = brief, on_stored
         self._sheet, self._headline = ScoreSheet(brief.suite), brief.suite.measures.headline
-        self._finished: list[_Finished] = []
+        self._ungraded: list[_Finished] = []
+        self._rows: list[Row] = []
+        self._receipts: list[Stored] = []
         self._scores: list[tuple[Scalar, ...]] = []
         self._backlog = 0
         self._closing = False
@@ -48,7 +51,9 @@ class Sink:
         return self._backlog > _BACKLOG_CHARACTERS
 
     def add(self, model: int, job: int, row: Row, graded: tuple[Item, Generation] | None) -> None:
-        self._finished.append(_Finished(model, job, row, graded if self._brief.score else None))
+        if not self._ungraded:
+            asyncio.get_running_loop().call_later(_GRADING_WAIT_S, self._grade_waiting)
+        self._ungraded.append(_Finished(model, job, row, graded if self._brief.score else None))
         self._backlog += len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "")
         if self._backlog > _BACKLOG_CHARACTERS / 2:
             self.flush_soon()
@@ -63,33 +68,31 @@ class Sink:
     async def run(self) -> None:
         flushed = time.monotonic()
         scores_due = flushed + _SCORES_FLUSH_S
-        while not self._closing or self._finished or self._scores:
+        while not self._closing or self._ungraded or self._rows or self._scores:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._flush_now.wait(), flushed + _FLUSH_S - time.monotonic())
             flushed = time.monotonic()
             if not self._closing:
                 self._flush_now.clear()
-            if self._finished:
-                finished, self._finished, self._backlog = self._finished, [], 0
-                await self._write(shards.WORKING, rows_to_table([each.row for each in finished]))
-                self._on_stored(await self._receipts(finished))
+            self._grade_waiting()
+            if self._rows:
+                rows, receipts, self._rows, self._receipts = self._rows, self._receipts, [], []
+                self._backlog = 0
+                await self._write(shards.WORKING, rows_to_table(rows))
+                self._on_stored(receipts)
             if self._scores and (self._closing or time.monotonic() > scores_due):
                 scores, self._scores, scores_due = self._scores, [], time.monotonic() + _SCORES_FLUSH_S
                 with suppress(pa.ArrowException, OverflowError):
                     await self._write(self._sheet.subfolder, self._sheet.table(scores))
 
-    async def _receipts(self, finished: list[_Finished]) -> list[Stored]:
-        """Grading many at a stretch keeps the grader in the CPU's cache, which makes it much quicker."""
-        receipts, pause_at = [], time.monotonic() + _GRADING_STRETCH_S
-        for model, job, row, graded in finished:
-            receipts.append(Stored(model, job, row.status == OK, graded and self._grade(row, *graded)))
-            if time.monotonic() > pause_at:
-                await asyncio.sleep(0)
-                pause_at = time.monotonic() + _GRADING_STRETCH_S
-        return receipts
+    def _grade_waiting(self) -> None:
+        for model, job, row, graded in self._ungraded:
+            self._rows.append(row)
+            self._receipts.append(Stored(model, job, row.status == OK, graded and self._grade(row, *graded)))
+        self._ungraded.clear()
 
     def _grade(self, row: Row, item: Item, generation: Generation) -> bool | None:
-        # A grader's fault must not stop the sweep. The later scoring pass reports it.
+        # A grader's fault must not cost a reply that was paid for. The later scoring pass reports it.
         with suppress(Exception):
             scores = self._brief.suite.grade(item, generation)
             self._scores.append(self._sheet.record(row.row_id, scores))

@@ -48,7 +48,7 @@ _PRONOUN = rf"(?:which|that|this|it)(?:['’]s| {_VERB})"
 _THEN_RESULT = r"[,.]? ?(?:so|total|in total|altogether)(?= ~?-?[0-9][0-9.,]{0,60}+(?:(?<=[.,])\s| *+\n))"
 _WORDS = (
     rf" {{0,8}}+(?:[,;.]? ?{_PRONOUN}|,? ?(?:{_VERB}|(?:or )?(?:{_ROUGHLY}))"
-    rf"|:(?!=)|→|--?>|=>|# |{_THEN_RESULT})"
+    rf"|:(?!=)|→|--?>|=>|# (?:--?>|=>|→)?|{_THEN_RESULT})"
 )
 _FILLER = (
     r"(?: {0,8}+(?:(?:now|then|also|still|just|actually|indeed|therefore|simply|exactly|equal to|set to|us"
