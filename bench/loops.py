@@ -1,43 +1,62 @@
-"""What `savers.stop_loops` saves on the quickstart's real model, and whether any verdict changes."""
+"""What `savers.stop_loops` saves on a real model, and whether any verdict changes.
 
+Each reply is generated once, to its end, and then fed to the saver's own watch. Two live runs would also
+differ wherever the server's batching changes a token.
+"""
+
+import os
 from pathlib import Path
 
 import polars as pl
 
 import stepsweep
 from bench.measure import STEPSWEEP, measure
+from orchestrator.store.items import items_of
+from orchestrator.store.run import StoredRun
+from providers.messages import FINISH_LOOP
+from suites.base import Generation
+from suites.looping import LoopWatch
+from tests.providers.real_servers import ollama, snapshot
 
-_CAP = 4000
-_SWEEP = [
-    "suite.steps=[5]",
-    "suite.samples=3",
-    # The paper's protocol: no chat template, which is where small models loop most.
-    "models.smollm2_360m.provider=openai_completions",
-    "models.smollm2_360m.stream=true",
-    f"models.smollm2_360m.decoding.max_tokens={_CAP}",
-    "report=false",
-]
+_CAP, _CONTEXT, _PARALLEL = 6000, 8192, 4
+_GRID = ["suite.inputs=[float_1_10]", "suite.look_back=[3]", "suite.steps=[5,15,35]", "suite.samples=4"]
 _VERDICTS = ("paper_first_correct", "first_correct", "final_correct", "first_error_step", "outcome")
 
 
 def run(scratch: Path) -> None:
     from transformers import AutoTokenizer
 
-    whole, stopped = (_generations(scratch, stop) for stop in (False, True))
-    # A stopped stream reports no usage, so both sides are counted with the model's tokenizer.
-    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-360M-Instruct", local_files_only=True)
-    before, after = ([len(tokenizer.encode(text)) for text in rows["response"]] for rows in (whole, stopped))
-    for row, all_of_it, kept in zip(whole.iter_rows(named=True), before, after, strict=True):
-        ending = row["response"][-50:]
-        print(f"{all_of_it:6,} tokens, {kept:6,} with the saver; {row['outcome']}, ending {ending!r}")
-    capped, cut = (whole["finish_reason"] == "length").sum(), (stopped["finish_reason"] == "loop").sum()
-    print(f"{len(whole)} generations: {capped} reached the cap of {_CAP:,}, and the saver stopped {cut}")
-    print(f"{sum(before):,} output tokens became {sum(after):,}: {1 - sum(after) / sum(before):.1%} saved")
-    for name in _VERDICTS:
-        print(f"{name}: {whole[name].ne_missing(stopped[name]).sum()} changed")
+    tokenizer = AutoTokenizer.from_pretrained(snapshot())
+    rows, stored = _generations(scratch), StoredRun.open(scratch / "out")
+    items = dict(zip(stored.items()["item_key"], items_of(stored.items().to_arrow()), strict=True))
+    before = after = stopped = changed = 0
+    for row in rows.iter_rows(named=True):
+        tokens = len(tokenizer.encode(row["response"]))
+        kept = _up_to_the_stop(row["response"])
+        left = tokens if kept is None else len(tokenizer.encode(kept))
+        before, after = before + tokens, after + left
+        if kept is not None:
+            scores = stored.suite.grade(items[row["item_key"]], Generation(kept, None, FINISH_LOOP, None))
+            stopped += 1
+            changed += any(scores[name] != row[name] for name in _VERDICTS)
+        print(f"{tokens:6,} tokens, {left:6,} with the saver; {row['outcome']}; {row['response'][-60:]!r}")
+    capped = (rows["finish_reason"] == "length").sum()
+    print(f"{len(rows)} generations: {capped} reached the cap of {_CAP:,}, and the saver stops {stopped}")
+    print(f"{before:,} output tokens become {after:,}: {1 - after / before:.1%} saved")
+    print(f"{changed} change in any of {', '.join(_VERDICTS)}")
 
 
-def _generations(scratch: Path, stop: bool) -> pl.DataFrame:
-    out = scratch / f"stop-{stop}"
-    measure([STEPSWEEP, *_SWEEP, f"savers.stop_loops={stop}", f"out={out}"], scratch, {"HF_HUB_OFFLINE": "1"})
-    return stepsweep.open_run(out).generations().collect().sort("generation_id")
+def _generations(scratch: Path) -> pl.DataFrame:
+    os.environ.update(OLLAMA_CONTEXT_LENGTH=str(_CONTEXT), OLLAMA_NUM_PARALLEL=str(_PARALLEL))
+    with ollama(scratch) as (url, model):
+        keys = [f"base_url={url}", f"model={model}", f"limits.concurrency={_PARALLEL}"]
+        served = ["models=[endpoint]", *(f"models.endpoint.{key}" for key in keys)]
+        measure(
+            [STEPSWEEP, *served, *_GRID, f"decoding.max_tokens={_CAP}", "report=false", "out=out"], scratch
+        )
+    return stepsweep.open_run(scratch / "out").generations().collect().sort("steps", "item_id")
+
+
+def _up_to_the_stop(text: str) -> str | None:
+    watch = LoopWatch()
+    return next((text[:end] for end, character in enumerate(text, 1) if watch(character)), None)

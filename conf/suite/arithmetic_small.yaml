@@ -7,4 +7,4 @@ inputs: [int_1_10]
 operations: [mixed]
 look_back: [1, 3]
 steps: [2, 3, 4, 5]
-samples: 5
+samples: 3

@@ -65,10 +65,8 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
         short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_DIR else "/tmp"
         scratch = Path(tempfile.mkdtemp(prefix="stepsweep-", dir=short))
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        # Ray remembers a token for the life of the process, and each Ray that we start has its own.
-        forget_token = ray._raylet.AuthenticationTokenLoader.instance().reset_cache
-        forget_token()
-        stack.callback(forget_token)
+        _forget_token(ray)
+        stack.callback(_forget_token, ray)
         stack.callback(ray.shutdown)
         # Ray puts the current folder on its workers' import path, and takes SIGTERM for itself.
         with chdir(scratch if not address else "/"), _keeping_sigterm():
@@ -97,6 +95,11 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
             logging_level=logging.ERROR,
             _temp_dir=str(scratch),
         )
+
+
+def _forget_token(ray: Any) -> None:
+    """Ray remembers a token for the life of the process, and each Ray that we start has its own."""
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _join(ray: Any, address: str) -> None:
