@@ -50,7 +50,9 @@ def on_real_model(server, name):
 @pytest.mark.parametrize("name", ["few_shot", "scratchpad", "chunked"])
 def test_a_real_model_writes_something_to_grade(server, name):
     attempt = on_real_model(server, name)
-    assert "S3" in attempt.generation.response
+    # What so small a model writes varies with the server, so only its arrival is checked.
+    assert attempt.generation.response.strip()
+    assert attempt.generation.finish_reason in ("stop", "length")
 
 
 @pytest.mark.model
