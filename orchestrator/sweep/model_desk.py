@@ -140,7 +140,7 @@ class ModelDesk:
         self._counts.correct += bool(stored.correct)
 
     def unsupported(self, job: int, cause: str) -> None:
-        self._unsupported.setdefault(self._codec.decode(job)[1], cause)
+        self._unsupported.setdefault(self._codec.decode(job)[1], cause.rstrip("."))
 
     def lose(self, worker: str) -> None:
         self._queue.give_back(sorted(self.lanes.pop(worker, Lane()).jobs))

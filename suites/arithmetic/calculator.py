@@ -4,11 +4,12 @@ import json
 import math
 from dataclasses import replace
 
-from providers.messages import Message, Reply, Request, Tool, ToolCall, UnsupportedFeature
+from providers.messages import Message, Reply, Request, Tool, ToolCall
 from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
 from suites.arithmetic.turns import joined
 from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.tool_check import check_that_tools_arrive
 
 FINISH_CALLS = "max_calls"
 TOOL = Tool(
@@ -31,7 +32,6 @@ _PROMPT = Prompt.ours(
     "When all are done, write one line for each step, with its label, its variable and its value.",
     GIVE_ANSWER,
 )
-_PROBE = Request((Message("user", f"Call the {TOOL.name} tool to add 17 and 26. Say nothing else."),))
 _CALLS_PER_STEP = 2
 _SPARE_CALLS = 10
 _TOO_LARGE = 10**MAX_DIGITS
@@ -59,21 +59,9 @@ async def _run(item: Item, ask: Ask) -> Generation:
         errors += sum(result.content.startswith("Error") for result in results)
         messages += [reply.as_message(), *results]
     if not calls:
-        await _check_that_tools_arrive(ask)
+        await check_that_tools_arrive(ask)
     generation = joined(replies, {"tool_calls": calls, "tool_errors": errors})
     return replace(generation, finish_reason=FINISH_CALLS) if out_of_calls and not cut_off else generation
-
-
-async def _check_that_tools_arrive(ask: Ask) -> None:
-    """A model may choose to use no tool. A server that drops them counts the same prompt with and without."""
-    offered = await ask(replace(_PROBE, tools=(TOOL,)))
-    if offered.tool_calls or not offered.input_tokens:
-        return
-    if (await ask(_PROBE)).input_tokens == offered.input_tokens:
-        raise UnsupportedFeature(
-            "The server does not show tools to this model, so the calculator strategy cannot run. "
-            "Serve a model whose chat template has tools, with tool calling on, or drop the strategy."
-        )
 
 
 def _result(call: ToolCall) -> str:

@@ -7,6 +7,7 @@ from suites.base import Ask, Generation
 from suites.manual.reading import Reading
 from suites.manual.sections import Manual
 from suites.manual.tools import BadCall, BoundTool, run_call
+from suites.tool_check import check_that_tools_arrive
 
 MAX_CALLS_A_TURN = 8
 
@@ -21,6 +22,7 @@ class Attempt:
         self._last = Reply("")
         self._out_of_steps = False
         self._bad_calls = 0
+        self._tools_arrive = False
 
     @property
     def cut_off(self) -> bool:
@@ -37,6 +39,10 @@ class Attempt:
             self._steps_left -= 1
             self._last = reply = await self._ask(Request(tuple(messages), tuple(each.tool for each in tools)))
             messages.append(reply.as_message())
+            if tools and not self._tools_arrive:
+                if reply.input_tokens and not reply.tool_calls:
+                    await check_that_tools_arrive(self._ask)
+                self._tools_arrive = True
             if not reply.tool_calls:
                 return reply
             if self.cut_off:
