@@ -27,6 +27,8 @@ test-cluster: $(VENV)/.dev $(VENV)/.cluster
 	$(PYTEST) -m cluster
 
 test-model: $(VENV)/.dev $(VENV)/.local
+	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/python -c "from huggingface_hub import snapshot_download as fetch; \
+		fetch('HuggingFaceTB/SmolLM2-360M-Instruct', allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
 	$(PYTEST) -m model
 
 # Name some of them in ARGS: make bench ARGS='overhead limits'
