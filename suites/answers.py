@@ -10,7 +10,7 @@ ValueT = TypeVar("ValueT")
 
 _THINK_OPEN = "<think>"
 _THINK_CLOSE = "</think>"
-_TAG = re.compile(r"<(\\?/)?answer ?>", re.IGNORECASE)
+ANSWER_TAG = re.compile(r"<(\\?/)?answer ?>", re.IGNORECASE)
 _BOX_OR_BRACE = re.compile(r"\\boxed ?\{|\{|\}")
 
 
@@ -36,7 +36,7 @@ def answer_tags(text: str) -> list[Answer[str]]:
     """Each tag, in any letter case, from the last `<answer>` before its `</answer>`. Unclosed, it is none."""
     found = []
     opening = None
-    for tag in _TAG.finditer(text):
+    for tag in ANSWER_TAG.finditer(text):
         if not tag[1]:
             opening = tag
         elif opening:

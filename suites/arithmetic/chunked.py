@@ -1,12 +1,11 @@
 """The `chunked` strategy: a few steps a call, with the model's own values kept outside it and handed back."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from providers.messages import Reply, Request
-from suites.answers import whole_text, without_reasoning
+from suites.answers import ANSWER_TAG, whole_text, without_reasoning
 from suites.arithmetic.faithfulness import with_inherited
 from suites.arithmetic.items import unpack
 from suites.arithmetic.notation import Written
@@ -24,7 +23,6 @@ _PROMPT = (
 _UNDEFINED = "Where a value depends on a division by zero, write the word undefined for it."
 _LAST = f"{_UNDEFINED}\n{GIVE_ANSWER}"
 _LONGEST_VALUE = 2 * MAX_DIGITS  # past any exact integer with its separators, so a run of digits
-_ANSWER_TAG = re.compile(r"<(?:\\?/)?answer ?>", re.IGNORECASE)
 
 
 def make(chunk_steps: int) -> Strategy:
@@ -74,7 +72,7 @@ def _without_answer_marks(reply: Reply) -> Reply:
     """Models tag or box whatever they end on. A chunk's result is not their answer to the procedure."""
 
     def unmarked(text: str) -> str:
-        return _ANSWER_TAG.sub("", text).replace("\\boxed", "\\fbox")
+        return ANSWER_TAG.sub("", text).replace("\\boxed", "\\fbox")
 
     return replace(reply, text=unmarked(reply.text), reasoning=reply.reasoning and unmarked(reply.reasoning))
 
