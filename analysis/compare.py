@@ -6,12 +6,13 @@ from itertools import accumulate
 import polars as pl
 from rich.console import Console
 
-from analysis import display, metrics, paired
-from analysis.display import Row, Table
-from analysis.metrics import Metric
 from analysis.results import Results
-from analysis.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
-from analysis.terminal import print_table, say
+from analysis.statistics import metrics, paired
+from analysis.statistics.metrics import Metric
+from analysis.statistics.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
+from analysis.tables import display
+from analysis.tables.display import Row, Table
+from analysis.tables.terminal import print_table, say
 from suites.errors import InputError
 from suites.measures import is_simulated
 

@@ -9,14 +9,16 @@ from xml.etree import ElementTree
 import polars as pl
 from rich.console import Console
 
-from analysis import compare, display, intervals, metrics, rates
+from analysis import compare
 from analysis.compare import Series
-from analysis.display import Row
 from analysis.escaping import printable
-from analysis.metrics import Metric
 from analysis.results import Results
-from analysis.sample import SERIES, Sample
-from analysis.terminal import say
+from analysis.statistics import intervals, metrics, rates
+from analysis.statistics.metrics import Metric
+from analysis.statistics.sample import SERIES, Sample
+from analysis.tables import display
+from analysis.tables.display import Row
+from analysis.tables.terminal import say
 from suites.errors import InputError
 from suites.measures import is_simulated
 

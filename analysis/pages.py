@@ -8,9 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from analysis.display import length
 from analysis.escaping import readable
 from analysis.results import Detail
+from analysis.tables.display import length
 from suites.measures import is_simulated
 
 # No script runs and nothing is fetched, even if some text were to get past the escaping.

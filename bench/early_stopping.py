@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from analysis.sequential import interval, is_settled
+from analysis.statistics.sequential import interval, is_settled
 
 LENGTHS = range(5, 96, 10)
 POPULATION = 55 * 100  # one model's items at one length of the paper's grid

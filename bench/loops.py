@@ -13,7 +13,7 @@ from orchestrator.store.items import items_of
 from orchestrator.store.run import StoredRun
 from providers.messages import FINISH_LOOP
 from suites.base import Generation
-from suites.looping import LoopWatch
+from suites.grading.looping import LoopWatch
 from tests.providers.real_servers import ollama, snapshot
 
 _CONTEXT, _PARALLEL = 8192, 4

@@ -53,7 +53,7 @@ class Run:
 
     def table(self, by: Sequence[str] = ("model",)) -> pl.DataFrame:
         """The suite's main scores, each with its count and 95% interval."""
-        from analysis.tables import table
+        from analysis.statistics.scores import table
 
         return table(results_of(StoredRun.open(self.path)), [by] if isinstance(by, str) else by)
 
@@ -71,7 +71,7 @@ def sweep(*overrides: str, config_dir: str | Path | None = None) -> Run:
 
     from orchestrator.config.compose import compose_tree
     from orchestrator.config.resolve import resolve
-    from orchestrator.sweep import driver
+    from orchestrator.driver import sweep as driver
 
     config = resolve(compose_tree(overrides, None if config_dir is None else Path(config_dir)))
     driver.sweep(config, Console(stderr=True))

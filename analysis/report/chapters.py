@@ -6,14 +6,15 @@ from math import ceil
 
 import polars as pl
 
-from analysis import display, intervals, metrics, notes
-from analysis.display import Row, Table, capital
-from analysis.exhibits import Exhibits
 from analysis.report import figures
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
 from analysis.results import Detail, Results
-from analysis.sample import IS_OK, Sample
+from analysis.statistics import intervals, metrics
+from analysis.statistics.sample import IS_OK, Sample
+from analysis.tables import display, notes
+from analysis.tables.display import Row, Table, capital
+from analysis.tables.run_tables import RunTables
 from suites.measures import is_simulated
 
 MOST_BANDS_OF_STEPS = 12
@@ -47,7 +48,7 @@ class Chapter:
 
 def chapter(results: Results) -> Chapter:
     sample = Sample(results)
-    exhibits = Exhibits(sample)
+    exhibits = RunTables(sample)
     drafts = [_unfinished(exhibits)]
     if sample.count("ok"):
         drafts = [
@@ -95,7 +96,7 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     return Section("Runs side by side", tables=[table])
 
 
-def _lengths(exhibits: Exhibits) -> Section:
+def _lengths(exhibits: RunTables) -> Section:
     sample = exhibits.sample
     tables = [exhibits.overview(), *map(exhibits.overview, metrics.on_subset(sample))]
     if len(sample.strategies) > 1:
@@ -109,17 +110,17 @@ def _lengths(exhibits: Exhibits) -> Section:
     return Section("Accuracy and length", pictures, tables, [grid])
 
 
-def _unfinished(exhibits: Exhibits) -> Section:
+def _unfinished(exhibits: RunTables) -> Section:
     return Section("Unfinished work", tables=[exhibits.unfinished()], more=[exhibits.unfinished("steps")])
 
 
-def _scores(exhibits: Exhibits) -> Section:
+def _scores(exhibits: RunTables) -> Section:
     grids = [exhibits.grid(axis) for axis in exhibits.breakdowns]
     pictures = list(figures.heat_map(exhibits, grids[0], exhibits.breakdowns[0])) if grids else []
     return Section("Scores", pictures, [*exhibits.summary_tables(), exhibits.grid("dataset")], grids)
 
 
-def _failures(exhibits: Exhibits) -> Section:
+def _failures(exhibits: RunTables) -> Section:
     sample, measures = exhibits.sample, exhibits.measures
     pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(exhibits, name)]
     outcomes = metrics.shares(sample, "outcome")
@@ -140,7 +141,7 @@ def _failures(exhibits: Exhibits) -> Section:
     return Section("How generations fail", pictures, tables, more)
 
 
-def _first_errors(exhibits: Exhibits) -> Section:
+def _first_errors(exhibits: RunTables) -> Section:
     longest = exhibits.sample.ok.select(pl.col("steps").max()).collect().item()
     width = max(1, ceil(longest / MOST_BANDS_OF_STEPS))
     banded = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
@@ -151,7 +152,7 @@ def _first_errors(exhibits: Exhibits) -> Section:
     return Section("The first wrong step", pictures, [exhibits.error_rates(), *tallies], more)
 
 
-def _costs(exhibits: Exhibits) -> Section:
+def _costs(exhibits: RunTables) -> Section:
     if exhibits.sample.repeats > 1:
         return Section("Cost and repeats", tables=[exhibits.per_correct(), exhibits.with_repeats()])
     return Section("Cost", tables=[exhibits.per_correct()])

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from analysis import metrics, notes
-from analysis.display import Table, capital, inline, marked, span
-from analysis.exhibits import Exhibits
-from analysis.metrics import Metric
 from analysis.report import charts
 from analysis.report.charts import Caption, Cells, Lines, Picture
-from analysis.sample import HAS_LENGTH
+from analysis.statistics import metrics
+from analysis.statistics.metrics import Metric
+from analysis.statistics.sample import HAS_LENGTH
+from analysis.tables import notes
+from analysis.tables.display import Table, capital, inline, marked, span
+from analysis.tables.run_tables import RunTables
 
 MOST_LINES = 5
 MOST_HEAT_COLUMNS = 30
 BANDS = "Bands and bars are 95% intervals."
 
 
-def accuracy_by_length(exhibits: Exhibits) -> Picture:
+def accuracy_by_length(exhibits: RunTables) -> Picture:
     sample, measures, headline = exhibits.sample, exhibits.measures, exhibits.headline
     each = exhibits.by_model([headline], "steps").filter(HAS_LENGTH).with_columns(x="steps")
     average = exhibits.over_models(exhibits.summary, "steps").filter(HAS_LENGTH).with_columns(x="steps")
@@ -41,7 +42,7 @@ def accuracy_by_length(exhibits: Exhibits) -> Picture:
     return charts.line_chart(_caption(exhibits, "accuracy_by_length", title, said), lines)
 
 
-def heat_map(exhibits: Exhibits, grid: Table, axis: str) -> Iterator[Picture]:
+def heat_map(exhibits: RunTables, grid: Table, axis: str) -> Iterator[Picture]:
     if len(grid.rows) <= MOST_HEAT_COLUMNS:
         counts = grid.data["n"]
         said = [f"Percentages, with n={span(min(counts), max(counts))} a cell. The table has the intervals."]
@@ -49,7 +50,7 @@ def heat_map(exhibits: Exhibits, grid: Table, axis: str) -> Iterator[Picture]:
         yield charts.heat_map(_caption(exhibits, grid.name, grid.title, said), _transposed(grid))
 
 
-def mix_by_length(exhibits: Exhibits, name: str) -> Iterator[Picture]:
+def mix_by_length(exhibits: RunTables, name: str) -> Iterator[Picture]:
     chosen = metrics.shares(exhibits.sample, name)
     if not chosen or (data := exhibits.over_models(chosen, "steps").filter(HAS_LENGTH)).is_empty():
         return
@@ -66,7 +67,7 @@ def mix_by_length(exhibits: Exhibits, name: str) -> Iterator[Picture]:
     yield charts.stacked_bars(_caption(exhibits, f"{name}_by_length", title, said), panels, colours)
 
 
-def first_errors(exhibits: Exhibits, table: Table) -> Iterator[Picture]:
+def first_errors(exhibits: RunTables, table: Table) -> Iterator[Picture]:
     if not table.rows:
         return
     note = "Of the generations that reach a step with no error, the percentage that go wrong there."
@@ -81,7 +82,7 @@ def first_errors(exhibits: Exhibits, table: Table) -> Iterator[Picture]:
         yield charts.line_chart(_caption(exhibits, table.name, table.title, [note, BANDS]), lines)
 
 
-def _caption(exhibits: Exhibits, name: str, title: str, said: Sequence[str]) -> Caption:
+def _caption(exhibits: RunTables, name: str, title: str, said: Sequence[str]) -> Caption:
     sample = exhibits.sample
     title = marked(title, bool(sample.simulated), bool(sample.unfinished))
     return Caption(name, title, [" ".join([*notes.warnings(sample), *said])])

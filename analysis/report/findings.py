@@ -7,9 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from analysis import display, metrics, notes, rates
-from analysis.display import Row, label, length, percent
-from analysis.exhibits import MOST_VALUES, Exhibits
+from analysis.statistics import metrics, rates
+from analysis.tables import display, notes
+from analysis.tables.display import Row, label, length, percent
+from analysis.tables.run_tables import MOST_VALUES, RunTables
 
 COMMONEST = {
     "outcome": "failure",
@@ -24,14 +25,14 @@ class Finding:
     points: Sequence[str] = ()
 
 
-def findings(exhibits: Exhibits) -> list[Finding]:
+def findings(exhibits: RunTables) -> list[Finding]:
     if not exhibits.sample.count("ok"):
         return [Finding("Nothing has been scored yet, so there are no rates.")]
     makers = (_accuracy, _unfinished, _published, _subset, _models, _breakdown, _failures, _gains)
     return [finding for make in makers for finding in make(exhibits)]
 
 
-def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
+def _accuracy(exhibits: RunTables) -> Iterator[Finding]:
     sample, unit = exhibits.sample, exhibits.measures.length_title
     averages = _averages(exhibits, exhibits.headline.name)
     if not averages:
@@ -49,7 +50,7 @@ def _accuracy(exhibits: Exhibits) -> Iterator[Finding]:
     yield Finding(text, notes.averaging(sample, sample.strategies[0]))
 
 
-def _unfinished(exhibits: Exhibits) -> Iterator[Finding]:
+def _unfinished(exhibits: RunTables) -> Iterator[Finding]:
     rows = [row for row in rates.progress(exhibits.sample).to_dicts() if row["failed"] + row["missing"]]
     if rows:
         widest = max(rows, key=lambda row: row["counted_right"] - row["counted_wrong"])
@@ -60,7 +61,7 @@ def _unfinished(exhibits: Exhibits) -> Iterator[Finding]:
         )
 
 
-def _published(exhibits: Exhibits) -> Iterator[Finding]:
+def _published(exhibits: RunTables) -> Iterator[Finding]:
     published, results = exhibits.measures.published, exhibits.sample.results
     if published:
         unit = exhibits.measures.length_title
@@ -73,7 +74,7 @@ def _published(exhibits: Exhibits) -> Iterator[Finding]:
         )
 
 
-def _subset(exhibits: Exhibits) -> Iterator[Finding]:
+def _subset(exhibits: RunTables) -> Iterator[Finding]:
     for metric in metrics.on_subset(exhibits.sample):
         for overall in _averages(exhibits, metric.name):
             text = f"{display.capital(metric.title)}: {_rate(overall)}"
@@ -83,7 +84,7 @@ def _subset(exhibits: Exhibits) -> Iterator[Finding]:
             yield Finding(f"{text}.")
 
 
-def _models(exhibits: Exhibits) -> Iterator[Finding]:
+def _models(exhibits: RunTables) -> Iterator[Finding]:
     scores = _baseline(exhibits, exhibits.by_model([exhibits.headline]))
     if not scores:
         return
@@ -107,7 +108,7 @@ def _horizon(row: Row, unit: str) -> str:
     return f"falls to {row['level']:.0%} at about {length(round(row['value']), unit)}{doubt}"
 
 
-def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:
+def _breakdown(exhibits: RunTables) -> Iterator[Finding]:
     """The two ends of a numeric axis, or the best and worst of any other, where they clearly differ."""
     for axis in exhibits.breakdowns[:1]:
         rows = _averages(exhibits, exhibits.headline.name, axis)
@@ -119,7 +120,7 @@ def _breakdown(exhibits: Exhibits) -> Iterator[Finding]:
             yield Finding(text, notes.imbalance(exhibits.sample, axis))
 
 
-def _failures(exhibits: Exhibits) -> Iterator[Finding]:
+def _failures(exhibits: RunTables) -> Iterator[Finding]:
     for name, subject in COMMONEST.items():
         if name not in exhibits.measures.scores:
             continue
@@ -133,7 +134,7 @@ def _failures(exhibits: Exhibits) -> Iterator[Finding]:
             )
 
 
-def _gains(exhibits: Exhibits) -> Iterator[Finding]:
+def _gains(exhibits: RunTables) -> Iterator[Finding]:
     if len(exhibits.sample.strategies) < 2:
         return
     gains = exhibits.gain_estimates
@@ -156,15 +157,15 @@ def _gain(row: Row, named: bool) -> str:
     return f"{row['strategy']}{who}: {display.change(row)} points on {row['items']:,} items{cost}.{doubt}"
 
 
-def _averages(exhibits: Exhibits, metric: str, *by: str) -> list[dict[str, Any]]:
+def _averages(exhibits: RunTables, metric: str, *by: str) -> list[dict[str, Any]]:
     return _baseline(exhibits, exhibits.over_models(exhibits.summary, *by).filter(metric=metric))
 
 
-def _curve(exhibits: Exhibits, metric: str) -> list[dict[str, Any]]:
+def _curve(exhibits: RunTables, metric: str) -> list[dict[str, Any]]:
     return [row for row in _averages(exhibits, metric, "steps") if row["steps"]]
 
 
-def _baseline(exhibits: Exhibits, data: pl.DataFrame) -> list[dict[str, Any]]:
+def _baseline(exhibits: RunTables, data: pl.DataFrame) -> list[dict[str, Any]]:
     return data.filter(strategy=exhibits.sample.strategies[0]).to_dicts()
 
 

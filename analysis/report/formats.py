@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from analysis import escaping
-from analysis.display import Table
-from analysis.exhibits import AVERAGE
+from analysis.tables.display import Table
+from analysis.tables.run_tables import AVERAGE
 from suites.measures import is_simulated
 
 LATEX_LINE = 92  # about how many characters of \footnotesize fit across a page

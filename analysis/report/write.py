@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from analysis import notes, pages
+from analysis import pages
 from analysis.report import chapters, formats
 from analysis.report.chapters import Section
 from analysis.results import Results
+from analysis.tables import notes
 from suites.errors import InputError
 
 REPORT = "report.html"

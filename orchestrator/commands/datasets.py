@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from pathlib import Path
 
-from analysis.display import counted
+from analysis.tables.display import counted
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve_suite

@@ -4,18 +4,17 @@ from dataclasses import replace
 import polars as pl
 from rich.console import Console
 
-from analysis.display import Table, counted
-from analysis.terminal import print_table, say
+from analysis.tables.display import Table, counted, duration
+from analysis.tables.terminal import print_table, say
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
-from orchestrator.config.stored import stored_config
+from orchestrator.planning.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
+from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.preflight import notices, obstacle
+from orchestrator.planning.resuming import stored_config
 from orchestrator.store.folder import Folder
-from orchestrator.store.ledger import dollars, spent_so_far
-from orchestrator.sweep.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
-from orchestrator.sweep.plan import Plan, Share
-from orchestrator.sweep.preflight import notices, obstacle
-from orchestrator.sweep.progress import duration
+from orchestrator.store.spend import dollars, spent_so_far
 from providers.messages import SIMULATED_PREFIX
 from suites.base import Suite
 
@@ -35,23 +34,24 @@ def main(args: Namespace) -> int:
     if config.suite.embedder:
         config.suite.embedder = replace(config.suite.embedder, embed=_without_sending)
     plan, console = Plan(config, Folder.at(config.out)), Console()
-    shares = plan.shares()
-    estimated = estimates(plan, shares)
-    times = seconds(shares, estimated)
+    model_plans = plan.model_plans()
+    estimated = estimates(plan, model_plans)
+    times = seconds(model_plans, estimated)
     datasets = len(plan.items["dataset"].unique())
     say(console, f"Run: {plan.folder.address}")
     say(
         console,
-        f"Grid: {counted(len(shares), 'model')} x {counted(plan.codec.items, 'item')} in "
+        f"Grid: {counted(len(model_plans), 'model')} x {counted(plan.codec.items, 'item')} in "
         f"{counted(datasets, 'dataset')} x {', '.join(config.strategies)} x "
-        f"{counted(config.run.repeats, 'repeat')} = {counted(plan.per_model * len(shares), 'generation')}; "
+        f"{counted(config.run.repeats, 'repeat')} = "
+        f"{counted(plan.per_model * len(model_plans), 'generation')}; "
         f"{sum(each.left for each in estimated):,} left.",
     )
-    rows = [_row(*each) for each in zip(shares, estimated, times, strict=True)]
+    rows = [_row(*each) for each in zip(model_plans, estimated, times, strict=True)]
     simulated = any(model.label.startswith(SIMULATED_PREFIX) for model in config.models)
     table = Table("plan", "Estimates for what is left", _COLUMNS, rows, pl.DataFrame(), simulated=simulated)
     print_table(table, console)
-    for line in _notes(plan, shares, estimated):
+    for line in _notes(plan, model_plans, estimated):
         say(console, line)
     return DONE
 
@@ -60,14 +60,14 @@ async def _without_sending(texts: list[str]) -> list[list[float]]:
     return [[1.0] for _ in texts]
 
 
-def _row(share: Share, estimate: Estimate, time: float) -> list[str]:
-    price = share.model.config.price
+def _row(model_plan: ModelPlan, estimate: Estimate, time: float) -> list[str]:
+    price = model_plan.model.config.price
     costs = [
         price.of(estimate.input_tokens, out) for out in (estimate.output_tokens, estimate.most_output_tokens)
     ]
     return [
-        share.model.label,
-        f"{share.stored:,}",
+        model_plan.model.label,
+        f"{model_plan.stored:,}",
         f"{estimate.left:,}",
         _tokens(estimate.input_tokens),
         _tokens(estimate.output_tokens),
@@ -77,9 +77,11 @@ def _row(share: Share, estimate: Estimate, time: float) -> list[str]:
     ]
 
 
-def _notes(plan: Plan, shares: list[Share], estimated: list[Estimate]) -> list[str]:
+def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[str]:
     config, notes = plan.config, []
-    pairs = [(share.model, each) for share, each in zip(shares, estimated, strict=True) if each.left]
+    pairs = [
+        (model_plan.model, each) for model_plan, each in zip(model_plans, estimated, strict=True) if each.left
+    ]
     if any(not each.observed for _, each in pairs):
         has_simulator = type(config.suite).simulate is not Suite.simulate
         assumed = "a terse, flawless model" if has_simulator else "one reply as long as the prompt"

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from orchestrator.cli import add_config_arguments
 from orchestrator.commands.sweep import run_and_show
-from orchestrator.config.stored import stored_config
+from orchestrator.planning.resuming import stored_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:

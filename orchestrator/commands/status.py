@@ -3,8 +3,8 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.escaping import printable
 from orchestrator.cli import DONE
-from orchestrator.store.ledger import Spend
 from orchestrator.store.run import StoredRun
+from orchestrator.store.spend import Spend
 from orchestrator.store.status import causes_in_words, status_of
 
 

@@ -46,11 +46,11 @@ def run_and_show(config: "Config") -> int:
     from rich.console import Console
 
     from analysis.escaping import printable
-    from analysis.terminal import print_summary
+    from analysis.tables.terminal import print_summary
+    from orchestrator.driver.sweep import resume_hint, sweep
     from orchestrator.store.results import results_of
     from orchestrator.store.run import StoredRun
     from orchestrator.store.status import causes_in_words, status_of
-    from orchestrator.sweep.driver import resume_hint, sweep
 
     notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     left = sweep(config, notices)

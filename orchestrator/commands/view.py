@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from analysis.viewer import serve
+from analysis.viewer.server import serve
 from orchestrator.cli import DONE, port_number
 from orchestrator.store.results import results_of
 from orchestrator.store.run import StoredRun

@@ -185,6 +185,6 @@ def _embedder(config: Embeddings) -> Embedder | None:
 
 
 async def _embed(base_url: str, model: str, key: str | None, texts: list[str]) -> list[list[float]]:
-    from orchestrator.sweep.embeddings import embed
+    from providers.embeddings import embed
 
     return await embed(base_url, model, key, texts)

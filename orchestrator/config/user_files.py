@@ -10,7 +10,7 @@ import yaml
 
 from orchestrator.config.overrides import GROUPS
 from suites.errors import InputError
-from suites.textfiles import read_text
+from suites.files.text import read_text
 
 _HEADER = re.compile(r"^\s*#\s*@package\s+(\S+).*$", re.MULTILINE)
 

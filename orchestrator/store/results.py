@@ -8,13 +8,13 @@ import msgspec
 import polars as pl
 
 from analysis.results import Detail, Results
-from analysis.sequential import is_settled
+from analysis.statistics.sequential import is_settled
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
-from orchestrator.store.ledger import spent_so_far
 from orchestrator.store.rows import FAILED, OK, SCHEMA, TEXT_COLUMNS, generation_of
 from orchestrator.store.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
+from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
 _MEASURED = (

@@ -14,7 +14,7 @@ from orchestrator.store.index import KEY, read_index, to_frame, winners
 from orchestrator.store.items import item_files, read_items
 from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
-from orchestrator.store.scores import ScoreSheet
+from orchestrator.store.scores import ScoreCache
 from orchestrator.store.scoring import Grader, cached_scores, grade
 from suites.base import Suite
 from suites.errors import InputError
@@ -56,7 +56,7 @@ class StoredRun:
 
     def scored(self, columns: Sequence[str] = (), grader: Grader | None = None) -> pl.DataFrame:
         """`stored`, with the suite's scores."""
-        scores = cached_scores(self.folder, ScoreSheet(self.suite))
+        scores = cached_scores(self.folder, ScoreCache(self.suite))
         while True:
             rows = self.stored(columns)
             unscored = rows.filter(pl.col("status") == OK).join(

@@ -18,7 +18,7 @@ from suites.measures import Scalar
 _GRADED_COLUMNS = ["row_id", "item_key", "generation_id", "response", "reasoning", "finish_reason", "notes"]
 
 
-class ScoreSheet:
+class ScoreCache:
     """The scores' folder and columns for one version of one suite's scorer."""
 
     def __init__(self, suite: Suite[Any]) -> None:
@@ -38,17 +38,17 @@ def score_rows(
     folder: Folder, suite: Suite[Any], file: str, positions: pa.Array, items: pa.Table
 ) -> pa.Table:
     """Grades the rows at those positions of one file. Gives none if the file was merged away meanwhile."""
-    sheet, records = ScoreSheet(suite), []
+    cache, records = ScoreCache(suite), []
     by_key = dict(zip(items["item_key"].to_pylist(), items_of(items), strict=True))
     with suppress(FileNotFoundError):
         for table in shards.rows_at(folder, file, positions, _GRADED_COLUMNS):
             for row in table.to_pylist():
                 try:
                     scores = suite.grade(by_key[row["item_key"]], generation_of(row))
-                    records.append(sheet.record(row["row_id"], scores))
+                    records.append(cache.record(row["row_id"], scores))
                 except Exception as error:
                     raise InputError(f"The suite cannot grade {row['generation_id']}: {error!r}") from error
     try:
-        return sheet.table(records)
+        return cache.table(records)
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"A score does not fit the column that the suite declares: {error}") from error

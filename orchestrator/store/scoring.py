@@ -11,7 +11,7 @@ import pyarrow as pa
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import to_frame
-from orchestrator.store.scores import ScoreSheet, score_rows
+from orchestrator.store.scores import ScoreCache, score_rows
 from suites.base import Suite
 
 # Runs `score_rows` on each set of arguments.
@@ -19,10 +19,10 @@ Grader = Callable[[Iterable[tuple[Any, ...]]], Iterator[pa.Table]]
 _ROWS_PER_TASK = 4000
 
 
-def cached_scores(folder: Folder, sheet: ScoreSheet) -> pl.DataFrame:
-    tables = shards.scan(folder, [sheet.subfolder], shards.row_groups)
-    frames = [to_frame(table) for table in tables if table.schema.equals(sheet.schema)]
-    scores = pl.concat([to_frame(sheet.schema.empty_table()), *frames], rechunk=False)
+def cached_scores(folder: Folder, cache: ScoreCache) -> pl.DataFrame:
+    tables = shards.scan(folder, [cache.subfolder], shards.row_groups)
+    frames = [to_frame(table) for table in tables if table.schema.equals(cache.schema)]
+    scores = pl.concat([to_frame(cache.schema.empty_table()), *frames], rechunk=False)
     return scores if scores["row_id"].n_unique() == len(scores) else scores.unique("row_id")
 
 
@@ -30,7 +30,7 @@ def grade(
     folder: Folder, suite: Suite[Any], rows: pl.DataFrame, items: pl.DataFrame, grader: Grader | None = None
 ) -> pl.DataFrame:
     """Scores for rows of the index, less any whose file a sweep has merged away meanwhile."""
-    sheet = ScoreSheet(suite)
+    cache = ScoreCache(suite)
     tasks = (
         (
             folder,
@@ -43,10 +43,10 @@ def grade(
         for part in of_file.sort("position").iter_slices(_ROWS_PER_TASK)
     )
     grader = grader or (_on_every_core if len(rows) > _ROWS_PER_TASK else _here)
-    tables = [sheet.schema.empty_table(), *grader(tasks)]
+    tables = [cache.schema.empty_table(), *grader(tasks)]
     # A run on a read-only or full disk can still be read.
     with suppress(StorageError):
-        shards.write(folder, sheet.subfolder, tables)
+        shards.write(folder, cache.subfolder, tables)
     return to_frame(pa.concat_tables(tables))
 
 

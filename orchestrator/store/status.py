@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from orchestrator.store.lease import current_lease
-from orchestrator.store.ledger import spent_so_far
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import MISSING, SKIPPED, StoredRun
+from orchestrator.store.spend import spent_so_far
 from providers.messages import SIMULATED_PREFIX
 
 _CAUSES_SHOWN = 5

@@ -19,8 +19,8 @@ from providers.simulator.dialects.anthropic import Anthropic
 from providers.simulator.dialects.base import Dialect, Json, Problem
 from providers.simulator.dialects.gemini import Gemini
 from providers.simulator.dialects.openai import Chat, Completions
-from providers.simulator.gate import Gate
 from providers.simulator.generation import Call, count_tokens, embedding, finished
+from providers.simulator.rate_limits import RateLimiter
 from providers.wire_json import Decoder, MalformedReply, encode
 
 # Returns None, or raises ValueError, for a request that it cannot answer.
@@ -61,7 +61,7 @@ class _Simulator:
         self._responder = responder
         self._defaults = behaviour
         self._overridden: dict[bytes, Behaviour] = {}
-        self._gate = Gate()
+        self._gate = RateLimiter()
         self._counts: defaultdict[str, _Counts] = defaultdict(_Counts)
         self._peak_in_flight = 0
         # Latency and breakage are drawn for each call, not each prompt, so that a retry can succeed.

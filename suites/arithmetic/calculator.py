@@ -9,7 +9,7 @@ from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
 from suites.arithmetic.turns import joined
 from suites.base import Ask, Generation, Item, Strategy, digest
-from suites.tool_check import check_that_tools_arrive
+from suites.strategies.tool_check import check_that_tools_arrive
 
 FINISH_CALLS = "max_calls"
 TOOL = Tool(

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from providers.messages import Reply, Request
-from suites.answers import ANSWER_TAG, whole_text, without_reasoning
 from suites.arithmetic.faithfulness import with_inherited
 from suites.arithmetic.items import unpack
 from suites.arithmetic.notation import Written
@@ -14,6 +13,7 @@ from suites.arithmetic.prompts import GIVE_ANSWER, SHOW_STEPS
 from suites.arithmetic.trace import Trace, read_trace
 from suites.arithmetic.turns import joined
 from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.grading.answers import ANSWER_TAG, whole_text, without_reasoning
 
 _PROMPT = (
     "You are a deterministic executor. Run the steps below, which are part of a procedure, on the known "

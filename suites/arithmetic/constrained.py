@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from providers.messages import Request, UnsupportedFeature
-from suites.answers import without_reasoning
 from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.prompts import ROLE, Prompt
 from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.grading.answers import without_reasoning
 
 ANSWER_KEY = "answer"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, OPERATORS, Step, apply
 from suites.arithmetic.soundness import WORKING_DIGITS, decimal_context
-from suites.faults import ErrorTypes
+from suites.simulation.faults import ErrorTypes
 
 SLIP = "arithmetic_slip"
 

@@ -4,8 +4,6 @@ import re
 from decimal import Decimal
 from typing import Literal
 
-from suites import taxonomy
-from suites.answers import Answer, find_answers, whole_text, without_reasoning
 from suites.arithmetic import paper_scoring
 from suites.arithmetic.faithfulness import NO_VALUE, step_errors, with_inherited
 from suites.arithmetic.items import unpack
@@ -14,9 +12,11 @@ from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.soundness import matches
 from suites.arithmetic.trace import UNDEFINED, read_trace
 from suites.base import Generation, Item, StepView
-from suites.looping import is_looping
+from suites.grading import taxonomy
+from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
+from suites.grading.looping import is_looping
+from suites.grading.numbers import canonical, plain, read_number
 from suites.measures import Column, Scalar
-from suites.numbers import canonical, plain, read_number
 
 COLUMNS = {
     **paper_scoring.COLUMNS,

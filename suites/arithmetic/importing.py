@@ -15,7 +15,7 @@ from suites.arithmetic.procedure import Procedure, Value
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, digest
 from suites.errors import InputError
-from suites.tables import Row, has_columns, read_table
+from suites.files.tables import Row, has_columns, read_table
 
 IMPORTED = "imported"  # the model and the dataset of rows that name none
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from suites.numbers import NUMBER, plain_value
+from suites.grading.numbers import NUMBER, plain_value
 
 # These stand in the text where an answer's tags did.
 ANSWER_START = "\x01"

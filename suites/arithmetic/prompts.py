@@ -8,7 +8,7 @@ from string import Formatter
 from suites.arithmetic.procedure import Value
 from suites.base import Item, digest
 from suites.errors import InputError
-from suites.textfiles import read_text
+from suites.files.text import read_text
 
 # An echo of this text must hold no answer, under either scoring: so no example number and no filled tag.
 ROLE = (

@@ -14,8 +14,8 @@ from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
 from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
 from suites.arithmetic.strategies import SCRATCHPAD_FORM
 from suites.errors import InputError
-from suites.faults import Faults, Lapse
-from suites.simulation import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.faults import Faults, Lapse
+from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
 _NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
 _INPUTS = re.compile(rf"^x = ({_NUMBER}), y = ({_NUMBER})", re.MULTILINE)

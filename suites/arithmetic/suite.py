@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites import taxonomy
 from suites.arithmetic import importing, items, simulated, strategies
 from suites.arithmetic.grading import COLUMNS, Diagnosis
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
+from suites.grading import taxonomy
 from suites.measures import Column, Measures, Published, Scalar, Subset
 
 _GRADING_VERSION = 1  # raise it with any change that could alter a score

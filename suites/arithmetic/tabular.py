@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from suites.arithmetic.notation import lone_variable, written_value
 from suites.arithmetic.procedure import FIRST_RESULT
-from suites.numbers import NUMBER
+from suites.grading.numbers import NUMBER
 
 _ALIGNMENT = re.compile(r"&(?= ?[=~→])|(?<=[=~]) ?&")
 _SPACED_ROW = re.compile(rf"\n *+(?:[0-9]++[ ,]++)?(s[0-9]{{1,6}}+)[ ,]++(-?{NUMBER}) *+(?=\n|\Z)")

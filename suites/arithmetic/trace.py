@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from suites.answers import Answer
 from suites.arithmetic.notation import (
     ANSWER_END,
     ANSWER_START,
@@ -18,7 +17,8 @@ from suites.arithmetic.notation import (
 )
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure
 from suites.arithmetic.tabular import without_tables
-from suites.numbers import plain
+from suites.grading.answers import Answer
+from suites.grading.numbers import plain
 
 UNDEFINED = Written("undefined", Decimal("NaN"))
 

@@ -12,7 +12,7 @@ import yaml
 from suites.custom.operations import PLAIN_NUMBER
 from suites.custom.values import MAX_LIST, MAX_NUMBER, MAX_TEXT, Value
 from suites.errors import InputError, suggest
-from suites.textfiles import read_text
+from suites.files.text import read_text
 
 MAX_BYTES = 2**20
 MAX_NODES = 100_000

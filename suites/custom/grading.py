@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 
-from suites import taxonomy
-from suites.answers import Answer, find_answers, whole_text, without_reasoning
 from suites.base import Generation, Item, StepView
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
@@ -13,9 +11,11 @@ from suites.custom.prompts import STEPS_HIDDEN_NOTE
 from suites.custom.reading import Written, agrees, assignments, read_answer
 from suites.custom.replay import Judged, Replay, replay
 from suites.custom.values import Simple, places, settled, shown
-from suites.looping import is_looping
+from suites.grading import taxonomy
+from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
+from suites.grading.looping import is_looping
+from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
-from suites.numbers import canonical
 
 MEASURES = Measures(
     axes={},

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from suites.custom.procedure import Key, Step
 from suites.custom.values import ARITHMETIC, MAX_NUMBER, MAX_TEXT, Simple, places, settled
-from suites.numbers import plain, read_number
+from suites.grading.numbers import plain, read_number
 
 # A reference with more decimals than this comes from a division that does not come out.
 EXACT_PLACES = 6

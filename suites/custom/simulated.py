@@ -9,8 +9,8 @@ from suites.custom.items import Inputs, Problem
 from suites.custom.procedure import Executed, ExecutionProblem, Procedure, answering, execute, label
 from suites.custom.prompts import HIDE_STEPS, INPUTS_HEADING, opening
 from suites.custom.values import ARITHMETIC, Simple, from_json, rounded, shown
-from suites.faults import Faults
-from suites.simulation import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.faults import Faults
+from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
 
 def respond(procedure: Procedure, request: Request, faults: Faults, rng: random.Random) -> Reply | None:

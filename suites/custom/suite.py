@@ -15,8 +15,8 @@ from suites.custom.settings import Settings
 from suites.custom.values import shown
 from suites.custom.workflow import Workflow, read_workflow
 from suites.errors import InputError
-from suites.faults import Faults
 from suites.measures import Measures, Scalar
+from suites.simulation.faults import Faults
 
 
 class CustomSuite(Suite[Settings]):

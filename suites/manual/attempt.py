@@ -7,7 +7,7 @@ from suites.base import Ask, Generation
 from suites.manual.reading import Reading
 from suites.manual.sections import Manual
 from suites.manual.tools import BadCall, BoundTool, run_call
-from suites.tool_check import check_that_tools_arrive
+from suites.strategies.tool_check import check_that_tools_arrive
 
 MAX_CALLS_A_TURN = 8
 

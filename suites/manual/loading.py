@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from suites.errors import InputError
+from suites.files.text import reading
 from suites.manual.drafts import Draft
 from suites.manual.linking import link
 from suites.manual.readers.icd import read_icd
 from suites.manual.readers.listed import read_json
 from suites.manual.readers.markup import read_html, read_markdown
 from suites.manual.sections import Manual
-from suites.textfiles import reading
 
 MAX_MANUAL_BYTES = 128 * 2**20
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from suites.answers import without_reasoning
 from suites.base import Generation, Item
-from suites.numbers import plain
+from suites.grading.answers import without_reasoning
+from suites.grading.numbers import plain
 
 MAX_STATED = 200
 

@@ -6,13 +6,13 @@ import re
 from dataclasses import asdict, replace
 
 from providers.messages import Reply, Request, ToolCall
-from suites.faults import Faults
 from suites.manual import prompts
 from suites.manual.ledger import RECORD
 from suites.manual.paths import Stated, stated_path
 from suites.manual.rules import Case, Hop, Rule, apply, base_rule, read_case, read_rules
 from suites.manual.tools import LIST, OPEN, SEARCH
-from suites.simulation import laid_out
+from suites.simulation.faults import Faults
+from suites.simulation.replies import laid_out
 
 _FINISHED = "That is as far as I can go."
 _NEXT = re.compile(r"^Next is (\S+)$", re.MULTILINE)

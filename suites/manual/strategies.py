@@ -6,9 +6,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from providers.messages import Message, Request
-from suites.answers import without_reasoning
 from suites.base import Ask, Embedder, Generation, Item, Strategy, digest
 from suites.errors import InputError
+from suites.grading.answers import without_reasoning
 from suites.manual import prompts
 from suites.manual.attempt import Attempt
 from suites.manual.ledger import RECORD, WITHDRAW, Ledger

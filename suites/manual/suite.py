@@ -9,7 +9,6 @@ from typing import Any
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.errors import InputError
-from suites.faults import Faults
 from suites.manual import grading, prompts, simulated
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
@@ -17,6 +16,7 @@ from suites.manual.sections import Manual
 from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, ManualSettings
 from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
+from suites.simulation.faults import Faults
 
 
 class ManualSuite(Suite[ManualSettings]):

@@ -3,10 +3,10 @@
 import re
 from itertools import takewhile
 
-from suites.answers import find_answers, without_reasoning
 from suites.base import Generation
+from suites.grading.answers import find_answers, without_reasoning
+from suites.grading.numbers import canonical, read_number
 from suites.manual.settings import AnswerType
-from suites.numbers import canonical, read_number
 
 # One entry for a number or a label. Codes keep their order, since the first is the primary one.
 Value = tuple[str, ...]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from suites import taxonomy
-from suites.answers import whole_text
 from suites.base import Generation, Item, StepView
-from suites.looping import is_looping
+from suites.grading import taxonomy
+from suites.grading.answers import whole_text
+from suites.grading.looping import is_looping
 from suites.measures import Column, Measures, Scalar
 from suites.procbench.prompts import FINAL_ONLY_NOTE
 from suites.procbench.replies import Given, read_states

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from suites.answers import answer_tags, without_reasoning
+from suites.grading.answers import answer_tags, without_reasoning
 
 # Every scalar is read as text, so that 0011 keeps its zeros and a number of any length is safe.
 Given = str | list[Any] | dict[str, Any]

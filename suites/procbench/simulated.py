@@ -5,12 +5,12 @@ import json
 import random
 
 from providers.messages import Reply, Request
-from suites.faults import Faults
 from suites.procbench.items import QUESTION_MARK
 from suites.procbench.prompts import FINAL_ONLY, FORMAT_MARK
 from suites.procbench.tasks import TASKS
 from suites.procbench.tasks.base import MAX_STEPS, State
-from suites.simulation import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.faults import Faults
+from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
 
 def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | None:

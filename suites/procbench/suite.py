@@ -6,10 +6,10 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite
-from suites.faults import Faults
 from suites.measures import Measures, Scalar
 from suites.procbench import grading, items, prompts, simulated
 from suites.procbench.settings import Settings
+from suites.simulation.faults import Faults
 
 
 class ProcBenchSuite(Suite[Settings]):

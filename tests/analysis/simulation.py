@@ -5,7 +5,7 @@ import asyncio
 import polars as pl
 
 from analysis.results import Detail, Results
-from analysis.sample import DTYPES
+from analysis.statistics.sample import DTYPES
 from suites.base import digest, seeded
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from analysis.gate import Rule, judge
 from analysis.report import charts, write_report
-from analysis.tables import table
-from analysis.terminal import print_summary
+from analysis.statistics.scores import table
+from analysis.tables.terminal import print_summary
 from tests.analysis.runs import make_run, with_status
 
 IS_A, IS_TRACE, IS_SHORT = pl.col("model") == "a", pl.col("strategy") == "trace", pl.col("steps") == 5

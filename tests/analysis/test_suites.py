@@ -5,17 +5,17 @@ from math import log
 import polars as pl
 import pytest
 
-from analysis import hazard, horizons
-from analysis.sample import Sample
-from analysis.tables import table
-from analysis.terminal import print_summary
+from analysis.statistics import hazard, horizons
+from analysis.statistics.sample import Sample
+from analysis.statistics.scores import table
+from analysis.tables.terminal import print_summary
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
-from suites.faults import Faults
 from suites.manual.settings import ManualSettings
 from suites.manual.suite import ManualSuite
 from suites.procbench.settings import Settings as ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
+from suites.simulation.faults import Faults
 from tests.analysis.runs import with_columns
 from tests.analysis.simulation import simulate
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sweep.harness import (
+from tests.orchestrator.harness import (
     finish,
     generations,
     grid,

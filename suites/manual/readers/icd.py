@@ -9,8 +9,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from suites.errors import InputError
+from suites.files.text import read_text
 from suites.manual.drafts import Draft
-from suites.textfiles import read_text
 
 _NOTES = {
     "inclusionTerm": "Inclusion terms",

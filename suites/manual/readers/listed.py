@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from suites.errors import InputError
+from suites.files.text import read_text
 from suites.manual.drafts import Draft
 from suites.manual.readers.markup import flatten
 from suites.manual.sections import name_key
-from suites.textfiles import read_text
 
 MAX_DEPTH = 32
 

@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
+from suites.files.text import read_text
 from suites.manual.drafts import Draft, nest
-from suites.textfiles import read_text
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = frozenset(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from suites.manual.citations import citations
 from suites.manual.drafts import Draft, nest, numbered
-from suites.manual.readers.pdf_layout import Bookmark, Line, Spot, read_layout
+from suites.manual.readers.pdf_layout import Bookmark, Spot, TextLine, read_layout
 
 _MARGIN = 0.09  # the share of a page's height, at each end, in which running heads are looked for
 _LEAD = 0.12  # the share by which a link may land above the heading that it means
@@ -54,7 +54,7 @@ def read_pdf(path: Path) -> list[Draft]:
     return nest(zip((heading.level for heading in headings), drafts, strict=True))
 
 
-def _target(lines: Sequence[Line], starts: Sequence[int], spot: Spot) -> int:
+def _target(lines: Sequence[TextLine], starts: Sequence[int], spot: Spot) -> int:
     """Which section a link leads to, given the line at which each starts."""
     at = _line_at(lines, spot)
     following = bisect_left(starts, at)
@@ -63,7 +63,7 @@ def _target(lines: Sequence[Line], starts: Sequence[int], spot: Spot) -> int:
     return bisect_right(starts, at) - 1
 
 
-def _line_at(lines: Sequence[Line], spot: Spot) -> int:
+def _line_at(lines: Sequence[TextLine], spot: Spot) -> int:
     """The first line at or below the spot."""
     at = bisect_left(lines, spot.page, key=lambda line: line.spot.page)
     while (
@@ -73,10 +73,10 @@ def _line_at(lines: Sequence[Line], spot: Spot) -> int:
     return at
 
 
-def _without_running_heads(lines: list[Line]) -> list[Line]:
+def _without_running_heads(lines: list[TextLine]) -> list[TextLine]:
     """Drops small type in the margin that comes again in the same place, whatever its numbers."""
 
-    def place(line: Line) -> tuple[str, int]:
+    def place(line: TextLine) -> tuple[str, int]:
         return re.sub(r"\d+", "9", line.text), round(line.spot.height * 200)
 
     largest = _body_size(lines) * _LARGER
@@ -89,14 +89,14 @@ def _without_running_heads(lines: list[Line]) -> list[Line]:
     return [line for line in lines if line not in marginal or len(pages[place(line)]) < 3] or lines
 
 
-def _body_size(lines: Sequence[Line]) -> float:
+def _body_size(lines: Sequence[TextLine]) -> float:
     sizes: Counter[float] = Counter()
     for line in lines:
         sizes[line.size] += len(line.text)
     return sizes.most_common(1)[0][0]
 
 
-def _bookmarked(lines: Sequence[Line], bookmarks: Sequence[Bookmark]) -> list[_Heading]:
+def _bookmarked(lines: Sequence[TextLine], bookmarks: Sequence[Bookmark]) -> list[_Heading]:
     on_page = defaultdict(list)
     for at, line in enumerate(lines):
         on_page[line.spot.page].append(at)
@@ -111,7 +111,7 @@ def _bookmarked(lines: Sequence[Line], bookmarks: Sequence[Bookmark]) -> list[_H
     return headings
 
 
-def _spelt(lines: Sequence[Line], start: int, mark: Bookmark) -> _Heading | None:
+def _spelt(lines: Sequence[TextLine], start: int, mark: Bookmark) -> _Heading | None:
     """The bookmark's heading, if it starts at this line. The page may have a number that it lacks."""
     wanted = _letters(mark.title)
     for end in range(start + 1, min(start + _MAX_HEADING_LINES, len(lines)) + 1):
@@ -127,7 +127,7 @@ def _letters(text: str) -> str:
     return re.sub(r"\W", "", text.casefold())
 
 
-def _styled(lines: Sequence[Line]) -> list[_Heading]:
+def _styled(lines: Sequence[TextLine]) -> list[_Heading]:
     """Lines in larger type, and bold ones that start with a section's number."""
     body = _body_size(lines)
     runs: list[list[int]] = []

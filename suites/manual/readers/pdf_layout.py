@@ -25,7 +25,7 @@ class Spot(NamedTuple):
     height: float  # above the page's foot, as a share of the page
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     text: str
     spot: Spot
     size: float
@@ -45,7 +45,7 @@ class Link(NamedTuple):
 
 
 class Layout(NamedTuple):
-    lines: list[Line]
+    lines: list[TextLine]
     bookmarks: list[Bookmark]
     links: list[Link]
 
@@ -76,7 +76,7 @@ def _layout(path: Path, document: Any) -> Layout:
     return layout
 
 
-def _lines(text_page: Any, number: int) -> Iterator[Line]:
+def _lines(text_page: Any, number: int) -> Iterator[TextLine]:
     height = text_page.page.get_height()
     for match in re.finditer(r"\S(?:[^\r\n]*\S)?", text_page.get_text_range(errors="replace")):
         places = (match.start(), (match.start() + match.end()) // 2, match.end() - 1)
@@ -87,7 +87,7 @@ def _lines(text_page: Any, number: int) -> Iterator[Line]:
         size = sorted(_size(text_page, at) for at in (first, middle, last))[1]
         bold = _is_bold(text_page, first) and _is_bold(text_page, last)
         text = " ".join(match[0].translate(_CLEANED).split())
-        yield Line(text, Spot(number, y.value / height), size, bold)
+        yield TextLine(text, Spot(number, y.value / height), size, bold)
 
 
 def _size(text_page: Any, at: int) -> float:

@@ -1,0 +1,1 @@
+"""Rates, intervals, horizons and paired differences: frames in, frames out."""

@@ -1,0 +1,72 @@
+"""The chance that a step is the first to go wrong, given that those before it were right."""
+
+import polars as pl
+
+from analysis.statistics import intervals
+from analysis.statistics.sample import ITEM, SERIES, WEIGHT, Sample
+
+_ERRED = pl.col("first_error_step").is_not_null()
+
+
+def per_step(sample: Sample) -> pl.DataFrame:
+    """One rate for each model and strategy: first errors over steps at risk. `n` counts generations."""
+    groups = intervals.moments(
+        _at_risk(sample), SERIES, {"first_error": _ERRED}, sample.repeats > 1, per=pl.col("_last")
+    )
+    return intervals.for_shares(groups).select(*SERIES, *intervals.ESTIMATE).sort(SERIES)
+
+
+def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
+    """The rate in each band of `width` steps, from `step` to `last_step`. `n` counts the steps at risk."""
+    weight = pl.col(WEIGHT)
+    rows = _at_risk(sample)
+    ends = rows.group_by(*SERIES, "_last").agg(
+        errors=_ERRED.sum().cast(pl.Int64),
+        n=pl.len().cast(pl.Int64),
+        _errors=(weight * _ERRED).sum(),
+        _size=weight.sum(),
+        _square=(weight**2).sum(),
+    )
+    series = rows.group_by(SERIES).agg(
+        _repeats=pl.len() / pl.col(ITEM).n_unique(), _longest=pl.col("_last").max()
+    )
+    counts = pl.col("errors", "n", "_errors", "_size", "_square")
+    steps = (
+        series.with_columns(_last=pl.int_ranges(1, pl.col("_longest") + 1))
+        .explode("_last")
+        .join(ends, on=[*SERIES, "_last"], how="left")
+        .with_columns(counts.fill_null(0))
+        .sort(*SERIES, "_last")
+        .with_columns(pl.col("n", "_size", "_square").cum_sum(reverse=True).over(SERIES))
+    )
+    bands = steps.group_by(*SERIES, step=(pl.col("_last") - 1) // width * width + 1).agg(
+        counts.sum(), pl.col("_repeats").first(), last_step=pl.col("_last").max()
+    )
+    value = (pl.col("_errors") / pl.col("_size")).clip(0, 1)
+    # An item's repeats count as one, which is exact where they are alike and cautious where they are not.
+    effective = pl.col("_size") ** 2 / pl.col("_square") / pl.col("_repeats")
+    return (
+        bands.select(
+            *SERIES,
+            "step",
+            "last_step",
+            value.alias("value"),
+            *intervals.wilson(value, effective),
+            "errors",
+            "n",
+        )
+        .sort(*SERIES, "step")
+        .collect()
+    )
+
+
+def _at_risk(sample: Sample) -> pl.LazyFrame:
+    """The generations that show their steps, with `_last`, the last step that each was seen to attempt."""
+    measures = sample.measures
+    checked: pl.Expr
+    if measures.traced is None:
+        checked = pl.when(pl.col(measures.headline)).then(pl.col("steps"))
+    else:
+        checked = pl.col(measures.traced)
+    last = pl.coalesce("first_error_step", checked).cast(pl.Int64)
+    return sample.ok.with_columns(_last=last).filter(pl.col("_last") > 0)

@@ -1,0 +1,54 @@
+"""The length at which a model's accuracy falls to a given level."""
+
+from math import inf, log
+
+import polars as pl
+from scipy.optimize import isotonic_regression
+
+from analysis.statistics import metrics, rates
+from analysis.statistics.metrics import Metric
+from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
+
+LEVELS = (0.9, 0.5)
+
+
+def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
+    """An estimate for each model, strategy and `level`, with the `shortest` and `longest` length measured.
+
+    Nothing is extrapolated: -inf means below the shortest length, and inf beyond the longest. The interval
+    runs from where the lower limits of accuracy cross the level to where the upper limits do.
+    """
+    curves = rates.by_model(sample, [metric or metrics.headline(sample)], ["steps"]).filter(HAS_LENGTH)
+    rows = [
+        (
+            *series,
+            level,
+            *(_crossing(curve, column, level) for column in ("value", "low", "high")),
+            curve["n"].sum(),
+            curve["steps"].min(),
+            curve["steps"].max(),
+        )
+        for series, curve in curves.group_by(SERIES, maintain_order=True)
+        for level in LEVELS
+    ]
+    schema = pl.Schema(
+        {key: curves.schema[key] for key in SERIES}
+        | dict.fromkeys(("level", "value", "low", "high"), pl.Float64())
+        | dict.fromkeys(("n", "shortest", "longest"), pl.Int64())
+    )
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:
+    lengths: list[int] = curve["steps"].to_list()
+    fit = isotonic_regression(curve[column].to_numpy(), weights=curve["items"].to_numpy(), increasing=False)
+    falling: list[float] = fit.x.round(12).tolist()
+    after = next((index for index, accuracy in enumerate(falling) if accuracy < level), None)
+    if after is None:
+        return inf
+    if after == 0:
+        return -inf
+    above, below = falling[after - 1], falling[after]
+    # A steady chance of error at each step makes accuracy fall geometrically between two lengths.
+    part = log(above / level) / log(above / below) if below > 0 else 1 - level / above
+    return lengths[after - 1] + part * (lengths[after] - lengths[after - 1])

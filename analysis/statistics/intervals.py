@@ -1,0 +1,116 @@
+"""Weighted means and their 95% intervals, with the item as the unit that was sampled."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from scipy.special import stdtrit
+
+from analysis.statistics.sample import ITEM, WEIGHT
+
+Z = 1.959963984540054
+ESTIMATE = ("value", "low", "high", "n", "items")
+
+_VALUE, _VARIANCE, _ITEMS = pl.col("value"), pl.col("_variance"), pl.col("items")
+
+
+def moments(
+    rows: pl.LazyFrame,
+    by: Sequence[str],
+    values: Mapping[str, pl.Expr],
+    clustered: bool,
+    per: pl.Expr | None = None,
+) -> pl.DataFrame:
+    """For each group and `metric`, the weighted sum of its values over that of `per` (1 a row by default).
+
+    The variance is the sandwich estimate over items. Without `clustered`, each row must be a different item.
+    """
+    weight = pl.col(WEIGHT)
+    size = weight if per is None else weight * per
+    totals = {
+        f"_total{index}": weight * value.cast(pl.Float64) for index, value in enumerate(values.values())
+    }
+    items = rows.select(*by, ITEM, n=pl.lit(1, pl.Int64), _size=size, _square=weight * size, **totals)
+    if clustered:
+        items = items.group_by(*by, ITEM).agg(pl.all().sum())
+    sums = items.group_by(by).agg(
+        pl.col("n", "_size", "_square", *totals).sum(),
+        (pl.col("_size", *totals) ** 2).sum().name.suffix("_squared"),
+        *((pl.col(total) * pl.col("_size")).sum().alias(f"{total}_crossed") for total in totals),
+        items=pl.len().cast(pl.Int64),
+    )
+    groups = sums.collect()
+    return pl.concat(_ratio(groups, by, metric, total) for metric, total in zip(values, totals, strict=True))
+
+
+def _ratio(groups: pl.DataFrame, by: Sequence[str], metric: str, total: str) -> pl.DataFrame:
+    size = pl.col("_size")
+    value = pl.when(size > 0).then(pl.col(total) / size)
+    residual = (
+        pl.col(f"{total}_squared")
+        - 2 * value * pl.col(f"{total}_crossed")
+        + value**2 * pl.col("_size_squared")
+    )
+    return groups.select(
+        *by,
+        "n",
+        "items",
+        metric=pl.lit(metric),
+        value=value,
+        _variance=residual.clip(lower_bound=0) / size**2,
+        _trials=size**2 / pl.col("_square"),  # Kish's effective count, were the rows independent
+    )
+
+
+def wilson(share: pl.Expr, n: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    centre = share + Z**2 / (2 * n)
+    spread = Z * (share * (1 - share) / n + Z**2 / (4 * n**2)).sqrt()
+    scale = 1 + Z**2 / n
+    return (
+        ((centre - spread) / scale).clip(0, share).alias("low"),
+        ((centre + spread) / scale).clip(share, 1).alias("high"),
+    )
+
+
+def for_shares(groups: pl.DataFrame) -> pl.DataFrame:
+    """Wilson's interval at the effective sample size. With one row an item it is the ordinary one."""
+    share = _VALUE.clip(0, 1)
+    spread = share * (1 - share)
+    one_per_item = _one_per_item()
+    measured = pl.when(spread > 1e-12).then(spread / _VARIANCE).otherwise(one_per_item)
+    measured = measured.clip(upper_bound=pl.col("_trials"))
+    # What repeats seem to add is itself an estimate, so few items earn less of it.
+    trust = ((Z / _student(groups)) ** 2).fill_null(0)
+    effective = pl.min_horizontal(measured, one_per_item + (measured - one_per_item) * trust)
+    return groups.with_columns(share, *wilson(share, effective))
+
+
+def for_means(groups: pl.DataFrame) -> pl.DataFrame:
+    margin = _student(groups) * standard_error()
+    return groups.with_columns(low=_VALUE - margin, high=_VALUE + margin)
+
+
+def for_ratios(groups: pl.DataFrame) -> pl.DataFrame:
+    """The delta method on the log scale, since a ratio of positive amounts is skewed."""
+    factor = pl.when(_VALUE > 0).then((_student(groups) * standard_error() / _VALUE).exp()).otherwise(1)
+    return groups.with_columns(low=_VALUE / factor, high=_VALUE * factor)
+
+
+def for_share_differences(groups: pl.DataFrame) -> pl.DataFrame:
+    """Bonett and Price's interval: one imagined pair each way, so that no disagreement is not certainty."""
+    n = _one_per_item()
+    centre = _VALUE * n / (n + 2)
+    squares = n * (n * _VARIANCE + _VALUE**2) + 2
+    margin = Z * ((squares / (n + 2) - centre**2) / (n + 2)).sqrt()
+    return groups.with_columns(low=(centre - margin).clip(-1, _VALUE), high=(centre + margin).clip(_VALUE, 1))
+
+
+def standard_error() -> pl.Expr:
+    return pl.when(_ITEMS > 1).then((_VARIANCE * _ITEMS / (_ITEMS - 1)).sqrt())
+
+
+def _one_per_item() -> pl.Expr:
+    return pl.col("_trials") * _ITEMS / pl.col("n")
+
+
+def _student(groups: pl.DataFrame) -> pl.Expr:
+    return pl.lit(pl.Series(stdtrit(groups["items"].to_numpy() - 1, 0.975), dtype=pl.Float64).fill_nan(None))

@@ -1,0 +1,110 @@
+"""Turns a suite's scores into numbers that can be averaged."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from analysis.statistics.sample import DTYPES, SERIES, Sample
+from suites.errors import InputError, suggest
+
+FIRST_ERRORS = ("first_error_type", "first_error_name")  # the text scores that describe a first error
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    title: str
+    value: pl.Expr
+    is_share: bool = True  # lies between 0 and 1, and is shown as a percentage
+    is_binary: bool = True
+    partial: bool = False  # null on some scored rows, which then do not count
+    never_negative: bool = False
+
+
+def score(sample: Sample, name: str) -> Metric:
+    """A yes-or-no or numeric score."""
+    column, values = sample.measures.scores[name], sample.rows[name]
+    value = pl.col(name)
+    if column.kind is float:
+        value = pl.when(value.is_finite()).then(value)
+    known = sample.ok.select(value.count()).collect().item()
+    is_share = column.kind is bool or (column.kind is float and values.is_between(0, 1).all())
+    partial, never_negative = known < sample.count("ok"), is_share or (values >= 0).all()
+    return Metric(name, column.title, value, is_share, column.kind is bool, partial, never_negative)
+
+
+def headline(sample: Sample) -> Metric:
+    return score(sample, sample.measures.headline)
+
+
+def values_of(sample: Sample, name: str) -> list[str]:
+    """A text score's values: those that the suite lists, then any others with the commonest first."""
+    listed = sample.measures.outcomes if name == "outcome" else sample.measures.scores[name].values
+    counts = sample.rows[name].drop_nulls().value_counts(name="_count")
+    seen = [value for value, _ in sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))]
+    return list(dict.fromkeys([*listed, *seen]))
+
+
+def shares(sample: Sample, name: str) -> list[Metric]:
+    """One share of all scored generations for each value of a text score, titled by that value."""
+    hidden = _untraced(sample) if name in FIRST_ERRORS else []
+    measurable = pl.all_horizontal(True, *(~series for series in hidden))
+    return [
+        Metric(
+            f"{name}_{value}",
+            value,
+            pl.when(measurable).then((pl.col(name) == value).fill_null(False)),
+            partial=bool(hidden),
+        )
+        for value in values_of(sample, name)
+    ]
+
+
+def _untraced(sample: Sample) -> list[pl.Expr]:
+    """Each model and strategy that never shows a step, where no first error found does not mean none made."""
+    if sample.measures.traced is None:
+        return []
+    seen = (pl.col(sample.measures.traced) > 0) | pl.col("first_error_step").is_not_null()
+    series = sample.ok.group_by(SERIES).agg(_seen=seen.any()).filter(~pl.col("_seen")).collect()
+    return [
+        (pl.col("model") == model) & (pl.col("strategy") == name) for model, name, _ in series.iter_rows()
+    ]
+
+
+def on_subset(sample: Sample) -> list[Metric]:
+    """The suite's second score on the items where it is fair, if there is one."""
+    subset = sample.measures.subset
+    if subset is None:
+        return []
+    value = pl.when(pl.col(subset.axis).cast(DTYPES[type(subset.value)]) == subset.value).then(
+        pl.col(subset.score)
+    )
+    return [Metric(f"{subset.score}_on_{subset.value}", subset.title, value, partial=True)]
+
+
+def expand(sample: Sample, names: Iterable[str]) -> list[Metric]:
+    metrics = []
+    for name in dict.fromkeys(names):
+        column = sample.measures.scores[name]
+        if column.kind is str:
+            metrics += [
+                replace(share, title=f"{column.title}: {share.title}") for share in shares(sample, name)
+            ]
+        else:
+            metrics.append(score(sample, name))
+    return metrics
+
+
+def find(sample: Sample, name: str | None) -> Metric:
+    """The metric that a user named, or the headline one."""
+    if name is None:
+        return headline(sample)
+    numeric = [each for each, column in sample.measures.scores.items() if column.kind is not str]
+    if name in numeric:
+        return score(sample, name)
+    derived = {metric.name: metric for metric in on_subset(sample)}
+    if name in derived:
+        return derived[name]
+    advice = suggest(name, [*numeric, *derived])
+    raise InputError(f"The {sample.results.suite} suite has no numeric score {name}. {advice}")

@@ -1,0 +1,1 @@
+"""Tables and notes as people read them, in a terminal or on a page."""

@@ -1,0 +1,108 @@
+"""What a reader must be told beside a run's numbers."""
+
+import polars as pl
+
+from analysis.results import Results
+from analysis.statistics.sample import SHARED, Sample
+from analysis.tables.display import counted, inline, percent
+
+KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
+
+
+def size(sample: Sample) -> str:
+    parts = [f"{sample.count('ok'):,} of {counted(sample.rows.height, 'generation')} scored"]
+    parts += [
+        f"{sample.count(each):,} {each}" for each in ("failed", "missing", "skipped") if sample.count(each)
+    ]
+    return f"{sample.results.suite}, {counted(len(sample.models), 'model')}: {', '.join(parts)}."
+
+
+def simulated(sample: Sample) -> list[str]:
+    if not sample.simulated:
+        return []
+    if sample.simulated == sample.models:
+        return ["Simulated: these results come from the simulator, and say nothing about any real model."]
+    return [f"Simulated, and part of every average over models: {', '.join(sample.simulated)}."]
+
+
+def partial(sample: Sample) -> list[str]:
+    if not sample.unfinished:
+        return []
+    return [
+        f"Partial run: {sample.count('failed'):,} failed and {sample.count('missing'):,} missing, of "
+        f"{counted(sample.rows.height, 'generation')}. They are in no rate."
+    ]
+
+
+def early_stopping(sample: Sample) -> list[str]:
+    if not sample.stopped_early:
+        return []
+    return [
+        f"Sampling stopped at each length once accuracy on its planned items was known to "
+        f"{percent(sample.results.precision)} points either way. A model's intervals by length allow for "
+        "that, and pooled figures weigh each length by its planned size."
+    ]
+
+
+def warnings(sample: Sample) -> list[str]:
+    return simulated(sample) + partial(sample) + early_stopping(sample)
+
+
+def averaging(sample: Sample, strategy: str) -> list[str]:
+    if len(sample.models) == 1:
+        return []
+    rows = sample.ok.filter(pl.col("strategy") == strategy)
+    present = set(rows.select(pl.col("model").unique()).collect()["model"])
+    shared = sample.cells.filter(strategy=strategy)[SHARED]
+    unit = "lengths" if sample.stopped_early else "cells (dataset and length)"
+    note = (
+        f"Averages weigh {counted(len(present), 'model')} equally, over the {unit} that they share: "
+        f"{shared.sum():,} of {shared.len():,}."
+    )
+    if absent := [model for model in sample.models if model not in present]:
+        note += f" Left out, with nothing scored: {', '.join(absent)}."
+    return [note]
+
+
+def departures(results: Results) -> str:
+    """To stand wherever published figures stand beside the run's."""
+    if not results.departures:
+        return "This run records no departure from the published protocol."
+    listed = "; ".join(departure.rstrip(".") for departure in results.departures)
+    return f"This run departs from the published protocol: {listed}."
+
+
+def imbalance(sample: Sample, axis: str) -> list[str]:
+    """Warns where an axis's groups also differ in another axis of the datasets, which may explain a gap."""
+    axes = sample.measures.axes
+    if axis not in axes:
+        return []
+    grid = sample.grid
+    fixed = [name for name in axes if grid.n_unique(["dataset", name]) == grid["dataset"].n_unique()]
+    uneven = [
+        inline(axes[other].title)
+        for other in fixed
+        if axis in fixed
+        and other != axis
+        and grid.n_unique([axis, other]) < grid[axis].n_unique() * grid[other].n_unique()
+    ]
+    if not uneven:
+        return []
+    return [f"The groups by {inline(axes[axis].title)} also differ in their mix of {' and '.join(uneven)}."]
+
+
+def outcomes(sample: Sample) -> list[str]:
+    headline = sample.measures.headline
+    if ((sample.rows["outcome"] == "correct") == sample.rows[headline]).all():
+        return []
+    title = inline(sample.measures.scores[headline].title)
+    return [f"The outcome correct follows the suite's diagnosis, and so differs from {title}."]
+
+
+def horizons(sample: Sample) -> list[str]:
+    if not sample.has_lengths:
+        return []
+    return [
+        f"A horizon is the length, in {sample.measures.length_title}, at which accuracy falls to that level; "
+        "< and > mark what lies outside the lengths measured."
+    ]

@@ -1,0 +1,282 @@
+"""The tables that the terminal and the report show for a run."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from analysis.statistics import efficiency, hazard, horizons, metrics, paired, rates, repeats
+from analysis.statistics.metrics import Metric
+from analysis.statistics.sample import SERIES, Sample
+from analysis.tables import display, notes
+from analysis.tables.display import Row, Table, capital, inline, label
+
+AVERAGE = "(average)"
+MOST_COLUMNS_FOR_A_SCORE = 3
+MOST_VALUES = 20
+
+
+class RunTables:
+    """Each method gives a table, which has no rows where it does not apply. Estimates are computed once."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.measures = measures = sample.measures
+        self.headline = metrics.headline(sample)
+        # A text score with many values reads better down a table of its own than across every table.
+        self.tallied = [
+            name
+            for name in measures.summary
+            if measures.scores[name].kind is str
+            and len(metrics.values_of(sample, name)) > MOST_COLUMNS_FOR_A_SCORE
+        ]
+        present = [name for name in measures.summary if sample.rows[name].count()]
+        across = [name for name in present if name not in (*self.tallied, measures.headline)]
+        self.summary = [self.headline, *metrics.on_subset(sample), *metrics.expand(sample, across)]
+        self.breakdowns = [axis for axis in measures.breakdowns if sample.rows[axis].n_unique() > 1]
+        self.axes = ["steps", *self.breakdowns] if sample.has_lengths else self.breakdowns
+        self.series = list(SERIES if len(sample.strategies) > 1 else SERIES[:1])
+        self._estimates: dict[tuple[object, ...], pl.DataFrame] = {}
+
+    def by_model(self, chosen: Sequence[Metric], *by: str) -> pl.DataFrame:
+        return self._once(rates.by_model, chosen, by)
+
+    def over_models(self, chosen: Sequence[Metric], *by: str) -> pl.DataFrame:
+        return self._once(rates.over_models, chosen, by)
+
+    @cached_property
+    def horizon_estimates(self) -> pl.DataFrame:
+        return horizons.horizons(self.sample)
+
+    @cached_property
+    def gain_estimates(self) -> pl.DataFrame:
+        return paired.gains(self.sample)
+
+    @cached_property
+    def averaging(self) -> list[str]:
+        """How models were averaged, by strategy where that differs."""
+        said = {name: notes.averaging(self.sample, name) for name in self.sample.strategies}
+        distinct = list(dict.fromkeys(note for each in said.values() for note in each))
+        if len(distinct) <= 1:
+            return distinct
+        return [f"{name}: {note}" for name, each in said.items() for note in each]
+
+    def axis_title(self, axis: str) -> str:
+        if axis == "steps":
+            return self.measures.length_title
+        return inline(self.measures.axes[axis].title) if axis in self.measures.axes else axis
+
+    def series_name(self, row: Row) -> str:
+        return " / ".join(row[key] for key in self.series)
+
+    def scores_by_model(self, name: str, title: str, chosen: Sequence[Metric]) -> Table:
+        data = self.by_model(chosen)
+        said: list[str] = []
+        if data["model"].n_unique() > 1:
+            data, said = pl.concat([data, self.over_models(chosen)], how="diagonal"), self.averaging
+        data = _naming_averages(data)
+        return self._across(f"{name}_by_model", f"{title} by model", data, self.series, chosen, said)
+
+    def scores_by_axis(self, name: str, title: str, chosen: Sequence[Metric], axis: str) -> Table:
+        data = self.over_models(chosen, axis)
+        keys = [*self.series[1:], axis]
+        said = [*self.averaging, *notes.imbalance(self.sample, axis)]
+        title = f"{title} by {self.axis_title(axis)}"
+        return self._across(f"{name}_by_{axis}", title, data, keys, chosen, said)
+
+    def grid(self, axis: str) -> Table:
+        """The headline score, with the axis down the side and a column for each model and strategy."""
+        data = self.by_model([self.headline], axis)
+        values = data[axis].unique().sort(nulls_last=True)
+        title = f"{capital(self.headline.title)} by model and {self.axis_title(axis)}"
+        return self._down(
+            f"model_by_{axis}", title, data, axis, {value: label(axis, value) for value in values}
+        )
+
+    def tally(self, name: str) -> Table:
+        """The share of generations with each value of a text score."""
+        every = metrics.shares(self.sample, name)
+        chosen = every[:MOST_VALUES]
+        title = f"{capital(self.measures.scores[name].title)}, as a share of generations"
+        data = self.by_model(chosen or [self.headline])
+        table = self._down(
+            f"{name}_shares", title, data, "metric", {each.name: each.title for each in chosen}
+        )
+        if len(chosen) == len(every):
+            return table
+        return replace(
+            table, notes=[*table.notes, f"These are the {len(chosen)} commonest of {len(every):,}."]
+        )
+
+    def overview(self, other: Metric | None = None) -> Table:
+        """The headline score, or another, with its horizons."""
+        metric = other or self.headline
+        lengths = horizons.horizons(self.sample, other) if other else self.horizon_estimates
+        levels = horizons.LEVELS if self.sample.has_lengths else ()
+        scores = self.by_model([metric])
+        cells = {tuple(row[key] for key in (*SERIES, "level")): row for row in lengths.iter_rows(named=True)}
+        rows = [
+            [
+                *(row[key] for key in self.series),
+                f"{row['n']:,}",
+                display.estimate(row),
+                *(display.horizon(cells.get((row["model"], row["strategy"], level))) for level in levels),
+            ]
+            for row in scores.iter_rows(named=True)
+        ]
+        header = ["n", metric.title, *(f"{level:.0%} horizon" for level in levels)]
+        data = pl.concat([scores, lengths.with_columns(metric=pl.lit("horizon"))], how="diagonal_relaxed")
+        name, title = "horizons", "Accuracy and horizons" if levels else "Accuracy"
+        if other:
+            name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
+        return self._table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
+
+    def unfinished(self, *by: str) -> Table:
+        data = rates.progress(self.sample, by)
+        if len(self.sample.models) > 1:
+            data = pl.concat([data, rates.progress_over_models(self.sample, by)], how="diagonal")
+        data = _naming_averages(data.filter(pl.col("failed") + pl.col("missing") > 0))
+        keys = [*self.series, *by]
+        rows = [
+            [
+                *(label(key, row[key]) for key in keys),
+                *(f"{row[status]:,}" for status in ("ok", "failed", "missing")),
+                *(display.percent(row[bound]) for bound in ("counted_wrong", "counted_right")),
+            ]
+            for row in data.iter_rows(named=True)
+        ]
+        header = ["scored", "failed", "missing", "counted wrong", "counted right"]
+        title = " by ".join(["Unfinished work", *map(self.axis_title, by)])
+        note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
+        return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
+
+    def gains(self) -> Table:
+        data = _naming_averages(self.gain_estimates)
+        baseline = self.sample.strategies[0]
+        rows = [
+            [
+                row["model"],
+                row["strategy"],
+                f"{row['items']:,}",
+                display.change(row),
+                display.number(row["second_tokens"]),
+                f"{row['second_tokens'] / row['first_tokens']:.2f}x"
+                if row["first_tokens"]
+                else display.NOTHING,
+            ]
+            for row in data.iter_rows(named=True)
+        ]
+        header = ["items", "gain, points", "tokens", f"against {baseline}"]
+        said = [f"Gain in {inline(self.headline.title)} on the same items."]
+        said.append("Tokens are input plus output, per generation.")
+        if self.gain_estimates["model"].has_nulls():
+            said.append("Averages weigh models equally, over the cells that they share.")
+        return self._table("strategy_gains", f"Gain over {baseline}", SERIES, header, rows, data, said)
+
+    def per_correct(self) -> Table:
+        titles = {"output_tokens": "output tokens", "tokens": "all tokens", "cost_usd": "US dollars"}
+        chosen = [
+            Metric(name, titles[name], amount, is_share=False) for name, amount in efficiency.AMOUNTS.items()
+        ]
+        note = "Wrong answers are paid for too. A dash means an unknown amount, or no right answer."
+        data = efficiency.per_correct(self.sample)
+        return self._across(
+            "per_correct_answer", "Spent per correct answer", data, self.series, chosen, [note]
+        )
+
+    def with_repeats(self) -> Table:
+        data = repeats.with_repeats(self.sample)
+        chosen = [Metric(name, name, pl.col(name)) for name in data["metric"].unique(maintain_order=True)]
+        note = "Here n counts the items that have all their repeats."
+        return self._across("repeats", "With repeats", data, self.series, chosen, [note])
+
+    def error_rates(self) -> Table:
+        data = hazard.per_step(self.sample)
+        rows = [
+            [*(row[key] for key in self.series), f"{row['n']:,}", display.estimate(row, places=2)]
+            for row in data.iter_rows(named=True)
+        ]
+        note = "First errors over the steps attempted up to them, in the generations that show their steps."
+        title = "Chance of a first error at a step"
+        return self._table("first_error_rate", title, self.series, ["n", "per step"], rows, data, [note])
+
+    def errors_by_step(self, width: int) -> Table:
+        data = hazard.by_step(self.sample, width)
+        bands = data.group_by("step").agg(pl.col("last_step").max()).sort("step")
+        labels = {first: display.span(first, last) for first, last in bands.iter_rows()}
+        table = self._down("first_error_by_step", "Chance of a first error, by step", data, "step", labels)
+        return replace(table, notes=["Here n counts the steps attempted with no error before them."])
+
+    def summary_tables(self) -> Iterator[Table]:
+        yield self.scores_by_model("scores", "Scores", self.summary)
+        for axis in self.axes:
+            yield self.scores_by_axis("scores", "Scores", self.summary, axis)
+        yield from map(self.tally, self.tallied)
+
+    def _once(
+        self,
+        compute: Callable[[Sample, Sequence[Metric], Sequence[str]], pl.DataFrame],
+        chosen: Sequence[Metric],
+        by: Sequence[str],
+    ) -> pl.DataFrame:
+        key = (compute, tuple(metric.name for metric in chosen), by)
+        if key not in self._estimates:
+            self._estimates[key] = compute(self.sample, chosen, by)
+        return self._estimates[key]
+
+    def _across(
+        self,
+        name: str,
+        title: str,
+        data: pl.DataFrame,
+        keys: list[str],
+        chosen: Sequence[Metric],
+        said: list[str],
+    ) -> Table:
+        """A column for each metric. A cell gives its own count where that is not its row's."""
+        rows = []
+        for values, group in data.group_by(keys, maintain_order=True):
+            found = {row["metric"]: row for row in group.iter_rows(named=True)}
+            n = max(row["n"] for row in found.values())
+            cells = [_cell(found.get(metric.name), n, metric.is_share) for metric in chosen]
+            rows.append([*map(label, keys, values), f"{n:,}", *cells])
+        return self._table(name, title, keys, ["n", *(metric.title for metric in chosen)], rows, data, said)
+
+    def _down(self, name: str, title: str, data: pl.DataFrame, key: str, labels: Mapping[Any, str]) -> Table:
+        """A column for each model and strategy."""
+        found = {(row[key], self.series_name(row)): row for row in data.iter_rows(named=True)}
+        columns = list(dict.fromkeys(column for _, column in found))
+        n = data["n"][0] if data["n"].n_unique() == 1 else None
+        rows = [
+            [text, *(_cell(found.get((value, each)), n) for each in columns)]
+            for value, text in labels.items()
+        ]
+        said = [] if n is None else [f"n={n:,} in each cell."]
+        shades = [[found.get((value, each), {}).get("value") for each in columns] for value in labels]
+        table = self._table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
+        return replace(table, shades=shades)
+
+    def _table(
+        self,
+        name: str,
+        title: str,
+        keys: Sequence[str],
+        header: list[str],
+        rows: list[list[str]],
+        data: pl.DataFrame,
+        said: list[str],
+    ) -> Table:
+        header = [*map(self.axis_title, keys), *header]
+        simulated, partial = bool(self.sample.simulated), bool(self.sample.unfinished)
+        return Table(name, title, header, rows, data, len(keys), said, simulated, partial)
+
+
+def _naming_averages(data: pl.DataFrame) -> pl.DataFrame:
+    return data.with_columns(pl.col("model").cast(pl.String).fill_null(AVERAGE))
+
+
+def _cell(row: Row | None, stated_n: int | None, is_share: bool = True) -> str:
+    text = display.estimate(row, is_share)
+    return text if row is None or row["n"] == stated_n else f"{text} n={row['n']:,}"

@@ -1,0 +1,1 @@
+"""A local site for reading a run's generations."""

@@ -1,0 +1,79 @@
+"""What workers and the dispatcher tell each other, many requests to a message."""
+
+from msgspec import Struct
+
+from providers.failures import AnnouncedLimits, Failure
+
+
+class PermitRequest(Struct, array_like=True, gc=False):
+    """A request that waits for a permit."""
+
+    call: int
+    model: int
+    likely_input: int
+    most_input: int
+    cap: int
+    follow_up: bool
+
+
+class Permit(Struct, array_like=True, gc=False):
+    """Permission to send one request to `address`, after `delay` seconds."""
+
+    call: int
+    address: str
+    delay: float
+
+
+class CallResult(Struct, array_like=True, gc=False):
+    """How a permitted request ended."""
+
+    call: int
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    failure: Failure | None = None
+    message: str = ""
+    retry_after: float | None = None
+    first_attempt: bool = True
+
+
+class StoredJob(Struct, array_like=True, gc=False):
+    """A job whose row is on disk."""
+
+    model: int
+    job: int
+    ok: bool
+    correct: bool | None
+
+
+class WorkerUpdate(Struct, array_like=True):
+    """From a worker: all that has happened since its last message."""
+
+    permit_requests: list[PermitRequest] = []
+    ended: list[CallResult] = []
+    stored: list[StoredJob] = []
+    running: dict[int, int] = {}  # unfinished jobs, by model
+    announced: dict[int, AnnouncedLimits] = {}
+    unsupported: list[tuple[int, int, str]] = []  # model, job, cause
+
+
+class DispatcherReply(Struct, array_like=True):
+    """To a worker: new jobs by model, permits, and whether to stop."""
+
+    jobs: dict[int, list[int]] = {}
+    permits: list[Permit] = []
+    stopped: list[int] = []  # models
+    over: bool = False
+    next_update_s: float = 0.0
+
+
+class ModelProgress(Struct):
+    """One model's progress in this sweep."""
+
+    left: int
+    ok: int = 0
+    failed: int = 0
+    graded: int = 0
+    correct: int = 0
+    finished: bool = False  # it will send nothing more
+    state: str = ""
+    stopped: str | None = None

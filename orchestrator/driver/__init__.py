@@ -1,0 +1,1 @@
+"""The user's own process: it starts Ray, keeps workers running, and shows progress."""

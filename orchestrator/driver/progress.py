@@ -1,0 +1,108 @@
+"""Progress for each model: a live table on a terminal, plain lines elsewhere."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from analysis.escaping import printable
+from analysis.tables.display import duration
+from orchestrator.config.secrets import Scrubber
+from orchestrator.dispatcher.messages import ModelProgress
+from orchestrator.store.spend import Spend
+from providers.messages import SIMULATED_PREFIX
+
+_RATE_WINDOW_S = 120
+_FIRST_LINES_S, _LONGEST_BETWEEN_LINES_S = 10.0, 120.0
+_COLUMNS = ("model", "done", "rate", "failed", "correct", "time left", "")
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    label: str
+    stored: int  # before this sweep
+    progress: ModelProgress
+    state: str
+
+
+class Progress:
+    def __init__(self, console: Console, scrub: Scrubber) -> None:
+        self._console, self._scrub = console, scrub
+        self._live: Live | None = None
+        self._history: dict[str, deque[tuple[float, int]]] = {}
+        self._printed: dict[str, tuple[object, ...]] = {}
+        self._gap = _FIRST_LINES_S
+        self._lines_due = 0.0
+
+    def say(self, message: str) -> None:
+        self._console.print(Text(printable(self._scrub(message))), soft_wrap=True)
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not self._console.is_terminal:
+            yield
+            return
+        with Live(console=self._console, auto_refresh=False) as self._live:
+            yield
+        self._live = None
+
+    def update(self, models: Sequence[ModelStatus], spent: Spend, last: bool = False) -> None:
+        now = time.monotonic()
+        rows = [self._cells(model, now) for model in models]
+        notes = [f"Spent {spent}."] if spent.total else []
+        if self._live:
+            if any(model.label.startswith(SIMULATED_PREFIX) for model in models):
+                notes.append("sim-* models are simulated.")
+            self._live.update(_table(rows, " ".join(notes)), refresh=True)
+        elif last or now >= self._lines_due:
+            self._lines_due, self._gap = now + self._gap, min(self._gap * 1.25, _LONGEST_BETWEEN_LINES_S)
+            self._print_lines(rows, notes)
+
+    def _print_lines(self, rows: list[tuple[str, ...]], notes: list[str]) -> None:
+        changed = [row for row in rows if self._printed.get(row[0]) != (row[1], row[3], row[-1])]
+        for label, done, rate, failed, correct, left, state in changed:
+            self._printed[label] = (done, failed, state)
+            parts = [f"{done} done", rate, f"{failed} failed", correct and f"{correct} correct so far"]
+            marked = f"{label} (simulated)" if label.startswith(SIMULATED_PREFIX) else label
+            self.say(f"{marked}: {', '.join(filter(None, [*parts, left and f'{left} left', state]))}")
+        for note in notes if changed else ():
+            self.say(note)
+
+    def _cells(self, model: ModelStatus, now: float) -> tuple[str, ...]:
+        progress = model.progress
+        ended = model.stored + progress.ok + progress.failed
+        history = self._history.setdefault(model.label, deque())
+        if ended == model.stored and model.state:
+            history.clear()
+        history.append((now, ended))
+        # A slow model is timed over as long as it takes to see a few replies.
+        while now - history[0][0] > _RATE_WINDOW_S and ended - history[1][1] >= 10:
+            history.popleft()
+        rate = 0.0 if progress.finished else (ended - history[0][1]) / max(now - history[0][0], 1e-9)
+        shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
+        return (
+            model.label,
+            f"{model.stored + progress.ok:,}/{ended + progress.left:,}",
+            shown_rate if rate > 0 else "",
+            f"{progress.failed:,}",
+            f"{progress.correct / progress.graded:.0%} of {progress.graded:,}" if progress.graded else "",
+            duration(progress.left / rate) if rate > 0 else "",
+            "stopped" if progress.stopped and progress.finished else model.state,
+        )
+
+
+def _table(rows: Sequence[tuple[str, ...]], caption: str) -> Table:
+    table = Table(
+        box=None, caption=Text(caption) if caption else None, caption_justify="left", pad_edge=False
+    )
+    for title in _COLUMNS:
+        table.add_column(title, justify="left" if title in ("model", "") else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table

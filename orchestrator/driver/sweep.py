@@ -1,0 +1,88 @@
+"""A sweep from start to end: plan it, run it, merge its files, and say how it went."""
+
+import shlex
+from contextlib import suppress
+
+from rich.console import Console
+
+from orchestrator.cluster.session import ray_session
+from orchestrator.config.resolve import Config
+from orchestrator.driver.progress import Progress
+from orchestrator.driver.signals import catching_interrupts
+from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.preflight import check_budget, notices, obstacle
+from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.lease import Lease, hold_lease
+from orchestrator.store.manifest import refuse_foreign_folder
+from orchestrator.store.merge import consolidate, merge_small_files, verify
+from orchestrator.store.scores import ScoreCache
+from orchestrator.store.spend import spent_so_far
+from suites.errors import InputError
+
+
+def sweep(config: Config, console: Console) -> int:
+    """Returns how many generations of this config's grid are left. On Ctrl-C it saves, then raises."""
+    check_budget(config)
+    folder, progress = Folder.at(config.out), Progress(console, config.scrub)
+    refuse_foreign_folder(folder)
+    with hold_lease(folder) as lease:
+        verify(folder)
+        plan = Plan(config, folder)
+        plan.record()
+        model_plans = plan.model_plans()
+        left = sum(len(model_plan.queue) for model_plan in model_plans)
+        stored = sum(model_plan.stored for model_plan in model_plans)
+        progress.say(f"Run {folder.address}: {left:,} generations to make, {stored:,} already stored.")
+        try:
+            if left:
+                _collect(plan, model_plans, lease, progress)
+        except KeyboardInterrupt:
+            with suppress(StorageError):
+                _consolidate(plan)
+            progress.say(f"Interrupted; what had finished is saved. {resume_hint(folder)}")
+            raise
+        except StorageError as error:
+            raise StorageError(f"{error} What was stored is safe. {resume_hint(folder)}") from None
+        _consolidate(plan)
+        if (spent := spent_so_far(folder)).total:
+            progress.say(f"All attempts at this run have spent {spent}.")
+        return sum(len(model_plan.queue) for model_plan in plan.model_plans()) if left else 0
+
+
+def resume_hint(folder: Folder) -> str:
+    return f"Continue with: stepsweep resume {shlex.quote(folder.address)}"
+
+
+def _collect(plan: Plan, model_plans: list[ModelPlan], lease: Lease, progress: Progress) -> None:
+    config, manifest = plan.config, plan.run.manifest
+    models = [model_plan.model for model_plan in model_plans if len(model_plan.queue)]
+    stopped = {model.label: cause for model in models if (cause := obstacle(model, config))}
+    if stopped:
+        manifest.stopped = dict(stopped)
+        manifest.save(plan.folder)
+    refusals = [f"{label} cannot run: {cause}." for label, cause in stopped.items()]
+    if len(stopped) == len(models):
+        raise InputError("\n".join(refusals))
+    for line in (*refusals, *notices(config, models)):
+        progress.say(line)
+    with (
+        catching_interrupts() as interrupted,
+        ray_session(config.run.ray, type(config.suite).__module__) as session,
+    ):
+        from orchestrator.driver.supervisor import Supervisor, SweepContext
+        from orchestrator.driver.worker_pool import WorkersFailed, grade_on_cluster
+
+        try:
+            Supervisor(plan, stopped, SweepContext(lease, session, progress, interrupted)).run(model_plans)
+        except WorkersFailed as error:
+            progress.say(str(error))
+        else:
+            if config.run.score and not session.embedded and not interrupted.is_set():
+                plan.run.scored(grader=grade_on_cluster)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _consolidate(plan: Plan) -> None:
+    consolidate(plan.folder)
+    merge_small_files(plan.folder, ScoreCache(plan.config.suite).subfolder, at_least=2)

@@ -1,0 +1,133 @@
+"""What the rest of a grid is likely to take, from what the run has seen or else from a dry run."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.preflight import pool_name
+from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
+from orchestrator.store.index import to_frame
+from orchestrator.store.items import items_of
+from orchestrator.store.rows import OK
+from providers.messages import Reply, Request
+from suites.base import Item, Strategy, seeded
+
+_CELL = ("strategy", "steps")
+_USAGE = ("input_tokens", "output_tokens", "latency_s", "calls")
+_DRY_ITEMS_PER_LENGTH = 3
+ASSUMED_TOKENS_PER_S = 30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    left: int
+    observed: int  # generations that it rests on
+    input_tokens: float
+    output_tokens: float
+    most_output_tokens: float
+    calls: float
+    busy_s: float  # summed over requests
+
+
+class _NoReply(Exception):
+    pass
+
+
+def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
+    seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK).drop_nulls(_USAGE)
+    dry = _dry_run(plan)
+    lengths = plan.items["steps"].to_numpy()
+    results = []
+    for model_plan in model_plans:
+        own = seen.filter(model=model_plan.model.label)
+        jobs = pl.Series(model_plan.queue.take(len(model_plan.queue)), dtype=pl.Int64).to_numpy()
+        strategies = pl.Series(plan.config.strategies).gather(
+            jobs // plan.codec.items % plan.codec.strategies
+        )
+        left = (
+            pl.DataFrame({"strategy": strategies, "steps": lengths[jobs % plan.codec.items]})
+            .group_by(_CELL)
+            .len()
+        )
+        results.append(_estimate(model_plan, left.join(dry, on=_CELL), own))
+    return results
+
+
+def seconds(model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[float]:
+    """For each model, the time that its pool needs under the tightest of its limits."""
+    times = []
+    for model_plan in model_plans:
+        members = [
+            (s.model.config, e)
+            for s, e in zip(model_plans, estimated, strict=True)
+            if pool_name(s.model) == pool_name(model_plan.model)
+        ]
+        demands = {
+            "concurrency": sum(each.busy_s for _, each in members),
+            "rpm": 60 * sum(each.calls for _, each in members),
+            "tpm": 60
+            * sum(
+                each.input_tokens
+                + (each.most_output_tokens if config.limits.tpm_counts == "cap" else each.output_tokens)
+                for config, each in members
+            ),
+        }
+        limits = [(name, getattr(config.limits, name)) for config, _ in members for name in demands]
+        times.append(max(demands[name] / limit for name, limit in limits if limit))
+    return times
+
+
+def _estimate(model_plan: ModelPlan, cells: pl.DataFrame, seen: pl.DataFrame) -> Estimate:
+    config = model_plan.model.config
+    caps = [fitted_cap(config.decoding.max_tokens, config.context, round(size)) for size in cells["prompt"]]
+    cells = cells.with_columns(cap=pl.Series(caps, dtype=pl.Int64) * pl.col("calls"))
+    cells = cells.with_columns(pl.min_horizontal("output_tokens", "cap").alias("output_tokens"))
+    cells = cells.with_columns(latency_s=pl.col("output_tokens") / ASSUMED_TOKENS_PER_S)
+    cells = cells.join(seen.group_by(_CELL).agg(pl.col(_USAGE).mean()), on=_CELL, how="left", suffix="_seen")
+
+    def total(name: str) -> float:
+        # A length that has not been seen is scaled by how far the dry run was off at those that have.
+        observed = pl.col(f"{name}_seen")
+        scale = (observed.sum() / pl.col(name).filter(observed.is_not_null()).sum()).fill_nan(1)
+        return float(cells.select((observed.fill_null(pl.col(name) * scale) * pl.col("len")).sum()).item())
+
+    most = float((cells["cap"] * cells["len"]).sum())
+    inputs, outputs, busy, calls = map(total, _USAGE)
+    return Estimate(int(cells["len"].sum()), len(seen), inputs, outputs, max(most, outputs), calls, busy)
+
+
+def _dry_run(plan: Plan) -> pl.DataFrame:
+    """Runs each strategy against the suite's flawless simulated model, on a few items of each length."""
+    chosen = to_frame(plan.items).sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)
+    items = items_of(chosen.to_arrow())
+    rows = [
+        {"strategy": name, "steps": item.steps, **asyncio.run(_rehearse(plan, strategy, item))}
+        for name, strategy in plan.strategies.items()
+        for item in items
+    ]
+    return pl.DataFrame(rows).group_by(_CELL).mean()
+
+
+async def _rehearse(plan: Plan, strategy: Strategy, item: Item) -> dict[str, int]:
+    sizes, written = [], []
+
+    async def ask(request: Request) -> Reply:
+        sizes.append(prompt_size(request))
+        reply = plan.config.suite.simulate(request, {}, seeded(item.item_id))
+        if reply is None:
+            written.append(sizes[-1].likely)
+            raise _NoReply
+        written.append(likely_tokens(reply.text + "".join(call.arguments for call in reply.tool_calls)))
+        return reply
+
+    with suppress(_NoReply):
+        await strategy.run(item, ask)
+    return {
+        "input_tokens": sum(size.likely for size in sizes),
+        "output_tokens": sum(written),
+        "calls": len(sizes),
+        "prompt": sizes[0].likely if sizes else 0,
+    }

@@ -1,0 +1,156 @@
+"""What a config asks for, less what the run already holds."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+import pyarrow as pa
+
+from orchestrator import __version__
+from orchestrator.config.resolve import Config, Model
+from orchestrator.config.suite_loading import suite_tree
+from orchestrator.planning.jobs import Cell, EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.store.folder import Folder
+from orchestrator.store.index import KEY, to_frame
+from orchestrator.store.items import items_table, read_items, write_items
+from orchestrator.store.manifest import Manifest, Planned, refuse_change
+from orchestrator.store.rows import OK
+from orchestrator.store.run import StoredRun
+from suites.base import Strategy, digest
+from suites.errors import InputError
+
+MOST_GENERATIONS = 50_000_000
+
+
+@dataclass(frozen=True)
+class ModelPlan:
+    """One model's part of the grid."""
+
+    model: Model
+    stored: int  # ok before this sweep
+    queue: JobQueue
+
+
+class Plan:
+    def __init__(self, config: Config, folder: Folder) -> None:
+        self.config, self.folder = config, folder
+        self.run = StoredRun(folder, Manifest.load(folder) or Manifest())
+        self._identity = config.identity()
+        self._ok = self.run.stored().filter(pl.col("status") == OK).select("model", "strategy").unique()
+        self._refuse_mixing()
+        self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]))}.parquet"
+        self._items_are_stored = False
+        self.items = self._load_items()
+        self.codec = JobCodec(self.items.num_rows, len(config.strategies))
+        if (total := self.per_model * len(config.models)) > MOST_GENERATIONS:
+            raise InputError(
+                f"The grid has {total:,} generations; the limit is {MOST_GENERATIONS:,}. Split it."
+            )
+
+    @property
+    def per_model(self) -> int:
+        return self.codec.items * self.codec.strategies * self.config.run.repeats
+
+    @cached_property
+    def strategies(self) -> Mapping[str, Strategy]:
+        makers = self.config.suite.strategies()
+        made = {name: makers[name]() for name in self.config.strategies}
+        for name, strategy in made.items():
+            if name in self._ok["strategy"] and name in self.run.manifest.strategies:
+                refuse_change(
+                    self.run.manifest.strategies[name], strategy.identity, f"the strategy {name}'s "
+                )
+        return made
+
+    def has_results(self, model: Model) -> bool:
+        return model.label in self._ok["model"]
+
+    def record(self) -> None:
+        """Makes the run stand alone. Items go first: the manifest never names a file that is not there."""
+        config, manifest = self.config, self.run.manifest
+        manifest.strategies |= {name: dict(strategy.identity) for name, strategy in self.strategies.items()}
+        if not self._items_are_stored:
+            write_items(self.folder, self._items_file, self.items)
+        current = [
+            Planned(model.label, strategy, config.run.repeats, self._items_file)
+            for model in config.models
+            for strategy in config.strategies
+        ]
+        # What the config has dropped stays planned if it has results, so that it still shows as partial.
+        earlier = set(self._ok.iter_rows()) - {(each.model, each.strategy) for each in current}
+        manifest.planned = current + [
+            each for each in manifest.planned if (each.model, each.strategy) in earlier
+        ]
+        manifest.models |= {model.label: config.scrub.tree(model.identity()) for model in config.models}
+        manifest.versions = list(dict.fromkeys([*manifest.versions, __version__]))
+        manifest.suite, manifest.identity = suite_tree(config.suite), self._identity
+        manifest.config, manifest.source = config.resolved(), config.source
+        manifest.precision, manifest.stopped = config.run.savers.precision, {}
+        manifest.save(self.folder)
+
+    def model_plans(self) -> list[ModelPlan]:
+        """Reads the disk afresh."""
+        precision = self.config.run.savers.precision
+        self.run.suite = self.config.suite
+        stored = self.run.scored() if precision else self.run.stored()
+        grid, model_plans = self._grid(), []
+        for model in self.config.models:
+            rows = grid.join(stored.filter(model=model.label), on=KEY[1:], how="left", maintain_order="left")
+            left = rows.filter(pl.col("status").ne_missing(OK))
+            if precision:
+                queue: JobQueue = EarlyStoppingQueue(self._cells(rows, precision))
+            else:
+                # Failures go last, oldest first, so that items which always fail hold up nothing.
+                in_order = left.sort("finished_at", nulls_last=False, maintain_order=True)
+                queue = JobQueue(in_order["job"].to_numpy())
+            model_plans.append(ModelPlan(model, len(rows) - len(left), queue))
+        return model_plans
+
+    def _refuse_mixing(self) -> None:
+        manifest = self.run.manifest
+        if len(self._ok):
+            refuse_change(manifest.identity, self._identity)
+        for model in self.config.models:
+            if model.label in manifest.imported:
+                raise InputError(
+                    f"This run has imported generations of {model.label}. Set {model.key('label')}."
+                )
+            if self.has_results(model):
+                # A managed server's revision is checked against the recorded one when it starts.
+                may_fill = ["context", "revision"] if model.config.managed else ["context"]
+                new = self.config.scrub.tree(model.identity())
+                refuse_change(manifest.models[model.label], new, model.key(""), may_fill)
+
+    def _load_items(self) -> pa.Table:
+        with suppress(InputError):
+            table = read_items(self.folder, self._items_file)
+            self._items_are_stored = True
+            return table.combine_chunks()
+        table = items_table(self.config.suite.items(), self.config.suite.measures)
+        names = to_frame(table.select(["dataset", "item_id"]))
+        if not len(names):
+            raise InputError("The suite's settings select no item.")
+        if len(twice := names.filter(names.is_duplicated())):
+            raise InputError("The dataset {} has two items called {}.".format(*twice.row(0)))
+        return table.combine_chunks()
+
+    def _grid(self) -> pl.DataFrame:
+        """One model's jobs in the order of sending: each cell's first item, then its second, and so on."""
+        items = to_frame(self.items.select(["item_key", "sample", "steps"])).with_row_index("item")
+        strategies = pl.DataFrame({"strategy": self.config.strategies}).with_row_index("index")
+        repeats = pl.DataFrame({"repeat": pl.int_range(self.config.run.repeats, dtype=pl.Int32, eager=True)})
+        grid = repeats.join(items, how="cross").join(strategies, how="cross")
+        job = self.codec.encode(*(pl.col(name).cast(pl.Int64) for name in ("repeat", "index", "item")))
+        return grid.sort("repeat", "sample", "item_key", "index").select(*KEY[1:], "steps", job.alias("job"))
+
+    def _cells(self, rows: pl.DataFrame, precision: float) -> list[Cell]:
+        headline, cells = self.config.suite.measures.headline, []
+        # An item's key is a hash, so this order is a random one, and the same at every resume.
+        for _, cell in rows.sort("item_key").group_by("strategy", "steps", maintain_order=True):
+            done = cell.filter(pl.col("status") == OK)
+            results = dict(done.select("job", headline).iter_rows()) if len(done) else {}
+            cells.append(Cell(cell["job"].to_list(), results, precision))
+        return cells

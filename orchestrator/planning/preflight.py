@@ -1,0 +1,72 @@
+"""What can be known to be wrong before Ray starts, and what the user should know before paying."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from orchestrator.config.resolve import Config, Model
+from orchestrator.planning.model_cache import cached_revision
+from suites.base import digest
+from suites.errors import InputError
+
+
+def api_key(model: Model) -> str | None:
+    variable = model.config.api_key_env
+    return os.environ.get(variable, "").strip() or None if variable else None
+
+
+def pool_name(model: Model) -> str:
+    """Models share limits if they are told to, or if they send the same key to the same host."""
+    if model.config.limits.pool:
+        return f"named {model.config.limits.pool}"
+    if (key := api_key(model)) and model.config.addresses:
+        return f"key {digest(key, urlsplit(model.config.addresses[0]).netloc)}"
+    return f"own {model.name}"
+
+
+def obstacle(model: Model, config: Config) -> str | None:
+    """Why this one model cannot run."""
+    settings, key = model.config, api_key(model)
+    if settings.api_key_env and key is None:
+        return f"the variable {settings.api_key_env} is not set. Export its API key"
+    if key and not (key.isascii() and key.isprintable()):
+        return f"the variable {settings.api_key_env} holds characters that no API key has"
+    if settings.managed and not settings.serve.gpus and not config.run.ray.address:
+        program = next(iter(shlex.split(settings.serve.command or "")), "")
+        path = (
+            settings.serve.env.get("PATH")
+            or f"{os.environ.get('PATH')}{os.pathsep}{Path(sys.executable).parent}"
+        )
+        if "{" not in program and not shutil.which(program, path=path):
+            extra = ". It comes with the local extra: pip install '.[local]'" * (program == "transformers")
+            return f"{model.key('serve.command')} runs {program}, which is not installed{extra}"
+    return None
+
+
+def check_budget(config: Config) -> None:
+    if config.run.budget.usd is not None:
+        for model in config.models:
+            if not model.config.price.known and not model.config.managed:
+                raise InputError(
+                    f"budget.usd cannot count {model.label}, which has no price. Set "
+                    f"{model.key('price.input')} and price.output, in dollars a million tokens (0 if free)."
+                )
+
+
+def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
+    for model in models:
+        settings = model.config
+        if settings.managed and settings.serve.download_gb and not cached_revision(settings, os.environ):
+            yield f"{model.label}: its server will first download about {settings.serve.download_gb:g} GB."
+    if config.run.repeats > 1 and any(model.config.decoding.temperature == 0 for model in models):
+        yield "At temperature 0, repeats will be nearly identical. Set decoding.temperature to sample."
+    defaults = type(config.run.decoding)()
+    for key, value in vars(config.run.decoding).items():
+        own = [model for model in models if getattr(model.config.decoding, key) != value]
+        if own and value != getattr(defaults, key):
+            name = f"decoding.{key}"
+            yield f"{name} does not apply to {own[0].label}, which sets its own: {own[0].key(name)}."

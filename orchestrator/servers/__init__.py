@@ -1,0 +1,1 @@
+"""Model servers that a sweep starts and stops itself."""

@@ -1,0 +1,157 @@
+"""One managed server, on the node where Ray placed us."""
+
+import json
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+
+from orchestrator.config.schema import ModelConfig
+from orchestrator.planning.model_cache import cached_revision
+from orchestrator.servers import watchdog
+
+_LOG_LINES, _LONGEST_LINE = 400, 2000
+_STOP_S, _VERSION_S = 20, 60
+_QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "OLLAMA_NO_CLOUD": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class ServerFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Started:
+    address: str
+    version: str | None
+    revision: str | None
+
+
+class ServerProcess:
+    def __init__(self, config: ModelConfig, env: Mapping[str, str], loopback: bool) -> None:
+        self._config, self._loopback = config, loopback
+        # The server's program is usually installed beside our Python, whose folder need not be on PATH.
+        path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+        # Ray limits its workers to one thread, which is not meant for a model on a CPU.
+        inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+        self._env = {**_QUIET, **inherited, "PATH": path, **env, **config.serve.env}
+        self._log: deque[str] = deque(maxlen=_LOG_LINES)
+        self._exited = threading.Event()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def start(self, folder: str) -> Started:
+        import ray
+
+        serve = self._config.serve
+        host = "127.0.0.1" if self._loopback else ray.util.get_node_ip_address()
+        with socket.create_server((host, 0)) as probe:
+            port = probe.getsockname()[1]
+        values = {"host": host, "port": port}
+        self._env |= {name: self._filled(value, values) for name, value in serve.env.items()}
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", watchdog.__file__, *self._words(serve.command or "", values)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=self._env,
+            cwd=folder if Path(folder).is_dir() else None,
+            start_new_session=True,
+        )
+        threading.Thread(target=self._read_log, args=(self._watchdog,), daemon=True).start()
+        root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout
+        while _get(root + serve.health) is None:
+            if self._exited.wait(0.2):
+                raise ServerFailed(self._exit_message())
+            if time.monotonic() > deadline:
+                raise ServerFailed(
+                    f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s"
+                )
+        revision = cached_revision(self._config, self._env) or self._config.revision
+        return Started(f"{root}/v1", self._version(root), revision)
+
+    def wait(self) -> str:
+        self._exited.wait()
+        return self._exit_message()
+
+    def stop(self) -> str:
+        """Returns the end of its log."""
+        if self._watchdog and self._watchdog.stdin:
+            self._watchdog.stdin.close()
+            self._exited.wait(_STOP_S)
+        return "\n".join(self._log)
+
+    def _words(self, command: str, values: Mapping[str, object]) -> list[str]:
+        # Split before filling in, so that a model's name stays one word whatever it holds.
+        ourselves = [sys.executable, "-P", "-m", "orchestrator"]
+        words = shlex.split(command)
+        return [
+            each
+            for word in words
+            for each in (ourselves if word == "{stepsweep}" else [self._filled(word, values)])
+        ]
+
+    def _filled(self, text: str, values: Mapping[str, object]) -> str:
+        config = self._config
+        known = {
+            "python": sys.executable,
+            "model": config.model,
+            "revision": config.revision or "main",
+            "gpus": config.serve.gpus,
+            "context": config.context or "auto",
+            **values,
+        }
+        return _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), text)
+
+    def _read_log(self, process: subprocess.Popen[bytes]) -> None:
+        process.wait()
+        while process.stdout and (raw := process.stdout.readline(_LONGEST_LINE)):
+            if line := _ESCAPES.sub("", raw.decode(errors="replace")).strip():
+                self._log.append(line)
+            if line.startswith(watchdog.EXIT_MARK):
+                break
+        self._exited.set()
+
+    def _exit_message(self) -> str:
+        lines = list(self._log)
+        status = lines.pop().split()[-1] if lines and lines[-1].startswith(watchdog.EXIT_MARK) else "unknown"
+        errors = [line for line in lines[-30:] if re.search(r"\w(Error|Exception)\b", line)]
+        return f"it exited with status {status}" + (f": {(errors or lines)[-1][:300]}" if lines else "")
+
+    def _version(self, root: str) -> str | None:
+        if command := self._config.serve.version_command:
+            with suppress(OSError, subprocess.SubprocessError):
+                words = self._words(command, {})
+                printed = subprocess.run(
+                    words, env=self._env, capture_output=True, timeout=_VERSION_S, check=True
+                )
+                return printed.stdout.decode(errors="replace").strip()[-200:]
+        for path in ("/version", "/api/version"):
+            with suppress(ValueError, KeyError, TypeError):
+                return str(json.loads(_get(root + path) or b"")["version"])
+        return None
+
+
+def _get(url: str) -> bytes | None:
+    no_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError, HTTPException), no_proxy.open(url, timeout=5) as response:
+        return bytes(response.read(2**16))
+    return None

@@ -1,0 +1,53 @@
+"""What every attempt at a run has spent, including those that crashed with requests in flight."""
+
+import json
+import uuid
+from dataclasses import asdict, dataclass
+
+from orchestrator.store.folder import Folder, StorageError
+
+_SPEND = "spend"
+
+
+@dataclass(frozen=True)
+class Spend:
+    confirmed: float = 0.0  # from the token counts that servers reported
+    unconfirmed: float = 0.0  # the most that requests with no such report can have cost
+
+    @property
+    def total(self) -> float:
+        return self.confirmed + self.unconfirmed
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.confirmed + other.confirmed, self.unconfirmed + other.unconfirmed)
+
+    def __str__(self) -> str:
+        more = f", and up to {dollars(self.unconfirmed)} unconfirmed" if self.unconfirmed > 1e-9 else ""
+        return f"{dollars(self.confirmed)}{more}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+class SpendLog:
+    """One attempt's own file."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._name = f"{_SPEND}/{uuid.uuid4().hex[:16]}.json"
+
+    def record(self, spend: Spend) -> None:
+        self._folder.write(self._name, json.dumps(asdict(spend)).encode())
+
+
+def spent_so_far(folder: Folder) -> Spend:
+    total = Spend()
+    for entry in folder.entries(_SPEND, ".json"):
+        try:
+            total += Spend(**json.loads(folder.read(entry.name)))
+        except (ValueError, TypeError):
+            raise StorageError(
+                f"{folder.address}/{entry.name} is damaged. Delete it, and its spend is no longer counted."
+            ) from None
+    return total

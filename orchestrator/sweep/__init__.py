@@ -1,1 +1,0 @@
-"""Collecting generations on Ray."""

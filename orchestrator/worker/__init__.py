@@ -1,0 +1,1 @@
+"""A Ray task: it runs strategies against models and writes their rows."""

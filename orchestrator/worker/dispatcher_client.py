@@ -1,0 +1,63 @@
+"""Collects a worker's next update for the dispatcher, and holds requests until their permits arrive."""
+
+import asyncio
+import itertools
+
+from orchestrator.dispatcher.messages import CallResult, Permit, PermitRequest, StoredJob, WorkerUpdate
+from orchestrator.planning.tokens import PromptSize
+
+_SHORTEST_DELAY_S, _LONGEST_DELAY_S = 0.01, 0.05
+_DELAY_SHARE_OF_LATENCY = 0.01
+
+
+class DispatcherClient:
+    def __init__(self) -> None:
+        self.update = WorkerUpdate()
+        self.closed_models: set[int] = set()
+        self._waiting: dict[int, asyncio.Future[Permit]] = {}
+        self._calls = itertools.count()
+        self._pending = asyncio.Event()
+        self._quickest = 0.0
+
+    def permit(self, model: int, prompt: PromptSize, cap: int, follow_up: bool) -> asyncio.Future[Permit]:
+        granted: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
+        if model in self.closed_models:
+            granted.cancel()
+            return granted
+        call = next(self._calls)
+        self._waiting[call] = granted
+        self.update.permit_requests.append(
+            PermitRequest(call, model, prompt.likely, prompt.most, cap, follow_up)
+        )
+        self._pending.set()
+        return granted
+
+    def grant(self, permit: Permit) -> None:
+        granted = self._waiting.pop(permit.call)
+        if granted.cancelled():
+            self.ended(CallResult(permit.call, 0, 0), 0.0)
+        else:
+            granted.set_result(permit)
+
+    def ended(self, ended: CallResult, latency: float) -> None:
+        self._quickest = min(self._quickest, latency) if self.update.ended else latency
+        self.update.ended.append(ended)
+        self._pending.set()
+
+    def stored(self, stored: list[StoredJob]) -> None:
+        self.update.stored += stored
+        self._pending.set()
+
+    def take(self) -> WorkerUpdate:
+        update, self.update = self.update, WorkerUpdate()
+        self._pending.clear()
+        return update
+
+    async def wait_for_update(self, most_s: float) -> None:
+        """Waits for something to send, then briefly for more: a message costs as much as four requests."""
+        timer = asyncio.get_running_loop().call_later(most_s, self._pending.set)
+        await self._pending.wait()
+        timer.cancel()
+        if self.update.ended:
+            delay = self._quickest * _DELAY_SHARE_OF_LATENCY
+            await asyncio.sleep(min(max(delay, _SHORTEST_DELAY_S), _LONGEST_DELAY_S))

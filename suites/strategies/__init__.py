@@ -1,0 +1,1 @@
+"""Ways of asking a model that serve more than one suite."""

@@ -1,0 +1,19 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from suites.arithmetic.procedure import Procedure
+from tests.suites.arithmetic.grading_tools import grade, item_of
+
+CASES_FILE = Path(__file__).parents[2] / "data" / "trace-cases.jsonl"
+CASES = [json.loads(line) for line in CASES_FILE.read_text(encoding="utf-8").split("\n") if line]
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_labelled_case(case):
+    item = item_of(Procedure.parse(case["algorithm"]), case["x"], case["y"])
+    scores = grade(
+        item, case["response"], reasoning=case.get("reasoning"), finish_reason=case["finish_reason"]
+    )
+    assert {name: scores[name] for name in case["expect"]} == pytest.approx(case["expect"])
