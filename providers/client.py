@@ -12,7 +12,7 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
-from providers import triage
+from providers import classify
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LOOP, Reply, Request, UnsupportedFeature
@@ -48,7 +48,7 @@ _EMBEDDINGS = Decoder(_Embeddings)
 
 
 @dataclass(slots=True)
-class _Exchange(Generic[T]):
+class _Post(Generic[T]):
     request: Request
     body: dict[str, Any]
     read: Callable[[ClientResponse], Awaitable[T]]
@@ -62,7 +62,7 @@ class Client:
         self.announced: AnnouncedLimits | None = None
         self._protocol = PROTOCOLS[endpoint.provider]
         self._path = self._protocol.path(endpoint)
-        self._scrubber = Scrubber(endpoint)
+        self._scrubber = Scrubber(endpoint.secrets())
         self._routes: dict[tuple[str, str], Route] = {}
         # Sent with each request: aiohttp would show a session's own headers to a proxy.
         self._headers = self._request_headers()
@@ -82,8 +82,8 @@ class Client:
     ) -> Reply:
         """Raises RequestError or UnsupportedFeature.
 
-        `watch` is fed a stream's reasoning and text as they come. When it returns True we hang up, and the
-        reply ends with FINISH_LOOP, as a rule without token counts.
+        `watch` is fed a stream's reasoning and text as they come. When it returns True the stream is closed,
+        and the reply ends with FINISH_LOOP, as a rule without token counts.
         """
         protocol = self._protocol
         if request.tools and not protocol.carries_tools:
@@ -91,16 +91,16 @@ class Client:
         if request.schema is not None and not protocol.carries_schema:
             raise UnsupportedFeature(f"provider {self.endpoint.provider} cannot carry a schema")
         body = protocol.body(self.endpoint, request, decoding)
-        exchange = _Exchange(request, body, partial(self._read_reply, watch))
-        return await self._attempt(self._route(base_url, self._path), exchange, deadline_s)
+        post = _Post(request, body, partial(self._read_reply, watch))
+        return await self._attempt(self._route(base_url, self._path), post, deadline_s)
 
     async def embed(self, base_url: str, texts: list[str], deadline_s: float) -> list[list[float]]:
         """A vector for each text, from an OpenAI-style /embeddings."""
         if not texts:
             return []
         body = {"model": self.endpoint.model, "input": texts}
-        exchange = _Exchange(Request(()), body, partial(self._read_vectors, len(texts)))
-        return await self._attempt(self._route(base_url, "embeddings"), exchange, deadline_s)
+        post = _Post(Request(()), body, partial(self._read_vectors, len(texts)))
+        return await self._attempt(self._route(base_url, "embeddings"), post, deadline_s)
 
     async def close(self) -> None:
         await self._session.close()
@@ -123,31 +123,31 @@ class Client:
             self._scrubber.add(route.proxy.password if route.proxy else None)
         return route
 
-    async def _attempt(self, route: Route, exchange: _Exchange[T], deadline_s: float) -> T:
+    async def _attempt(self, route: Route, post: _Post[T], deadline_s: float) -> T:
         failure: Exception
         try:
             async with asyncio.timeout(deadline_s):
-                return await self._post(route, exchange)
+                return await self._post(route, post)
         except (RequestError, UnsupportedFeature) as error:
             failure = error
         except ReportedError as reported:
-            failure = triage.of_error_in_200(reported.error, exchange.request)
+            failure = classify.error_in_200(reported.error, post.request)
         except MalformedReply as error:
             failure = RequestError(Failure.BROKEN_REPLY, str(error))
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            failure = triage.of_exception(error, route.address)
+            failure = classify.connection_error(error, route.address)
         except TimeoutError:
             failure = RequestError(Failure.TIMEOUT, f"no whole reply within {deadline_s:g} s")
         except OSError as error:
-            failure = triage.of_exception(error, route.address)
-        # Raised out here, so that no traceback can show the unscrubbed cause.
-        failure.args = (self._scrubber.line(str(failure)),)
+            failure = classify.connection_error(error, route.address)
+        # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
+        failure.args = (self._scrubber.error_line(str(failure)),)
         failure.__context__ = None
         raise failure
 
-    async def _post(self, route: Route, exchange: _Exchange[T]) -> T:
+    async def _post(self, route: Route, post: _Post[T]) -> T:
         extra = self.endpoint.extra_body
-        data = encode(_merged(exchange.body, extra) if extra else exchange.body)
+        data = encode(_merged(post.body, extra) if extra else post.body)
         url = route.url
         for _ in range(_MAX_REDIRECTS + 1):
             try:
@@ -160,14 +160,14 @@ class Client:
                     allow_redirects=False,
                 )
             except ValueError as error:
-                raise triage.of_exception(error, route.address) from None
+                raise classify.connection_error(error, route.address) from None
             async with response:
                 self.announced = announced_limits(response.headers, route.host) or self.announced
                 if response.status < 300:
-                    return await exchange.read(response)
+                    return await post.read(response)
                 if response.status >= 400:
                     body = await _error_body(response)
-                    raise triage.of_status(response.status, response.headers, body, exchange.request)
+                    raise classify.http_error(response.status, response.headers, body, post.request)
                 url = _redirected(url, response)
         raise RequestError(Failure.FATAL, f"{route.address} redirects in a circle; check base_url")
 
@@ -180,7 +180,7 @@ class Client:
                 reply = self._protocol.parse(await self._read_whole(response))
         except (KeyError, TypeError, AttributeError) as error:
             raise MalformedReply(f"the reply has the wrong shape: {error!r}") from None
-        if reply.finish_reason in triage.SERVER_FINISHES:
+        if reply.finish_reason in classify.ABORTED_FINISHES:
             raise MalformedReply(f"the server gave up, with finish reason {reply.finish_reason}")
         return self._scrubber.reply(reply)
 
@@ -194,16 +194,16 @@ class Client:
             if added and watch and watch(added):
                 response.close()
                 reply = assembler.reply()
-                if reply.finish_reason not in triage.SERVER_FINISHES:
+                if reply.finish_reason not in classify.ABORTED_FINISHES:
                     reply.finish_reason = FINISH_LOOP
                 return reply
         if events := splitter.feed(b"\n"):
             assembler.feed(events)
-        if splitter.stray and not splitter.saw_events:
-            return self._protocol.parse(splitter.stray)
+        if splitter.other_lines and not splitter.saw_events:
+            return self._protocol.parse(splitter.other_lines)
         reply = assembler.reply()
-        if b"{" in splitter.stray or (splitter.stray and not reply.finish_reason):
-            raise ReportedError(triage.parse_error(splitter.stray))
+        if b"{" in splitter.other_lines or (splitter.other_lines and not reply.finish_reason):
+            raise ReportedError(classify.parse_error(splitter.other_lines))
         if not reply.finish_reason:
             raise MalformedReply("the stream ended with no finish reason")
         return reply
@@ -231,7 +231,7 @@ class Client:
 
 
 async def _error_body(response: ClientResponse) -> bytes:
-    """As much of its start as can be read: the status stands even where the body breaks."""
+    """The start of the body, or as much as arrives. The status is reported even if the body breaks off."""
     try:
         return await response.content.readexactly(_ERROR_BYTES)
     except asyncio.IncompleteReadError as short:
@@ -257,7 +257,7 @@ def _redirected(url: URL, response: ClientResponse) -> URL:
 
 
 def _merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
-    """`extra` laid over `body`. A null removes one of our fields."""
+    """`extra` merged into `body` at every depth. A null removes a field of `body`."""
     merged = {**body, **extra}
     for key in body.keys() & extra.keys():
         if extra[key] is None:

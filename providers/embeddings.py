@@ -15,7 +15,7 @@ async def embed(base_url: str, model: str, key: str | None, texts: list[str]) ->
         try:
             return await client.embed(base_url, texts, _DEADLINE_S)
         except RequestError as error:
-            # No limiter stands before this endpoint, so every kind of failure must use up an attempt.
+            # This endpoint has no rate limiter to wait in, so every kind of failure must use up an attempt.
             kind = Failure.SERVER_ERROR if error.kind.retryable else Failure.REJECTED
             raise RequestError(kind, f"embeddings.base_url: {error}", error.retry_after) from None
 

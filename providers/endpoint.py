@@ -1,8 +1,11 @@
 """How to speak to one model, and how it should decode."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+_SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|pass|auth", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,15 @@ class Endpoint:
     max_tokens_field: str = "max_tokens"
     ca_bundle: str | None = None
     max_reply_bytes: int = 64 * 2**20
+
+    def secrets(self) -> Iterator[str | None]:
+        """The values sent with each request that must never be stored or shown."""
+        yield self.api_key
+        for value in self.headers.values():
+            yield value
+            if value.lower().startswith(("bearer ", "basic ", "token ")):
+                yield value.partition(" ")[2]
+        yield from (value for name, value in self.query.items() if _SECRET_PARAMETER.search(name))
 
 
 @dataclass(frozen=True, slots=True)

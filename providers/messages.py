@@ -1,14 +1,16 @@
 """What is said to a model and what it says back, whatever the wire protocol."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 # Every client reports a reply that the output cap ended with this reason.
 FINISH_LENGTH = "length"
-# A stream that we hung up on because the model was repeating itself.
+# The stream was closed early because the model was repeating itself.
 FINISH_LOOP = "loop"
 SIMULATED_PREFIX = "sim-"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +65,14 @@ class Reply:
 
 class UnsupportedFeature(Exception):
     """The server refused or ignored something that a strategy depends on, such as tools or a schema."""
+
+
+def valid_unicode(text: str, replacement: str = "\ufffd") -> str:
+    """Replaces each half of a surrogate pair, which JSON can carry but UTF-8 and Parquet cannot.
+
+    Halves that stand together, as when two events of a stream split a pair, are joined instead.
+    """
+    if text.isascii():
+        return text
+    joined = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return _SURROGATE.sub(replacement, joined)

@@ -14,9 +14,9 @@ T = TypeVar("T")
 
 MAX_BACKOFF_S = 60.0
 MAX_RETRY_AFTER_S = 600.0
-_PACED_JITTER_S = 0.02
-# The caller's limiter pauses for these, and gives up on them, inside each attempt.
-_PACED = (Failure.THROTTLED, Failure.UNREACHABLE)
+_JITTER_S = 0.02
+# These use up no attempt: the caller's rate limiter does the waiting, and decides when to give up.
+_RATE_LIMITED = (Failure.THROTTLED, Failure.UNREACHABLE)
 
 
 @dataclass
@@ -26,15 +26,15 @@ class _Policy:
     used: int = 0
 
     def count(self, state: RetryCallState) -> None:
-        self.used += _failure(state).kind not in _PACED
+        self.used += _failure(state).kind not in _RATE_LIMITED
 
     def stop(self, state: RetryCallState) -> bool:
         return self.used >= self.attempts
 
     def wait(self, state: RetryCallState) -> float:
         failure = _failure(state)
-        if failure.kind in _PACED:
-            return random.uniform(0, _PACED_JITTER_S)
+        if failure.kind in _RATE_LIMITED:
+            return random.uniform(0, _JITTER_S)
         ceiling = min(self.backoff_s * 2.0 ** min(self.used - 1, 64), MAX_BACKOFF_S)
         return min(failure.retry_after or 0, MAX_RETRY_AFTER_S) + random.uniform(ceiling / 2, ceiling)
 
@@ -55,12 +55,12 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], attempts: int, backo
     try:
         return await attempt()
     except RequestError as error:
-        unseen = [error]
+        first_failure = [error]
 
     async def replay_then_attempt() -> T:
-        # tenacity is set up only after a failure, so it is shown that failure first.
-        if unseen:
-            raise unseen.pop()
+        # To keep success cheap, tenacity is set up only after a failure. This replays that failure to it.
+        if first_failure:
+            raise first_failure.pop()
         return await attempt()
 
     policy = _Policy(attempts, backoff_s)

@@ -1,11 +1,12 @@
-"""The way to an address: its URL, its proxy and whom to trust. Worked out once, not for each request."""
+"""The URL, proxy and TLS settings of an address, worked out once for all its requests."""
 
-import ipaddress
 import ssl
-import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
 
@@ -30,39 +31,33 @@ class Route:
 def route_to(base_url: str, path: str, query: Mapping[str, str], ca_bundle: str | None) -> Route:
     base = _web_url(base_url.strip(), "base_url")
     url = base.with_path(f"{base.path.rstrip('/')}/{path}").with_query({**base.query, **query})
-    tls = _trust(ca_bundle) if url.scheme == "https" else True
+    tls = _tls_context(ca_bundle) if url.scheme == "https" else True
     return Route(url, url.host or "", proxy_for(url), tls)
 
 
 def proxy_for(url: URL) -> URL | None:
-    proxies = urllib.request.getproxies()
+    proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or _is_direct(url, proxies.get("no", "")):
+    if (
+        not proxy
+        or proxy_bypass(f"{url.host}:{url.port}")
+        or _is_direct(url.host or "", proxies.get("no", ""))
+    ):
         return None
     return _web_url(proxy if "://" in proxy else f"http://{proxy}", "the proxy variable")
 
 
-def _is_direct(url: URL, no_proxy: str) -> bool:
-    host = url.host or ""
-    if (
-        host == "localhost"
-        or host.endswith(".localhost")
-        or urllib.request.proxy_bypass(f"{host}:{url.port}")
-    ):
-        return True
-    if (address := _network(host)) is None:
-        return False
-    if address.is_loopback or address.is_unspecified:
-        return True
-    networks = (_network(entry.strip()) for entry in no_proxy.split(","))
-    return any(network is not None and address.network_address in network for network in networks)
-
-
-def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
+def _is_direct(host: str, no_proxy: str) -> bool:
+    """Whether the host is this machine or lies in a range of NO_PROXY. urllib knows neither rule."""
     try:
-        return ipaddress.ip_network(text, strict=False)
+        address = ip_address(host)
     except ValueError:
-        return None
+        return host.rpartition(".")[2] == "localhost"
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if address in ip_network(entry.strip(), strict=False):
+                return True
+    return address.is_loopback or address.is_unspecified
 
 
 def _web_url(text: str, setting: str) -> URL:
@@ -75,7 +70,7 @@ def _web_url(text: str, setting: str) -> URL:
     return url
 
 
-def _trust(ca_bundle: str | None) -> ssl.SSLContext:
+def _tls_context(ca_bundle: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context()  # reads SSL_CERT_FILE and SSL_CERT_DIR
     if ca_bundle:
         try:

@@ -7,7 +7,7 @@ _BOM = b"\xef\xbb\xbf"
 class EventSplitter:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
-        self._stray: list[bytes] = []
+        self._other_lines: list[bytes] = []
         self.saw_events = False
 
     def feed(self, chunk: bytes) -> bytes | None:
@@ -22,13 +22,13 @@ class EventSplitter:
         lines = whole.splitlines()
         events = [line[5:] for line in lines if line.startswith((b"data: {", b"data:{"))]
         if len(events) + lines.count(b"") + lines.count(b"data: [DONE]") != len(lines):
-            events = self._sort(lines)
+            events = self._pick_events(lines)
         if not events:
             return None
         self.saw_events = True
         return b"[%b]" % b",".join(events)
 
-    def _sort(self, lines: list[bytes]) -> list[bytes]:
+    def _pick_events(self, lines: list[bytes]) -> list[bytes]:
         events = []
         for line in lines:
             line = line.removeprefix(_BOM)
@@ -36,10 +36,10 @@ class EventSplitter:
                 if line[5:].strip() not in (b"", b"[DONE]"):
                     events.append(line[5:])
             elif line and not line.startswith(_IGNORED):
-                self._stray.append(line.removeprefix(b"error:"))
+                self._other_lines.append(line.removeprefix(b"error:"))
         return events
 
     @property
-    def stray(self) -> bytes:
-        """All that was no event: an error in bare JSON or on an `error:` line, or a reply not streamed."""
-        return b"\n".join(self._stray)
+    def other_lines(self) -> bytes:
+        """What was not an event: an error in bare JSON or on an `error:` line, or a reply not streamed."""
+        return b"\n".join(self._other_lines)

@@ -1,4 +1,4 @@
-"""JSON through msgspec, with the standard library behind it for the flawed text that servers do send."""
+"""Reads and writes JSON with msgspec. Flawed JSON, which some servers send, goes to the standard library."""
 
 import json
 from typing import Any, Generic, TypeVar

@@ -14,10 +14,11 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
-from orchestrator.config.secrets import Scrubber, refuse_literal_secrets, scrubber_for
+from orchestrator.config.secrets import refuse_literal_secrets, scrubber_for
 from orchestrator.config.suite_loading import load_suite, suite_tree
 from providers.messages import SIMULATED_PREFIX
 from providers.protocols import PROTOCOLS
+from providers.scrubbing import Scrubber
 from suites.base import Embedder, Suite, digest
 from suites.errors import InputError, suggest
 
@@ -63,7 +64,8 @@ class Config:
         """Every key with the value in force, secrets hidden."""
         models = {model.name: to_tree(replace(model.config, label=model.label)) for model in self.models}
         rest = {"strategies": list(self.strategies), "suite": suite_tree(self.suite), "models": models}
-        return self.scrub.tree(to_tree(self.run) | rest)
+        scrubbed: Tree = self.scrub.tree(to_tree(self.run) | rest)
+        return scrubbed
 
 
 def resolve(source: Tree) -> Config:

@@ -1,12 +1,11 @@
-"""Finds the secrets that a config draws from the environment, and keeps them out of what we write."""
+"""Finds the secrets that a config draws from the environment."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 
 from orchestrator.config.convert import Tree, leaves
+from providers.scrubbing import Scrubber
 from suites.errors import InputError
 
 _SECRET_NAME = re.compile(r"key|token(?!s|izer)|secret|passw|authorization|credential", re.IGNORECASE)
@@ -14,21 +13,8 @@ _ENV_REFERENCE = re.compile(r"\$\{oc\.env:\s*(\w+)")
 _LITERAL_HOLDER = re.compile(r"\.(?:headers|query|serve\.env)\.([^.]+)$")
 # Placeholders such as "none" would mangle ordinary text.
 _SHORTEST_SECRET = 8
-
-
-@dataclass(frozen=True)
-class Scrubber:
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-
-    def __call__(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text
-
-    def tree(self, tree: Tree) -> Tree:
-        escaped = Scrubber(tuple(json.dumps(secret)[1:-1] for secret in self.secrets))
-        scrubbed: Tree = json.loads(escaped(json.dumps(tree)))
-        return scrubbed
+# Stored runs hold this mask in the settings that a resumed run is compared with, so it cannot change.
+_MASK = "***"
 
 
 def scrubber_for(source: Tree, key_variables: Iterable[str | None]) -> Scrubber:
@@ -37,8 +23,8 @@ def scrubber_for(source: Tree, key_variables: Iterable[str | None]) -> Scrubber:
         for name in _ENV_REFERENCE.findall(str(value)):
             if _SECRET_NAME.search(name) or _SECRET_NAME.search(key.rpartition(".")[2]):
                 names.add(name)
-    values = {os.environ.get(name, "").strip() for name in names}
-    return Scrubber(tuple(sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)))
+    values = (os.environ.get(name, "").strip() for name in names)
+    return Scrubber((value for value in values if len(value) >= _SHORTEST_SECRET), _MASK, _SHORTEST_SECRET)
 
 
 def refuse_literal_secrets(source: Mapping[str, object]) -> None:

@@ -13,10 +13,10 @@ from rich.text import Text
 
 from analysis.escaping import printable
 from analysis.tables.display import duration
-from orchestrator.config.secrets import Scrubber
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.store.spend import Spend
 from providers.messages import SIMULATED_PREFIX
+from providers.scrubbing import Scrubber
 
 _RATE_WINDOW_S = 120
 _FIRST_LINES_S, _LONGEST_BETWEEN_LINES_S = 10.0, 120.0

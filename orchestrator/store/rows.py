@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +9,10 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from providers.messages import valid_unicode
 from suites.base import Generation, digest
 
 OK, FAILED = "ok", "failed"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def new_row_id() -> int:
@@ -86,7 +85,7 @@ def to_json(value: object) -> str:
     try:
         return msgspec.json.encode(value).decode()
     except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
+        return valid_unicode(json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
 
 
 def to_table(records: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
@@ -103,5 +102,4 @@ def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     try:
         return pa.array(values, kind)
     except UnicodeEncodeError:
-        # Half of a surrogate pair is legal in JSON and in Python, but not in Parquet.
-        return pa.array([value and _SURROGATE.sub("\ufffd", value) for value in values], kind)
+        return pa.array([value and valid_unicode(value) for value in values], kind)

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator.config.schema import ModelConfig
-from orchestrator.config.secrets import Scrubber
 from orchestrator.planning.jobs import JobCodec
 from orchestrator.store.folder import Folder
 from providers.endpoint import Endpoint
+from providers.scrubbing import Scrubber
 from suites.base import Strategy, Suite
 
 

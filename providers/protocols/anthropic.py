@@ -8,7 +8,15 @@ from msgspec.structs import asdict, replace
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
-from providers.protocols.base import Assembler, Protocol, ReportedError, Turn, given, system_text, turns
+from providers.protocols.base import (
+    Assembler,
+    Protocol,
+    ReportedError,
+    Turn,
+    system_text,
+    turns,
+    without_none,
+)
 from providers.wire_json import Decoder, MalformedReply, as_object, encode
 
 _FINISHES = {
@@ -93,7 +101,7 @@ class _Assembler(Assembler):
                 added.append(delta.text or delta.thinking or "")
                 self._stop_reason = delta.stop_reason or self._stop_reason
                 if event.usage:
-                    self._usage = replace(self._usage, **given(**asdict(event.usage)))
+                    self._usage = replace(self._usage, **without_none(**asdict(event.usage)))
             elif event.content_block is not None:
                 self._blocks[event.index] = event.content_block
             elif event.message:
@@ -145,7 +153,7 @@ class Anthropic(Protocol):
         return "messages"
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
-        body = given(
+        body = without_none(
             model=endpoint.model,
             max_tokens=decoding.max_tokens,
             system=system_text(request) or None,

@@ -56,8 +56,7 @@ class Protocol(ABC):
     def assembler(self) -> Assembler: ...
 
 
-def given(**fields: Any) -> dict[str, Any]:
-    """The fields that are not None."""
+def without_none(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -6,7 +6,15 @@ from msgspec import Struct
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
-from providers.protocols.base import Assembler, Protocol, ReportedError, Turn, given, system_text, turns
+from providers.protocols.base import (
+    Assembler,
+    Protocol,
+    ReportedError,
+    Turn,
+    system_text,
+    turns,
+    without_none,
+)
 from providers.wire_json import Decoder, MalformedReply, as_object, encode
 
 _FINISHES = {"MAX_TOKENS": FINISH_LENGTH, "FINISH_REASON_UNSPECIFIED": ""}
@@ -95,7 +103,7 @@ class _Assembler(Assembler):
 
 
 def _named(call: ToolCall) -> dict[str, Any]:
-    return given(id=None if call.id.startswith(_OWN_ID) else call.id, name=call.name)
+    return without_none(id=None if call.id.startswith(_OWN_ID) else call.id, name=call.name)
 
 
 def _parts(message: Message) -> Any:
@@ -125,7 +133,7 @@ class Gemini(Protocol):
         return {"alt": "sse"} if endpoint.stream else {}
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
-        config = given(
+        config = without_none(
             maxOutputTokens=decoding.max_tokens,
             temperature=decoding.temperature,
             topP=decoding.top_p,

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from providers.endpoint import Decoding, Endpoint
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Message, Reply, Request, ToolCall
-from providers.protocols.base import Assembler, Protocol, ReportedError, given
+from providers.protocols.base import Assembler, Protocol, ReportedError, without_none
 from providers.wire_json import Decoder, MalformedReply, encode
 
 _FINISHES = {
@@ -65,7 +65,7 @@ class _Groq(Struct, gc=False):
 
 
 class _Chunk(Struct, gc=False):
-    """A whole reply has the shape of a stream's only chunk."""
+    """One event of a stream. A reply that is not streamed has the same shape."""
 
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
@@ -73,7 +73,7 @@ class _Chunk(Struct, gc=False):
     system_fingerprint: str | None = None
     error: Any = None
     x_groq: _Groq | None = None
-    message: Any = None  # with code, SGLang's flat error
+    message: Any = None  # SGLang sends an error as a top-level message and code
     code: Any = None
 
 
@@ -99,7 +99,7 @@ class _Assembler(Assembler):
     def add(self, chunks: list[_Chunk]) -> None:
         for chunk in chunks:
             if chunk.error or chunk.usage or chunk.x_groq or not chunk.choices:
-                self._add_envelope(chunk)
+                self._add_usage_or_raise(chunk)
             for choice in chunk.choices or ():
                 if choice.index:
                     continue
@@ -114,7 +114,7 @@ class _Assembler(Assembler):
                     elif delta.reasoning:
                         self._reasoning.append(delta.reasoning)
                     if delta.tool_calls or delta.reasoning_details or delta.refusal:
-                        self._add_rare(delta)
+                        self._add_calls_and_details(delta)
                 elif choice.text:
                     self._text.append(choice.text)
                 if choice.finish_reason:
@@ -128,7 +128,7 @@ class _Assembler(Assembler):
         if reason != "stop" or not self._reply.finish_reason:
             self._reply.finish_reason = _FINISHES.get(reason, reason)
 
-    def _add_envelope(self, chunk: _Chunk) -> None:
+    def _add_usage_or_raise(self, chunk: _Chunk) -> None:
         groq = chunk.x_groq
         if error := chunk.error or (groq and groq.error):
             raise ReportedError(error)
@@ -142,7 +142,7 @@ class _Assembler(Assembler):
                 rest = usage.total_tokens - usage.prompt_tokens
                 self._reply.output_tokens = max(usage.completion_tokens or 0, rest)
 
-    def _add_rare(self, delta: _Delta) -> None:
+    def _add_calls_and_details(self, delta: _Delta) -> None:
         self._fragments += delta.tool_calls or ()
         if delta.refusal:
             self._text.append(delta.refusal)
@@ -180,7 +180,7 @@ def _joined_calls(fragments: list[_Call]) -> list[dict[str, Any]]:
     for fragment in fragments:
         function = fragment.function or _Function()
         call = latest.get(fragment.index)
-        if call is None or (function.name and call["function"]["name"] and _is_another(fragment, call)):
+        if call is None or (function.name and call["function"]["name"] and _starts_new_call(fragment, call)):
             call = _wire_call(ToolCall(fragment.id or f"call_{len(calls)}", "", ""))
             latest[fragment.index] = call
             calls.append(call)
@@ -189,11 +189,11 @@ def _joined_calls(fragments: list[_Call]) -> list[dict[str, Any]]:
         call["function"]["arguments"] += (
             encode(arguments).decode() if isinstance(arguments, dict) else arguments or ""
         )
-        call |= given(extra_content=fragment.extra_content)
+        call |= without_none(extra_content=fragment.extra_content)
     return calls
 
 
-def _is_another(fragment: _Call, call: dict[str, Any]) -> bool:
+def _starts_new_call(fragment: _Call, call: dict[str, Any]) -> bool:
     """Some servers number every call 0, or none at all; others repeat the name in each fragment."""
     return fragment.id != call["id"] if fragment.id else fragment.index is None
 
@@ -232,7 +232,7 @@ class OpenAIChat(Protocol):
         return "chat/completions"
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
-        body = given(
+        body = without_none(
             model=endpoint.model,
             temperature=decoding.temperature,
             top_p=decoding.top_p,
@@ -242,9 +242,9 @@ class OpenAIChat(Protocol):
         body[endpoint.max_tokens_field] = decoding.max_tokens
         if endpoint.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        return body | self.question(request)
+        return body | self.prompt_fields(request)
 
-    def question(self, request: Request) -> dict[str, Any]:
+    def prompt_fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {"messages": [_wire_message(message) for message in request.messages]}
         if request.tools:
             fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]

@@ -14,5 +14,5 @@ class OpenAICompletions(OpenAIChat):
     def path(self, endpoint: Endpoint) -> str:
         return "completions"
 
-    def question(self, request: Request) -> dict[str, Any]:
+    def prompt_fields(self, request: Request) -> dict[str, Any]:
         return {"prompt": "\n\n".join(message.content for message in request.messages)}

@@ -15,7 +15,7 @@ Count = Annotated[int, Meta(ge=1)]
 # These belong to the whole server, so a request cannot change them.
 SERVER_KEYS = frozenset({"rpm", "tpm", "concurrency", "burst_s", "retry_after", "rate_headers", "api_key"})
 # Each is the share of admitted requests that fail in that way.
-BREAKAGES = ("server_errors", "resets", "stalls", "cut_streams", "errors_in_200")
+TRANSPORT_FAULTS = ("server_errors", "resets", "stalls", "cut_streams", "errors_in_200")
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class Behaviour:
             raise ValueError(f"The simulator has no setting {unknown[0]}. Choose from: {', '.join(names)}.")
         checked = msgspec.convert(changes, Behaviour)
         behaviour = replace(self, **{key: getattr(checked, key) for key in changes})
-        if round(sum(getattr(behaviour, name) for name in BREAKAGES), 9) > 1:
-            raise ValueError(f"The shares {', '.join(BREAKAGES)} add up to more than 1.")
+        if round(sum(getattr(behaviour, name) for name in TRANSPORT_FAULTS), 9) > 1:
+            raise ValueError(f"The shares {', '.join(TRANSPORT_FAULTS)} add up to more than 1.")
         return behaviour
 
     def for_model(self, changes: Any) -> "Behaviour":

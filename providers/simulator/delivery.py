@@ -7,11 +7,11 @@ from aiohttp import web
 
 from providers.messages import Reply
 from providers.simulator.behaviour import Behaviour
-from providers.simulator.dialects.base import Dialect, Json, Problem
-from providers.simulator.generation import CHARS_PER_TOKEN, Call
+from providers.simulator.generation import CHARS_PER_TOKEN, ModelCall
+from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
 from providers.wire_json import encode
 
-_INTERNAL_ERROR = Problem(500, "server_error", "The simulated server failed on purpose.")
+_INTERNAL_ERROR = ErrorInfo(500, "server_error", "The simulated server failed on purpose.")
 _EVENT_STREAM = "text/event-stream"
 _STALL_POLL_S = 0.2
 
@@ -23,19 +23,19 @@ def json_response(payload: Json, status: int = 200, headers: dict[str, str] | No
 @dataclass(slots=True)
 class Delivery:
     http: web.Request
-    dialect: Dialect
-    call: Call
+    protocol: ServerProtocol
+    call: ModelCall
     reply: Reply
     behaviour: Behaviour
     headers: dict[str, str]
 
-    async def whole(self) -> web.StreamResponse:
+    async def send(self) -> web.StreamResponse:
         writing_s = self.behaviour.token_s * (self.reply.output_tokens or 0)
         if not self.call.stream:
             if writing_s:
                 await asyncio.sleep(writing_s)
-            return json_response(self.dialect.whole(self.call, self.reply), headers=self.headers)
-        events = [*self._opening(), self.dialect.closing(self.call, self.reply)]
+            return json_response(self.protocol.whole(self.call, self.reply), headers=self.headers)
+        events = [*self._content_events(), self.protocol.final_events(self.call, self.reply)]
         if not writing_s:
             return web.Response(body=b"".join(events), headers=self.headers, content_type=_EVENT_STREAM)
         response = await self._begin()
@@ -47,34 +47,34 @@ class Delivery:
             await response.write(event)
         return response
 
-    async def broken(self, breakage: str) -> web.StreamResponse:
-        error = self.dialect.error(_INTERNAL_ERROR)
-        if breakage == "server_errors":
+    async def send_broken(self, fault: str) -> web.StreamResponse:
+        error = self.protocol.error(_INTERNAL_ERROR)
+        if fault == "server_errors":
             return json_response(error, 500, self.headers)
-        if breakage == "errors_in_200" and not self.call.stream:
+        if fault == "errors_in_200" and not self.call.stream:
             return json_response(error, 200, self.headers)
         response = await self._begin()
         await response.write(self._first_half())
-        if breakage == "errors_in_200":
-            await response.write(self.dialect.event(error))
-        elif breakage == "resets" and self.http.transport:
+        if fault == "errors_in_200":
+            await response.write(self.protocol.event(error))
+        elif fault == "resets" and self.http.transport:
             self.http.transport.abort()
-        elif breakage == "stalls":
+        elif fault == "stalls":
             while self.http.transport and not self.http.transport.is_closing():
                 await asyncio.sleep(_STALL_POLL_S)
-        # A cut stream just ends here, and in good order as far as HTTP can tell.
+        # A cut stream ends here, with a valid HTTP ending and no finish reason.
         return response
 
-    def _opening(self) -> list[bytes]:
+    def _content_events(self) -> list[bytes]:
         return list(
-            self.dialect.opening(self.call, self.reply, self.behaviour.chunk_tokens * CHARS_PER_TOKEN)
+            self.protocol.content_events(self.call, self.reply, self.behaviour.chunk_tokens * CHARS_PER_TOKEN)
         )
 
     def _first_half(self) -> bytes:
         if self.call.stream:
-            events = self._opening()
+            events = self._content_events()
             return b"".join(events[: len(events) // 2 + 1])
-        body = encode(self.dialect.whole(self.call, self.reply))
+        body = encode(self.protocol.whole(self.call, self.reply))
         return body[: len(body) // 2]
 
     async def _begin(self) -> web.StreamResponse:

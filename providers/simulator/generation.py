@@ -1,4 +1,4 @@
-"""Turns what the responder wrote into what a server would return: stopped, capped and counted."""
+"""Applies stop strings and the output cap to the responder's reply, and counts its tokens."""
 
 import math
 import re
@@ -12,7 +12,7 @@ EMBEDDING_SIZE = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCall:
     """A request, whichever protocol it came in."""
 
     model: str
@@ -40,7 +40,7 @@ def count_tokens(text: str) -> int:
     return -(-len(text) // CHARS_PER_TOKEN)
 
 
-def finished(written: Reply, call: Call, input_tokens: int, max_tokens: int | None) -> Reply:
+def finished(written: Reply, call: ModelCall, input_tokens: int, max_tokens: int | None) -> Reply:
     reasoning, text = written.reasoning or "", written.text
     calls, finish = written.tool_calls, written.finish_reason
     for stop in filter(None, call.stop):

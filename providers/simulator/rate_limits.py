@@ -29,7 +29,7 @@ class RateLimiter:
         self._requests = _Bucket()
         self._tokens = _Bucket()
 
-    def refusal(self, behaviour: Behaviour) -> tuple[str, dict[str, str]] | None:
+    def exceeded(self, behaviour: Behaviour) -> tuple[str, dict[str, str]] | None:
         """The cap that a request would pass and the headers that say so, or None once it is admitted."""
         waits = {
             "requests per minute": self._requests.wait(behaviour.rpm, behaviour.burst_s),

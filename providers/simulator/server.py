@@ -1,4 +1,4 @@
-"""The simulator's routes, and the way of a request through them."""
+"""The simulator's HTTP routes and their handlers."""
 
 import asyncio
 import random
@@ -13,13 +13,13 @@ from typing import Any
 from aiohttp import web
 
 from providers.messages import SIMULATED_PREFIX, Reply, Request
-from providers.simulator.behaviour import BREAKAGES, Behaviour
+from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
 from providers.simulator.delivery import Delivery, json_response
-from providers.simulator.dialects.anthropic import Anthropic
-from providers.simulator.dialects.base import Dialect, Json, Problem
-from providers.simulator.dialects.gemini import Gemini
-from providers.simulator.dialects.openai import Chat, Completions
-from providers.simulator.generation import Call, count_tokens, embedding, finished
+from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
+from providers.simulator.protocols.anthropic import Anthropic
+from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
+from providers.simulator.protocols.gemini import Gemini
+from providers.simulator.protocols.openai import Chat, Completions
 from providers.simulator.rate_limits import RateLimiter
 from providers.wire_json import Decoder, MalformedReply, encode
 
@@ -38,22 +38,22 @@ class _Counts:
     served: int = 0
     refused: int = 0  # with 429
     rejected: int = 0  # with 400 or 401
-    faults: dict[str, int] = field(default_factory=lambda: dict.fromkeys(BREAKAGES, 0))
+    faults: dict[str, int] = field(default_factory=lambda: dict.fromkeys(TRANSPORT_FAULTS, 0))
     in_flight: int = 0
     peak_in_flight: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
 
 
-class _Refusal(Exception):
+class _HttpError(Exception):
     def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
-        self.problem = Problem(status, code, message)
+        self.info = ErrorInfo(status, code, message)
         self.headers = headers or {}
 
 
-def _malformed(error: Exception) -> _Refusal:
+def _malformed(error: Exception) -> _HttpError:
     cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-    return _Refusal(400, "invalid_request", f"The request is malformed: {cause}")
+    return _HttpError(400, "invalid_request", f"The request is malformed: {cause}")
 
 
 class _Simulator:
@@ -61,18 +61,18 @@ class _Simulator:
         self._responder = responder
         self._defaults = behaviour
         self._overridden: dict[bytes, Behaviour] = {}
-        self._gate = RateLimiter()
+        self._limiter = RateLimiter()
         self._counts: defaultdict[str, _Counts] = defaultdict(_Counts)
         self._peak_in_flight = 0
-        # Latency and breakage are drawn for each call, not each prompt, so that a retry can succeed.
-        self._luck = random.Random(behaviour.seed)
+        # Latency and transport faults are drawn for each call, not each prompt, so that a retry can succeed.
+        self._rng = random.Random(behaviour.seed)
 
-    async def generate(self, dialect: Dialect, http: web.Request) -> web.StreamResponse:
-        headers = self._rate_headers(dialect)
+    async def generate(self, protocol: ServerProtocol, http: web.Request) -> web.StreamResponse:
+        headers = self._rate_headers(protocol)
         try:
             try:
                 body = _BODY.decode(await http.read())
-                call = dialect.read(body, http.match_info.get("target", ""))
+                call = protocol.read(body, http.match_info.get("target", ""))
                 prompt = call.prompt
             except _MALFORMED as error:
                 raise _malformed(error) from None
@@ -82,12 +82,10 @@ class _Simulator:
                 reply = self._write(call, prompt, behaviour)
             except ValueError as error:
                 counts.rejected += 1
-                raise _Refusal(400, "invalid_request", str(error)) from None
-        except _Refusal as refusal:
-            return json_response(
-                dialect.error(refusal.problem), refusal.problem.status, headers | refusal.headers
-            )
-        return await self._deliver(Delivery(http, dialect, call, reply, behaviour, headers), counts)
+                raise _HttpError(400, "invalid_request", str(error)) from None
+        except _HttpError as error:
+            return json_response(protocol.error(error.info), error.info.status, headers | error.headers)
+        return await self._deliver(Delivery(http, protocol, call, reply, behaviour, headers), counts)
 
     async def embed(self, http: web.Request) -> web.Response:
         try:
@@ -98,10 +96,10 @@ class _Simulator:
             except _MALFORMED as error:
                 raise _malformed(error) from None
             counts = self._admit(http, model)
-        except _Refusal as refusal:
-            return json_response(Chat().error(refusal.problem), refusal.problem.status, refusal.headers)
+        except _HttpError as error:
+            return json_response(Chat().error(error.info), error.info.status, error.headers)
         tokens = sum(map(count_tokens, texts))
-        self._gate.charge(tokens)
+        self._limiter.charge(tokens)
         counts.served += 1
         counts.input_tokens += tokens
         data = [{"object": "embedding", "index": at, "embedding": each} for at, each in enumerate(vectors)]
@@ -112,7 +110,7 @@ class _Simulator:
         try:
             self._defaults = self._defaults.changed(_BODY.decode(await http.read()))
         except (MalformedReply, ValueError) as error:
-            return json_response(Chat().error(Problem(400, "invalid_request", str(error))), 400)
+            return json_response(Chat().error(ErrorInfo(400, "invalid_request", str(error))), 400)
         self._overridden.clear()
         return json_response(
             {key: value for key, value in asdict(self._defaults).items() if key != "api_key"}
@@ -127,25 +125,25 @@ class _Simulator:
         ]
         return json_response({"object": "list", "data": data})
 
-    def _rate_headers(self, dialect: Dialect) -> dict[str, str]:
+    def _rate_headers(self, protocol: ServerProtocol) -> dict[str, str]:
         if not self._defaults.rate_headers:
             return {}
-        limits = zip(dialect.limit_headers, (self._defaults.rpm, self._defaults.tpm), strict=False)
+        limits = zip(protocol.limit_headers, (self._defaults.rpm, self._defaults.tpm), strict=False)
         return {name: f"{limit:.15g}" for name, limit in limits if limit}
 
     def _admit(self, http: web.Request, model: str) -> _Counts:
         if not model.startswith(SIMULATED_PREFIX):
             message = f"There is no model {model}: the simulator serves only {SIMULATED_PREFIX}* names."
-            raise _Refusal(404, "model_not_found", message)
+            raise _HttpError(404, "model_not_found", message)
         counts = self._counts[model]
         counts.received += 1
         if (key := self._defaults.api_key) and key not in _offered_keys(http):
             counts.rejected += 1
-            raise _Refusal(401, "invalid_api_key", "The API key is missing or wrong.")
-        if refusal := self._gate.refusal(self._defaults):
+            raise _HttpError(401, "invalid_api_key", "The API key is missing or wrong.")
+        if exceeded := self._limiter.exceeded(self._defaults):
             counts.refused += 1
-            cap, headers = refusal
-            raise _Refusal(429, "rate_limit_exceeded", f"Rate limit reached for {cap}.", headers)
+            cap, headers = exceeded
+            raise _HttpError(429, "rate_limit_exceeded", f"Rate limit reached for {cap}.", headers)
         return counts
 
     def _behaviour(self, changes: Any) -> Behaviour:
@@ -156,7 +154,7 @@ class _Simulator:
             self._overridden[key] = self._defaults.for_model(changes)
         return self._overridden[key]
 
-    def _write(self, call: Call, prompt: str, behaviour: Behaviour) -> Reply:
+    def _write(self, call: ModelCall, prompt: str, behaviour: Behaviour) -> Reply:
         input_tokens, cap = count_tokens(prompt), call.max_tokens
         if behaviour.context is not None:
             if input_tokens + (cap or 1) > behaviour.context:
@@ -165,7 +163,7 @@ class _Simulator:
                     f"needs {input_tokens} for its prompt and {cap or 1} for its reply."
                 )
             cap = cap or behaviour.context - input_tokens
-        variation = self._luck.random() if call.temperature > 0 else 0
+        variation = self._rng.random() if call.temperature > 0 else 0
         rng = random.Random(f"{behaviour.seed}\0{call.model}\0{variation}\0{prompt}".encode(errors="replace"))
         written = self._responder(call.request, behaviour.faults, rng)
         if written is None:
@@ -173,37 +171,37 @@ class _Simulator:
         return finished(written, call, input_tokens, cap)
 
     async def _deliver(self, delivery: Delivery, counts: _Counts) -> web.StreamResponse:
-        behaviour, gate = delivery.behaviour, self._gate
+        behaviour, limiter = delivery.behaviour, self._limiter
         input_tokens, output_tokens = delivery.reply.input_tokens or 0, delivery.reply.output_tokens or 0
-        gate.charge(input_tokens + output_tokens)
-        gate.in_flight += 1
+        limiter.charge(input_tokens + output_tokens)
+        limiter.in_flight += 1
         counts.in_flight += 1
         counts.peak_in_flight = max(counts.peak_in_flight, counts.in_flight)
-        self._peak_in_flight = max(self._peak_in_flight, gate.in_flight)
+        self._peak_in_flight = max(self._peak_in_flight, limiter.in_flight)
         try:
             if behaviour.latency_s:
                 sigma = behaviour.latency_spread
-                await asyncio.sleep(behaviour.latency_s * self._luck.lognormvariate(-(sigma**2) / 2, sigma))
-            if breakage := self._breakage(behaviour):
-                counts.faults[breakage] += 1
-                return await delivery.broken(breakage)
-            response = await delivery.whole()
+                await asyncio.sleep(behaviour.latency_s * self._rng.lognormvariate(-(sigma**2) / 2, sigma))
+            if fault := self._draw_fault(behaviour):
+                counts.faults[fault] += 1
+                return await delivery.send_broken(fault)
+            response = await delivery.send()
         except ConnectionError:
             return web.Response(status=499)  # the client hung up, so nobody reads this
         finally:
-            gate.in_flight -= 1
+            limiter.in_flight -= 1
             counts.in_flight -= 1
         counts.served += 1
         counts.input_tokens += input_tokens
         counts.output_tokens += output_tokens
         return response
 
-    def _breakage(self, behaviour: Behaviour) -> str | None:
-        draw = self._luck.random()
-        for breakage in BREAKAGES:
-            draw -= getattr(behaviour, breakage)
+    def _draw_fault(self, behaviour: Behaviour) -> str | None:
+        draw = self._rng.random()
+        for fault in TRANSPORT_FAULTS:
+            draw -= getattr(behaviour, fault)
             if draw < 0:
-                return breakage
+                return fault
         return None
 
 
@@ -223,15 +221,15 @@ async def _version(http: web.Request) -> web.Response:
 def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
     simulator = _Simulator(responder, behaviour)
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    dialects = {
+    protocols = {
         "/chat/completions": Chat(),
         "/completions": Completions(),
         "/messages": Anthropic(),
         "/models/{target:.+:(?:generateContent|streamGenerateContent)}": Gemini(),
     }
     for prefix in ("/v1", "/v1beta", ""):
-        for path, dialect in dialects.items():
-            app.router.add_post(prefix + path, partial(simulator.generate, dialect))
+        for path, protocol in protocols.items():
+            app.router.add_post(prefix + path, partial(simulator.generate, protocol))
         app.router.add_post(f"{prefix}/embeddings", simulator.embed)
         app.router.add_get(f"{prefix}/models", simulator.models)
     app.router.add_get("/health", _health)

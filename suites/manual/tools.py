@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from providers.messages import Tool, ToolCall
+from providers.messages import Tool, ToolCall, valid_unicode
 from suites.errors import suggest
 from suites.manual.reading import NoSuchPage, Reading
 from suites.manual.sections import Section
@@ -105,7 +105,7 @@ def _arguments(called: Tool, written: str) -> dict[str, str]:
         if not isinstance(value, str | None):
             raise BadCall(f"{name} must be one {known[name]['type']}.")
         if value and value.strip():
-            arguments[name] = value.encode(errors="replace").decode().strip()
+            arguments[name] = valid_unicode(value, "?").strip()
     for name in called.parameters["required"]:
         if name not in arguments:
             raise BadCall(f"{called.name} needs the argument {name}.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from providers.messages import valid_unicode
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.grading.answers import whole_text
@@ -131,8 +132,7 @@ def _view(step: int, steps: int, expected: State | None, given: Given | None) ->
     if given is None:
         return StepView(title, reference, None, "missing")
     right = expected is not None and matches(expected, given)
-    # A JSON escape can spell half a character, which no page could hold.
-    text = _shown(given)[:_MAX_SHOWN].encode(errors="replace").decode()
+    text = valid_unicode(_shown(given)[:_MAX_SHOWN], "?")
     return StepView(title, reference, text, "ok" if right else "wrong")
 
 

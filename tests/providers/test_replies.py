@@ -194,7 +194,7 @@ def test_events_do_not_depend_on_how_the_network_splits_them(texts, newline, siz
     splitter = EventSplitter()
     batches = [splitter.feed(stream[at : at + size]) for at in range(0, len(stream), size)]
     assert [event for batch in batches if batch for event in json.loads(batch)] == events
-    assert not splitter.stray
+    assert not splitter.other_lines
 
 
 async def test_half_a_surrogate_pair_is_replaced_everywhere():

@@ -249,6 +249,8 @@ async def test_requests_go_through_the_proxy_but_not_to_loopback(monkeypatch):
         ("http://node.invalid:9000", True),
         ("http://192.0.2.7", False),
         ("http://198.51.100.7", True),
+        ("http://198.51.100.7:8000", False),
+        ("http://[2001:db8::1]", False),
         ("http://localhost:8000", False),
         ("http://127.0.0.2", False),
         ("http://[::1]:8000", False),
@@ -256,7 +258,9 @@ async def test_requests_go_through_the_proxy_but_not_to_loopback(monkeypatch):
 )
 def test_no_proxy(monkeypatch, url, proxied):
     monkeypatch.setenv("ALL_PROXY", "proxy.invalid:3128")
-    monkeypatch.setenv("NO_PROXY", ".corp.invalid, node.invalid:8000, 192.0.2.0/24")
+    monkeypatch.setenv(
+        "NO_PROXY", ".corp.invalid, node.invalid:8000, 192.0.2.0/24, 198.51.100.7:8000, 2001:db8::/32"
+    )
     assert proxy_for(URL(url)) == (URL("http://proxy.invalid:3128") if proxied else None)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from providers.messages import valid_unicode
 from suites.errors import InputError
 from suites.files.text import read_text
 from suites.manual.drafts import Draft
@@ -103,8 +104,7 @@ def _text(where: str, entry: Mapping[str, Any], keys: tuple[str, ...]) -> str:
         value = "\n".join(value)
     if not isinstance(value, str | None):
         raise InputError(f"{where}: {keys[0]} must be text.")
-    # JSON can escape half of a surrogate pair, which could be neither sent nor stored.
-    text = (value or "").encode(errors="replace").decode()
+    text = valid_unicode(value or "", "?")
     return text.replace("\r\n", "\n").replace("\u00a0", " ").strip()
 
 

@@ -9,7 +9,7 @@ from providers.endpoint import Decoding
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Message, Reply, Request
 from providers.protocols import PROTOCOLS
-from providers.simulator.behaviour import BREAKAGES
+from providers.simulator.behaviour import TRANSPORT_FAULTS
 from suites.errors import InputError
 from tests.providers.servers import (
     ADD,
@@ -123,16 +123,16 @@ async def test_a_schema_reaches_the_responder(provider):
 
 @streamed_or_not
 @each_protocol
-@pytest.mark.parametrize("breakage", BREAKAGES)
-async def test_each_breakage_is_a_retryable_failure(provider, stream, breakage):
-    deadline_s = 0.05 if breakage == "stalls" else 20
-    async with simulator(**{breakage: 1}) as url:
+@pytest.mark.parametrize("fault", TRANSPORT_FAULTS)
+async def test_each_transport_fault_is_a_retryable_failure(provider, stream, fault):
+    deadline_s = 0.05 if fault == "stalls" else 20
+    async with simulator(**{fault: 1}) as url:
         error = await failure(url, provider=provider, stream=stream, deadline_s=deadline_s)
-        if breakage != "stalls":
+        if fault != "stalls":
             stats = await counts(url)
-            assert (stats["faults"][breakage], stats["served"]) == (1, 0)
+            assert (stats["faults"][fault], stats["served"]) == (1, 0)
     kinds = {"server_errors": Failure.SERVER_ERROR, "stalls": Failure.TIMEOUT}
-    assert error.kind is kinds.get(breakage, Failure.BROKEN_REPLY)
+    assert error.kind is kinds.get(fault, Failure.BROKEN_REPLY)
 
 
 @each_protocol

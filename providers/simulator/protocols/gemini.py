@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, Tool, ToolCall
-from providers.simulator.dialects.base import SLOT, Dialect, Json, Problem, text_of
-from providers.simulator.generation import Call, count_tokens
+from providers.simulator.generation import ModelCall, count_tokens
+from providers.simulator.protocols.base import PLACEHOLDER, ErrorInfo, Json, ServerProtocol, text_of
 from providers.wire_json import as_object, encode
 
 _FINISH_REASONS = {FINISH_LENGTH: "MAX_TOKENS", "tool_calls": "STOP"}
@@ -50,14 +50,14 @@ def _call_parts(reply: Reply) -> list[Json]:
     return parts
 
 
-def _response(call: Call, parts: list[Json]) -> Json:
+def _response(call: ModelCall, parts: list[Json]) -> Json:
     return {
         "candidates": [{"content": {"role": "model", "parts": parts}, "index": 0}],
         "modelVersion": call.model,
     }
 
 
-def _last_response(call: Call, reply: Reply, parts: list[Json]) -> Json:
+def _last_response(call: ModelCall, reply: Reply, parts: list[Json]) -> Json:
     response = _response(call, parts)
     reason = _FINISH_REASONS.get(reply.finish_reason, reply.finish_reason.upper())
     response["candidates"][0]["finishReason"] = reason
@@ -71,13 +71,13 @@ def _last_response(call: Call, reply: Reply, parts: list[Json]) -> Json:
     return response
 
 
-class Gemini(Dialect):
-    def read(self, body: Json, target: str) -> Call:
+class Gemini(ServerProtocol):
+    def read(self, body: Json, target: str) -> ModelCall:
         model, _, method = target.rpartition(":")
         config = body.get("generationConfig", {})
         tools = tuple(_tool(each) for tool in body.get("tools", ()) for each in tool["functionDeclarations"])
         schema = config.get("responseJsonSchema") or config.get("responseSchema")
-        return Call(
+        return ModelCall(
             model=model,
             request=Request(tuple(_messages(body)), tools, schema),
             stream=method == "streamGenerateContent",
@@ -86,17 +86,19 @@ class Gemini(Dialect):
             stop=config.get("stopSequences") or [],
         )
 
-    def whole(self, call: Call, reply: Reply) -> Json:
+    def whole(self, call: ModelCall, reply: Reply) -> Json:
         parts: list[Json] = [{"text": reply.reasoning, "thought": True}, {"text": reply.text}]
         return _last_response(call, reply, [part for part in parts if part["text"]] + _call_parts(reply))
 
-    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
-        yield from self.events(_response(call, [{"text": SLOT, "thought": True}]), reply.reasoning, size)
-        yield from self.events(_response(call, [{"text": SLOT}]), reply.text, size)
+    def content_events(self, call: ModelCall, reply: Reply, size: int) -> Iterator[bytes]:
+        yield from self.events(
+            _response(call, [{"text": PLACEHOLDER, "thought": True}]), reply.reasoning, size
+        )
+        yield from self.events(_response(call, [{"text": PLACEHOLDER}]), reply.text, size)
 
-    def closing(self, call: Call, reply: Reply) -> bytes:
+    def final_events(self, call: ModelCall, reply: Reply) -> bytes:
         return self.event(_last_response(call, reply, _call_parts(reply) or [{"text": ""}]))
 
-    def error(self, problem: Problem) -> Json:
-        status = _STATUSES.get(problem.status, "INTERNAL")
-        return {"error": {"code": problem.status, "message": problem.message, "status": status}}
+    def error(self, info: ErrorInfo) -> Json:
+        status = _STATUSES.get(info.status, "INTERNAL")
+        return {"error": {"code": info.status, "message": info.message, "status": status}}

@@ -6,49 +6,49 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from providers.messages import Reply
-from providers.simulator.generation import Call
+from providers.simulator.generation import ModelCall
 from providers.wire_json import encode
 
 Json = dict[str, Any]
-SLOT = "\0slot"
+PLACEHOLDER = "\0slot"
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class ErrorInfo:
     status: int
     code: str
     message: str
 
 
-class Dialect(ABC):
+class ServerProtocol(ABC):
     # The names of the headers that announce requests and tokens a minute.
     limit_headers: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def read(self, body: Json, target: str) -> Call:
+    def read(self, body: Json, target: str) -> ModelCall:
         """`target` is the part of the path that names a model, where the protocol has one."""
 
     @abstractmethod
-    def whole(self, call: Call, reply: Reply) -> Json: ...
+    def whole(self, call: ModelCall, reply: Reply) -> Json: ...
 
     @abstractmethod
-    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
+    def content_events(self, call: ModelCall, reply: Reply, size: int) -> Iterator[bytes]:
         """A stream's events up to the finish reason, with `size` characters in each."""
 
     @abstractmethod
-    def closing(self, call: Call, reply: Reply) -> bytes: ...
+    def final_events(self, call: ModelCall, reply: Reply) -> bytes: ...
 
     @abstractmethod
-    def error(self, problem: Problem) -> Json: ...
+    def error(self, info: ErrorInfo) -> Json: ...
 
     def event(self, payload: Json) -> bytes:
         return b"data: %b\n\n" % encode(payload)
 
     def events(self, template: Json, text: str | None, size: int) -> list[bytes]:
-        """An event for each piece of the text, which takes the place of SLOT in the template."""
+        """An event for each piece of the text, which takes the place of PLACEHOLDER in the template."""
         if not text:
             return []
-        before, _, after = self.event(template).rpartition(encode(SLOT))
+        before, _, after = self.event(template).rpartition(encode(PLACEHOLDER))
         return [before + encode(text[at : at + size]) + after for at in range(0, len(text), size)]
 
 

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Iterator
 
 from providers.messages import FINISH_LENGTH, Message, Reply, Request, Tool, ToolCall
-from providers.simulator.dialects.base import SLOT, Dialect, Json, Problem, text_of
-from providers.simulator.generation import Call
+from providers.simulator.generation import ModelCall
+from providers.simulator.protocols.base import PLACEHOLDER, ErrorInfo, Json, ServerProtocol, text_of
 from providers.wire_json import as_object, encode
 
 _STOP_REASONS = {"stop": "end_turn", FINISH_LENGTH: "max_tokens", "tool_calls": "tool_use"}
@@ -55,15 +55,15 @@ def _stop(reply: Reply) -> Json:
     return {"stop_reason": _STOP_REASONS.get(reply.finish_reason, reply.finish_reason), "stop_sequence": None}
 
 
-class Anthropic(Dialect):
+class Anthropic(ServerProtocol):
     limit_headers = ("anthropic-ratelimit-requests-limit", "anthropic-ratelimit-tokens-limit")
 
-    def read(self, body: Json, target: str) -> Call:
+    def read(self, body: Json, target: str) -> ModelCall:
         tools = tuple(
             Tool(t["name"], t.get("description", ""), t["input_schema"]) for t in body.get("tools", ())
         )
         schema = body.get("output_config", {}).get("format", {}).get("schema")
-        return Call(
+        return ModelCall(
             model=body["model"],
             request=Request(tuple(_messages(body)), tools, schema),
             stream=bool(body.get("stream")),
@@ -72,7 +72,7 @@ class Anthropic(Dialect):
             stop=body.get("stop_sequences") or [],
         )
 
-    def _message(self, call: Call, reply: Reply) -> Json:
+    def _message(self, call: ModelCall, reply: Reply) -> Json:
         return {
             "id": "msg_sim",
             "type": "message",
@@ -84,13 +84,13 @@ class Anthropic(Dialect):
             "usage": {"input_tokens": reply.input_tokens, "output_tokens": 1},
         }
 
-    def whole(self, call: Call, reply: Reply) -> Json:
+    def whole(self, call: ModelCall, reply: Reply) -> Json:
         message = self._message(call, reply) | _stop(reply)
         message["content"] = list(_blocks(reply))
         message["usage"]["output_tokens"] = reply.output_tokens
         return message
 
-    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
+    def content_events(self, call: ModelCall, reply: Reply, size: int) -> Iterator[bytes]:
         yield self.event({"type": "message_start", "message": self._message(call, reply)})
         yield self.event({"type": "ping"})
         for index, block in enumerate(_blocks(reply)):
@@ -98,7 +98,11 @@ class Anthropic(Dialect):
 
     def _block_events(self, index: int, block: Json, size: int) -> Iterator[bytes]:
         def delta(kind: str, field: str) -> Json:
-            return {"type": "content_block_delta", "index": index, "delta": {"type": kind, field: SLOT}}
+            return {
+                "type": "content_block_delta",
+                "index": index,
+                "delta": {"type": kind, field: PLACEHOLDER},
+            }
 
         texts: list[str] = [field for field in ("text", "thinking", "signature") if field in block]
         empty: Json = block | dict.fromkeys(texts, "") if texts else block | {"input": {}}
@@ -112,7 +116,7 @@ class Anthropic(Dialect):
             )
         yield self.event({"type": "content_block_stop", "index": index})
 
-    def closing(self, call: Call, reply: Reply) -> bytes:
+    def final_events(self, call: ModelCall, reply: Reply) -> bytes:
         last = {
             "type": "message_delta",
             "delta": _stop(reply),
@@ -120,9 +124,9 @@ class Anthropic(Dialect):
         }
         return self.event(last) + self.event({"type": "message_stop"})
 
-    def error(self, problem: Problem) -> Json:
-        kind = _ERROR_TYPES.get(problem.status, "api_error")
-        return {"type": "error", "error": {"type": kind, "message": problem.message}}
+    def error(self, info: ErrorInfo) -> Json:
+        kind = _ERROR_TYPES.get(info.status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": info.message}}
 
     def event(self, payload: Json) -> bytes:
         return f"event: {payload['type']}\n".encode() + super().event(payload)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from providers.messages import Message, Reply, Request, Tool, ToolCall
-from providers.simulator.dialects.base import SLOT, Dialect, Json, Problem, text_of
-from providers.simulator.generation import Call, count_tokens
+from providers.simulator.generation import ModelCall, count_tokens
+from providers.simulator.protocols.base import PLACEHOLDER, ErrorInfo, Json, ServerProtocol, text_of
 
 
 def _usage(reply: Reply) -> Json:
@@ -21,14 +21,14 @@ def _wire_call(call: ToolCall, arguments: str) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-class Chat(Dialect):
+class Chat(ServerProtocol):
     limit_headers = ("x-ratelimit-limit-requests", "x-ratelimit-limit-tokens")
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def read(self, body: Json, target: str) -> Call:
+    def read(self, body: Json, target: str) -> ModelCall:
         stop = body.get("stop") or []
-        return Call(
+        return ModelCall(
             model=body["model"],
             request=self.request(body),
             stream=bool(body.get("stream")),
@@ -55,7 +55,7 @@ class Chat(Dialect):
         schema = (body.get("response_format") or {}).get("json_schema", {}).get("schema")
         return Request(tuple(messages), tools, schema)
 
-    def envelope(self, call: Call, choice: Json | None) -> Json:
+    def envelope(self, call: ModelCall, choice: Json | None) -> Json:
         return {
             "id": "sim",
             "object": self.chunk_object if call.stream else self.whole_object,
@@ -72,33 +72,33 @@ class Chat(Dialect):
             message["tool_calls"] = [_wire_call(call, call.arguments) for call in reply.tool_calls]
         return {"message": message}
 
-    def no_more(self) -> Json:
+    def empty_delta(self) -> Json:
         return {"delta": {}}
 
-    def whole(self, call: Call, reply: Reply) -> Json:
+    def whole(self, call: ModelCall, reply: Reply) -> Json:
         choice = self.answer(reply) | {"finish_reason": reply.finish_reason}
         return self.envelope(call, choice) | {"usage": _usage(reply)}
 
-    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
+    def content_events(self, call: ModelCall, reply: Reply, size: int) -> Iterator[bytes]:
         def chunk(**delta: object) -> Json:
             return self.envelope(call, {"delta": delta})
 
         yield self.event(chunk(role="assistant", content=""))
-        yield from self.events(chunk(reasoning_content=SLOT), reply.reasoning, size)
-        yield from self.events(chunk(content=SLOT), reply.text, size)
+        yield from self.events(chunk(reasoning_content=PLACEHOLDER), reply.reasoning, size)
+        yield from self.events(chunk(content=PLACEHOLDER), reply.text, size)
         for index, made in enumerate(reply.tool_calls):
             yield self.event(chunk(tool_calls=[{"index": index, **_wire_call(made, "")}]))
-            fragment = {"index": index, "function": {"arguments": SLOT}}
+            fragment = {"index": index, "function": {"arguments": PLACEHOLDER}}
             yield from self.events(chunk(tool_calls=[fragment]), made.arguments, size)
 
-    def closing(self, call: Call, reply: Reply) -> bytes:
-        finish = self.event(self.envelope(call, self.no_more() | {"finish_reason": reply.finish_reason}))
+    def final_events(self, call: ModelCall, reply: Reply) -> bytes:
+        finish = self.event(self.envelope(call, self.empty_delta() | {"finish_reason": reply.finish_reason}))
         usage = self.event(self.envelope(call, None) | {"usage": _usage(reply)}) if call.stream_usage else b""
         return finish + usage + b"data: [DONE]\n\n"
 
-    def error(self, problem: Problem) -> Json:
-        kind = {429: "rate_limit_error", 500: "server_error"}.get(problem.status, "invalid_request_error")
-        return {"error": {"message": problem.message, "type": kind, "param": None, "code": problem.code}}
+    def error(self, info: ErrorInfo) -> Json:
+        kind = {429: "rate_limit_error", 500: "server_error"}.get(info.status, "invalid_request_error")
+        return {"error": {"message": info.message, "type": kind, "param": None, "code": info.code}}
 
 
 class Completions(Chat):
@@ -115,8 +115,8 @@ class Completions(Chat):
             return {"text": reply.text}
         return {"text": f"<think>{reply.reasoning}" + (f"</think>{reply.text}" if reply.text else "")}
 
-    def no_more(self) -> Json:
+    def empty_delta(self) -> Json:
         return {"text": ""}
 
-    def opening(self, call: Call, reply: Reply, size: int) -> Iterator[bytes]:
-        yield from self.events(self.envelope(call, {"text": SLOT}), self.answer(reply)["text"], size)
+    def content_events(self, call: ModelCall, reply: Reply, size: int) -> Iterator[bytes]:
+        yield from self.events(self.envelope(call, {"text": PLACEHOLDER}), self.answer(reply)["text"], size)

@@ -1,4 +1,4 @@
-"""The one place that sorts each failure into retry, fail the item, or stop the model.
+"""The one place that classifies each failure: retry, fail the item, or stop the model.
 
 The messages made here may still hold a secret that the server echoed. The client scrubs them.
 """
@@ -17,7 +17,7 @@ from providers.messages import Request, UnsupportedFeature
 from providers.rate_headers import amount, reset_after, retry_after
 
 # Finish reasons by which a server says that it, and not the model, ended the reply.
-SERVER_FINISHES = frozenset(
+ABORTED_FINISHES = frozenset(
     {
         "abort",
         "aborted",
@@ -45,7 +45,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_NO_FUNDS = _any_of(
+_NO_CREDIT = _any_of(
     "insufficient_quota",
     "credit_balance_exhausted",
     "(spend|usage)_limit_exceeded",
@@ -54,7 +54,8 @@ _NO_FUNDS = _any_of(
     "credit balance is too low",
 )
 _NO_QUOTA = _any_of(r'"quotaId": "[^"]*PerDay', r"\blimit: 0(?!\.?\d)")
-_THIS_PROMPT = _any_of(
+# Faults of one prompt, whatever status they come with.
+_BAD_PROMPT = _any_of(
     "context.length",
     "exceed_context_size_error",
     "prompt is too long",
@@ -67,7 +68,7 @@ _THIS_PROMPT = _any_of(
     "json_validate_failed",
 )
 # Mistakes in a model's settings that some servers answer with 400, and that every item would meet.
-_EVERY_PROMPT = _any_of(
+_BAD_SETTINGS = _any_of(
     "API_KEY_INVALID",
     "model_not_found",
     "not a valid model",
@@ -76,7 +77,7 @@ _EVERY_PROMPT = _any_of(
     "unsupported_parameter",
     "unsupported_value",
 )
-_REFUSAL = _any_of(
+_UNSUPPORTED = _any_of(
     r"(not|n't|that) support",
     "unsupported",
     "requires --",
@@ -90,29 +91,29 @@ _RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
 
 
 @dataclass(frozen=True)
-class _Said:
-    """A server's account of an error."""
+class _ServerError:
+    """An error as the server described it."""
 
     message: str
-    everything: str  # codes, types and details too, which servers nest in many ways
+    full_text: str  # codes, types and details too, which servers nest in many ways
     status: int | None
 
     @classmethod
-    def of(cls, error: Any) -> "_Said":
-        everything = json.dumps(error)
+    def of(cls, error: Any) -> "_ServerError":
+        full_text = json.dumps(error)
         if isinstance(error, list) and error:
             error = error[0]
         if isinstance(error, dict) and isinstance(error.get("error"), dict):
             error = error["error"]
         if not isinstance(error, dict):
-            return cls(str(error), everything, None)
-        message = error.get("message") or error.get("detail") or error.get("error") or everything
+            return cls(str(error), full_text, None)
+        message = error.get("message") or error.get("detail") or error.get("error") or full_text
         if isinstance(error.get("metadata"), dict) and (upstream := error["metadata"].get("raw")):
             message = f"{message}: {upstream}"  # OpenRouter's own message says only that its host failed
         code = str(error.get("code"))
         named = _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(error.get("type")))
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else named
-        return cls(message if isinstance(message, str) else json.dumps(message), everything, status)
+        return cls(message if isinstance(message, str) else json.dumps(message), full_text, status)
 
 
 def parse_error(body: bytes) -> Any:
@@ -123,10 +124,10 @@ def parse_error(body: bytes) -> Any:
         return text
 
 
-def of_status(status: int, headers: Mapping[str, str], body: bytes, request: Request) -> Exception:
-    said = _Said.of(parse_error(body))
-    kind = _kind(status, said)
-    if unsupported := _unsupported(kind, said, request):
+def http_error(status: int, headers: Mapping[str, str], body: bytes, request: Request) -> Exception:
+    details = _ServerError.of(parse_error(body))
+    kind = _kind(status, details)
+    if unsupported := _unsupported(kind, details, request):
         return unsupported
     wait = retry_after(headers)
     if status == 402 and wait is not None:
@@ -137,24 +138,24 @@ def of_status(status: int, headers: Mapping[str, str], body: bytes, request: Req
         case "false" if kind.retryable:
             kind = Failure.REJECTED
     if wait is None and kind is Failure.THROTTLED:
-        delay = _RETRY_DELAY.search(said.everything)
+        delay = _RETRY_DELAY.search(details.full_text)
         wait = amount(delay[1]) if delay else reset_after(headers)
     hint = f" ({_HINTS[status]})" if status in _HINTS else ""
-    return RequestError(kind, f"HTTP {status}{hint}: {said.message.strip() or 'no message'}", wait)
+    return RequestError(kind, f"HTTP {status}{hint}: {details.message.strip() or 'no message'}", wait)
 
 
-def of_error_in_200(error: Any, request: Request) -> Exception:
-    said = _Said.of(error)
-    kind = _kind(said.status or 500, said)
-    if unsupported := _unsupported(kind, said, request):
+def error_in_200(error: Any, request: Request) -> Exception:
+    details = _ServerError.of(error)
+    kind = _kind(details.status or 500, details)
+    if unsupported := _unsupported(kind, details, request):
         return unsupported
     if kind in (Failure.SERVER_ERROR, Failure.OVERLOADED):
         kind = Failure.BROKEN_REPLY
-    return RequestError(kind, f"error inside a 200: {said.message}")
+    return RequestError(kind, f"error inside a 200: {details.message}")
 
 
-def of_exception(error: Exception, address: str) -> RequestError:
-    """Sorts what aiohttp raised."""
+def connection_error(error: Exception, address: str) -> RequestError:
+    """Classifies an exception that aiohttp raised."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
         message = f"the certificate of {address} is not trusted ({cause}); set ca_bundle or SSL_CERT_FILE"
@@ -176,23 +177,25 @@ def of_exception(error: Exception, address: str) -> RequestError:
     return RequestError(Failure.BROKEN_REPLY, f"the connection to {address} broke ({type(error).__name__})")
 
 
-def _kind(status: int, said: _Said) -> Failure:
-    if _THIS_PROMPT.search(said.everything):
+def _kind(status: int, details: _ServerError) -> Failure:
+    if _BAD_PROMPT.search(details.full_text):
         return Failure.REJECTED
-    if _NO_FUNDS.search(said.everything) or (status == 429 and _NO_QUOTA.search(said.everything)):
+    if _NO_CREDIT.search(details.full_text) or (status == 429 and _NO_QUOTA.search(details.full_text)):
         return Failure.FATAL
-    if status < 500 and _EVERY_PROMPT.search(said.everything):
+    if status < 500 and _BAD_SETTINGS.search(details.full_text):
         return Failure.FATAL
     return _BY_STATUS.get(status, Failure.SERVER_ERROR if status >= 500 else Failure.REJECTED)
 
 
-def _unsupported(kind: Failure, said: _Said, request: Request) -> UnsupportedFeature | None:
-    if kind in (Failure.THROTTLED, Failure.OVERLOADED) or _THIS_PROMPT.search(said.everything):
+def _unsupported(kind: Failure, details: _ServerError, request: Request) -> UnsupportedFeature | None:
+    if kind in (Failure.THROTTLED, Failure.OVERLOADED) or _BAD_PROMPT.search(details.full_text):
         return None
-    if not _REFUSAL.search(said.message):
+    if not _UNSUPPORTED.search(details.message):
         return None
-    if request.tools and _TOOLS.search(said.everything):
-        return UnsupportedFeature(f"the server does not take tools: {said.message}")
-    if request.schema is not None and _SCHEMA.search(said.everything):
-        return UnsupportedFeature(f"the server does not take a schema for structured output: {said.message}")
+    if request.tools and _TOOLS.search(details.full_text):
+        return UnsupportedFeature(f"the server does not take tools: {details.message}")
+    if request.schema is not None and _SCHEMA.search(details.full_text):
+        return UnsupportedFeature(
+            f"the server does not take a schema for structured output: {details.message}"
+        )
     return None
