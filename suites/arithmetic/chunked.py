@@ -10,7 +10,7 @@ from suites.arithmetic.items import unpack
 from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, Procedure
 from suites.arithmetic.prompts import GIVE_ANSWER, SHOW_STEPS
-from suites.arithmetic.trace import Trace, read_trace
+from suites.arithmetic.replies import Trace, read_trace
 from suites.arithmetic.turns import joined
 from suites.base import Ask, Generation, Item, Strategy, digest
 from suites.grading.answers import ANSWER_TAG, whole_text, without_reasoning

@@ -5,8 +5,8 @@ from decimal import Decimal, localcontext
 
 from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, OPERATORS, Procedure, Step, Value
+from suites.arithmetic.replies import UNDEFINED, Trace
 from suites.arithmetic.soundness import AMPLE, must_be_exact
-from suites.arithmetic.trace import UNDEFINED, Trace
 
 NO_VALUE = ("skipped_step", "stopped_early")
 

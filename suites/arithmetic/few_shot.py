@@ -4,12 +4,12 @@ from functools import cache, partial
 from itertools import count, islice
 from typing import NamedTuple
 
-from providers.messages import Request
 from suites.arithmetic.datasets import Dataset
 from suites.arithmetic.drawing import draw_sound
 from suites.arithmetic.procedure import FIRST_RESULT, Value
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, SHOW_STEPS, inputs_line
-from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.base import Item, Strategy, digest
+from suites.strategies.single_call import single_call
 
 _EXAMPLE_DATASETS = (Dataset("int_1_10", "mixed", 2), Dataset("float_1_10", "mixed", 3))
 _EXAMPLE_STEPS = 6  # not one of the paper's lengths
@@ -34,13 +34,13 @@ class _Example(NamedTuple):
 
 def make(shots: int) -> Strategy:
     wording = _prompt([_example(number) for number in range(shots)], "")
-    return Strategy(partial(_run, shots), {"suite.shots": shots, "prompt": digest(wording)})
+    return single_call(partial(_item_prompt, shots), {"suite.shots": shots, "prompt": digest(wording)})
 
 
-async def _run(shots: int, item: Item, ask: Ask) -> Generation:
+def _item_prompt(shots: int, item: Item) -> str:
     examples = islice((each for each in map(_example, count()) if not each.gives_away(item)), shots)
     task = f"{item.data['algorithm']}\n\n{inputs_line(item.data['x'], item.data['y'])}"
-    return Generation.of(await ask(Request.of(_prompt(list(examples), task))))
+    return _prompt(list(examples), task)
 
 
 def _prompt(examples: list[_Example], task: str) -> str:

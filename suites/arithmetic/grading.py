@@ -8,9 +8,9 @@ from suites.arithmetic import paper_scoring
 from suites.arithmetic.faithfulness import NO_VALUE, step_errors, with_inherited
 from suites.arithmetic.items import unpack
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
+from suites.arithmetic.replies import UNDEFINED, read_trace
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.soundness import matches
-from suites.arithmetic.trace import UNDEFINED, read_trace
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from providers.messages import Request
 from suites.arithmetic import calculator, chunked, constrained, few_shot
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt, load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
-from suites.base import Ask, Generation, Item, Strategy
+from suites.base import Strategy
+from suites.strategies.single_call import single_call
 
 SCRATCHPAD_FORM = (
     "Write exactly one line for each step, in this form, with numbers in place of the words in brackets:\n"
@@ -18,23 +18,19 @@ SCRATCHPAD_FORM = (
 
 def makers(settings: ArithmeticSettings) -> dict[str, Callable[[], Strategy]]:
     return {
-        "trace": partial(_plain, settings.prompts, "trace"),
-        "answer_only": partial(_plain, settings.prompts, "answer_only"),
+        "trace": partial(_from_prompts, settings.prompts, "trace"),
+        "answer_only": partial(_from_prompts, settings.prompts, "answer_only"),
         "few_shot": partial(few_shot.make, settings.shots),
-        "scratchpad": partial(_one_call, Prompt.ours(ROLE, SCRATCHPAD_FORM, GIVE_ANSWER)),
+        "scratchpad": partial(_sending, Prompt.ours(ROLE, SCRATCHPAD_FORM, GIVE_ANSWER)),
         "chunked": partial(chunked.make, settings.chunk_steps),
         "calculator": calculator.make,
         "constrained": constrained.make,
     }
 
 
-def _plain(prompts: Path | None, name: str) -> Strategy:
-    return _one_call(load_prompts(prompts)[name])
+def _from_prompts(prompts: Path | None, name: str) -> Strategy:
+    return _sending(load_prompts(prompts)[name])
 
 
-def _one_call(prompt: Prompt) -> Strategy:
-    return Strategy(partial(_ask_once, prompt), {"prompt": prompt.digest})
-
-
-async def _ask_once(prompt: Prompt, item: Item, ask: Ask) -> Generation:
-    return Generation.of(await ask(Request.of(prompt.render(item))))
+def _sending(prompt: Prompt) -> Strategy:
+    return single_call(prompt.render, {"prompt": prompt.digest})

@@ -8,8 +8,8 @@ from suites.base import Generation, Item, StepView
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
 from suites.custom.prompts import STEPS_HIDDEN_NOTE
-from suites.custom.reading import Written, agrees, assignments, read_answer
 from suites.custom.replay import Judged, Replay, replay
+from suites.custom.replies import Written, agrees, assignments, read_answer
 from suites.custom.values import Simple, places, settled, shown
 from suites.grading import taxonomy
 from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning

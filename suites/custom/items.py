@@ -17,7 +17,7 @@ from suites.custom.procedure import (
     execute,
     tables_of,
 )
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.values import Value, ValueProblem, from_json, to_json
 from suites.custom.workflow import Workflow
 from suites.errors import InputError
@@ -53,7 +53,7 @@ class Problem:
         return cls.solve(decoded(item.data["procedure"]), from_json(item.data["inputs"]))
 
 
-def workflow_items(workflow: Workflow, settings: Settings) -> Iterator[Item]:
+def workflow_items(workflow: Workflow, settings: CustomSettings) -> Iterator[Item]:
     procedure = workflow.procedure.encoded()
     samples: Counter[int] = Counter()
     for inputs, steps in _listed(workflow) if workflow.cases else _drawn(workflow, settings):
@@ -73,7 +73,7 @@ def _listed(workflow: Workflow) -> Iterator[tuple[Inputs, int]]:
         yield inputs, _length(workflow, inputs, f"case {number}")
 
 
-def _drawn(workflow: Workflow, settings: Settings) -> Iterator[tuple[Inputs, int]]:
+def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Inputs, int]]:
     """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
     seen: set[str] = set()
     found: Counter[int] = Counter()

@@ -1,11 +1,9 @@
 """A workflow in words. The model sees its instructions, tables and inputs, and never its expressions."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from functools import lru_cache, partial
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
-from providers.messages import Request
-from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.base import Item, digest
 from suites.custom.procedure import Branch, Part, Procedure, Step, decoded, tables_of
 from suites.custom.values import Value, from_json, to_json
 
@@ -44,17 +42,9 @@ def opening(procedure: Procedure) -> str:
     return "\n\n".join(filter(None, [_RULES, procedure.description, tables, steps]))
 
 
-def strategy_makers() -> Mapping[str, Callable[[], Strategy]]:
-    return {"trace": partial(_strategy, SHOW_STEPS), "answer_only": partial(_strategy, HIDE_STEPS)}
-
-
-def _strategy(steps_rule: str) -> Strategy:
-    return Strategy(partial(_ask_once, steps_rule), {"prompt": digest(_RULES, steps_rule, _ANSWER)})
-
-
-async def _ask_once(steps_rule: str, item: Item, ask: Ask) -> Generation:
-    generation = Generation.of(await ask(Request.of(prompt(item, steps_rule))))
-    return replace(generation, notes={STEPS_HIDDEN_NOTE: True}) if steps_rule == HIDE_STEPS else generation
+def wording(steps_rule: str) -> str:
+    """A digest of the words that every workflow's prompt has under this rule."""
+    return digest(_RULES, steps_rule, _ANSWER)
 
 
 def _lines(parts: tuple[Part, ...], indent: str) -> Iterator[str]:

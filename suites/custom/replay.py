@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from suites.custom.items import Problem
 from suites.custom.procedure import Executed, ExecutionProblem, Key, execute
-from suites.custom.reading import Written, agrees, read_value
+from suites.custom.replies import Written, agrees, read_value
 from suites.custom.values import Simple
 
 _NOT_DONE = re.compile(r"\W*+(?:n/?a|none|null|skip\w*+|not)\b|\W*+$", re.IGNORECASE)

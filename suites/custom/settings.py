@@ -8,7 +8,7 @@ import msgspec
 
 
 @dataclass(frozen=True)
-class Settings:
+class CustomSettings:
     path: Path | None = None
     steps: tuple[Annotated[int, msgspec.Meta(ge=1)], ...] = ()
     samples: Annotated[int, msgspec.Meta(ge=1)] = 50

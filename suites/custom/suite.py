@@ -8,10 +8,10 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite
-from suites.custom import grading, prompts, simulated
+from suites.custom import grading, prompts, simulated, strategies
 from suites.custom.items import Problem, workflow_items
 from suites.custom.procedure import label
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.values import shown
 from suites.custom.workflow import Workflow, read_workflow
 from suites.errors import InputError
@@ -19,9 +19,9 @@ from suites.measures import Measures, Scalar
 from suites.simulation.faults import Faults
 
 
-class CustomSuite(Suite[Settings]):
+class CustomSuite(Suite[CustomSettings]):
     name = "custom"
-    settings_type = Settings
+    settings_type = CustomSettings
     default_strategies = ("trace",)
 
     @cached_property
@@ -46,7 +46,7 @@ class CustomSuite(Suite[Settings]):
         return workflow_items(self._workflow, self.settings)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return prompts.strategy_makers()
+        return strategies.makers()
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from providers.messages import Message, Reply, Request, ToolCall
 from suites.base import Ask, Generation
-from suites.manual.reading import Reading
 from suites.manual.sections import Manual
 from suites.manual.tools import BadCall, BoundTool, run_call
+from suites.manual.view import ManualView
 from suites.strategies.tool_check import check_that_tools_arrive
 
 MAX_CALLS_A_TURN = 8
@@ -16,7 +16,7 @@ class Attempt:
     """A step is one call of the model."""
 
     def __init__(self, manual: Manual, ask: Ask, max_steps: int) -> None:
-        self.reading = Reading(manual)
+        self.view = ManualView(manual)
         self._ask = ask
         self._steps_left = max_steps
         self._last = Reply("")
@@ -59,7 +59,7 @@ class Attempt:
     def generation(self, answered: bool, **notes: object) -> Generation:
         """`answered` says that the last reply is the final one, and not a turn on the way to it."""
         notes = {
-            **self.reading.notes(),
+            **self.view.notes(),
             "answered": answered,
             "out_of_steps": self._out_of_steps,
             "bad_calls": self._bad_calls,

@@ -13,9 +13,9 @@ from suites.errors import InputError
 from suites.files.records import MissingColumns
 from suites.files.tables import Row, has_columns, read_table
 from suites.manual import prompts
+from suites.manual.replies import Value, code_of, has_digit, read_value
 from suites.manual.sections import Manual
 from suites.manual.settings import AnswerType, CaseColumns, ManualSettings
-from suites.manual.values import Value, code_of, has_digit, read_value
 
 DATASET = "cases"
 MAX_CASES = 100_000

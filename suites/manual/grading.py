@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from suites.base import Generation, Item, StepView
 from suites.manual.paths import Departure, first_departure, shown, stated_path
+from suites.manual.replies import Value, stated_answer, written
 from suites.manual.settings import ManualSettings
-from suites.manual.values import Value, stated_answer, written
 from suites.measures import Column, Measures, Scalar
 
 SCORER_VERSION = "1"

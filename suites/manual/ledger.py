@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from suites.errors import suggest
-from suites.manual.reading import Reading
+from suites.manual.replies import Value, read_value
 from suites.manual.settings import AnswerType
 from suites.manual.tools import BadCall, BoundTool, section_named, tool, whole_number
-from suites.manual.values import Value, read_value
+from suites.manual.view import ManualView
 
 MAX_CONSTRAINTS = 60
 MAX_CHARACTERS = 300
@@ -45,8 +45,8 @@ class Constraint(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, reading: Reading, answer_type: AnswerType) -> None:
-        self._reading = reading
+    def __init__(self, view: ManualView, answer_type: AnswerType) -> None:
+        self._reading = view
         self._answer_type = answer_type
         self._constraints: dict[int, Constraint] = {}
         self._recorded = 0

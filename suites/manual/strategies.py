@@ -1,23 +1,23 @@
 """The ways of putting a manual before a model."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from providers.messages import Message, Request
+from providers.messages import Message
 from suites.base import Ask, Embedder, Generation, Item, Strategy, digest
 from suites.errors import InputError
 from suites.grading.answers import without_reasoning
 from suites.manual import prompts
 from suites.manual.attempt import Attempt
 from suites.manual.ledger import RECORD, WITHDRAW, Ledger
-from suites.manual.reading import LAYOUT, Reading
+from suites.manual.replies import stated_answer
 from suites.manual.sections import Manual
 from suites.manual.settings import ManualSettings
 from suites.manual.tools import LIST, OPEN, SEARCH, listing, opening, searching
-from suites.manual.values import stated_answer
+from suites.manual.view import LAYOUT, ManualView
 from suites.measures import Scalar
+from suites.strategies.single_call import ask_once
 
 if TYPE_CHECKING:
     from suites.manual.search import Index
@@ -121,67 +121,62 @@ def _wording(*parts: object) -> dict[str, Scalar]:
 
 
 async def rag(manual: Manual, index: "Index", top_k: int, item: Item, ask: Ask) -> Generation:
-    reading = Reading(manual)
-    excerpts = [
-        reading.excerpt(hit.section, hit.page) for hit in await index.search(item.data["case"], top_k)
-    ]
-    reply = await ask(Request.of(prompts.with_text(item, prompts.RETRIEVED, excerpts)))
-    return replace(Generation.of(reply), notes=reading.notes())
+    view = ManualView(manual)
+    excerpts = [view.excerpt(hit.section, hit.page) for hit in await index.search(item.data["case"], top_k)]
+    return await ask_once(ask, prompts.with_text(item, prompts.RETRIEVED, excerpts), view.notes())
 
 
 async def oracle(manual: Manual, item: Item, ask: Ask) -> Generation:
-    reading = Reading(manual)
+    view = ManualView(manual)
     needed = set(item.data["sections"])
     # In the manual's order, since the order of the path is part of the answer.
-    excerpts = [reading.whole(section) for section in manual.sections.values() if section.id in needed]
-    reply = await ask(Request.of(prompts.with_text(item, prompts.NEEDED, excerpts)))
-    return replace(Generation.of(reply), notes=reading.notes())
+    excerpts = [view.whole(section) for section in manual.sections.values() if section.id in needed]
+    return await ask_once(ask, prompts.with_text(item, prompts.NEEDED, excerpts), view.notes())
 
 
 async def whole_manual(text: str, item: Item, ask: Ask) -> Generation:
-    reply = await ask(Request.of(prompts.with_text(item, prompts.WHOLE, [text])))
-    return replace(Generation.of(reply), notes={"whole_manual": True})
+    return await ask_once(ask, prompts.with_text(item, prompts.WHOLE, [text]), {"whole_manual": True})
 
 
 async def agentic_rag(
     manual: Manual, index: "Index", top_k: int, steps: int, item: Item, ask: Ask
 ) -> Generation:
     attempt = Attempt(manual, ask, steps)
-    tools = [searching(attempt.reading, index, top_k), opening(attempt.reading)]
+    tools = [searching(attempt.view, index, top_k), opening(attempt.view)]
     reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
     return attempt.generation(answered=reply is not None)
 
 
 async def react(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
     attempt = Attempt(manual, ask, steps)
-    tools = [listing(attempt.reading), opening(attempt.reading)]
+    tools = [listing(attempt.view), opening(attempt.view)]
     reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
     return attempt.generation(answered=reply is not None)
 
 
 async def ledger(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
     attempt = Attempt(manual, ask, steps)
-    store = Ledger(attempt.reading, item.data["answer_type"])
-    tools = [listing(attempt.reading), opening(attempt.reading), *store.tools()]
+    constraints = Ledger(attempt.view, item.data["answer_type"])
+    tools = [listing(attempt.view), opening(attempt.view), *constraints.tools()]
     messages = _opening_messages(item, prompts.AGENT.format(steps=steps) + prompts.LEDGER)
     refusals = 0
-    while reply := await attempt.converse(messages, tools, store.shown):
+    while reply := await attempt.converse(messages, tools, constraints.shown):
         answer = stated_answer(Generation.of(reply), item.data["answer_type"])
-        if answer is None or not (breaches := store.breaches(answer)):
+        if answer is None or not (breaches := constraints.breaches(answer)):
             break
         refusals += 1
         refusal = prompts.REFUSED.format(breaches="\n".join(breaches))
-        messages.append(Message("user", f"{refusal}\n\n{store.shown()}"))
-    return attempt.generation(answered=reply is not None, ledger=store.lines(), refusals=refusals)
+        messages.append(Message("user", f"{refusal}\n\n{constraints.shown()}"))
+    return attempt.generation(answered=reply is not None, ledger=constraints.lines(), refusals=refusals)
 
 
 async def harness(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
     attempt = Attempt(manual, ask, steps)
     coordinator = [Message("system", prompts.COORDINATOR)]
-    news = prompts.task(item)
+    update = prompts.task(item)
     reports: list[str] = []
     for name, duty in prompts.DUTIES.items():
-        coordinator.append(Message("user", f"{news}\n\n{prompts.NEXT_BRIEF.format(name=name, duty=duty)}"))
+        coordinator.append(Message("user", f"{update}\n\n{prompts.NEXT_BRIEF.format(name=name, duty=duty)}"))
         if (brief := await attempt.converse(coordinator)) is None or attempt.cut_off:
             return attempt.generation(answered=False)
         handed = [prompts.task(item), *reports, prompts.BRIEF.format(brief=without_reasoning(brief.text))]
@@ -189,13 +184,13 @@ async def harness(manual: Manual, steps: int, item: Item, ask: Ask) -> Generatio
             Message("system", prompts.SPECIALIST.format(name=name, duty=duty)),
             Message("user", "\n\n".join(handed)),
         ]
-        browsing = [listing(attempt.reading)] if name in _BROWSING_SPECIALISTS else []
-        report = await attempt.converse(specialist, [*browsing, opening(attempt.reading)])
+        browsing = [listing(attempt.view)] if name in _BROWSING_SPECIALISTS else []
+        report = await attempt.converse(specialist, [*browsing, opening(attempt.view)])
         if report is None or attempt.cut_off:
             return attempt.generation(answered=False)
-        news = prompts.REPORT.format(name=name, report=without_reasoning(report.text))
-        reports.append(news)
-    coordinator.append(Message("user", f"{news}\n\n{prompts.CONCLUDE}"))
+        update = prompts.REPORT.format(name=name, report=without_reasoning(report.text))
+        reports.append(update)
+    coordinator.append(Message("user", f"{update}\n\n{prompts.CONCLUDE}"))
     return attempt.generation(answered=await attempt.converse(coordinator) is not None)
 
 

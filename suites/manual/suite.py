@@ -8,12 +8,11 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
-from suites.errors import InputError
-from suites.manual import grading, prompts, simulated
+from suites.manual import grading, items, prompts, simulated
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
 from suites.manual.sections import Manual
-from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, ManualSettings
+from suites.manual.settings import ManualSettings
 from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
 from suites.simulation.faults import Faults
@@ -45,17 +44,9 @@ class ManualSuite(Suite[ManualSettings]):
         }
 
     def items(self) -> Iterator[Item]:
-        hops, samples = self.settings.hops, self.settings.samples
         if self.settings.generated:
-            for length in sorted(set(hops or DEFAULT_HOPS)):
-                yield from (self._generated.item(length, each) for each in range(samples or DEFAULT_SAMPLES))
-            return
-        lengths = {case.steps for case in self._cases}
-        if absent := sorted(set(hops or ()) - lengths):
-            raise InputError(f"No case needs {absent[0]} sections. Choose suite.hops from {sorted(lengths)}.")
-        for case in self._cases:
-            if (hops is None or case.steps in hops) and (samples is None or case.sample < samples):
-                yield case
+            return items.generated_items(self._generated, self.settings)
+        return items.chosen_cases(self._cases, self.settings)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return self._strategies.makers()

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from providers.messages import Tool, ToolCall, valid_unicode
 from suites.errors import suggest
-from suites.manual.reading import NoSuchPage, Reading
 from suites.manual.sections import Section
+from suites.manual.view import ManualView, NoSuchPage
 
 if TYPE_CHECKING:
     from suites.manual.search import Index
@@ -53,16 +53,16 @@ OPEN = tool(
 )
 
 
-def searching(reading: Reading, index: "Index", count: int) -> BoundTool:
-    return BoundTool(SEARCH, partial(_search, reading, index, count))
+def searching(view: ManualView, index: "Index", count: int) -> BoundTool:
+    return BoundTool(SEARCH, partial(_search, view, index, count))
 
 
-def listing(reading: Reading) -> BoundTool:
-    return BoundTool(LIST, partial(_list, reading))
+def listing(view: ManualView) -> BoundTool:
+    return BoundTool(LIST, partial(_list, view))
 
 
-def opening(reading: Reading) -> BoundTool:
-    return BoundTool(OPEN, partial(_open, reading))
+def opening(view: ManualView) -> BoundTool:
+    return BoundTool(OPEN, partial(_open, view))
 
 
 async def run_call(tools: Sequence[BoundTool], call: ToolCall) -> str:
@@ -75,9 +75,9 @@ async def run_call(tools: Sequence[BoundTool], call: ToolCall) -> str:
         raise BadCall(str(error)) from error
 
 
-def section_named(reading: Reading, name: str) -> Section:
-    if (section := reading.manual.find(name)) is None:
-        raise BadCall(f"The manual has no section {name[:80]!r}. {reading.manual.nearest(name)}")
+def section_named(view: ManualView, name: str) -> Section:
+    if (section := view.manual.find(name)) is None:
+        raise BadCall(f"The manual has no section {name[:80]!r}. {view.manual.nearest(name)}")
     return section
 
 
@@ -112,16 +112,16 @@ def _arguments(called: Tool, written: str) -> dict[str, str]:
     return arguments
 
 
-async def _search(reading: Reading, index: "Index", count: int, arguments: Mapping[str, str]) -> str:
+async def _search(view: ManualView, index: "Index", count: int, arguments: Mapping[str, str]) -> str:
     hits = await index.search(arguments["query"], count)
-    return "\n\n".join(map(reading.found, hits)) or "Nothing matches. Try other words."
+    return "\n\n".join(map(view.found, hits)) or "Nothing matches. Try other words."
 
 
-async def _list(reading: Reading, arguments: Mapping[str, str]) -> str:
-    parent = section_named(reading, arguments["section"]) if "section" in arguments else None
-    return reading.listing(parent, whole_number("page", arguments.get("page", "1")))
+async def _list(view: ManualView, arguments: Mapping[str, str]) -> str:
+    parent = section_named(view, arguments["section"]) if "section" in arguments else None
+    return view.listing(parent, whole_number("page", arguments.get("page", "1")))
 
 
-async def _open(reading: Reading, arguments: Mapping[str, str]) -> str:
+async def _open(view: ManualView, arguments: Mapping[str, str]) -> str:
     page = whole_number("page", arguments.get("page", "1"))
-    return reading.opened(section_named(reading, arguments["section"]), page)
+    return view.opened(section_named(view, arguments["section"]), page)

@@ -9,7 +9,7 @@ import msgspec
 
 from suites.base import Item, digest, seeded
 from suites.errors import InputError
-from suites.procbench.settings import Settings
+from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.tasks import TASKS
 from suites.procbench.tasks.base import State, Task
 
@@ -22,7 +22,7 @@ def band(steps: int) -> str:
     return next((name for longest, name in _BANDS if steps <= longest), "extended")
 
 
-def generated_items(settings: Settings) -> Iterator[Item]:
+def generated_items(settings: ProcBenchSettings) -> Iterator[Item]:
     for task in _chosen(settings):
         for steps in sorted(set(settings.steps)):
             for sample, question in enumerate(_questions(task, steps, settings)):
@@ -30,7 +30,7 @@ def generated_items(settings: Settings) -> Iterator[Item]:
                 yield _item(task, sample, data)
 
 
-def authors_items(settings: Settings, path: Path) -> Iterator[Item]:
+def authors_items(settings: ProcBenchSettings, path: Path) -> Iterator[Item]:
     files = _task_files(path)
     if absent := [name for name in settings.tasks if name not in files]:
         raise InputError(
@@ -55,11 +55,11 @@ def files_digest(path: Path) -> str:
         raise InputError(f"suite.path: cannot read {error.filename}: {error.strerror}.") from error
 
 
-def _chosen(settings: Settings) -> list[Task]:
+def _chosen(settings: ProcBenchSettings) -> list[Task]:
     return [task for name, task in TASKS.items() if name in settings.tasks or not settings.tasks]
 
 
-def _questions(task: Task, steps: int, settings: Settings) -> Iterator[str]:
+def _questions(task: Task, steps: int, settings: ProcBenchSettings) -> Iterator[str]:
     """Unlike the earlier ones, until a short task runs out of questions."""
     seen = set()
     for sample in range(settings.samples):

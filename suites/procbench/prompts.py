@@ -1,12 +1,8 @@
-"""The prompt of each setting, and the strategies that send it."""
+"""The prompt of each setting."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
 
-from providers.messages import Request
-from suites.base import Ask, Generation, Item, Strategy, digest, seeded
+from suites.base import Item, digest, seeded
 from suites.procbench.items import QUESTION_MARK
 from suites.procbench.tasks import TASKS
 from suites.procbench.tasks.base import Task
@@ -22,7 +18,7 @@ FINAL_ONLY = (
     "Write out no working and no intermediate states, whatever is asked above. Reply with only one JSON "
     'object inside <answer></answer> tags. It has one key, "final": the state after the last step.'
 )
-_EXAMPLE = "[Example]\n{question}\n<answer>{answer}</answer>\n\n"
+EXAMPLE = "[Example]\n{question}\n<answer>{answer}</answer>\n\n"
 _EXAMPLE_STEPS = (3, 4, 5)
 
 
@@ -35,32 +31,14 @@ def prompt(item: Item, answer_format: str = ALL_STATES, examples: str = "") -> s
     return f"{body}\n\n{FORMAT_MARK}\n{task.state_format}\n{answer_format}"
 
 
-def strategy_makers(seed: int) -> Mapping[str, Callable[[], Strategy]]:
-    return {
-        "standard": lambda: Strategy(_standard, {"prompt": _wording(ALL_STATES)}),
-        "few_shot": lambda: Strategy(
-            partial(_few_shot, seed), {"prompt": _wording(ALL_STATES, _EXAMPLE), "suite.seed": seed}
-        ),
-        "one_go": lambda: Strategy(_one_go, {"prompt": _wording(FINAL_ONLY)}),
-    }
-
-
-def _wording(*parts: str) -> str:
-    return digest(*parts, *(task.instruction + task.state_format for task in TASKS.values()))
-
-
-async def _standard(item: Item, ask: Ask) -> Generation:
-    return Generation.of(await ask(Request.of(prompt(item))))
-
-
-async def _few_shot(seed: int, item: Item, ask: Ask) -> Generation:
+def few_shot_prompt(seed: int, item: Item) -> str:
     examples = "".join(_example(TASKS[item.dataset], steps, seed, item) for steps in _EXAMPLE_STEPS)
-    return Generation.of(await ask(Request.of(prompt(item, examples=examples))))
+    return prompt(item, examples=examples)
 
 
-async def _one_go(item: Item, ask: Ask) -> Generation:
-    generation = Generation.of(await ask(Request.of(prompt(item, FINAL_ONLY))))
-    return replace(generation, notes={FINAL_ONLY_NOTE: True})
+def wording(*parts: str) -> str:
+    """A digest of these parts and of every task's own words."""
+    return digest(*parts, *(task.instruction + task.state_format for task in TASKS.values()))
 
 
 def _example(task: Task, steps: int, seed: int, item: Item) -> str:
@@ -70,4 +48,4 @@ def _example(task: Task, steps: int, seed: int, item: Item) -> str:
         question = task.draw(rng, steps)
         if (states := list(task.solve(question))) != item.data["states"]:
             answer = json.dumps({"intermediate": states[:-1], "final": states[-1]})
-            return _EXAMPLE.format(question=question, answer=answer)
+            return EXAMPLE.format(question=question, answer=answer)

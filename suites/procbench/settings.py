@@ -11,7 +11,7 @@ from suites.procbench.tasks import TASKS
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProcBenchSettings:
     tasks: tuple[str, ...] = ()
     steps: tuple[Annotated[int, msgspec.Meta(ge=2)], ...] = tuple(range(2, 26))
     samples: Annotated[int, msgspec.Meta(ge=1)] = 10

@@ -7,14 +7,14 @@ from typing import Any
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite
 from suites.measures import Measures, Scalar
-from suites.procbench import grading, items, prompts, simulated
-from suites.procbench.settings import Settings
+from suites.procbench import grading, items, prompts, simulated, strategies
+from suites.procbench.settings import ProcBenchSettings
 from suites.simulation.faults import Faults
 
 
-class ProcBenchSuite(Suite[Settings]):
+class ProcBenchSuite(Suite[ProcBenchSettings]):
     name = "procbench"
-    settings_type = Settings
+    settings_type = ProcBenchSettings
     default_strategies = ("standard",)
 
     @property
@@ -36,7 +36,7 @@ class ProcBenchSuite(Suite[Settings]):
         return items.authors_items(self.settings, self.settings.path)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return prompts.strategy_makers(self.settings.seed)
+        return strategies.makers(self.settings)
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)

@@ -13,7 +13,7 @@ from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.manual.settings import ManualSettings
 from suites.manual.suite import ManualSuite
-from suites.procbench.settings import Settings as ProcBenchSettings
+from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
 from suites.simulation.faults import Faults
 from tests.analysis.runs import with_columns

@@ -1,6 +1,6 @@
 import pytest
 
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.suite import CustomSuite
 
 
@@ -11,6 +11,6 @@ def load(tmp_path):
     def make(content, **settings):
         path = tmp_path / "workflow.yaml"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return CustomSuite(Settings(path=path, **settings))
+        return CustomSuite(CustomSettings(path=path, **settings))
 
     return make

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from providers.messages import Request
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.suite import CustomSuite
 from tests.suites.custom.scripting import simulated_scores
 
@@ -36,7 +36,7 @@ WORKED = [
 
 @cache
 def example(name):
-    suite = CustomSuite(Settings(path=EXAMPLES / f"{name}.yaml", samples=2))
+    suite = CustomSuite(CustomSettings(path=EXAMPLES / f"{name}.yaml", samples=2))
     return suite, list(suite.items())
 
 

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from suites.base import Generation
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.suite import CustomSuite
 from tests.suites.custom.scripting import converse
 
@@ -44,7 +44,7 @@ kind = bulk
 total = 1122.28
 <answer>1122.28</answer>"""
 # Grading must need nothing but the item.
-GRADER = CustomSuite(Settings())
+GRADER = CustomSuite(CustomSettings())
 
 
 @pytest.fixture

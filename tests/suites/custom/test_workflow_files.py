@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from suites.custom.settings import Settings
+from suites.custom.settings import CustomSettings
 from suites.custom.suite import CustomSuite
 from suites.errors import InputError
 
@@ -187,7 +187,7 @@ def test_a_mistake_is_reported_with_its_place_and_cause(load, content, message):
     ("path", "message"), [(None, "Add suite.path="), (Path("gone.yaml"), "does not exist")]
 )
 def test_the_file_is_needed_only_for_items(path, message):
-    suite = CustomSuite(Settings(path=path))
+    suite = CustomSuite(CustomSettings(path=path))
     assert suite.measures.headline == "final_correct"
     with pytest.raises(InputError, match=message):
         suite.identity()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from suites.base import Generation
 from suites.errors import InputError
+from suites.manual.replies import read_value
 from suites.manual.settings import CaseColumns, ManualSettings
 from suites.manual.suite import ManualSuite
-from suites.manual.values import read_value
 from tests.suites.manual.support import CASES, suite_of
 
 

@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 
 from suites.errors import InputError
-from suites.procbench.settings import Settings
+from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
 from suites.procbench.tasks import TASKS
 from tests.suites.custom.scripting import converse, simulated_scores
@@ -18,7 +18,7 @@ LABEL = {"init": ["b", "2"], "intermediate": [["1", "1"]], "final": "a"}
 
 
 def suite_of(path, **settings):
-    return ProcBenchSuite(Settings(path=path, **settings))
+    return ProcBenchSuite(ProcBenchSettings(path=path, **settings))
 
 
 def write(folder, number=23, **columns):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from providers.messages import Request
 from suites.base import Generation, Item
-from suites.procbench.settings import Settings
+from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
 from tests.suites.custom.scripting import converse, simulated_scores
 
-SUITE = ProcBenchSuite(Settings(steps=(2, 9), samples=1))
+SUITE = ProcBenchSuite(ProcBenchSettings(steps=(2, 9), samples=1))
 ITEMS = list(SUITE.items())
 METRICS = ("prefix_match_length", "prefix_accuracy", "sequential_match", "final_match")
 
@@ -135,7 +135,7 @@ def test_one_go_has_only_the_final_match(final, outcome):
 
 
 def test_few_shot_shows_three_solved_examples_and_never_the_item():
-    suite = ProcBenchSuite(Settings(tasks=("decode",), steps=(3,), samples=1))
+    suite = ProcBenchSuite(ProcBenchSettings(tasks=("decode",), steps=(3,), samples=1))
     (item,) = suite.items()
     _, prompt = converse(suite, "few_shot", item, lambda _: "")
     examples = prompt.split("[Question]")[0].split("[Example]\n")[1:]

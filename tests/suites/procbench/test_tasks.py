@@ -2,7 +2,7 @@ import pytest
 
 from suites.base import digest, seeded
 from suites.errors import InputError
-from suites.procbench.settings import Settings
+from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
 from suites.procbench.tasks import TASKS
 
@@ -37,7 +37,7 @@ WORKED = {
 
 
 def items(**settings):
-    return list(ProcBenchSuite(Settings(**settings)).items())
+    return list(ProcBenchSuite(ProcBenchSettings(**settings)).items())
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -101,4 +101,4 @@ def test_bands():
 )
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        Settings(**settings)
+        ProcBenchSettings(**settings)

@@ -19,7 +19,7 @@ class NoSuchPage(Exception):
     """The message is for the model."""
 
 
-class Reading:
+class ManualView:
     """One generation's view of the manual."""
 
     def __init__(self, manual: Manual) -> None:

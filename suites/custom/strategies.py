@@ -1,0 +1,19 @@
+"""The ways of asking a model to carry out a workflow."""
+
+from collections.abc import Callable
+from functools import partial
+
+from suites.base import Strategy
+from suites.custom.prompts import HIDE_STEPS, SHOW_STEPS, STEPS_HIDDEN_NOTE, prompt, wording
+from suites.strategies.single_call import Notes, single_call
+
+
+def makers() -> dict[str, Callable[[], Strategy]]:
+    return {
+        "trace": partial(_strategy, SHOW_STEPS),
+        "answer_only": partial(_strategy, HIDE_STEPS, {STEPS_HIDDEN_NOTE: True}),
+    }
+
+
+def _strategy(steps_rule: str, notes: Notes = None) -> Strategy:
+    return single_call(partial(prompt, steps_rule=steps_rule), {"prompt": wording(steps_rule)}, notes)
