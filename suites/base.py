@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.errors import InputError
 from suites.measures import Measures, Scalar
+from suites.stepping import Stepper, StepValue
 
 SettingsT = TypeVar("SettingsT")
 Ask = Callable[[Request], Awaitable[Reply]]
@@ -94,6 +95,8 @@ class Suite(ABC, Generic[SettingsT]):
     # A frozen dataclass of the `suite.*` keys. Fields of type Path are made absolute.
     settings_type: ClassVar[type]
     default_strategies: ClassVar[tuple[str, ...]]
+    # A suite whose items can be taken step by step names its Stepper class here, and overrides `reference`.
+    stepper_type: ClassVar[type[Stepper] | None] = None
 
     def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
         self.settings = settings
@@ -125,6 +128,10 @@ class Suite(ABC, Generic[SettingsT]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return []
+
+    def reference(self, item: Item) -> list[StepValue]:
+        """The right value at each step, for judging what a model did. No strategy may use it."""
+        raise InputError(f"The {self.name} suite cannot be taken step by step.")
 
     def record(self, item: Item) -> dict[str, Any]:
         """The item as `stepsweep datasets` writes it."""

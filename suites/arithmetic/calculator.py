@@ -2,14 +2,15 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from providers.messages import Message, Reply, Request, Tool, ToolCall
+from providers.messages import Message, Tool, ToolCall
 from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
-from suites.arithmetic.turns import joined
 from suites.base import Ask, Generation, Item, Strategy, digest
-from suites.strategies.tool_check import check_that_tools_arrive
+from suites.strategies.tool_loop import ToolLoop
+from suites.strategies.turns import joined
 
 FINISH_CALLS = "max_calls"
 TOOL = Tool(
@@ -44,24 +45,16 @@ def make() -> Strategy:
 
 async def _run(item: Item, ask: Ask) -> Generation:
     """Only the model's text is graded: a tool's result is a value once the model has written it."""
+    loop = ToolLoop(ask, max_calls=_CALLS_PER_STEP * item.steps + _SPARE_CALLS, always_check_tools=True)
     messages = [Message("user", _PROMPT.render(item))]
-    replies: list[Reply] = []
-    calls = errors = 0
-    while True:
-        reply = await ask(Request(tuple(messages), (TOOL,)))
-        replies.append(reply)
-        cut_off = Generation.of(reply).cut_off
-        calls += len(reply.tool_calls)
-        out_of_calls = calls > _CALLS_PER_STEP * item.steps + _SPARE_CALLS
-        if cut_off or out_of_calls or not reply.tool_calls:
-            break
-        results = [Message("tool", _result(call), answers=call) for call in reply.tool_calls]
-        errors += sum(result.content.startswith("Error") for result in results)
-        messages += [reply.as_message(), *results]
-    if not calls:
-        await check_that_tools_arrive(ask)
-    generation = joined(replies, {"tool_calls": calls, "tool_errors": errors})
-    return replace(generation, finish_reason=FINISH_CALLS) if out_of_calls and not cut_off else generation
+    await loop.converse(messages, [TOOL], _results)
+    errors = sum(message.role == "tool" and message.content.startswith("Error") for message in messages)
+    generation = joined(loop.replies, {"tool_calls": loop.calls, "tool_errors": errors})
+    return replace(generation, finish_reason=FINISH_CALLS) if loop.limit_reached else generation
+
+
+async def _results(calls: Sequence[ToolCall]) -> list[str]:
+    return [_result(call) for call in calls]
 
 
 def _result(call: ToolCall) -> str:

@@ -1,19 +1,17 @@
 """The `chunked` strategy: a few steps a call, with the model's own values kept outside it and handed back."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from providers.messages import Reply, Request
-from suites.arithmetic.faithfulness import with_inherited
-from suites.arithmetic.items import unpack
-from suites.arithmetic.notation import Written
-from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, Procedure
+from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.prompts import GIVE_ANSWER, SHOW_STEPS
-from suites.arithmetic.replies import Trace, read_trace
-from suites.arithmetic.turns import joined
+from suites.arithmetic.stepping import ArithmeticStepper
 from suites.base import Ask, Generation, Item, Strategy, digest
-from suites.grading.answers import ANSWER_TAG, whole_text, without_reasoning
+from suites.grading.answers import ANSWER_TAG
+from suites.stepping import Chunk, State, StepValue
+from suites.strategies.chunks import take_in_chunks
+from suites.strategies.turns import joined
 
 _PROMPT = (
     "You are a deterministic executor. Run the steps below, which are part of a procedure, on the known "
@@ -22,7 +20,6 @@ _PROMPT = (
 )
 _UNDEFINED = "Where a value depends on a division by zero, write the word undefined for it."
 _LAST = f"{_UNDEFINED}\n{GIVE_ANSWER}"
-_LONGEST_VALUE = 2 * MAX_DIGITS  # past any exact integer with its separators, so a run of digits
 
 
 def make(chunk_steps: int) -> Strategy:
@@ -30,58 +27,41 @@ def make(chunk_steps: int) -> Strategy:
     return Strategy(partial(_run, chunk_steps), {"suite.chunk_steps": chunk_steps, "prompt": wording})
 
 
-async def _run(chunk_steps: int, item: Item, ask: Ask) -> Generation:
-    procedure, x, y = unpack(item)
-    known = {1: str(x), 2: str(y)}
-    written: dict[int, Written] = {}
+async def _run(count: int, item: Item, ask: Ask) -> Generation:
+    """The model's own text is graded. A step may lack a value for as long as no later chunk needs it."""
+    stepper = ArithmeticStepper(item)
     replies: list[Reply] = []
-    end = procedure.last_variable + 1
-    for first in range(FIRST_RESULT, end, chunk_steps):
-        chunk = range(first, min(first + chunk_steps, end))
-        needed = _needed(procedure, chunk)
-        # Nothing stands in for a value that the model did not give, so the attempt ends without an answer.
-        if lacking := [variable for variable in needed if variable not in known]:
-            return joined(replies, {"missing_value": f"S{lacking[0]}"})
-        reply = await ask(Request.of(_prompt(procedure, chunk, {each: known[each] for each in needed})))
-        replies.append(reply if chunk.stop == end else _without_answer_marks(reply))
-        if chunk.stop == end or Generation.of(reply).cut_off:
-            break
-        written |= _values(replies[-1], procedure, chunk)
-        inherited = with_inherited(Trace(written, frozenset()), procedure).values
-        known |= {variable: inherited[variable].text for variable in chunk if variable in inherited}
-    return joined(replies, None)
+    notes: dict[str, str] = {}
+
+    async def next_chunk(state: State) -> Chunk | None:
+        known = dict(state.known)
+        if lacking := [label for label in stepper.operands(state, count) if label not in known]:
+            notes["missing_value"] = lacking[0]
+            return None
+        is_last = state.steps_done + count >= item.steps
+        reply = await ask(_request(stepper, state, count, is_last))
+        replies.append(reply if is_last else _without_answer_marks(reply))
+        if is_last or Generation.of(reply).cut_off:
+            return None
+        values = dict(stepper.values_in(state, count, replies[-1]))
+        labels = (f"S{state.steps_done + FIRST_RESULT + place}" for place in range(count))
+        return Chunk(tuple(StepValue(label, values.get(label, "")) for label in labels))
+
+    await take_in_chunks(stepper, next_chunk, item.steps)
+    return joined(replies, notes or None)
 
 
-def _needed(procedure: Procedure, chunk: range) -> list[int]:
-    steps = procedure.steps[chunk.start - FIRST_RESULT : chunk.stop - FIRST_RESULT]
-    return sorted({each for step in steps for each in (step.left, step.right) if each < chunk.start})
-
-
-def _prompt(procedure: Procedure, chunk: range, known: Mapping[int, str]) -> str:
-    lines = [procedure.instruction(variable - FIRST_RESULT + 1) for variable in chunk]
-    if is_last := procedure.last_variable in chunk:
-        lines.append(f"Final Step: Return S{procedure.last_variable}")
-    return _PROMPT.format(
-        ending=_LAST if is_last else _UNDEFINED,
-        known="\n".join(f"S{variable} = {text}" for variable, text in known.items()),
-        steps="\n".join(lines),
-    )
+def _request(stepper: ArithmeticStepper, state: State, count: int, is_last: bool) -> Request:
+    known, steps = stepper.known_lines(state, count), stepper.step_lines(state, count)
+    if is_last:
+        steps += f"\nFinal Step: Return S{stepper.procedure.last_variable}"
+    return Request.of(_PROMPT.format(ending=_LAST if is_last else _UNDEFINED, known=known, steps=steps))
 
 
 def _without_answer_marks(reply: Reply) -> Reply:
-    """Models tag or box whatever they end on. A chunk's result is not their answer to the procedure."""
+    """Models tag or box whatever they end on, and a chunk's result must not be graded as the answer."""
 
     def unmarked(text: str) -> str:
         return ANSWER_TAG.sub("", text).replace("\\boxed", "\\fbox")
 
     return replace(reply, text=unmarked(reply.text), reasoning=reply.reasoning and unmarked(reply.reasoning))
-
-
-def _values(reply: Reply, procedure: Procedure, chunk: range) -> dict[int, Written]:
-    """The model's values for these variables. What it tells the caller outranks its reasoning."""
-    values: dict[int, Written] = {}
-    for text in dict.fromkeys((whole_text(Generation.of(reply)), without_reasoning(reply.text))):
-        values |= read_trace(text, (), procedure, cut_off=False).values
-    return {
-        each: values[each] for each in chunk if each in values and len(values[each].text) <= _LONGEST_VALUE
-    }

@@ -14,7 +14,6 @@ from suites.arithmetic.soundness import matches
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
-from suites.grading.looping import is_looping
 from suites.grading.numbers import canonical, plain, read_number
 from suites.measures import Column, Scalar
 
@@ -71,31 +70,28 @@ class Diagnosis:
         last = self._procedure.last_variable
         answers = self._answers
         right = [self._is_right(answer) for answer in answers]
-        first_correct = any(right[:1])
         unvalued = sum(error in NO_VALUE for error in self._errors.values())
         traced = unvalued < steps
         error_step, error_type = next(iter(self._errors.items() if traced else ()), (None, None))
         texts = [_answer_text(answer.value) for answer in answers]
-        scores = paper_scoring.paper_scores(self._text, as_float(self._references[-1]), steps) | {
-            "first_correct": first_correct,
-            "any_correct": any(right),
+        findings = taxonomy.Findings(
+            answers=texts,
+            right=right,
+            traced=traced,
+            answered_early=last not in self._trace.before_answer,
+            step_missing=unvalued > 0,
+            step_wrong=len(self._errors) > unvalued,
+            extra_steps=max(self._trace.values, default=0) > last,
+        )
+        return {
+            **paper_scoring.paper_scores(self._text, as_float(self._references[-1]), steps),
             "final_correct": self._final_correct(right),
             "answer": texts[0] if texts else None,
             "first_error_step": error_step,
             "first_error_type": error_type,
             "traced_steps": (error_step or steps) if traced else None,
-            "missing_answer": not answers,
-            "no_trace": not traced,
-            "premature_answer": traced and bool(answers) and last not in self._trace.before_answer,
-            "self_corrected": any(right) and not first_correct,
-            "under_executed": traced and unvalued > 0,
-            "extra_steps": max(self._trace.values, default=0) > last,
-            "lucky": first_correct and len(self._errors) > unvalued,
-            "truncated": self._generation.cut_off,
-            "looping": is_looping(self._text, texts),
+            **taxonomy.classify(findings, self._generation),
         }
-        scores["outcome"] = taxonomy.outcome(scores)
-        return scores
 
     def step_views(self) -> list[StepView]:
         """A line for each step, then for each variable past the last, then for the first answer."""

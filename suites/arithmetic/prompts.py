@@ -30,6 +30,16 @@ Step 2: S4 = ...
 </steps>
 <answer>number</answer>
 Start your reply with <steps>."""
+# The request of the step-by-step contract.
+NEXT_STEPS = """\
+Carry out the steps below on the known values, in order. Keep at least 8 significant digits. Reply with one \
+line for each step and nothing else, in this form:
+Step n: Sk = Si + Sj = number + number = value
+
+Known values:
+{known}
+
+{steps}"""
 
 _MODES = {"trace": "reasoning", "answer_only": "no_reasoning"}
 _MODE_FIELDS = ("behavior", "output_rules")

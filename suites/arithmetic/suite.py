@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.arithmetic import importing, items, simulated, strategies
+from suites.arithmetic import importing, items, simulated, stepping, strategies
 from suites.arithmetic.grading import COLUMNS, Diagnosis
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.grading import taxonomy
+from suites.grading.version import code_version
 from suites.measures import Column, Measures, Published, Scalar, Subset
+from suites.stepping import StepValue
 
-_GRADING_VERSION = 1  # raise it with any change that could alter a score
 _AXES = {
     "inputs": Column(str, "Inputs"),
     "operation": Column(str, "Operation"),
@@ -28,6 +29,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     name = "arithmetic"
     settings_type = ArithmeticSettings
     default_strategies = ("trace",)
+    stepper_type = stepping.ArithmeticStepper
 
     @cached_property
     def measures(self) -> Measures:
@@ -60,7 +62,10 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     @property
     def scorer_version(self) -> str:
-        return f"{_GRADING_VERSION}-{digest(str(self.settings.tolerance), str(bool(self.settings.prompts)))}"
+        settings = self.settings
+        return digest(
+            code_version(Diagnosis.__module__), str(settings.tolerance), str(bool(settings.prompts))
+        )
 
     def identity(self) -> Mapping[str, Scalar]:
         settings = self.settings
@@ -85,6 +90,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return Diagnosis(item, generation, self.settings).step_views()
+
+    def reference(self, item: Item) -> list[StepValue]:
+        return stepping.reference(item)
 
     def record(self, item: Item) -> dict[str, Any]:
         return items.record(item)

@@ -13,7 +13,6 @@ from suites.custom.replies import Written, agrees, assignments, read_answer
 from suites.custom.values import Simple, places, settled, shown
 from suites.grading import taxonomy
 from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
-from suites.grading.looping import is_looping
 from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 
@@ -65,28 +64,24 @@ class _Reading:
 def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     reading = _read(item, generation)
     steps, answers = reading.trace.steps, reading.answers
-    right = [reading.is_right(answer.value) for answer in answers]
-    first_correct = bool(right) and right[0]
     traced = any(step.given is not None for step in steps)
-    scores: dict[str, Scalar] = {
+    findings = taxonomy.Findings(
+        answers=[answer.value for answer in answers],
+        right=[reading.is_right(answer.value) for answer in answers],
+        traced=traced,
+        answered_early=bool(answers) and _is_premature(reading),
+        step_missing=any(step.given is None for step in steps),
+        step_wrong=any(step.given is not None and not step.faithful for step in steps),
+        extra_steps=bool(reading.trace.extra),
+    )
+    return {
         "final_correct": reading.is_right(reading.final),
-        "first_correct": first_correct,
-        "any_correct": any(right),
         "all_steps_correct": None if STEPS_HIDDEN_NOTE in (generation.notes or {}) else reading.flawless,
         "final_answer": _vote(reading.final),
         **_first_error(reading.trace if traced else Replay([], []), item.steps),
         "steps_checked": min(len(steps), item.steps) if traced else 0,
-        "missing_answer": not answers,
-        "no_trace": not traced,
-        "premature_answer": traced and bool(answers) and _is_premature(reading),
-        "self_corrected": not first_correct and any(right),
-        "under_executed": traced and any(step.given is None for step in steps),
-        "extra_steps": bool(reading.trace.extra),
-        "lucky": first_correct and any(step.given is not None and not step.faithful for step in steps),
-        "truncated": generation.cut_off,
-        "looping": is_looping(whole_text(generation), [answer.value for answer in answers]),
+        **taxonomy.classify(findings, generation),
     }
-    return {**scores, "outcome": taxonomy.outcome(scores)}
 
 
 def explain(item: Item, generation: Generation) -> list[StepView]:

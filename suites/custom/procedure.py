@@ -23,6 +23,11 @@ class Step(msgspec.Struct, frozen=True, tag="step"):
     tolerance: Decimal | None = None
     match_case: bool = False
 
+    @property
+    def variable(self) -> str:
+        """The name that expressions use. Taken step by step, `total` may be named `total#2`."""
+        return self.name.partition("#")[0]
+
 
 class Branch(msgspec.Struct, frozen=True, tag="if"):
     instruction: str
@@ -94,6 +99,12 @@ def label(key: Key) -> str:
     return name + "".join(f"[{number}]" for number in passes)
 
 
+def key_of(text: str) -> Key:
+    """The inverse of `label`."""
+    name, *passes = text.replace("]", "").split("[")
+    return name, tuple(map(int, passes))
+
+
 def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
     for part in parts:
         if isinstance(part, Step):
@@ -113,6 +124,20 @@ def execute(
     return _Execution(Evaluator({**tables_of(procedure), **inputs}), kept).run(procedure.steps, ())
 
 
+def resume(
+    procedure: Procedure, scope: Mapping[str, Value], after: Key, kept: Callable[[Executed], Simple]
+) -> Iterator[Executed]:
+    """As `execute`, from the step that follows `after`. Step names must be unique.
+
+    `scope` holds the inputs and the latest value of each step so far.
+    """
+    return _Execution(Evaluator({**tables_of(procedure), **scope}), kept).resume(procedure.steps, (), after)
+
+
+def _holds(parts: tuple[Part, ...], name: str) -> bool:
+    return any(step.name == name for step in all_steps(parts))
+
+
 @dataclass
 class _Execution:
     evaluator: Evaluator
@@ -129,6 +154,22 @@ class _Execution:
                 for number in self._passes(part):
                     yield from self.run(part.steps, (*passes, number))
 
+    def resume(self, parts: tuple[Part, ...], passes: tuple[int, ...], after: Key) -> Iterator[Executed]:
+        name, all_passes = after
+        place = next(place for place, part in enumerate(parts) if _holds((part,), name))
+        part = parts[place]
+        if isinstance(part, Branch):
+            yield from self.resume(part.steps if _holds(part.steps, name) else part.otherwise, passes, after)
+        elif not isinstance(part, Step):
+            current = all_passes[len(passes)]
+            for number in self._passes(part, begun=current):
+                inner = (*passes, number)
+                if number == current:
+                    yield from self.resume(part.steps, inner, after)
+                else:
+                    yield from self.run(part.steps, inner)
+        yield from self.run(parts[place + 1 :], passes)
+
     def _step(self, step: Step, passes: tuple[int, ...]) -> Executed:
         self.count += 1
         if self.count > MAX_STEPS:
@@ -136,16 +177,19 @@ class _Execution:
         executed = Executed(step, passes, self._compute(step, as_simple))
         if self.kept:
             executed = Executed(step, passes, self.kept(executed))
-        self.evaluator.scope[step.name] = executed.value
+        self.evaluator.scope[step.variable] = executed.value
         return executed
 
-    def _passes(self, loop: ForEach | While) -> Iterator[int]:
+    def _passes(self, loop: ForEach | While, begun: int = 0) -> Iterator[int]:
+        """The number of each pass as it starts, from the first or from the one that has already `begun`."""
         if isinstance(loop, ForEach):
             for number, value in enumerate(self._compute(loop, as_list), 1):
-                self.evaluator.scope[loop.variable] = value
-                yield number
+                if number >= begun:
+                    self.evaluator.scope[loop.variable] = value
+                    yield number
             return
-        number = 0
+        if number := begun:
+            yield number
         while self._compute(loop, as_truth):
             if (number := number + 1) > loop.max_passes:
                 raise ExecutionProblem(

@@ -1,11 +1,12 @@
 """A workflow in words. The model sees its instructions, tables and inputs, and never its expressions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from suites.base import Item, digest
 from suites.custom.procedure import Branch, Part, Procedure, Step, decoded, tables_of
 from suites.custom.values import Value, from_json, to_json
+from suites.stepping import StepValue
 
 STEPS_HIDDEN_NOTE = "steps_hidden"
 INPUTS_HEADING = "\n\nInputs:\n"
@@ -25,6 +26,17 @@ _ANSWER = (
     "Write numbers without units, and the answer to a yes-or-no question as true or false. Finish with "
     "{which}, alone inside <answer></answer> tags."
 )
+# The request of the step-by-step contract.
+FINISHED = "FINISHED"
+PROGRESS_HEADING = "\n\nThe latest value of each name so far, with the last step carried out at the bottom:\n"
+NEXT_STEPS = (
+    PROGRESS_HEADING + "{known}\n\nGo on from there, and carry out only the next {count} named step(s) that "
+    "apply. For each, write one line of the form `name = value`, with the name exactly as in its square "
+    "brackets, any # and number included. Inside a loop, put the number of the pass, counted from 1, after "
+    "the name: `name[1] = value`, and `name[1][2] = value` in a loop within a loop. Write text in double "
+    "quotes, numbers without units, and the answer to a yes-or-no question as true or false. If no step is "
+    f"left to do after those that you write, end with the line {FINISHED}."
+)
 
 
 def prompt(item: Item, steps_rule: str = SHOW_STEPS) -> str:
@@ -32,6 +44,14 @@ def prompt(item: Item, steps_rule: str = SHOW_STEPS) -> str:
     which = f"the last value of {procedure.answer}" if procedure.answer else "the value of your last step"
     inputs = _laid_out(from_json(item.data["inputs"]))
     return f"{opening(procedure)}{INPUTS_HEADING}{inputs}\n\n{steps_rule} {_ANSWER.format(which=which)}"
+
+
+def next_steps(
+    procedure: Procedure, inputs: Mapping[str, Value], known: Sequence[StepValue], count: int
+) -> str:
+    lines = "\n".join(f"{label} = {value}" for label, value in known) or "(none yet: start at the first step)"
+    asking = NEXT_STEPS.format(known=lines, count=count)
+    return f"{opening(procedure)}{INPUTS_HEADING}{_laid_out(inputs)}{asking}"
 
 
 @lru_cache(maxsize=16)

@@ -8,21 +8,24 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite
-from suites.custom import grading, prompts, simulated, strategies
+from suites.custom import grading, prompts, simulated, stepping, strategies
 from suites.custom.items import Problem, workflow_items
 from suites.custom.procedure import label
 from suites.custom.settings import CustomSettings
 from suites.custom.values import shown
 from suites.custom.workflow import Workflow, read_workflow
 from suites.errors import InputError
+from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
 from suites.simulation.faults import Faults
+from suites.stepping import StepValue
 
 
 class CustomSuite(Suite[CustomSettings]):
     name = "custom"
     settings_type = CustomSettings
     default_strategies = ("trace",)
+    stepper_type = stepping.WorkflowStepper
 
     @cached_property
     def _workflow(self) -> Workflow:
@@ -36,7 +39,7 @@ class CustomSuite(Suite[CustomSettings]):
 
     @property
     def scorer_version(self) -> str:
-        return "1"
+        return code_version(grading.__name__)
 
     def identity(self) -> Mapping[str, Scalar]:
         seed = None if self._workflow.cases else self.settings.seed
@@ -53,6 +56,9 @@ class CustomSuite(Suite[CustomSettings]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
+
+    def reference(self, item: Item) -> list[StepValue]:
+        return stepping.reference(item)
 
     def record(self, item: Item) -> dict[str, Any]:
         problem = Problem.of(item)

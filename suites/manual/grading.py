@@ -8,7 +8,6 @@ from suites.manual.replies import Value, stated_answer, written
 from suites.manual.settings import ManualSettings
 from suites.measures import Column, Measures, Scalar
 
-SCORER_VERSION = "1"
 OUTCOMES = ("correct", "not_found", "not_followed", "wrong", "out_of_steps", "truncated", "missing_answer")
 
 _SCORES = {

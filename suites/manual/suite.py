@@ -8,6 +8,7 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.grading.version import code_version
 from suites.manual import grading, items, prompts, simulated
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
@@ -29,7 +30,7 @@ class ManualSuite(Suite[ManualSettings]):
 
     @property
     def scorer_version(self) -> str:
-        return grading.SCORER_VERSION
+        return code_version(grading.__name__)
 
     def identity(self) -> Mapping[str, Scalar]:
         settings = self.settings

@@ -1,18 +1,15 @@
 """ProcBench's four metrics, and where and how a reply left the reference."""
 
 import json
-import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from providers.messages import valid_unicode
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
-from suites.grading.answers import whole_text
-from suites.grading.looping import is_looping
 from suites.measures import Column, Measures, Scalar
 from suites.procbench.prompts import FINAL_ONLY_NOTE
-from suites.procbench.replies import Given, read_states
+from suites.procbench.replies import Given, read_integer, read_states
 from suites.procbench.tasks.base import State
 
 _FLAGS = {
@@ -42,8 +39,6 @@ MEASURES = Measures(
     traced="steps_checked",
 )
 
-_INTEGER = re.compile(r"\+?(-?[0-9]++|-?[0-9]{1,3}+(?:,[0-9]{3})++)(?:\.0*+)?")
-_MAX_DIGITS = 1_000
 _MAX_SHOWN = 5_000
 _MAX_SURPLUS_SHOWN = 20
 
@@ -52,8 +47,7 @@ def matches(expected: State, given: Given) -> bool:
     if isinstance(expected, str):
         return given == expected
     if isinstance(expected, int):
-        number = _INTEGER.fullmatch(given.strip()) if isinstance(given, str) else None
-        return bool(number and len(given) < _MAX_DIGITS and int(number[1].replace(",", "")) == expected)
+        return read_integer(given) == expected
     return isinstance(given, list) and len(given) == len(expected) and all(map(matches, expected, given))
 
 
@@ -67,8 +61,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
         "outcome": "correct" if final_match else "wrong_answer" if given else "unreadable",
         "steps_checked": 0,
         "unreadable": not given,
-        "truncated": generation.cut_off,
-        "looping": is_looping(whole_text(generation)),
+        **taxonomy.ending_flags(generation),
     }
     if not _final_only(generation):
         scores |= _sequence_scores(expected, given, final_match)

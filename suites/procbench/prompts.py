@@ -1,11 +1,13 @@
 """The prompt of each setting."""
 
 import json
+from collections.abc import Sequence
 
 from suites.base import Item, digest, seeded
 from suites.procbench.items import QUESTION_MARK
 from suites.procbench.tasks import TASKS
 from suites.procbench.tasks.base import Task
+from suites.stepping import StepValue
 
 FINAL_ONLY_NOTE = "final_only"
 FORMAT_MARK = "[Answer format]"
@@ -18,6 +20,15 @@ FINAL_ONLY = (
     "Write out no working and no intermediate states, whatever is asked above. Reply with only one JSON "
     'object inside <answer></answer> tags. It has one key, "final": the state after the last step.'
 )
+# The request of the step-by-step contract.
+STATE_LABEL = "State after step {}"
+NEXT_STEPS = (
+    "\nSteps already carried out: {done}\n{known}"
+    "Whatever is asked above, go on from there and carry out only the next {count} step(s), or fewer if the "
+    "task ends sooner. End your reply with one JSON object inside <answer></answer> tags. Its key "
+    '"intermediate" is the list of the states after each of these steps, in order. If one of them is the '
+    'last of the task, give the state after that one under a second key, "final", and not in the list.'
+)
 EXAMPLE = "[Example]\n{question}\n<answer>{answer}</answer>\n\n"
 _EXAMPLE_STEPS = (3, 4, 5)
 
@@ -29,6 +40,11 @@ def prompt(item: Item, answer_format: str = ALL_STATES, examples: str = "") -> s
     else:
         body = f"{task.instruction}\n\n{examples}{QUESTION_MARK}\n{question}"
     return f"{body}\n\n{FORMAT_MARK}\n{task.state_format}\n{answer_format}"
+
+
+def next_steps(done: int, known: Sequence[StepValue], count: int) -> str:
+    lines = "".join(f"{label}: {value}\n" for label, value in known)
+    return NEXT_STEPS.format(done=done, known=lines, count=count)
 
 
 def few_shot_prompt(seed: int, item: Item) -> str:

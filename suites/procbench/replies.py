@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from suites.grading.answers import answer_tags, without_reasoning
 
@@ -25,29 +25,53 @@ _TOKEN = re.compile(
 )
 _MARKS = {"(": "[", ")": "]"}
 _MAX_DEPTH = 8
+_INTEGER = re.compile(r"\+?(-?[0-9]++|-?[0-9]{1,3}+(?:,[0-9]{3})++)(?:\.0*+)?")
+_MAX_DIGITS = 1_000
 
 
 def read_states(response: str) -> list[Given] | None:
-    """The intermediate states and the final one, from the last readable answer outside any reasoning."""
+    """The intermediate states, and then the final one."""
+    answer = read_object(response, needs_final=True)
+    return [*answer.get("intermediate", []), answer["final"]] if answer else None
+
+
+def read_object(response: str, needs_final: bool) -> dict[str, Any] | None:
+    """The last readable answer outside any reasoning."""
     visible = without_reasoning(response)
     for tag in reversed(answer_tags(visible)):
         start = tag.value.find("{")
-        if states := _states(tag.value[start:] if start >= 0 else f"{{{tag.value}}}"):
-            return states
+        if answer := _object(tag.value[start:] if start >= 0 else f"{{{tag.value}}}", needs_final):
+            return answer
     # Models often give the object in a code fence instead of the tags.
     starts = [match.start() for match in _OBJECT_START.finditer(visible)]
-    return _states(visible[starts[-1] :]) if starts else None
+    return _object(visible[starts[-1] :], needs_final) if starts else None
 
 
-def _states(text: str) -> list[Given] | None:
+def read_integer(given: Given) -> int | None:
+    number = _INTEGER.fullmatch(given.strip()) if isinstance(given, str) else None
+    return int(number[1].replace(",", "")) if number and len(given) < _MAX_DIGITS else None
+
+
+def as_state(given: Given, kind: Any) -> Any:
+    """The given value as a task's `state_type`, or None where it does not have that shape."""
+    if kind is int:
+        return read_integer(given)
+    if kind is str:
+        return given if isinstance(given, str) else None
+    if not isinstance(given, list):
+        return None
+    kinds = get_args(kind) * (len(given) if get_origin(kind) is list else 1)
+    elements = list(map(as_state, given, kinds))
+    return elements if len(given) == len(kinds) and None not in elements else None
+
+
+def _object(text: str, needs_final: bool) -> dict[str, Any] | None:
     try:
-        answer = json.loads(_as_json(text), strict=False)
+        answer: dict[str, Any] = json.loads(_as_json(text), strict=False)
     except ValueError:
         return None
-    intermediate = answer.get("intermediate", [])
-    if "final" not in answer or not isinstance(intermediate, list):
-        return None
-    return [*intermediate, answer["final"]]
+    has_states = "final" in answer or (not needs_final and "intermediate" in answer)
+    return answer if has_states and isinstance(answer.get("intermediate", []), list) else None
 
 
 def _as_json(text: str) -> str:

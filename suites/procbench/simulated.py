@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 
 from providers.messages import Reply, Request
 from suites.procbench.items import QUESTION_MARK
@@ -12,11 +13,21 @@ from suites.procbench.tasks.base import MAX_STEPS, State
 from suites.simulation.faults import Faults
 from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
+_NEXT_STEPS = re.compile(
+    r"^Steps already carried out: (?P<done>\d{1,9})\n(?P<known>(?:State .*\n)*+)"
+    r".* next (?P<count>\d{1,9}) step",
+    re.MULTILINE,
+)
+
 
 def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | None:
     prompt = last_prompt(request)
     if not (states := _solved(prompt)):
         return None
+    ends = True
+    if asked := _NEXT_STEPS.search(prompt):
+        done, count = int(asked["done"]), int(asked["count"])
+        states, ends = _following(states, done, asked["known"])[:count], done + count >= len(states)
     if errors := faults.draw_errors(rng, len(states)):
         # Each state is made from the one before, so an error stays.
         states[errors[0] - 1 :] = map(_spoiled, states[errors[0] - 1 :])
@@ -42,7 +53,16 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
             del states[:-1]
         case "wrong_answer":
             states[-1] = _spoiled(states[-1])
-    return laid_out(work, retracted + _tag(states, final_only), faults)
+    return laid_out(work, retracted + _tag(states, final_only, ends), faults)
+
+
+def _following(states: list[State], done: int, known: str) -> list[State]:
+    """The states after `done` steps. They are all wrong if the latest state in the request is."""
+    if not done:
+        return states
+    if done < len(states) and known.endswith(f": {json.dumps(states[done - 1])}\n"):
+        return states[done:]
+    return [_spoiled(state) for state in states[done:] or states[-1:]]
 
 
 def _solved(prompt: str) -> list[State]:
@@ -63,6 +83,8 @@ def _spoiled(state: State) -> State:
     return [*state[:-1], last + 1 if isinstance(last, int) else last + "q"]
 
 
-def _tag(states: list[State], final_only: bool) -> str:
+def _tag(states: list[State], final_only: bool, ends: bool = True) -> str:
+    if not ends:
+        return f"<answer>{json.dumps({'intermediate': states})}</answer>"
     answer = {"final": states[-1]} if final_only else {"intermediate": states[:-1], "final": states[-1]}
     return f"<answer>{json.dumps(answer)}</answer>"

@@ -6,16 +6,19 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite
+from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
-from suites.procbench import grading, items, prompts, simulated, strategies
+from suites.procbench import grading, items, prompts, simulated, stepping, strategies
 from suites.procbench.settings import ProcBenchSettings
 from suites.simulation.faults import Faults
+from suites.stepping import StepValue
 
 
 class ProcBenchSuite(Suite[ProcBenchSettings]):
     name = "procbench"
     settings_type = ProcBenchSettings
     default_strategies = ("standard",)
+    stepper_type = stepping.ProcBenchStepper
 
     @property
     def measures(self) -> Measures:
@@ -23,7 +26,7 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
 
     @property
     def scorer_version(self) -> str:
-        return "1"
+        return code_version(grading.__name__)
 
     def identity(self) -> Mapping[str, Scalar]:
         if self.settings.path is None:
@@ -43,6 +46,9 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
+
+    def reference(self, item: Item) -> list[StepValue]:
+        return stepping.reference(item)
 
     def record(self, item: Item) -> dict[str, Any]:
         record = super().record(item)

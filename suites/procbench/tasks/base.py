@@ -34,6 +34,7 @@ class Task(ABC):
     state_format: ClassVar[str]
     state_type: ClassVar[Any] = str
     final_type: ClassVar[Any] = None  # where it differs from the other states'
+    reads_every_state: ClassVar[bool] = False  # the last step needs all earlier states, not just the latest
     max_steps: ClassVar[int] = MAX_STEPS
 
     @abstractmethod

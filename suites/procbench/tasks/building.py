@@ -125,6 +125,7 @@ class Compare(Task):
         "strings: every beginning that was noted, in order, and then the candidate that equals the target."
     )
     final_type = list[str]
+    reads_every_state = True
 
     def draw(self, rng: random.Random, steps: int) -> str:
         length = min(steps + 1, 26)

@@ -32,6 +32,7 @@ class Count(Task):
     )
     state_type = tuple[str, int, int, int]
     final_type = int
+    reads_every_state = True
 
     def draw(self, rng: random.Random, steps: int) -> str:
         alphabet = LETTERS * 2 + "0123456789"

@@ -1,0 +1,25 @@
+"""Every strategy that a suite can run: its own, and those that all suites share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from suites.base import Strategy, Suite
+
+
+class SharedStrategy(NamedTuple):
+    make: Callable[[Suite[Any]], Strategy]
+    needs_stepper: bool = False  # only suites that meet the step-by-step contract get it
+
+
+# An entry here gives the strategy to every suite, users' own included.
+SHARED: dict[str, SharedStrategy] = {}
+
+
+def strategies_of(suite: Suite[Any]) -> dict[str, Callable[[], Strategy]]:
+    """A suite's own strategy wins over a shared one of that name, so a new entry changes no stored run."""
+    makers = dict(suite.strategies())
+    for name, shared in SHARED.items():
+        if suite.stepper_type or not shared.needs_stepper:
+            makers.setdefault(name, partial(shared.make, suite))
+    return makers
