@@ -15,9 +15,9 @@ from suites.files.text import open_text, reading
 MAX_RECORD_CHARACTERS = 64 * 2**20
 MAX_TITLE_LINES = 100
 
-_DELIMITERS = ",;\t|"
-_BLOCK_CHARACTERS = 2**16
-_BETWEEN_JSON_RECORDS = re.compile(r"[\s,\ufeff]*")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SAMPLE_CHARACTERS = 500
+_JSON_VALUE = re.compile(r"[^\s,\[\]\ufeff]")
 
 
 class MissingColumns(InputError):
@@ -26,7 +26,7 @@ class MissingColumns(InputError):
 
 class Record(NamedTuple):
     where: str  # such as "cases.csv, line 7"
-    line: int  # where it starts; in Parquet, its row number
+    line: int  # where it starts; in Parquet or a workbook, its row number
     cells: dict[str, Any]
     delimiter: str | None = None
 
@@ -36,24 +36,33 @@ class Columns:
     required: Sequence[str]
     optional: Sequence[str]
 
-    def find(self, header: Sequence[str]) -> dict[str, list[int]]:
+    def find(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """The places of the wanted columns, whatever the case, spacing and punctuation of their names."""
-        keys = [_key(name) for name in header]
+        keys = [_key(str(name)) for name in header]
         places = {
             name: [place for place, key in enumerate(keys) if key == _key(name)]
             for name in (*self.required, *self.optional)
         }
         return {name: found for name, found in places.items() if found}
 
-    def fit(self, header: Sequence[str]) -> bool:
+    def fit(self, header: Sequence[Any]) -> bool:
         found = self.find(header)
         return bool(found) and all(name in found for name in self.required)
 
-    def locate(self, header: Sequence[str], where: str) -> dict[str, int]:
+    def header_among(self, rows: Iterable[Sequence[Any]]) -> int:
+        """The place of the first row that names the columns. Where none does, the nearest miss."""
+        misses = []
+        for place, row in enumerate(rows):
+            if self.fit(row):
+                return place
+            misses.append((len(self.find(row)), min(len(row), 2)))
+        return misses.index(max(misses))
+
+    def locate(self, header: Sequence[Any], where: str) -> dict[str, int]:
         found = self.find(header)
         if not self.fit(header):
             missing = [name for name in self.required or self.optional if name not in found]
-            present = ", ".join(name.strip()[:30] for name in header[:20]) or "none"
+            present = ", ".join(str(name).strip()[:30] for name in header[:20]) or "none"
             raise MissingColumns(f"{where}: no column is named {', '.join(missing)}. Its columns: {present}.")
         for name, places in found.items():
             if len(places) > 1:
@@ -70,16 +79,18 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record]:
         is_parquet = raw.read(4) == b"PAR1"
     if is_parquet:
         yield from _parquet_records(path, columns)
-        return
-    with open_text(path) as stream:
-        start = stream.read(_BLOCK_CHARACTERS).lstrip()
-        stream.seek(0)
-        if not start:
-            raise InputError(f"{path} is empty.")
-        if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\[?\s*\{\s*"', start):
-            yield from _json_records(path, stream, columns)
-        else:
-            yield from _delimited_records(path, stream, columns)
+    elif path.suffix.lower() in _WORKBOOKS:
+        yield from _workbook_records(path, columns)
+    else:
+        with open_text(path) as stream:
+            start = stream.read(2**16).lstrip()
+            stream.seek(0)
+            if not start:
+                raise InputError(f"{path} is empty.")
+            is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(
+                r'\[?\s*\{\s*"', start
+            )
+            yield from (_json_records if is_json else _csv_records)(path, stream, columns)
 
 
 def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
@@ -109,77 +120,127 @@ def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
         ) from error
 
 
-def _delimited_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:
+def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
+    from python_calamine import CalamineError, load_workbook
+
+    try:
+        with load_workbook(path) as book:
+            sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again.") from error
+    headers = {
+        name: columns.header_among(rows[: MAX_TITLE_LINES + 1]) for name, rows in sheets.items() if rows
+    }
+    if not headers:
+        raise InputError(f"{path} is empty.")
+    fitting = [name for name, place in headers.items() if columns.fit(sheets[name][place])]
+    if len(fitting) > 1:
+        raise InputError(f"{path}: the sheets {' and '.join(fitting)} have the same columns. Keep one.")
+    name = next(iter(fitting or headers))
+    # A workbook stores 4 as 4.0.
+    rows = ([int(c) if isinstance(c, float) and c % 1 == 0 else c for c in row] for row in sheets[name])
+    yield from _below_header(f"{path}, {name}, row", islice(enumerate(rows, 1), headers[name], None), columns)
+
+
+def _csv_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
     head = list(islice(stream, MAX_TITLE_LINES + 1))
-    skipped, delimiter = _find_header(head, columns)
+    skipped = columns.header_among(
+        next(csv.reader(head[place:], delimiter=_delimiter(line))) for place, line in enumerate(head)
+    )
+    delimiter = _delimiter(head[skipped])
     # A space after each delimiter of the header means that the cells are padded too.
     padded = head[skipped].count(f"{delimiter} ") >= head[skipped].count(delimiter) > 0
     reader = csv.reader(
         chain(head[skipped:], stream), delimiter=delimiter, skipinitialspace=padded, strict=True
     )
-    line = skipped + 1
-    try:
-        header = next(reader)
-        places = columns.locate(header, f"{path}, line {line}")
-        named = max(place for place, name in enumerate(header) if name.strip()) + 1
-        surpluses: set[int] = set()
-        line = skipped + reader.line_num + 1
-        for cells in reader:
-            where = f"{path}, line {line}"
-            if any(cell.strip() for cell in cells) and not _repeats_header(cells, header):
-                too_few = any(places[name] >= len(cells) for name in columns.required)
-                # Some writers end every row with a delimiter. One such row alone has had a cell split.
-                surpluses.add(max(len(cells) - len(header), 0))
-                if too_few or len(surpluses) > 1 or any(cell.strip() for cell in cells[named:]):
-                    raise InputError(
-                        f"{where}: the row has {len(cells)} cells, unlike the header or the rows above. "
-                        f"Quote cells that hold {delimiter!r} or a line break, and remove notes and totals."
-                    )
-                values = {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
-                yield Record(where, line, values, delimiter)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: the row is cut short or badly quoted ({error}). "
-            'Close each quoted cell, and write a quote inside one as "".'
-        ) from error
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        line = skipped + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {line}: the row is cut short or badly quoted ({error}). "
+                'Close each quoted cell, and write a quote inside one as "".'
+            ) from error
+
+    yield from _below_header(f"{path}, line", rows(), columns, delimiter)
 
 
-def _find_header(head: list[str], columns: Columns) -> tuple[int, str]:
-    """How many lines come before the header, and its delimiter. Where none fits, the nearest miss."""
-    declared = re.fullmatch(r'"?sep=([^\w" \n])"?[,;\t ]*\n', head[0], re.IGNORECASE)
-    best, best_score = (0, ","), (-1, 0)
-    for skipped in range(1 if declared else 0, len(head)):
-        headers = {
-            delimiter: next(csv.reader(head[skipped:], delimiter=delimiter, skipinitialspace=True))
-            for delimiter in (declared[1] if declared else _DELIMITERS)
-        }
-        for delimiter, header in sorted(headers.items(), key=lambda each: -len(each[1])):
-            if columns.fit(header):
-                return skipped, delimiter
-            if (score := (len(columns.find(header)), min(len(header), 2))) > best_score:
-                best, best_score = (skipped, delimiter), score
-    return best
+def _delimiter(header: str) -> str:
+    from clevercsv import Detector
+
+    # CleverCSV would try every other sign as a quote or an escape, which is slow, and it refuses NUL.
+    sample = re.sub(r'[^\w ,;\t|"]', "", header[:_SAMPLE_CHARACTERS])
+    dialect = Detector().detect(sample, delimiters=list(",;\t|"))
+    return (dialect and dialect.delimiter) or ","
 
 
-def _repeats_header(cells: list[str], header: list[str]) -> bool:
-    """As it does where files were joined end to end."""
-    return cells[1:] == header[1:] and cells[0].lstrip("\ufeff") == header[0]
+def _below_header(
+    place: str, rows: Iterator[tuple[int, list[Any]]], columns: Columns, delimiter: str | None = None
+) -> Iterator[Record]:
+    """The records of numbered rows, of which the first is the header."""
+    line, header = next(rows)
+    places = columns.locate(header, f"{place} {line}")
+    named = max(at for at, name in enumerate(header) if str(name).strip()) + 1
+    surpluses: set[int] = set()
+    for line, cells in rows:
+        filled = [bool(str(cell).strip()) for cell in cells]
+        # The header comes again where files were joined end to end.
+        if not any(filled) or [str(cells[0]).lstrip("\ufeff"), *cells[1:]] == header:
+            continue
+        # Some writers end every row with a delimiter. One such row alone has had a cell split.
+        surpluses.add(max(len(cells) - len(header), 0))
+        too_few = any(places[name] >= len(cells) for name in columns.required)
+        if too_few or len(surpluses) > 1 or any(filled[named:]):
+            fix = f"Quote cells that hold {delimiter!r} or a line break" if delimiter else "Name every column"
+            raise InputError(
+                f"{place} {line}: the row has {len(cells)} cells, unlike the header or the rows above. "
+                f"{fix}, and remove notes and totals."
+            )
+        values = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
+        yield Record(f"{place} {line}", line, values, delimiter)
 
 
 def _json_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:
+    first = stream.readline()
+    # JSON Lines is read a line at a time. A document that spans lines is read whole.
+    is_lines = first.startswith("{") and first.rstrip().endswith("}")
+    pieces = chain([first], stream) if is_lines else [first + stream.read()]
+    values = chain.from_iterable(_json_values(path, text, line) for line, text in enumerate(pieces, 1))
+    records = ((line, record) for line, value in values for record in _unwrapped(value, columns))
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
-    number = 0
-    for line, value in _JsonScanner(path, stream):
-        for record in _unwrapped(value, columns):
-            number += 1
-            where = f"{path}, line {line}" + ("" if number <= line else f", record {number}")
-            if not isinstance(record, dict):
-                raise InputError(f"{where}: expected an object with {', '.join(columns.required)}.")
-            if (keys := tuple(record)) not in layouts:
-                layouts[keys] = columns.locate(keys, where)
-            yield Record(where, line, {name: record[keys[place]] for name, place in layouts[keys].items()})
+    for number, (line, record) in enumerate(records, 1):
+        where = f"{path}, line {line}" + ("" if number <= line else f", record {number}")
+        if not isinstance(record, dict):
+            raise InputError(f"{where}: expected an object with {', '.join(columns.required)}.")
+        if (keys := tuple(record)) not in layouts:
+            layouts[keys] = columns.locate(keys, where)
+        yield Record(where, line, {name: record[keys[place]] for name, place in layouts[keys].items()})
+
+
+def _json_values(path: Path, text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """Each value with the line where it starts. An array is taken an element at a time, to know its lines."""
+    start = end = 0
+    while found := _JSON_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = _JSON.raw_decode(text, start)
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}.") from error
+        except (ValueError, RecursionError) as error:
+            cause = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
+            raise InputError(
+                f"{path}, line {line}: the record is not valid JSON ({cause}). Mend it."
+            ) from error
+        if end - start > MAX_RECORD_CHARACTERS:
+            raise InputError(f"{path}, line {line}: it is longer than {MAX_RECORD_CHARACTERS:,} characters.")
+        yield line, value
+    if re.match(r"\s*\[", text) and "]" not in text[end:]:
+        raise InputError(f"{path}, line {line}: the array is never closed, so the file may be cut short.")
 
 
 def _unwrapped(value: Any, columns: Columns) -> Iterable[Any]:
@@ -193,73 +254,13 @@ def _unwrapped(value: Any, columns: Columns) -> Iterable[Any]:
     return [value]
 
 
-class _JsonScanner:
-    """Yields the values of JSON Lines or of a JSON array with their lines, holding little more than one."""
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in record and record[key] != value:
+            raise InputError(f"the key {key[:30]!r} has two values")
+        record[key] = value
+    return record
 
-    def __init__(self, path: Path, stream: TextIO) -> None:
-        self.path = path
-        self.stream = stream
-        self.decoder = json.JSONDecoder(object_pairs_hook=self._without_repeats)
-        self.text = ""
-        self.offset = 0
-        self.line = 1
 
-    def __iter__(self) -> Iterator[tuple[int, Any]]:
-        in_array = False
-        while character := self._next_character():
-            if character == ("]" if in_array else "["):
-                in_array = not in_array
-                self._advance(self.offset + 1)
-            else:
-                line = self.line
-                yield line, self._decode()
-        if in_array:
-            raise self._error("the array is never closed, so the file may be cut short")
-
-    def _next_character(self) -> str:
-        while True:
-            if gap := _BETWEEN_JSON_RECORDS.match(self.text, self.offset):
-                self._advance(gap.end())
-            if self.offset < len(self.text) or not self._read_more():
-                return self.text[self.offset : self.offset + 1]
-
-    def _decode(self) -> Any:
-        while True:
-            try:
-                value, end = self.decoder.raw_decode(self.text, self.offset)
-            except json.JSONDecodeError as error:
-                # No JSON token spans lines, so more text can only mend a fault in the last line read.
-                if "\n" in self.text[error.pos :].rstrip() or not self._read_more():
-                    raise self._error(
-                        f"the record is not valid JSON ({error.msg.removesuffix(' at')})"
-                    ) from error
-            except InputError:
-                raise
-            except (RecursionError, ValueError) as error:
-                raise self._error("the record is nested too deeply or holds too long a number") from error
-            else:
-                self._advance(end)
-                return value
-
-    def _read_more(self) -> bool:
-        held = len(self.text) - self.offset
-        if held > MAX_RECORD_CHARACTERS:
-            raise self._error(f"the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
-        more = self.stream.read(max(held, _BLOCK_CHARACTERS))
-        self.text, self.offset = self.text[self.offset :] + more, 0
-        return bool(more)
-
-    def _advance(self, end: int) -> None:
-        self.line += self.text.count("\n", self.offset, end)
-        self.offset = end
-
-    def _without_repeats(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        record: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in record and record[key] != value:
-                raise self._error(f"the key {key[:30]!r} has two values")
-            record[key] = value
-        return record
-
-    def _error(self, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {self.line}: {cause}. Mend or remove it.")
+_JSON = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -1,4 +1,4 @@
-"""Reads a user's table, as CSV, TSV, JSON Lines, a JSON array or Parquet, one row at a time."""
+"""Reads a user's table, as CSV, a workbook, JSON Lines, a JSON array or Parquet, one row at a time."""
 
 import math
 import re

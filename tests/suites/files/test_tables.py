@@ -5,6 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,6 +39,7 @@ SAVED = {
     "quoted commas": PLAIN.replace("4.317", '"4,317"').replace("0.5", '"0,5"'),
     "sep line": 'sep=|\nitem_id|x|text\n7|4.317|"a, ""b"";\nc"\n8|0.5|é\n',
     "title rows": 'The "x" results,,\n"unclosed\n\n,,\n' + PLAIN,
+    "NUL in a title": "Results, 1\0; all\n" + PLAIN,
     "blank rows": PLAIN.replace("\n8", "\n\n,,\n8") + "\n , ,\n",
     "header spelling": PLAIN.replace("item_id,x,text", " Item ID,X ,TEXT"),
     "padded": 'item_id, x, text\n7.0, 4.317 , "a, ""b"";\nc"\n8, +5E-1, é\n',
@@ -45,6 +47,7 @@ SAVED = {
     "trailing delimiters": PLAIN.replace('c"', 'c",').replace("é", "é,"),
     "joined files": PLAIN.replace("\n8", "\n\ufeffitem_id,x,text\n8"),
     "guarded cells": PLAIN.replace("7,4", "'7,4").replace("8,0", '"=""8""",0'),
+    "comma in a header": 'item_id;x;text;fee, net\n7;4.317;"a, ""b"";\nc";\n8;0.5;é;\n',
     "json lines": LINES,
     "json lines in utf-16": LINES.encode("utf-16"),
     "json array": json.dumps(RECORDS),
@@ -67,6 +70,30 @@ def test_parquet_reads_the_same(tmp_path, kind):
     assert values(rows(tmp_path, buffer.getvalue(), "table.parquet")) == EXPECTED
     with pytest.raises(InputError, match="incomplete Parquet"):
         rows(tmp_path, buffer.getvalue()[:-20], "table.parquet")
+
+
+def workbook(**sheets):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        for name, lines in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, cells in enumerate(lines):
+                sheet.write_row(number, 1, cells)
+    return buffer.getvalue()
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
+    table = [[], ["Results", 2026], ["Item ID", "x", "text"], *(list(each.values()) for each in RECORDS)]
+    found = rows(tmp_path, workbook(Empty=[], Notes=[["x", "y"]], Data=table), "table.xlsx")
+    assert values(found) == EXPECTED and [row.line for row in found] == [4, 5]
+    for content, cause in [
+        (workbook(Data=[*table, [9, "many", "a"]]), "Data, row 6: x is 'many'"),
+        (workbook(Data=[["x", "txet"]]), "Data, row 1: no column is named text"),
+        (workbook(Old=table, New=table), "sheets Old and New have the same columns"),
+        (workbook(Data=[]), "is empty"),
+        (workbook(Data=table)[:-30], "cannot be read as a workbook"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            values(rows(tmp_path, content, "table.xlsx"))
 
 
 def test_rows_know_the_line_where_they_start(tmp_path):

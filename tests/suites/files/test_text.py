@@ -1,6 +1,9 @@
 import gzip
+import io
+import logging
 import os
 import random
+import zipfile
 
 import pytest
 
@@ -27,6 +30,32 @@ def test_windows_1252_is_noticed_far_into_a_file(tmp_path):
     assert read_text(path) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ("é", "£10", "it’s", "id,input\n1,Müller,10 €", "§1 Café été")),
+        ("Łódź", "cp1250"),
+        ("id;input\n1;Oskarżony mieszka w Łodzi.", "cp1250"),
+        ("one\nРуководство", "cp1251"),
+        ("手順を実行します。", "shift_jis"),
+    ],
+)
+def test_a_code_page_is_read_with_one_warning_that_names_it(tmp_path, caplog, monkeypatch, text, encoding):
+    monkeypatch.setattr(logging.getLogger("stepsweep"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("stepsweep"), "propagate", False)
+    path = tmp_path / "file.txt"
+    for saved_as, warnings in (("utf-8", 0), (encoding, 1), (encoding, 1)):
+        path.write_bytes(text.encode(saved_as))
+        assert read_text(path) == text
+        assert caplog.text.count("file.txt is read as") == warnings
+
+
+def zipped(text):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("file.txt", text)
+    return buffer.getvalue()
+
+
 def test_a_stray_nul_is_text(tmp_path):
     path = tmp_path / "file.txt"
     path.write_text(TEXT + "\0", encoding="utf-8")
@@ -36,14 +65,14 @@ def test_a_stray_nul_is_text(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"text", mtime=0), "gzip"),
-        (b"PK\x03\x04rest", "Office"),
+        (gzip.compress(str(list(range(200))).encode(), mtime=0), "gzip"),
+        (zipped(TEXT), "zip"),
         (random.Random(1).randbytes(5000), "binary"),
         ("a − b\nc − d\n".encode() + "−".encode()[:2], "line 3: the text is damaged"),
-        ("one\nРуководство".encode("cp1251"), "line 2.*UTF-8"),
-        ("手順を実行します。".encode("shift_jis"), "UTF-8"),
+        ("a − b\n".encode() * 5000 + "é".encode("cp1252") + b"\n", "line 5001: .* not all in utf-8"),
         ("text".encode("utf-16")[:-1], "damaged"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_would_be_misread_is_refused(tmp_path, content, cause):
     path = tmp_path / "file.txt"
