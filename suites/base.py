@@ -120,7 +120,7 @@ class Suite(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        """A maker for each strategy. Only those in use are called, once a sweep, outside any event loop."""
+        """A factory for each of its own strategies. Those in use are called once, outside any event loop."""
 
     @abstractmethod
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
@@ -146,7 +146,7 @@ class Suite(ABC, Generic[SettingsT]):
 
 
 def digest(*parts: str | bytes) -> str:
-    """A short name for some content, the same on every machine and in every release."""
+    """A short hash of some content, the same on every machine and in every release."""
     hasher = hashlib.blake2b(digest_size=8)
     for part in parts:
         hasher.update(part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part)
@@ -155,5 +155,5 @@ def digest(*parts: str | bytes) -> str:
 
 
 def seeded(*parts: object) -> random.Random:
-    """A stream that depends on all the parts, so that neighbouring seeds share nothing."""
+    """A random generator seeded by all the parts, so that neighbouring seeds give unrelated draws."""
     return random.Random(digest(*map(str, parts)))

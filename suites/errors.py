@@ -1,4 +1,4 @@
-"""The error for anything that a user can mend."""
+"""The error for any input that a user can fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -21,6 +21,7 @@ from providers.protocols import PROTOCOLS
 from providers.scrubbing import Scrubber
 from suites.base import Embedder, Suite, digest
 from suites.errors import InputError, suggest
+from suites.strategies.catalog import strategies_of
 
 _GROUP_KEYS = ("models", "model_defaults", "suite")
 
@@ -164,12 +165,12 @@ def _check_labels(models: tuple[Model, ...]) -> None:
 
 def _strategies(run: RunConfig, suite: Suite[Any]) -> tuple[str, ...]:
     if run.strategies == ():
-        raise InputError(f"strategies is empty. {suggest('', suite.strategies())}")
+        raise InputError(f"strategies is empty. {suggest('', strategies_of(suite))}")
     names = tuple(dict.fromkeys(run.strategies or suite.default_strategies))
     for name in names:
-        if name not in suite.strategies():
+        if name not in strategies_of(suite):
             raise InputError(
-                f"The {suite.name} suite has no strategy {name}. {suggest(name, suite.strategies())}"
+                f"The {suite.name} suite has no strategy {name}. {suggest(name, strategies_of(suite))}"
             )
     return names
 

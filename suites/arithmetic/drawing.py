@@ -33,7 +33,7 @@ class Draw(NamedTuple):
 
 
 def draw_paper(dataset: Dataset, length: int, sample: int, seed: int) -> Draw:
-    """The authors' item where they have one, else one by their rules from a stream of its own."""
+    """The authors' item if they published this one. Any other is drawn by their rules from its own seed."""
     inputs = InputRange.parse(dataset.inputs)
     symbols = SYMBOLS[dataset.operation]
     if seed == PAPER_SEED and dataset.in_paper and length in PAPER_STEPS and sample < PAPER_SAMPLES:
@@ -58,7 +58,7 @@ def draw_paper(dataset: Dataset, length: int, sample: int, seed: int) -> Draw:
 def _choose(rng: random.Random, operators: int, look_back: int, length: int) -> list[int]:
     """For each step after the first: the operator's index, and the two operands' places in the pool.
 
-    It takes the same bits as `random.choice` does, at a third of the cost.
+    It consumes the same random bits as the authors' calls of `random.choice`, at a third of the cost.
     """
     pools = (min(done, look_back) + 1 for done in range(1, length))
     getrandbits = rng.getrandbits
@@ -88,8 +88,10 @@ def _assemble(choices: Sequence[int], symbols: str, look_back: int) -> Procedure
 
 
 class _Stream:
-    """The authors' random stream. Neither the input range nor which single operation it is alters the bits
-    that a dataset takes, so 8 streams serve all 55, and each is walked only as far as it is needed."""
+    """The authors' sequence of random draws, generated only as far as it is needed.
+
+    The draws depend only on the number of operators and the look-back, so 8 sequences serve all 55 datasets.
+    """
 
     def __init__(self, operators: int, look_back: int) -> None:
         self._rng = random.Random(PAPER_SEED)
@@ -118,7 +120,7 @@ def _published(symbols: str, look_back: int, length: int, sample: int) -> tuple[
 
 
 def draw_sound(dataset: Dataset, length: int, sample: int, seed: int) -> Draw:
-    """An item that every step feeds, and that a flawless executor gets right under either scoring."""
+    """An item whose answer depends on every step, and that flawless work gets right under both scorings."""
     inputs = InputRange.parse(dataset.inputs)
     rng = seeded("arithmetic", "sound", seed, dataset.name, length, sample)
     for _ in range(_SOUND_STEP_BUDGET // max(length, 50)):

@@ -96,14 +96,14 @@ class Executor:
         """
         weights = {kind: weight for kind, weight in _weights(mix).items() if weight}
         while weights and (kind := self._rng.choices(list(weights), list(weights.values()))[0]) != SLIP:
-            rivals = [self._estimate(step)]
+            avoided = [self._estimate(step)]
             for each, steps in self._misreadings(variable, step):
                 if each == kind:
                     self._rng.shuffle(steps)
-                    if wrong := next((one for one in steps if _stands_apart(self._text(one), rivals)), None):
+                    if wrong := next((one for one in steps if _is_distinct(self._text(one), avoided)), None):
                         return wrong
                     break
-                rivals += map(self._estimate, steps)
+                avoided += map(self._estimate, steps)
             del weights[kind]
         return None
 
@@ -112,15 +112,15 @@ class Executor:
         others = (one for _, steps in self._misreadings(variable, step) for one in steps)
         self.set(variable, self.wrong(self._text(step), [self._estimate(one) for one in others]))
 
-    def wrong(self, text: str, rivals: list[float]) -> str:
-        """A number near the one written that is clearly neither it nor a rival."""
+    def wrong(self, text: str, avoided: list[float]) -> str:
+        """A number near the one written that clearly differs from it and from each of `avoided`."""
         right = math.nan if text == "undefined" else float(text)
-        rivals = [right, *rivals]
+        avoided = [right, *avoided]
         scale = abs(right) or 1.0
         while math.isfinite(scale):
             value = right + scale * self._rng.uniform(0.05, 0.5) * self._rng.choice((-1, 1))
             is_whole = text.lstrip("-").isdigit() and math.isfinite(value)
-            if _stands_apart(candidate := str(round(value)) if is_whole else f"{value:.6g}", rivals):
+            if _is_distinct(candidate := str(round(value)) if is_whole else f"{value:.6g}", avoided):
                 return candidate
             scale *= 2
         return text
@@ -152,10 +152,10 @@ def _weights(mix: ErrorTypes) -> dict[str, float]:
     return asdict(mix)
 
 
-def _stands_apart(text: str, rivals: list[float]) -> bool:
-    """The first rival is the right value. Where that is not a number, there is no error to make."""
-    if text == "undefined" or not (math.isfinite(value := float(text)) and math.isfinite(rivals[0])):
+def _is_distinct(text: str, avoided: list[float]) -> bool:
+    """Whether the value clearly differs from all of `avoided`, whose first is the right value."""
+    if text == "undefined" or not (math.isfinite(value := float(text)) and math.isfinite(avoided[0])):
         return False
     last_digit = 0.0 if text.lstrip("-").isdigit() else float(f"1e{Decimal(text).as_tuple().exponent}")
     margin = max(_MARGIN * abs(value), 2 * last_digit)
-    return not any(abs(value - rival) <= margin for rival in rivals)
+    return not any(abs(value - rival) <= margin for rival in avoided)

@@ -15,7 +15,7 @@ _PLAINLY_RIGHT = 1e-4
 _RECENT_RESULTS = 8
 
 
-def with_inherited(trace: Trace, procedure: Procedure) -> Trace:
+def with_undefined_propagated(trace: Trace, procedure: Procedure) -> Trace:
     """Steps that depend on an undefined value are undefined, whether the model says so or not."""
     undefined = {variable for variable, written in trace.values.items() if written.value.is_nan()}
     if not undefined:

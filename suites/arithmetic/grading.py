@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from suites.arithmetic import paper_scoring
-from suites.arithmetic.faithfulness import NO_VALUE, step_errors, with_inherited
+from suites.arithmetic.faithfulness import NO_VALUE, step_errors, with_undefined_propagated
 from suites.arithmetic.items import unpack
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
 from suites.arithmetic.replies import UNDEFINED, read_trace
@@ -62,7 +62,7 @@ class Diagnosis:
         self._text = whole_text(generation)
         self._answers = find_answers(self._text, self._read_answer)
         trace = read_trace(self._text, self._answers, self._procedure, generation.cut_off)
-        self._trace = with_inherited(trace, self._procedure)
+        self._trace = with_undefined_propagated(trace, self._procedure)
         self._errors = step_errors(self._trace, self._procedure, self._references)
 
     def scores(self) -> dict[str, Scalar]:

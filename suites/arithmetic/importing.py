@@ -96,7 +96,7 @@ def _item(row: Row, settings: ArithmeticSettings) -> Item:
 
 
 def _same_item(swept: Item, given: Item) -> Item:
-    """A row that takes the name of one of this run's items must be that item: the two will be paired."""
+    """A row with the id of one of this run's items must match that item, since results are paired by id."""
     if any(swept.data[key] != given.data[key] for key in ("algorithm", "x", "y")):
         raise InputError(
             f"this is not the item {swept.item_id} of {swept.dataset} under the run's suite.seed and "
@@ -110,7 +110,7 @@ def _content(item: Item) -> str:
 
 
 def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) -> Iterator[Imported]:
-    """Their rows hold no procedure and their ids are random, so a row's place says which item it is."""
+    """The authors' rows have random ids and no procedure, so a row's position identifies its item."""
     # One of their runners leaves these columns out, and names them only in the path.
     folders = dict(zip(reversed(_AUTHORS_FOLDERS), reversed(path.absolute().parent.parts), strict=False))
     seen: Counter[tuple[str, Dataset, int]] = Counter()

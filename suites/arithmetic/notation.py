@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from suites.grading.numbers import NUMBER, plain_value
 
-# These stand in the text where an answer's tags did.
+# An answer's tags are replaced by these characters before the text is read.
 ANSWER_START = "\x01"
 ANSWER_END = "\x02"
 
@@ -72,7 +72,7 @@ _LINK = re.compile(
 _IN_WORDS = rf"(?: (?:by|to|from|(?P<and>and|with)) {_TERM}(?(and)(?!{_SIGN})))?+"
 _SHORT_OPERAND = r"[-+s0-9.e()]++"
 
-# What a chain can follow. The name of the last group that matched says which it is.
+# A head is the text that starts a chain. The name of the last group that matched gives its kind.
 HEAD = re.compile(
     # Most traces are made of whole lines like this, which need no further parsing.
     r"\n[-* ]{0,8}+(?:step (?P<line_label>[0-9]{1,6}+): )?+s(?P<line_variable>[0-9]{1,6}+) = "
@@ -116,12 +116,12 @@ class Written(Struct, frozen=True, gc=False):
 
 class Link(NamedTuple):
     text: str
-    by_sign: bool = False  # a sign joins it on, not words
+    by_sign: bool = False  # it follows a sign such as =, and not words such as "is"
     written: Written | None = None
 
     @property
     def is_number(self) -> bool:
-        """A fraction is not, since it may be a division that is yet to be done."""
+        """A fraction does not count, since it may be a division that is yet to be done."""
         return self.written is not None and "/" not in self.written.text
 
     @property
@@ -130,11 +130,11 @@ class Link(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """What follows a head."""
+    """The expressions after a head: in `S3 = S1 + S2 = 5`, the links `S1 + S2` and `5`."""
 
     links: list[Link]
     end: int
-    finished: bool = True  # no operator or sign is left waiting at its end
+    finished: bool = True  # it does not end in an operator or a sign
 
     @property
     def value(self) -> Written | None:
@@ -178,7 +178,7 @@ def read_chain(text: str, position: int) -> Chain:
         position = match.end()
     if not links:
         return Chain(links, position)
-    # `29 / 16 = ?` is no fraction.
+    # In `29 / 16 = ?` the division has no result yet, so it must not be read as a fraction.
     waiting = _DANGLING_OPERATOR.match(text, position) or (
         not links[-1].is_number and _IS_SIGN.match(text, position)
     )

@@ -1,4 +1,4 @@
-"""Reads the value that a model gave each variable."""
+"""Reads a reply's trace: the value that the model gave each variable."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -59,26 +59,26 @@ def _with_answers_marked(text: str, answers: Sequence[Answer[Decimal]]) -> str:
 
 @dataclass(slots=True)
 class _OpenStep:
-    """A step that was restated, labelled or mentioned, and that waits for a value."""
+    """A step that the text has restated, labelled or mentioned, but not yet given a value."""
 
     variable: int
     end: int  # how far its paragraph is known to run
     label: int | None = None  # its number, where a label alone opened it
-    needs_working: bool = False  # it is too uncertain to take a bare result
+    needs_working: bool = False  # it was only mentioned, so a result counts only with its calculation
     result: Written | None = None  # the last calculated result in its paragraph
-    settled: bool = False  # the result ended the label's own chain, so later sums are only checks
+    settled: bool = False  # the result followed the label directly, so later calculations do not replace it
 
 
 class _Reader:
     def __init__(self, text: str, procedure: Procedure, cut_off: bool) -> None:
         self._text = text if cut_off else text + "\n"
         self._procedure = procedure
-        # A chain that runs past here may have been going on when the cap fell.
+        # A chain that runs past `_safe_end` may have been cut short by the output cap.
         complete = not cut_off or text.endswith((". ", ", "))
         self._safe_end = len(self._text) if complete else len(text.rstrip(_MAY_GO_ON))
         self._values: dict[int, Written] = {}
         self._before_answer: frozenset[int] | None = None
-        self._unnamed: set[int] = set()  # values taken from a paragraph, which a named one outranks
+        self._unnamed: set[int] = set()  # values inferred from a paragraph; a later `S4 = ...` replaces them
         self._latest = FIRST_RESULT - 1  # the variable that last got its first value
         self._revisable = False
         self._working = (0, "")  # the variable last worked on, and the working, as `a + b = c + d`
@@ -119,7 +119,7 @@ class _Reader:
         label, name, working, number = head.group("line_label", "line_variable", "line_working", "line")
         variable = int(name)
         if self._open:
-            self._outrank_label(variable, None, head.start())
+            self._correct_label(variable, None, head.start())
             if label:
                 self._close_step()
         if label and variable >= FIRST_RESULT and variable not in self._values:
@@ -150,7 +150,7 @@ class _Reader:
         self._only_listed = False
         worked = chain.has_working
         value = chain.value if worked or not _PROSE_FOLLOWS.match(self._text, chain.end) else None
-        # `Step 6: 230` after the last of five steps only hands the result back.
+        # `Step 6: 230` after the last of five steps restates the result, and is not an extra step.
         past_end = variable > self._procedure.last_variable
         if variable in self._values:
             if value and ANSWER_START not in chain.working:
@@ -191,8 +191,8 @@ class _Reader:
         if self._text[head.start() - 1] == ANSWER_START and not self._values:
             return  # `<answer>S7 = 12</answer>` alone is no trace
         if ANSWER_START in working and variable in self._values:
-            return  # an answer revises nothing
-        self._outrank_label(variable, value, head.start())
+            return  # a value in an answer tag never replaces one in the trace
+        self._correct_label(variable, value, head.start())
         if value:
             self._assign(variable, value, working)
         elif variable >= FIRST_RESULT and variable not in self._values:
@@ -203,8 +203,8 @@ class _Reader:
         elif self._can_revise(variable):
             self._working = variable, working
 
-    def _outrank_label(self, variable: int, value: Written | None, start: int) -> None:
-        """A new variable that is named on a label's line is what the label meant."""
+    def _correct_label(self, variable: int, value: Written | None, start: int) -> None:
+        """Where a step's label is followed by a new variable's name, the name says which variable it sets."""
         step = self._open
         if not step or step.label is None or variable < FIRST_RESULT or variable in self._values:
             return
@@ -242,12 +242,14 @@ class _Reader:
             self._assign(variable, value, f"{head[0]} = {chain.working}")
 
     def _variable_worked_by(self, expression: str) -> int | None:
-        """The variable whose own working this is: the one in hand, or the next step in its own words."""
+        """The variable that an expression calculates: the current one, or the next if it quotes that step."""
         bare = _bare(expression)
         variable, working = self._working
-        in_hand = (self._open is None or self._open.variable == variable) and len(working) <= _LONGEST_WORKING
+        is_current = (self._open is None or self._open.variable == variable) and len(
+            working
+        ) <= _LONGEST_WORKING
         if (
-            in_hand
+            is_current
             and Link(expression).is_working
             and bare in map(_bare, working.replace("~", "=").split("="))
         ):
@@ -274,7 +276,7 @@ class _Reader:
             self._values[self._latest] = value
 
     def _division_by_zero(self) -> None:
-        """Words to that effect are the open step's result only where it does divide by zero."""
+        """A remark about division by zero makes the open step undefined only if it does divide by zero."""
         step = self._open
         if not step or step.variable > self._procedure.last_variable:
             return
@@ -285,7 +287,7 @@ class _Reader:
             step.result, step.settled = UNDEFINED, True
 
     def _offer(self, value: Written, head: re.Match[str], chain: Chain, worked: bool) -> None:
-        """A calculated result that names no variable may be the open step's."""
+        """Gives a result that names no variable to the open step, if it is in that step's paragraph."""
         step = self._open
         if not step or not self._in_paragraph(step, head):
             self._close_step()
@@ -295,7 +297,7 @@ class _Reader:
             step.result = value
 
     def _in_paragraph(self, step: _OpenStep, head: re.Match[str]) -> bool:
-        """A heading's paragraph takes in a calculation that is set straight below it."""
+        """A calculation directly below a step's heading counts as part of that step, despite a blank line."""
         gap = _PARAGRAPH_BREAK.search(self._text, step.end, head.start())
         return not gap or not (step.result or _LETTER.search(self._text, gap.end(), head.start()))
 
@@ -321,7 +323,7 @@ class _Reader:
         elif not self._can_revise(variable) or (
             self._open and self._open.result and variable == self._latest
         ):
-            # Quoting the operands of the step in hand is part of checking it. Any other value ends it.
+            # A model that checks a step quotes its operands. Once it quotes any other value, it has moved on.
             self._revisable = self._revisable and variable in self._operands(self._latest)
             return
         self._unnamed.discard(variable)
@@ -335,5 +337,5 @@ class _Reader:
 
 
 def _bare(expression: str) -> str:
-    """Less its brackets, its spaces and a leading sign, which a head does not take in."""
+    """The expression without brackets, spaces or a leading minus, so that two spellings compare equal."""
     return expression.replace("(", "").replace(")", "").replace(" ", "").lstrip("-")

@@ -66,12 +66,12 @@ def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> 
     model = Faults.of(faults)
     if any(tool.name == calculator.TOOL.name for tool in request.tools):
         results = [message.content for message in request.messages if message.role == "tool"]
-        return _Attempt(task, replace(model, digits=None), rng).with_calculator(results)
+        return _ReplyBuilder(task, replace(model, digits=None), rng).with_calculator(results)
     if request.schema is not None:
-        return _Attempt(task, model, rng).as_json()
+        return _ReplyBuilder(task, model, rng).as_json()
     if SCRATCHPAD_FORM in prompt:
         model = replace(model, notation="chain")
-    return _Attempt(task, model, rng).as_text(hidden=any(phrase in prompt for phrase in _ANSWER_ONLY))
+    return _ReplyBuilder(task, model, rng).as_text(hidden=any(phrase in prompt for phrase in _ANSWER_ONLY))
 
 
 def _whole_procedure(prompt: str) -> _Task | None:
@@ -99,8 +99,8 @@ def _chunk(prompt: str) -> _Task | None:
     return task if all(each in known or first <= each < variable for variable, each in task.reads()) else None
 
 
-class _Attempt:
-    """One reply in the making."""
+class _ReplyBuilder:
+    """Builds one reply."""
 
     def __init__(self, task: _Task, faults: Faults, rng: random.Random) -> None:
         self.task = task
@@ -117,7 +117,7 @@ class _Attempt:
         return self._reply([] if hidden else self._lines(steps))
 
     def as_json(self) -> Reply:
-        """A schema leaves room for no lapse but a wrong answer."""
+        """Under a JSON schema, the only possible lapse is a wrong answer."""
         if self.lapse != "wrong_answer":
             self.lapse = None
         self._execute()

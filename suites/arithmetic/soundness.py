@@ -42,7 +42,7 @@ def working_answer(procedure: Procedure, x: Value, y: Value) -> Decimal:
 
 
 def soundness(procedure: Procedure, x: Value, y: Value, reference: Value) -> str:
-    """One of sound, unstable, undefined and overflow. It belongs to the item, so it takes no tolerance."""
+    """One of sound, unstable, undefined and overflow. It is stored, so suite.tolerance does not alter it."""
     if isinstance(reference, float) and not math.isfinite(reference):
         return "undefined" if math.isnan(reference) else "overflow"
     steady = all(matches(_decimal_answer(procedure, x, y, each), reference) for each in (_WORKING, AMPLE))

@@ -60,7 +60,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
             ),
         )
 
-    @property
+    @cached_property
     def scorer_version(self) -> str:
         settings = self.settings
         return digest(

@@ -67,6 +67,6 @@ def _named(cell: str) -> int | None:
 
 
 def _is_result(cell: str) -> bool:
-    """It is a value, or working that ends in one, and does not say whose."""
+    """Whether the cell is a value, or a calculation that ends in one, and names no variable for it."""
     last = _LAST_LINK.search(cell)
     return not _named(cell) and last is not None and written_value(last[1].strip()) is not None

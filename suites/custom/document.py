@@ -20,7 +20,7 @@ MAX_NESTING = 30
 
 _TRUTHS = {"true": True, "false": False}
 _TRUTH_WORDS = {**_TRUTHS, "yes": True, "no": False, "on": True, "off": False}
-# Numbers to some readers of YAML and text to others, or numbers in only some countries.
+# Ambiguous scalars: YAML parsers, or countries, differ on whether these are numbers.
 _DOUBTFUL = re.compile(r"[-+]?[\d.]+[eE][-+]?\d+|[-+]?\d[\d.]*[,_][\d.,_]*\d|[-+]?\.(inf|nan)|~|null", re.I)
 _TAB_INDENT = re.compile(r"^ *\t[ \t]*[^\s#]", re.M)
 
@@ -220,7 +220,7 @@ def _paired(children: list[Node]) -> dict[str, Node]:
 
 
 def _refuse_commas_in_numbers(elements: list[Node]) -> None:
-    """[1,500, 2,500] would be four numbers. [1,2,3] is let through, since its commas are all alike."""
+    """Refuses [1,500, 2,500], which YAML reads as four numbers. [1,2,3] is clear, and is accepted."""
     if any(node.after.startswith(", ") for node in elements):
         for node, following in pairwise(elements):
             if re.match(r",\d", node.after) and PLAIN_NUMBER.fullmatch(str(node.content)):

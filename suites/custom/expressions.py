@@ -79,7 +79,7 @@ def _parse(source: str) -> ast.expr:
 
 
 def _refuse_lookalikes(source: str) -> None:
-    """Both of these are valid Python, with another meaning than the writer's."""
+    """Refuses forms that are valid Python, but that almost never mean what their writer intends."""
     code = _QUOTED.sub("''", source)
     if "#" in code:
         raise ValueProblem("`#` would hide the rest of the line. Put comments above the step.")
@@ -149,7 +149,7 @@ class Scope(dict[str, Value]):
 
 
 class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
-    """Computes the expressions of one item, all out of one allowance of work."""
+    """Computes the expressions of one item, which share one limit on the number of operations."""
 
     def __init__(self, values: Mapping[str, Value]) -> None:
         self.scope = Scope({**values, **CONSTANTS})

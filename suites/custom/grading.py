@@ -45,7 +45,7 @@ _MAX_SHOWN = 200
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _ParsedReply:
     problem: Problem
     answers: list[Answer[Simple]]
     final: Simple | None
@@ -77,7 +77,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     return {
         "final_correct": reading.is_right(reading.final),
         "all_steps_correct": None if STEPS_HIDDEN_NOTE in (generation.notes or {}) else reading.flawless,
-        "final_answer": _vote(reading.final),
+        "final_answer": _answer_text(reading.final),
         **_first_error(reading.trace if traced else Replay([], []), item.steps),
         "steps_checked": min(len(steps), item.steps) if traced else 0,
         **taxonomy.classify(findings, generation),
@@ -102,7 +102,7 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
     ]
 
 
-def _read(item: Item, generation: Generation) -> _Reading:
+def _read(item: Item, generation: Generation) -> _ParsedReply:
     problem = Problem.of(item)
     read = partial(read_answer, like=problem.answer.value)
     text, visible = whole_text(generation), without_reasoning(generation.response)
@@ -111,21 +111,23 @@ def _read(item: Item, generation: Generation) -> _Reading:
         text = text[: max(text.rfind("\n"), text.lower().rfind("</answer>") + len("</answer>"), 0)]
     answers, finals = find_answers(text, read), find_answers(visible, read)
     written = assignments(text, {step.name for step in all_steps(problem.procedure.steps)})
-    trace = replay(problem, _committed(written, generation, visible), answers[0].start if answers else None)
-    return _Reading(problem, answers, finals[-1].value if finals else None, written, trace)
+    trace = replay(
+        problem, _graded_steps(written, generation, visible), answers[0].start if answers else None
+    )
+    return _ParsedReply(problem, answers, finals[-1].value if finals else None, written, trace)
 
 
-def _committed(written: list[Written], generation: Generation, visible: str) -> list[Written]:
+def _graded_steps(written: list[Written], generation: Generation, visible: str) -> list[Written]:
     """The trace in the reply itself, unless only the reasoning has a fuller one."""
     whole = whole_text(generation)
     thought, closing, _ = generation.response.rpartition("</think>")
     start = len(whole) - len(generation.response) + len(thought) + len(closing)
     shown_steps = [each for each in written if start <= each.offset < start + len(visible)]
-    names = [{each.key[0] for each in steps if each.firm} for steps in (shown_steps, written)]
+    names = [{each.key[0] for each in steps if each.has_equals_sign} for steps in (shown_steps, written)]
     return shown_steps if shown_steps and names[0] == names[1] else written
 
 
-def _is_premature(reading: _Reading) -> bool:
+def _is_premature(reading: _ParsedReply) -> bool:
     """The first answer comes before any value for the step that gives it."""
     wanted = reading.problem.procedure.answer
     last = next(
@@ -135,7 +137,7 @@ def _is_premature(reading: _Reading) -> bool:
         return False
     if last.offset is None:
         return True
-    earlier = (each.offset for each in reading.written if each.key == last.due.key and each.firm)
+    earlier = (each.offset for each in reading.written if each.key == last.due.key and each.has_equals_sign)
     return reading.answers[0].start < min(next(earlier, last.offset), last.offset)
 
 
@@ -170,7 +172,7 @@ def _is_rounding(step: Judged) -> bool:
     return decimals > 0 and abs(step.given - due) <= Decimal(f"1e-{decimals}")
 
 
-def _vote(answer: Simple | None) -> str | None:
+def _answer_text(answer: Simple | None) -> str | None:
     if answer is None:
         return None
     return canonical(answer) if isinstance(answer, Decimal) else shown(answer).casefold()[:_MAX_SHOWN]

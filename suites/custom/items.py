@@ -26,8 +26,8 @@ Inputs = Mapping[str, Value]
 
 # However few samples are wanted, this many draws show which lengths the workflow has, and try out its paths.
 SURVEY_DRAWS = 300
-# After this many draws in a row that add no item, a length that is still short of samples stays so.
-MAX_FRUITLESS_DRAWS = 2_000
+# After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
+MAX_DRAWS_WITHOUT_ITEM = 2_000
 _SHOWN_INPUTS = 200
 
 
@@ -88,11 +88,11 @@ def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Input
                 last_useful = draw
                 yield inputs, steps
         full = all(found[steps] == settings.samples for steps in settings.steps or found)
-        if (full and len(seen) >= SURVEY_DRAWS) or draw - last_useful >= MAX_FRUITLESS_DRAWS:
+        if (full and len(seen) >= SURVEY_DRAWS) or draw - last_useful >= MAX_DRAWS_WITHOUT_ITEM:
             break
     if not seen:
         raise InputError(
-            f"{workflow.places[None]} held for none of {MAX_FRUITLESS_DRAWS:,} draws. Loosen it, or "
+            f"{workflow.places[None]} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
             "narrow the inputs' ranges."
         )
 

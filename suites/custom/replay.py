@@ -27,7 +27,7 @@ class Judged:
 
     @property
     def kept(self) -> Simple:
-        """Text that is right but for its case goes on as the workflow spells it."""
+        """The value that later steps use. Text that differs only in letter case takes the workflow's form."""
         if isinstance(self.matched, str):
             return self.matched
         return self.due.value if self.given is None else self.given
@@ -86,7 +86,11 @@ class _Follower:
     def extra(self) -> Iterator[Written]:
         for key, unused in self._unused.items():
             for _, written in unused:
-                if written.firm and not _NOT_DONE.match(written.text) and self._is_off_path(key, written):
+                if (
+                    written.has_equals_sign
+                    and not _NOT_DONE.match(written.text)
+                    and self._is_off_path(key, written)
+                ):
                     yield written
 
     def _is_off_path(self, key: Key, written: Written) -> bool:
@@ -95,7 +99,7 @@ class _Follower:
             return True
         if passes:
             return not self._done[key]
-        # Without pass numbers, only a new value tells one more pass from a summary.
+        # Without pass numbers, a repeated value is taken for a summary, and a new one for an extra pass.
         return self._done[key] > 1 and read_value(written.text, latest.due.value) not in (None, latest.given)
 
     def _written_key(self, key: Key) -> Key:
@@ -111,7 +115,8 @@ class _Follower:
                 self._first_answer is not None and (judged.offset or 0) < self._first_answer < written.offset
             )
             return adjacent and not answered
-        # It may be the next pass's, so there must be one to spare, and a reason to pass over the first.
+        # It may belong to the next pass. It replaces the first value only if that one is wrong, and if enough
+        # values remain for the later passes.
         earlier = self._latest.get(judged.due.step.name)
         restated = earlier is not None and earlier.given == judged.given
         spare = len(self._unused[key]) > self._runs[key] - self._done[key]

@@ -19,8 +19,8 @@ _ASSIGNMENT = re.compile(
     r"(?P<passes>(?:\[\d{1,4}(?:, ?\d{1,4})*+\])*+)"
     r"""[*`"' &]{0,12}+(?P<sign>=(?!=)|≈|:|\||(?<= )is\b)"""
 )
-# A colon may only head a remark, and "is" may only be prose, so each counts where a step has nothing firmer.
-_FIRMNESS = {"=": 2, "≈": 2, ":": 1, "|": 1, "is": 0}
+# A colon or "is" may be mere prose, so it counts only where the step has no line with a stronger sign.
+_SIGN_STRENGTH = {"=": 2, "≈": 2, ":": 1, "|": 1, "is": 0}
 _OPERAND_BEFORE = re.compile(r"[\w)\]][*`]* *[-+*/×÷−] +[*`]*\Z")
 _LIST_BEFORE = re.compile(r"""[,;.] +[*`"]*\Z""")
 _LOOK_BEHIND = 12
@@ -51,8 +51,8 @@ class Written:
     sign: str
 
     @property
-    def firm(self) -> bool:
-        return _FIRMNESS[self.sign] == _FIRMNESS["="]
+    def has_equals_sign(self) -> bool:
+        return _SIGN_STRENGTH[self.sign] == _SIGN_STRENGTH["="]
 
 
 def assignments(text: str, names: Collection[str]) -> list[Written]:
@@ -68,10 +68,11 @@ def assignments(text: str, names: Collection[str]) -> list[Written]:
             found += on_line
             open_chain = bool(on_line)
         offset += len(line) + 1
-    firmest = {
-        each.key: _FIRMNESS[each.sign] for each in sorted(found, key=lambda each: _FIRMNESS[each.sign])
+    strongest = {
+        each.key: _SIGN_STRENGTH[each.sign]
+        for each in sorted(found, key=lambda each: _SIGN_STRENGTH[each.sign])
     }
-    return [each for each in found if _FIRMNESS[each.sign] == firmest[each.key]]
+    return [each for each in found if _SIGN_STRENGTH[each.sign] == strongest[each.key]]
 
 
 def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]:
@@ -86,7 +87,7 @@ def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]
         if (
             not starts
             or _LIST_BEFORE.search(before)
-            or _FIRMNESS[starts[-1][0]["sign"]] < _FIRMNESS[match["sign"]]
+            or _SIGN_STRENGTH[starts[-1][0]["sign"]] < _SIGN_STRENGTH[match["sign"]]
         ):
             starts.append((match, name))
     ends = [match.start() for match, _ in starts[1:]] + [len(line)]

@@ -87,7 +87,7 @@ class WorkflowStepper(Stepper):
         values = {}
         for written in assignments(text, self._names):
             name, passes = self._names[written.key[0]], written.key[1]
-            if not written.firm or label((name, passes)) in known:
+            if not written.has_equals_sign or label((name, passes)) in known:
                 continue  # a remark, or a value repeated from the request
             if len(passes) != self._depths.get(name) or (value := _value(written.text)) is None:
                 return None

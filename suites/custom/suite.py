@@ -37,7 +37,7 @@ class CustomSuite(Suite[CustomSettings]):
     def measures(self) -> Measures:
         return grading.MEASURES
 
-    @property
+    @cached_property
     def scorer_version(self) -> str:
         return code_version(grading.__name__)
 

@@ -18,7 +18,7 @@ _SHOWN_PLACES = 12
 
 
 class ValueProblem(Exception):
-    """An expression cannot be read or computed. Whoever catches this says where it stands."""
+    """An expression cannot be read or computed. The caller adds its place in the file."""
 
 
 def places(number: Decimal) -> int:
@@ -31,7 +31,7 @@ def rounded(number: Decimal, decimals: int, mode: str = decimal.ROUND_HALF_UP) -
 
 
 def settled(number: Decimal) -> Decimal:
-    """Drops what division leaves in the last digits, so that 10 / 3 * 3 is 10 and a half cent is a tie."""
+    """Rounds to 30 places to drop the error of division, so that 10 / 3 * 3 is exactly 10."""
     if places(number) <= _SETTLED_PLACES:
         return number
     return number.quantize(Decimal(f"1e-{_SETTLED_PLACES}"), context=ARITHMETIC).normalize(ARITHMETIC)

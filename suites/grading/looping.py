@@ -23,7 +23,7 @@ def is_looping(text: str, answers: Iterable[Hashable] = ()) -> bool:
 
 class LoopWatch:
     """Fed a stream piece by piece, it says True once the last 6,000 characters or more are one block repeated
-    at least 8 times. A wrong True costs a generation, so it asks far more than `is_looping` does."""
+    at least 8 times. A wrong True ruins a generation, so it is far stricter than `is_looping`."""
 
     def __init__(self) -> None:
         self._pieces: list[str] = []

@@ -37,11 +37,19 @@ def imported_code(module: str, root: Path = _ROOT) -> dict[Path, str]:
 def _parsed(file: Path) -> tuple[str, list[str]]:
     tree = ast.parse(file.read_bytes())
     imports: list[str] = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         imports += (name for name in _imported_names(node) if name.startswith(f"{_PACKAGE}."))
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             node.body = node.body[ast.get_docstring(node) is not None :]
     return ast.dump(tree), imports
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but much quicker, since it does not enter expressions."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
 
 
 def _imported_names(node: ast.AST) -> Iterator[str]:

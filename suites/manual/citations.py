@@ -22,7 +22,7 @@ _LIST = (
 )
 _ASIDE = re.compile(r"\([^()]*\)")
 _CITATION = re.compile(
-    # A statute's sections are outside the manual, however like its own they are numbered.
+    # A statute's sections are outside the manual, even if they are numbered like the manual's.
     rf"(?P<statute>(?:U\.\s?S\.\s?C|C\.\s?F\.\s?R|\bUSC|\bCFR)\.?\s?(?:§§\s?{_LIST}|§?\s?{_CITED})"
     rf"|\b(?:{DIVISION}|(?i:section)\s{_CITED}),?\sof\s[Tt]itle\s\d)"
     rf"|\b(?P<upward>{DIVISION}(?:\s\([^()]{{1,120}}\))?\sof\s{DIVISION})"
@@ -47,7 +47,7 @@ def citations(text: str) -> Iterator[str]:
 
 
 def division_name(text: str) -> str:
-    """Chapter 2, for CHAPTER TWO."""
+    """The standard form of a division's name: CHAPTER TWO gives Chapter 2."""
     kind, number = text.split()
     return f"{kind.capitalize()} {_WORDS.index(number.lower()) + 1 if number.lower() in _WORDS else number}"
 

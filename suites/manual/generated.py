@@ -33,7 +33,7 @@ _SYLLABLES = (
 
 
 class GeneratedManual:
-    """Its rules lie in layers, and each leads only to the next, so that every way through it ends."""
+    """Its rules are in layers, and each refers only to the next layer, so that every path ends."""
 
     def __init__(self, seed: int, size: int) -> None:
         self._seed = (seed, size)
@@ -80,7 +80,7 @@ class GeneratedManual:
             bands = zip(rule.bands(), rule.ways, strict=True)
             band, way = rng.choice([each for each in bands if (each[1] is None) == (hop == hops)])
             readings[rule.reading] = rng.choice(band)
-            # A reading for a way not taken, so that the list of readings does not give the path away.
+            # Add a reading for a section off the path, so that the list of readings does not reveal the path.
             if others := [each for each in rule.ways if each and each != way]:
                 readings[self.rules[rng.choice(others)].reading] = rng.randint(0, MAX_READING)
             rule = self.rules[way] if way else rule
@@ -115,7 +115,7 @@ def _draw_rules(rng: random.Random, size: int) -> dict[str, Rule]:
 
 
 def _number(rng: random.Random, readings: list[str]) -> list[str]:
-    """An id for each, in its topic's chapter and in no telling order."""
+    """A section id for each reading, in its topic's chapter. The order is random, to hide the layers."""
     ids = [""] * len(readings)
     filled: Counter[int] = Counter()
     for at in rng.sample(range(len(readings)), len(readings)):

@@ -50,7 +50,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     notes = generation.notes or {}
     expected, given, needed = tuple(item.data["answer"]), _given(item, generation), item.data["sections"]
     correct = given is not None and set(given) == set(expected)
-    # An unfinished attempt has not missed the sections that it had no time to reach.
+    # An attempt that hit a limit is not blamed for the sections that it did not reach.
     unfinished = given is None and (notes.get("out_of_steps") or generation.cut_off)
     departure = None if correct or unfinished else first_departure(item, generation)
     checked = correct or (not unfinished and ("path" not in item.data or stated_path(generation.response)))
@@ -93,7 +93,7 @@ def _failure(item: Item, generation: Generation, given: Value | None, departure:
         return "out_of_steps"
     if given is None and generation.cut_off:
         return "truncated"
-    # A model that lacks the rule does right to give no answer, and the cause is still that it lacks the rule.
+    # A section that was never found is the cause, whether or not the model then gave an answer.
     if departure and departure.kind == "not_found":
         return "not_found"
     if given is None:

@@ -1,4 +1,4 @@
-"""The constraints that a model has found, kept outside it and held against its answer."""
+"""The constraints that a model has recorded, which its answer is then checked against."""
 
 from collections.abc import Mapping
 from decimal import Decimal

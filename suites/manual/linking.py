@@ -37,10 +37,10 @@ def _place(files: Mapping[str, Sequence[Draft]]) -> Iterator[_Placed]:
     def place(draft: Draft, file: str, above: tuple[str, ...]) -> Iterator[_Placed]:
         name, key = _shortened(draft.id), name_key(draft.id)
         has_number = any(map(str.isdigit, key))
-        # Where two files have a section 2.1, neither may pass for the other.
+        # Where two files both have a section 2.1, each id must say which file it is in.
         if in_files[key] > 1 and (has_number or not above):
             name = f"{file.rpartition('.')[0]}/{name}"
-        # Headings such as Commentary and Part A recur, so they go by their parents: §2B3.1/Commentary.
+        # Headings such as Commentary and Part A recur, so their ids include the parent's: §2B3.1/Commentary.
         elif above and uses[key] > 1 and (taken[key] or not has_number):
             name = f"{above[-1]}/{name}"
         while taken[key := name_key(name)]:
@@ -110,12 +110,12 @@ class _Resolver:
             return
         for name in citations(placed.draft.text):
             target = self._nearest(name, placed)
-            # What is not numbered as this manual is belongs to another document.
+            # A number in another style than this manual's refers to another document.
             if target or shape(name_key(name.partition("/")[0])) in self._shapes:
                 yield name, target
 
     def _nearest(self, name: str, placed: _Placed) -> str | None:
-        """Part A is that of this chapter, and Chapter 3/Part A goes as deep as the manual's sections do."""
+        """Part A means this chapter's. Chapter 3/Part A resolves to the deepest section that exists."""
         first, *deeper = name.split("/")
         near = (self._scoped.get((scope, name_key(first))) for scope in (placed.id, *reversed(placed.above)))
         target = next(filter(None, near), None) or look_up(self.names, first)

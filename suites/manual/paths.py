@@ -1,4 +1,4 @@
-"""Sets the sections that a case needs beside those that the model was shown, and says that it applied."""
+"""Compares the sections that a case needs with those that the model was shown and those that it applied."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -60,14 +60,14 @@ def first_departure(item: Item, generation: Generation) -> Departure | None:
     needed = item.data["sections"]
     unseen = next((hop for hop, name in enumerate(needed, 1) if shown(name, generation) == "no"), None)
     stated = stated_path(generation.response) if "path" in item.data else []
-    strayed = _strayed(item.data, stated) if stated else None
-    # A model that takes a wrong turn never comes to the later sections, and that is no failure to find them.
-    if strayed and (unseen is None or strayed.hop < unseen):
-        return strayed
+    wrong_hop = _first_wrong_hop(item.data, stated) if stated else None
+    # After a wrong turn the later sections are never opened, so the turn is the error, and not the search.
+    if wrong_hop and (unseen is None or wrong_hop.hop < unseen):
+        return wrong_hop
     return None if unseen is None else Departure(unseen, "not_found")
 
 
-def _strayed(data: Mapping[str, Any], stated: list[Stated]) -> Departure | None:
+def _first_wrong_hop(data: Mapping[str, Any], stated: list[Stated]) -> Departure | None:
     needed, path = data["sections"], data["path"]
     for at, (section, hop) in enumerate(zip(needed, path, strict=True)):
         if at == len(stated):

@@ -29,7 +29,7 @@ _RULE = re.compile(
 
 
 class Override(NamedTuple):
-    """Above a reading, a later section makes another change than its own."""
+    """An exception: if the reading is above `over`, section `target` applies `change` and not its own."""
 
     over: int
     target: str

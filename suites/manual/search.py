@@ -16,7 +16,7 @@ from suites.base import Embedder
 from suites.errors import InputError
 from suites.manual.sections import PASSAGE_CHARACTERS, Manual, Section
 
-# Names the way of ranking, which shapes the prompts as their wording does.
+# Part of a strategy's identity. Change it with the ranking, since that changes the prompts.
 RANKING = "bm25-rrf-1"
 
 _TITLE_WEIGHT = 3
@@ -46,7 +46,7 @@ class Index:
         self._hits = [
             Hit(section, page, passage)
             for section in manual.sections.values()
-            # A bare heading over other sections would take a place and say nothing.
+            # A heading with no text of its own would waste a place among the results.
             if section.text or not manual.parts(section.id)
             for page, passage in section.passages()
         ]
@@ -72,7 +72,7 @@ class Index:
         return list(best.values())[:count]
 
     def _by_keywords(self, query: str) -> list[int]:
-        # Once each, or a case that repeats a common word would be about that word.
+        # Each word counts once, so that a word that the case repeats does not dominate the ranking.
         if not (words := list(dict.fromkeys(_words(query)))):
             return []
         scores = self._keywords.get_scores(words)

@@ -54,7 +54,7 @@ class Manual:
         return None if found is None else self.sections[found]
 
     def nearest(self, name: str) -> str:
-        """A sentence that offers ids for a name that is none."""
+        """A sentence that suggests ids close to an unknown name."""
         key = name_key(name[:200])
         near = [each for each in self.sections if each.casefold().endswith(f"/{key}")][:3]
         # Comparing with every id of a large manual would hold up the other requests.
@@ -78,7 +78,7 @@ class Manual:
 
     @cached_property
     def digest(self) -> str:
-        """Of what a model can be shown, so saving the file in another encoding does not change it."""
+        """Covers only what a model can be shown, so another encoding of the file gives the same digest."""
         return digest(
             *(
                 "\0".join((each.id, each.title, each.text, each.parent or "", *each.references))

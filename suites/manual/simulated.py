@@ -27,7 +27,7 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
 
 
 class _Turn:
-    """Each turn writes down the path so far, and the next takes it up from there, errors and all."""
+    """Builds one reply. It writes the path so far, and the next reply continues that path, errors too."""
 
     def __init__(self, request: Request, text: str, case: Case, faults: Faults, rng: random.Random) -> None:
         self._request, self._text, self._case, self._faults, self._rng = request, text, case, faults, rng

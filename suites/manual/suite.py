@@ -28,7 +28,7 @@ class ManualSuite(Suite[ManualSettings]):
     def measures(self) -> Measures:
         return grading.measures(self.settings)
 
-    @property
+    @cached_property
     def scorer_version(self) -> str:
         return code_version(grading.__name__)
 

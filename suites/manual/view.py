@@ -7,7 +7,7 @@ from suites.manual.sections import Manual, Section
 if TYPE_CHECKING:
     from suites.manual.search import Hit
 
-# Names the layout of the text below, which shapes the prompts as their wording does.
+# Part of a strategy's identity. Change it with the layout of the text below, since that changes the prompts.
 LAYOUT = "sections-1"
 LISTED_PER_PAGE = 50
 
@@ -32,7 +32,7 @@ class ManualView:
         return {"opened": list(self._seen), "opened_in_part": in_part}
 
     def excerpt(self, section: Section, page: int) -> str:
-        """One page, with no more than its place in the manual."""
+        """One page, under the section's heading and ancestors."""
         pages = section.pages()
         _check(page, len(pages), section.id)
         self._seen.setdefault(section.id, set()).add(page)
@@ -49,7 +49,7 @@ class ManualView:
         return self._framed(hit.section, hit.passage, f"an extract from page {hit.page}")
 
     def opened(self, section: Section, page: int) -> str:
-        """One page, with the ways to go on from it."""
+        """One page, followed by the section's parts and references."""
         references = [self.manual.sections[name] for name in section.references]
         related = (("Contains", self.manual.parts(section.id)), ("Refers to", references))
         return "\n".join([self.excerpt(section, page), *(_related(*each) for each in related if each[1])])

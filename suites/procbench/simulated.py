@@ -1,4 +1,4 @@
-"""A simulated model: it solves the question in a prompt, and spoils the states with its faults."""
+"""A simulated model: it solves the question in a prompt, and alters the states by its faults."""
 
 import itertools
 import json
@@ -30,7 +30,7 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
         states, ends = _following(states, done, asked["known"])[:count], done + count >= len(states)
     if errors := faults.draw_errors(rng, len(states)):
         # Each state is made from the one before, so an error stays.
-        states[errors[0] - 1 :] = map(_spoiled, states[errors[0] - 1 :])
+        states[errors[0] - 1 :] = map(_made_wrong, states[errors[0] - 1 :])
     lapse = faults.draw_lapse(rng, len(states))
     place = rng.randrange(max(1, len(states) - 1))
     final_only = FINAL_ONLY in prompt
@@ -42,17 +42,17 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
         case "looping":
             return laid_out(work, None, faults)
         case "self_corrected":
-            retracted = f"{_tag([_spoiled(states[-1])], final_only)}\nWait, I copied that wrongly.\n"
+            retracted = f"{_tag([_made_wrong(states[-1])], final_only)}\nWait, I copied that wrongly.\n"
         case "stopped_early" | "premature_answer":
-            states[place:] = [_spoiled(states[-1])]
+            states[place:] = [_made_wrong(states[-1])]
         case "skipped_step":
-            states[place:] = [*map(_spoiled, states[place + 1 :])] or states[place:]
+            states[place:] = [*map(_made_wrong, states[place + 1 :])] or states[place:]
         case "extra_steps":
-            states.append(_spoiled(states[-1]))
+            states.append(_made_wrong(states[-1]))
         case "no_trace":
             del states[:-1]
         case "wrong_answer":
-            states[-1] = _spoiled(states[-1])
+            states[-1] = _made_wrong(states[-1])
     return laid_out(work, retracted + _tag(states, final_only, ends), faults)
 
 
@@ -62,7 +62,7 @@ def _following(states: list[State], done: int, known: str) -> list[State]:
         return states
     if done < len(states) and known.endswith(f": {json.dumps(states[done - 1])}\n"):
         return states[done:]
-    return [_spoiled(state) for state in states[done:] or states[-1:]]
+    return [_made_wrong(state) for state in states[done:] or states[-1:]]
 
 
 def _solved(prompt: str) -> list[State]:
@@ -74,7 +74,7 @@ def _solved(prompt: str) -> list[State]:
         return []
 
 
-def _spoiled(state: State) -> State:
+def _made_wrong(state: State) -> State:
     if isinstance(state, int):
         return state + 1
     if isinstance(state, str):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from providers.messages import Reply, Request
@@ -24,7 +25,7 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     def measures(self) -> Measures:
         return grading.MEASURES
 
-    @property
+    @cached_property
     def scorer_version(self) -> str:
         return code_version(grading.__name__)
 

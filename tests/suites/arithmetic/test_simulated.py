@@ -52,11 +52,16 @@ def test_the_default_is_flawless_under_every_strategy(name):
 @pytest.mark.parametrize("digits", [None, 2, 4, 8])
 @pytest.mark.parametrize("notation", get_args(Notation))
 def test_rounding_and_notation_plant_no_error(notation, digits):
-    runner = Runner("trace")
+    runner, right = Runner("trace"), []
     for item in sound_items()[::3]:
         attempt = runner.simulated(item, notation=notation, digits=digits)
         assert attempt.has(first_error_step=None, no_trace=False)
-        assert attempt.scores["paper_first_correct"] or digits in (2, 4)
+        written = attempt.generation.response.partition("<answer>")[2].removesuffix("</answer>")
+        answer = math.nan if written == "undefined" else float(written)
+        right.append(abs(answer - float(item.data["expected_output"])) < 0.001)
+        assert attempt.has(paper_first_correct=right[-1])
+    # Rounding to few digits is no step error, but it does cost answers.
+    assert all(right) == (digits in (None, 8))
 
 
 @pytest.mark.parametrize("notation", get_args(Notation))

@@ -51,7 +51,8 @@ def test_an_edit_changes_the_version_of_each_suite_that_it_could_affect(
         monkeypatch.setattr(
             f"suites.{name}.suite.code_version", lambda module: version.code_version(module, tmp_path)
         )
-    assert {suite.name for suite in SUITES if suite.scorer_version != before[suite.name]} == changed
+    after = {suite.name: type(suite)(suite.settings).scorer_version for suite in SUITES}
+    assert {name for name in NAMES if after[name] != before[name]} == changed
 
 
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)

@@ -111,7 +111,15 @@ PIECES = ["<answer>", "</answer>", '{"final":', '"intermediate":', '"\\ud83d"', 
 def test_any_text_gets_every_score(text):
     item = item_of(["a", 1], 1)
     assert SUITE.grade(item, Generation(text)).keys() == SUITE.measures.scores.keys()
-    assert all((view.given or "").encode() is not None for view in SUITE.explain(item, Generation(text)))
+    views = SUITE.explain(item, Generation(text))
+    assert [view.expected for view in views[:2]] == ["[a, 1]", "1"]
+    assert all((view.given is None) == (view.verdict == "missing") for view in views)
+
+
+def test_a_lone_surrogate_in_a_state_is_shown_as_text_that_can_be_stored():
+    (view,) = SUITE.explain(item_of("ab"), Generation('{"final": "a\\ud83db"}'))
+    assert view.verdict == "wrong"
+    assert view.given in ("a?b", "a\ufffdb")
 
 
 def test_explain_sets_each_state_beside_its_reference():
