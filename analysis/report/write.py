@@ -1,6 +1,5 @@
 """Puts a report on disk, and takes away what the last one left that this one does not have."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from analysis.report.chapters import Section
 from analysis.results import Results
 from analysis.tables import notes
 from suites.errors import InputError
+from suites.files.atomic import write_atomically
 
 REPORT = "report.html"
 MANIFEST = ".report-files"
@@ -58,21 +58,10 @@ def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     manifest = folder / MANIFEST
     listed = manifest.read_text(errors="replace").split() if manifest.is_file() else []
     earlier = {name for name in listed if OWN_FILE.fullmatch(name)}
-    # Listed before they are written, so that an interrupted report leaves nothing that the next will not
-    # know.
-    _write(manifest, "\n".join(sorted(earlier | set(files))).encode())
+    # The list is written first, so that the next report can remove what an interrupted one leaves.
+    write_atomically(manifest, "\n".join(sorted(earlier | set(files))).encode())
     for name, content in files.items():
-        _write(folder / name, content)
+        write_atomically(folder / name, content)
     for name in earlier - set(files):
         (folder / name).unlink(missing_ok=True)
-    _write(manifest, "\n".join(sorted(files)).encode())
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        temporary.write_bytes(content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    write_atomically(manifest, "\n".join(sorted(files)).encode())

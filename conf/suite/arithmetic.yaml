@@ -1,5 +1,5 @@
 # The paper's whole grid: 55 datasets of 1,000 items.
-factory: suites.arithmetic.suite:ArithmeticSuite
+factory: arithmetic
 inputs: [float_0_1, float_1_10, int_1_10, float_10_100, int_10_100]  # any int_LOW_HIGH or float_LOW_HIGH
 operations: [add, subtract, multiply, divide, mixed]  # all but mixed exist at look-back 1 only
 look_back: [1, 2, 3, 4, 5, 6, 7]  # how many of the latest results a step may use

@@ -1,5 +1,5 @@
 # Your own workflow, described in YAML.
-factory: suites.custom.suite:CustomSuite
+factory: custom
 path: null  # the workflow file; required
 steps: []  # keep only items of these lengths; empty means every length that the workflow has
 samples: 50  # per length; a file that lists cases runs them all

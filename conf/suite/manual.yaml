@@ -1,5 +1,5 @@
 # Cases that a long manual decides: stepsweep suite=manual [suite.manual=PATH suite.cases=FILE]
-factory: suites.manual.suite:ManualSuite
+factory: manual
 
 manual: null  # Markdown, HTML, PDF, JSON sections, ICD-10-CM XML or a folder of them; null generates one
 cases: null  # CSV, JSON Lines or Parquet

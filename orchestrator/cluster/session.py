@@ -30,7 +30,7 @@ _EMBEDDED = {
 }
 _JOINING = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_gcs_rpc_server_reconnect_timeout_s": "20"}
 _OBJECT_STORE_BYTES = 2**30
-# A Unix socket's path holds 107 bytes, and Ray adds about 65.
+# A Unix socket's path holds 107 bytes, and Ray adds about 70.
 _LONGEST_TEMP_DIR = 16
 
 
@@ -60,6 +60,7 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
             yield RaySession(embedded=False, home=None)
             return
         if imported_before and not address:
+            # The user's script imported Ray first. Only these private names can still keep it on loopback.
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
             ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
         short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_DIR else "/tmp"
@@ -85,7 +86,8 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
-    with _environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+    private = {"HOME": str(scratch), "RAY_TMPDIR": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    with _environment(private):
         ray.init(
             address="local",
             num_gpus=gpus,
@@ -93,12 +95,11 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
             object_store_memory=_OBJECT_STORE_BYTES,
             log_to_driver=False,
             logging_level=logging.ERROR,
-            _temp_dir=str(scratch),
         )
 
 
 def _forget_token(ray: Any) -> None:
-    """Ray remembers a token for the life of the process, and each Ray that we start has its own."""
+    """Ray keeps its first token for the life of the process, and has no public way to drop it."""
     ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 

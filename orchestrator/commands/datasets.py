@@ -8,7 +8,7 @@ from analysis.tables.display import counted
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve_suite
-from orchestrator.store.folder import write_atomically
+from suites.files.atomic import write_atomically
 
 
 def add_arguments(parser: ArgumentParser) -> None:

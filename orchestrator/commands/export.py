@@ -7,10 +7,10 @@ import polars as pl
 from analysis.escaping import csv_safe_columns
 from orchestrator.cli import DONE
 from orchestrator.store import shards
-from orchestrator.store.folder import replacing
 from orchestrator.store.results import export_batches
 from orchestrator.store.run import StoredRun
 from suites.errors import InputError
+from suites.files.atomic import replacing
 
 
 def add_arguments(parser: ArgumentParser) -> None:

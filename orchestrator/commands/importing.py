@@ -4,10 +4,10 @@ from pathlib import Path
 from orchestrator.cli import DONE
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve_suite
-from orchestrator.config.suite_loading import load_suite
 from orchestrator.store.folder import Folder
 from orchestrator.store.imports import import_generations
 from orchestrator.store.manifest import Manifest
+from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 
@@ -27,7 +27,7 @@ def main(args: Namespace) -> int:
     if overrides or (manifest := Manifest.load(folder)) is None:
         suite = resolve_suite(compose_tree(["experiment=paper", *overrides]))
     else:
-        suite = load_suite(manifest.suite)
+        suite = StoredRun(folder, manifest).suite
     identity = {"suite": suite.name, **suite.identity()} if overrides or manifest is None else None
     added, known = import_generations(folder, suite, identity, paths)
     print(f"Imported {added:,} generations into {args.run}" + f"; {known:,} were already there" * bool(known))

@@ -1,14 +1,36 @@
+import sys
 from argparse import ArgumentParser, Namespace
 
+from rich.console import Console
+from rich.prompt import Confirm
+
+from analysis.escaping import printable
 from orchestrator.cli import add_config_arguments
 from orchestrator.commands.sweep import run_and_show
-from orchestrator.planning.resuming import stored_config
+from orchestrator.planning.resuming import stored_config, unapproved
+from suites.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     add_config_arguments(parser)
+    parser.add_argument(
+        "--yes", action="store_true", help="approve the commands and addresses in a run that you did not make"
+    )
 
 
 def main(args: Namespace) -> int:
-    return run_and_show(stored_config(args.run, args.overrides, args.config_dir))
+    config = stored_config(args.run, args.overrides, args.config_dir)
+    if actions := unapproved(config, args.overrides, args.config_dir):
+        listing = "".join(f"\n  - {printable(config.scrub(action))}" for action in actions)
+        print(f"You have not approved what this run's stored config would do:{listing}", file=sys.stderr)
+        if not args.yes and not (sys.stdin.isatty() and _confirmed()):
+            raise InputError("Nothing was run or sent. If you trust all of that, resume again with --yes.")
+    return run_and_show(config)
+
+
+def _confirmed() -> bool:
+    try:
+        return Confirm.ask("Go on?", default=False, console=Console(stderr=True))
+    except EOFError:
+        return False

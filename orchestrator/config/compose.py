@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
@@ -18,6 +19,7 @@ from orchestrator.config.convert import Tree, overlay, to_tree
 from orchestrator.config.schema import ModelConfig, RunConfig
 from orchestrator.config.user_files import staged_config_dir
 from suites.errors import InputError, suggest
+from suites.registry import registered
 
 SHIPPED = INSTALL_ROOT / "conf"
 # We never change folder or write Hydra's own output, so its other keys would be ignored in silence.
@@ -44,8 +46,12 @@ def compose_tree(lines: Sequence[str], config_dir: Path | None = None, stored: T
 
 
 def choices(group: str, config_dir: Path | None = None) -> list[str]:
+    return sorted(_files(group, config_dir).union(registered() if group == "suite" else ()))
+
+
+def _files(group: str, config_dir: Path | None) -> set[str]:
     folders = [SHIPPED, config_dir] if config_dir else [SHIPPED]
-    return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
+    return {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
 
 
 def _names(selection: Override) -> list[str]:
@@ -72,6 +78,9 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
     with staged_config_dir(config_dir, SHIPPED) as staged:
         lines = _selections(selected, config_dir)
+        # An installed suite needs no file.
+        for name in registered().keys() - _files("suite", config_dir):
+            ConfigStore.instance().store(name, {"factory": name}, group="suite")
         if staged:
             lines.append(f"hydra.searchpath=['file://{staged}']")
         try:

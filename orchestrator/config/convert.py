@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
+from msgspec import inspect
 
 from suites.errors import InputError, suggest
 
@@ -56,34 +57,31 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 def _to_value(hint: Any, value: object, key: str) -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return to_dataclass(hint, value, f"{key}.")
-    problem = None
-    for reading in _readings(value):
-        try:
-            return msgspec.convert(reading, hint, dec_hook=_to_path)
-        except msgspec.ValidationError as error:
-            problem = problem or error
-    choices = list(_choices(hint))
-    for each in value if isinstance(value, list) else [value]:
-        if choices and each not in choices:
-            raise InputError(f"{key} cannot be {each!r}. {suggest(each, choices)}")
-    raise InputError(f"{key} cannot be {value!r}: {str(problem).replace('`', '').lower()}.")
+    try:
+        return msgspec.convert(_as_declared(inspect.type_info(hint), value), hint, dec_hook=_to_path)
+    except msgspec.ValidationError as error:
+        choices = list(_choices(hint))
+        for each in value if isinstance(value, list) else [value]:
+            if choices and each not in choices:
+                raise InputError(f"{key} cannot be {each!r}. {suggest(each, choices)}") from None
+        raise InputError(f"{key} cannot be {value!r}: {str(error).replace('`', '').lower()}.") from None
 
 
-def _readings(value: object) -> Iterator[object]:
-    """The value as typed, then as it may have been meant: a list of one, 1e3 as a count, 7 as a name."""
-    yield value
-    if isinstance(value, float) and value.is_integer():
-        yield int(value)
-    if isinstance(value, Mapping):
-        yield {name: _as_text(each) for name, each in value.items()}
-    elif isinstance(value, list):
-        yield [_as_text(each) for each in value]
-    elif value is not None:
-        yield from (_as_text(value), [value], [_as_text(value)])
-
-
-def _as_text(value: object) -> object:
-    return str(value) if type(value) is int else value
+def _as_declared(kind: inspect.Type, value: object) -> object:
+    """The command line's shorthands: `steps=5` for a list of one, `1e3` for a count, and `7` for a name."""
+    match kind, value:
+        case inspect.UnionType(types), _:
+            kinds = [each for each in types if not isinstance(each, inspect.NoneType)]
+            return _as_declared(kinds[0], value) if len(kinds) == 1 and value is not None else value
+        case inspect.CollectionType(item_type=item), _ if value is not None:
+            return [_as_declared(item, each) for each in (value if isinstance(value, list) else [value])]
+        case inspect.DictType(value_type=item), dict(keys):
+            return {name: _as_declared(item, each) for name, each in keys.items()}
+        case inspect.IntType(), float(number) if number.is_integer():
+            return int(number)
+        case inspect.StrType() | inspect.CustomType(), int() if not isinstance(value, bool):
+            return str(value)
+    return value
 
 
 def _to_path(kind: type, value: object) -> Path:

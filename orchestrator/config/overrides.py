@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import product
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
@@ -31,10 +31,17 @@ def parse(lines: Sequence[str]) -> list[Override]:
 
 
 def expand_multirun(lines: Sequence[str]) -> list[list[str]]:
-    try:
-        return BasicSweeper.split_arguments(parse(lines), None)[0]
-    except HydraException as error:
-        raise InputError(f"Cannot expand the multirun: {error}") from None
+    """One list of overrides for each combination of the values that are swept."""
+    choices: dict[str, list[str]] = {}
+    for override in parse(lines):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            choices[key] = [str(override.input_line)]
+        elif override.is_discrete_sweep():
+            choices[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+        else:
+            raise InputError(f"Cannot expand the multirun: list the values of {key}, as in {key}=1,2,3.")
+    return [list(job) for job in product(*choices.values())]
 
 
 def refuse_sweeps(overrides: Sequence[Override]) -> None:

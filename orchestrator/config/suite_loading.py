@@ -2,36 +2,48 @@
 
 import importlib
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from orchestrator.config.convert import Tree, to_dataclass, to_tree
 from suites.base import Embedder, Suite
-from suites.errors import InputError
+from suites.errors import InputError, suggest
+from suites.registry import registered, registered_path
 
 # How a managed simulator learns which suite it is to play.
 SUITE_VARIABLE = "STEPSWEEP_SUITE"
 
 
 def load_suite(tree: Tree, embedder: Embedder | None = None) -> Suite[Any]:
+    """It imports whatever `factory` names, so a tree from a stored run must pass `check_suite` first."""
     keys = dict(tree)
     kind = _suite_class(str(keys.pop("factory", "")))
     return kind(to_dataclass(kind.settings_type, keys, "suite."), embedder)
 
 
 def suite_tree(suite: Suite[Any]) -> Tree:
-    """What `load_suite` needs to make this suite again, from any folder."""
-    return {"factory": f"{type(suite).__module__}:{type(suite).__name__}", **to_tree(suite.settings)}
+    """What `load_suite` needs to make this suite again: its registered name, or else its class's path."""
+    kind = type(suite)
+    names = (name for name, path in registered().items() if _if_imported(path) is kind)
+    return {"factory": next(names, f"{kind.__module__}:{kind.__name__}"), **to_tree(suite.settings)}
+
+
+def _if_imported(path: str) -> object:
+    module_name, _, class_name = path.partition(":")
+    return getattr(sys.modules.get(module_name), class_name, None)
 
 
 def _suite_class(factory: str) -> type[Suite[Any]]:
-    module_name, _, class_name = factory.partition(":")
+    module_name, _, class_name = (registered_path(factory) or factory).partition(":")
     if not module_name or not class_name:
         raise InputError(
-            f"suite.factory must name a class, as in my_package.module:MySuite, not {factory!r}."
+            f"suite.factory must be a class, as in my_package.module:MySuite, or the name of an installed "
+            f"suite, not {factory!r}. {suggest(factory, registered())}"
         )
-    # Last on the path, so that the user's own module is found and shadows nothing.
-    if (here := str(Path.cwd())) not in sys.path:
+    # The current folder goes last on the path, so that the user's own module is found and shadows nothing.
+    here, package = str(Path.cwd()), module_name.partition(".")[0]
+    if here not in sys.path and package not in sys.modules and not _is_installed(package):
         sys.path.append(here)
     try:
         kind = getattr(importlib.import_module(module_name), class_name)
@@ -42,3 +54,8 @@ def _suite_class(factory: str) -> type[Suite[Any]]:
     if missing := sorted(kind.__abstractmethods__):
         raise InputError(f"suite.factory={factory} does not define {', '.join(missing)}.")
     return kind
+
+
+def _is_installed(package: str) -> bool:
+    spec = find_spec(package) if package.isidentifier() else None
+    return bool(spec and spec.origin)

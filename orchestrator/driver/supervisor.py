@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ray
@@ -18,8 +19,8 @@ from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.progress import ModelStatus, Progress
 from orchestrator.driver.worker_pool import WorkerPool, WorkersFailed
+from orchestrator.planning.endpoints import endpoint_of, pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.planning.preflight import api_key, pool_name
 from orchestrator.servers.manager import ServerManager
 from orchestrator.store import shards
 from orchestrator.store.folder import StorageError
@@ -27,7 +28,8 @@ from orchestrator.store.lease import Lease
 from orchestrator.store.merge import merge_small_files
 from orchestrator.store.scores import ScoreCache
 from orchestrator.store.spend import Spend, SpendLog, spent_so_far
-from orchestrator.worker.config import ModelTarget, WorkerConfig, endpoint_of
+from orchestrator.worker.config import ModelTarget, WorkerConfig
+from providers.client import Client
 
 _TICK_S = 0.25
 _MERGE_EVERY_S = 5.0
@@ -154,10 +156,12 @@ class Supervisor:
         spent: Spend,
         last: bool = False,
     ) -> None:
-        states, lines = servers.states(), []
+        states, statuses = servers.states(), []
         for index, (model_plan, progress) in enumerate(zip(model_plans, progress_by_model, strict=True)):
             label = model_plan.model.label
-            lines.append(ModelStatus(label, model_plan.stored, progress, states.get(index, progress.state)))
+            statuses.append(
+                ModelStatus(label, model_plan.stored, progress, states.get(index, progress.state))
+            )
             if progress.stopped and label not in self._stopped and (progress.finished or last):
                 self._stopped[label] = self._plan.config.scrub(progress.stopped)
                 self._say(f"{label} stopped: {progress.stopped.rstrip('.')}.")
@@ -166,7 +170,7 @@ class Supervisor:
         if (ended := sum(progress.ok + progress.failed for progress in progress_by_model)) > self._ended:
             self._ended, self._deaths = ended, 0
             self._workers.made_progress()
-        self._context.progress.update(lines, spent, last)
+        self._context.progress.update(statuses, spent, last)
 
     def _merge_in_background(self) -> None:
         if time.monotonic() >= self._merge_due and (self._merging is None or self._merging.done()):
@@ -193,8 +197,7 @@ def _worker_config(plan: Plan) -> WorkerConfig:
         items=plan.items,
         strategies=list(plan.strategies.items()),
         targets=[
-            ModelTarget(each.label, each.config, endpoint_of(each.config, api_key(each)))
-            for each in config.models
+            ModelTarget(each.label, each.config, partial(Client, endpoint_of(each))) for each in config.models
         ],
         scrub=config.scrub,
         score=config.run.score,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from rich.console import Console
 
 from orchestrator.cluster.session import ray_session
+from orchestrator.config.approvals import actions_of, approve, suite_imports
 from orchestrator.config.resolve import Config
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
@@ -29,6 +30,7 @@ def sweep(config: Config, console: Console) -> int:
         verify(folder)
         plan = Plan(config, folder)
         plan.record()
+        approve([*actions_of(config), *suite_imports(config.suite)])
         model_plans = plan.model_plans()
         left = sum(len(model_plan.queue) for model_plan in model_plans)
         stored = sum(model_plan.stored for model_plan in model_plans)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from orchestrator.planning.endpoints import pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.planning.preflight import pool_name
 from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of

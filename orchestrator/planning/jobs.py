@@ -1,12 +1,15 @@
 """A job is one generation to make, as a single number; a queue hands one model's out in order."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from orchestrator.store.early_stopping import Cell
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class JobQueue:
         self._returned.extend(jobs)
 
     def record(self, job: int, correct: bool | None) -> None:
-        """Hears each result; None is a failure."""
+        """Called with each job's result, which is None where its request failed."""
 
     def _take_fresh(self, most: int) -> list[int]:
         fresh: list[int] = self._jobs[self._next : self._next + most].tolist()
@@ -47,80 +50,35 @@ class JobQueue:
         return fresh
 
 
-@dataclass
-class Cell:
-    """One model, strategy and length, in a random order, with the results that are known."""
-
-    jobs: list[int]
-    results: dict[int, bool | None]
-    precision: float
-    sent: int = 0
-    counted: int = 0
-    graded: int = 0
-    correct: int = 0
-    settled: bool = False
-    reach: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        # Gaps that a crash left are filled whatever the interval says, since slow replies make them.
-        self.reach = max((at + 1 for at, job in enumerate(self.jobs) if job in self.results), default=0)
-        self.count()
-
-    def count(self) -> None:
-        """Results count in the order of sending: quick replies finish first, and are not a fair sample."""
-        from analysis.statistics.sequential import is_settled
-
-        before = self.graded
-        while self.counted < len(self.jobs) and self.jobs[self.counted] in self.results:
-            if (correct := self.results[self.jobs[self.counted]]) is not None:
-                self.graded += 1
-                self.correct += correct
-            self.counted += 1
-        if self.graded > before:
-            self.settled = is_settled(self.correct, self.graded, len(self.jobs), self.precision)
-
-    @property
-    def end(self) -> int:
-        return self.reach if self.settled else len(self.jobs)
-
-    def next_job(self) -> int | None:
-        while self.sent < self.end:
-            self.sent += 1
-            if (job := self.jobs[self.sent - 1]) not in self.results:
-                return job
-        return None
-
-    @property
-    def left(self) -> int:
-        stored = sum(job in self.results for job in self.jobs[self.sent : self.reach])
-        return max(0, self.end - self.sent - stored)
-
-
 class EarlyStoppingQueue(JobQueue):
     """Takes from each cell in turn, and passes over those whose accuracy is known well enough."""
 
-    def __init__(self, cells: Sequence[Cell]) -> None:
+    def __init__(self, cells: Sequence[Cell], failed: Sequence[int] = ()) -> None:
         super().__init__(np.empty(0, np.int64))
-        self._cells = deque(cells)
-        self._cell_of: dict[int, Cell] = {}
+        # Each cell with the positions of the jobs that have no row and have not been handed out.
+        self._cells = deque(
+            (cell, deque(at for at, job in enumerate(cell.jobs) if job not in cell.results)) for cell in cells
+        )
+        again = set(failed)
+        self._cell_of = {job: cell for cell in cells for job in again.intersection(cell.results)}
+        self.give_back(failed)
 
     def __len__(self) -> int:
-        return len(self._returned) + sum(cell.left for cell in self._cells)
+        return len(self._returned) + sum(bisect_left(unsent, cell.needed) for cell, unsent in self._cells)
 
     def record(self, job: int, correct: bool | None) -> None:
-        cell = self._cell_of.pop(job)
-        cell.results[job] = correct
-        cell.count()
+        self._cell_of.pop(job).record(job, correct)
 
     def _take_fresh(self, most: int) -> list[int]:
         taken: list[int] = []
         idle = 0
         while len(taken) < most and idle < len(self._cells):
             self._cells.rotate(-1)
-            if (job := self._cells[-1].next_job()) is None:
-                idle += 1
-            else:
+            cell, unsent = self._cells[-1]
+            if unsent and unsent[0] < cell.needed:
                 idle = 0
-                self._cell_of[job] = self._cells[-1]
-                taken.append(job)
+                taken.append(cell.jobs[unsent.popleft()])
+                self._cell_of[taken[-1]] = cell
+            else:
+                idle += 1
         return taken

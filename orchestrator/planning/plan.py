@@ -12,15 +12,17 @@ import pyarrow as pa
 from orchestrator import __version__
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.suite_loading import suite_tree
-from orchestrator.planning.jobs import Cell, EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Manifest, Planned, refuse_change
-from orchestrator.store.rows import OK
+from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import StoredRun
 from suites.base import Strategy, digest
 from suites.errors import InputError
+from suites.strategies.catalog import strategies_of
 
 MOST_GENERATIONS = 50_000_000
 
@@ -56,7 +58,7 @@ class Plan:
 
     @cached_property
     def strategies(self) -> Mapping[str, Strategy]:
-        makers = self.config.suite.strategies()
+        makers = strategies_of(self.config.suite)
         made = {name: makers[name]() for name in self.config.strategies}
         for name, strategy in made.items():
             if name in self._ok["strategy"] and name in self.run.manifest.strategies:
@@ -98,10 +100,13 @@ class Plan:
         stored = self.run.scored() if precision else self.run.stored()
         grid, model_plans = self._grid(), []
         for model in self.config.models:
-            rows = grid.join(stored.filter(model=model.label), on=KEY[1:], how="left", maintain_order="left")
+            rows = grid.with_columns(model=pl.lit(model.label)).join(
+                stored.filter(model=model.label), on=KEY, how="left", maintain_order="left"
+            )
             left = rows.filter(pl.col("status").ne_missing(OK))
             if precision:
-                queue: JobQueue = EarlyStoppingQueue(self._cells(rows, precision))
+                cells = cells_of(rows, self.config.suite.measures.headline, precision)
+                queue: JobQueue = EarlyStoppingQueue(cells, rows.filter(status=FAILED)["job"].to_list())
             else:
                 # Failures go last, oldest first, so that items which always fail hold up nothing.
                 in_order = left.sort("finished_at", nulls_last=False, maintain_order=True)
@@ -145,12 +150,3 @@ class Plan:
         grid = repeats.join(items, how="cross").join(strategies, how="cross")
         job = self.codec.encode(*(pl.col(name).cast(pl.Int64) for name in ("repeat", "index", "item")))
         return grid.sort("repeat", "sample", "item_key", "index").select(*KEY[1:], "steps", job.alias("job"))
-
-    def _cells(self, rows: pl.DataFrame, precision: float) -> list[Cell]:
-        headline, cells = self.config.suite.measures.headline, []
-        # An item's key is a hash, so this order is a random one, and the same at every resume.
-        for _, cell in rows.sort("item_key").group_by("strategy", "steps", maintain_order=True):
-            done = cell.filter(pl.col("status") == OK)
-            results = dict(done.select("job", headline).iter_rows()) if len(done) else {}
-            cells.append(Cell(cell["job"].to_list(), results, precision))
-        return cells

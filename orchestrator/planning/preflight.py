@@ -6,26 +6,11 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from orchestrator.config.resolve import Config, Model
+from orchestrator.planning.endpoints import api_key
 from orchestrator.planning.model_cache import cached_revision
-from suites.base import digest
 from suites.errors import InputError
-
-
-def api_key(model: Model) -> str | None:
-    variable = model.config.api_key_env
-    return os.environ.get(variable, "").strip() or None if variable else None
-
-
-def pool_name(model: Model) -> str:
-    """Models share limits if they are told to, or if they send the same key to the same host."""
-    if model.config.limits.pool:
-        return f"named {model.config.limits.pool}"
-    if (key := api_key(model)) and model.config.addresses:
-        return f"key {digest(key, urlsplit(model.config.addresses[0]).netloc)}"
-    return f"own {model.name}"
 
 
 def obstacle(model: Model, config: Config) -> str | None:

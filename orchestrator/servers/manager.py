@@ -106,7 +106,7 @@ class ServerManager:
         config = group.first_model.config
         placed = _Server.options(num_cpus=0, num_gpus=config.serve.gpus, max_concurrency=3)
         actor: Any = placed.remote(config, self._env, self._session.embedded)
-        return ServerInstance(actor, actor.__ray_ready__.remote())
+        return ServerInstance(actor, actor.placed.remote())
 
     def _advance(self, group: ServerGroup, instance: ServerInstance) -> None:
         if instance.phase == "stopping":

@@ -58,6 +58,9 @@ class ServerProcess:
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
+    def placed(self) -> None:
+        """Ray answers this call only once it has found a node with the GPUs."""
+
     def start(self, folder: str) -> Started:
         import ray
 

@@ -1,7 +1,6 @@
 """A run's folder, on a disk or on S3."""
 
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,8 +11,7 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 
 from suites.errors import InputError
-
-TEMPORARY_SUFFIX = ".tmp"
+from suites.files.atomic import write_atomically
 
 
 class StorageError(Exception):
@@ -78,7 +76,7 @@ class Folder:
         """The file appears whole or not at all, and outlives a power cut."""
         with self._errors("write", name, missing_is_normal=False):
             if self.local_path:
-                write_atomically(self.local_path / name, content)
+                write_atomically(self.local_path / name, memoryview(content))
             else:
                 with self._system.open_output_stream(self._path(name), None) as stream:
                     stream.write(content)
@@ -105,35 +103,6 @@ class Folder:
                 raise
             cause = os.strerror(error.errno) if error.errno else str(error).splitlines()[0]
             raise StorageError(f"Cannot {verb} {self.address}/{name}: {cause}.") from None
-
-
-def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}")
-    try:
-        yield temporary
-        _sync(temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    # Some network file systems cannot sync a folder.
-    with suppress(OSError):
-        _sync(path.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _s3(address: str) -> Any:

@@ -10,8 +10,9 @@ import polars as pl
 import pyarrow as pa
 
 from orchestrator.store import shards
-from orchestrator.store.folder import TEMPORARY_SUFFIX, Entry, Folder
+from orchestrator.store.folder import Entry, Folder
 from orchestrator.store.index import read_index, winners
+from suites.files.atomic import TEMPORARY_SUFFIX
 
 # Files are merged with others of about their size, so a row is rewritten a few times at most.
 _SIZE_CLASSES = (2**18, 2**22, 2**25)

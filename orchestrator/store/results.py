@@ -8,11 +8,11 @@ import msgspec
 import polars as pl
 
 from analysis.results import Detail, Results
-from analysis.statistics.sequential import is_settled
+from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
-from orchestrator.store.rows import FAILED, OK, SCHEMA, TEXT_COLUMNS, generation_of
-from orchestrator.store.run import MISSING, SKIPPED, StoredRun
+from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
+from orchestrator.store.run import SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
 from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
@@ -28,7 +28,6 @@ _MEASURED = (
     "cost_usd",
 )
 _PLACE = ("file", "position", "row_id")
-_CELL = ("model", "strategy", "steps")
 _PROTOCOL_KEYS = {"temperature": "decoding.temperature", "max_tokens": "decoding.max_tokens"}
 
 
@@ -98,23 +97,10 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
 
 
 def _mark_skipped(rows: pl.DataFrame, headline: str, precision: float) -> pl.DataFrame:
-    """Items go out in the order of their keys. In a settled cell, those past the last are not needed."""
-    stored = pl.col("status").is_in([OK, FAILED])
-    cells = rows.group_by(_CELL).agg(
-        pl.col(headline).sum().alias("correct"),
-        pl.col(headline).count().alias("graded"),
-        pl.len().alias("planned"),
-        pl.col("item_key").filter(stored).max().alias("_reach"),
-    )
-    counts = cells.select("correct", "graded", "planned").iter_rows()
-    settled = cells.filter(
-        pl.Series([n > 0 and is_settled(k, n, size, precision) for k, n, size in counts], dtype=pl.Boolean)
-    )
-    rows = rows.join(settled.select(*_CELL, "_reach"), on=_CELL, how="left", maintain_order="left")
-    needless = (pl.col("status") == MISSING) & (pl.col("item_key") > pl.col("_reach"))
-    return rows.with_columns(status=pl.when(needless).then(pl.lit(SKIPPED)).otherwise("status")).drop(
-        "_reach"
-    )
+    rows = rows.with_row_index("job")
+    skipped = [job for cell in cells_of(rows, headline, precision) for job in cell.jobs[cell.needed :]]
+    status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
+    return rows.with_columns(status=status).drop("job")
 
 
 def _departures(run: StoredRun) -> tuple[str, ...]:

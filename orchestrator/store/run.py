@@ -16,6 +16,7 @@ from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
 from orchestrator.store.scores import ScoreCache
 from orchestrator.store.scoring import Grader, cached_scores, grade
+from orchestrator.store.trust import check_suite
 from suites.base import Suite
 from suites.errors import InputError
 
@@ -42,6 +43,7 @@ class StoredRun:
 
     @cached_property
     def suite(self) -> Suite[Any]:
+        check_suite(self.manifest.suite, self.folder, self.manifest)
         return load_suite(self.manifest.suite)
 
     def items(self, without: Sequence[str] = ()) -> pl.DataFrame:

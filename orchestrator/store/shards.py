@@ -17,6 +17,7 @@ T = TypeVar("T")
 WORKING, FINAL, DAMAGED = "shards", "generations", "damaged"
 # In the order in which rows move, so that a reader does not look where they are going before they leave.
 GENERATION_FOLDERS = (WORKING, FINAL)
+NAME_TIME = "%Y%m%dT%H%M%S"  # a file's name starts with the time at which it was written, in UTC
 ROW_GROUP_BYTES = 16 * 2**20
 FILE_BYTES = 64 * 2**20
 _UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_at", "latency_s"}
@@ -54,9 +55,7 @@ def write(folder: Folder, subfolder: str, tables: Iterable[pa.Table]) -> list[st
             _write_row_groups(writer, first)
             while sink.tell() < FILE_BYTES and (group := next(groups, None)) is not None:
                 _write_row_groups(writer, group)
-        names.append(
-            f"{subfolder}/{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet"
-        )
+        names.append(f"{subfolder}/{time.strftime(NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet")
         folder.write(names[-1], sink.getvalue())
     return names
 

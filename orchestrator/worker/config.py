@@ -1,6 +1,6 @@
 """Everything that a worker needs. A cluster has none of the driver's environment, so keys travel here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import pyarrow as pa
 from orchestrator.config.schema import ModelConfig
 from orchestrator.planning.jobs import JobCodec
 from orchestrator.store.folder import Folder
-from providers.endpoint import Endpoint
 from providers.scrubbing import Scrubber
+from providers.transport import Transport
 from suites.base import Strategy, Suite
 
 
@@ -18,7 +18,7 @@ from suites.base import Strategy, Suite
 class ModelTarget:
     label: str
     config: ModelConfig
-    endpoint: Endpoint
+    make_transport: Callable[[], Transport]  # called in the worker, inside its event loop
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,3 @@ class WorkerConfig:
     @property
     def codec(self) -> JobCodec:
         return JobCodec(self.items.num_rows, len(self.strategies))
-
-
-def endpoint_of(config: ModelConfig, api_key: str | None) -> Endpoint:
-    return Endpoint(
-        provider=config.provider,
-        model=config.model,
-        api_key=api_key,
-        stream=config.stream,
-        headers=config.headers,
-        query=config.query,
-        extra_body=config.extra_body,
-        api_key_header=config.api_key_header,
-        max_tokens_field=config.max_tokens_field,
-        ca_bundle=str(config.ca_bundle) if config.ca_bundle else None,
-        max_reply_bytes=config.max_reply_bytes,
-    )

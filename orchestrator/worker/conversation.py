@@ -11,11 +11,11 @@ from orchestrator.dispatcher.messages import CallResult
 from orchestrator.planning.tokens import PromptSize, deadline_for, fitted_cap, prompt_size
 from orchestrator.store.rows import Row, to_json
 from orchestrator.worker.dispatcher_client import DispatcherClient
-from providers.client import Client
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
 from providers.messages import Message, Reply, Request, UnsupportedFeature
 from providers.retry import with_retries
+from providers.transport import Transport
 from suites.grading.looping import LoopWatch
 
 
@@ -25,7 +25,7 @@ class ModelConnection:
 
     model: int
     config: ModelConfig
-    client: Client
+    transport: Transport
     dispatcher: DispatcherClient
     stop_loops: bool
 
@@ -83,7 +83,7 @@ class Conversation:
                 await asyncio.sleep(permit.delay)
             deadline = connection.config.limits.timeout or deadline_for(cap)
             watch = LoopWatch() if connection.stop_loops else None
-            reply = await connection.client.send(permit.address, request, decoding, deadline, watch)
+            reply = await connection.transport.send(permit.address, request, decoding, deadline, watch)
         except RequestError as error:
             first = self.last_error is None or self.last_error.kind in (
                 Failure.THROTTLED,

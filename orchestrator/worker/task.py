@@ -14,7 +14,7 @@ from ray.exceptions import RayActorError
 
 from orchestrator import __version__
 from orchestrator.dispatcher.messages import DispatcherReply
-from orchestrator.store.folder import TEMPORARY_SUFFIX, Folder, StorageError
+from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.items import items_of
 from orchestrator.store.lease import current_lease
 from orchestrator.store.rows import Row, generation_id
@@ -22,10 +22,10 @@ from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
 from orchestrator.worker.dispatcher_client import DispatcherClient
 from orchestrator.worker.writer import RowWriter
-from providers.client import Client
 from providers.failures import RequestError
 from providers.messages import UnsupportedFeature
 from suites.base import Item, Strategy
+from suites.files.atomic import TEMPORARY_SUFFIX
 
 _decode_reply = msgpack.Decoder(DispatcherReply).decode
 
@@ -69,7 +69,7 @@ class Worker:
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored)
         self._connections = [
-            ModelConnection(model, target.config, Client(target.endpoint), self._client, config.stop_loops)
+            ModelConnection(model, target.config, target.make_transport(), self._client, config.stop_loops)
             for model, target in enumerate(config.targets)
         ]
         self._running: dict[asyncio.Task[None], Conversation] = {}
@@ -88,7 +88,7 @@ class Worker:
             await asyncio.gather(*self._running, return_exceptions=True)
             self._writer.close()
             for connection in self._connections:
-                await connection.client.close()
+                await connection.transport.close()
         await writing
         with suppress(RayActorError):
             await self._exchange()
@@ -116,9 +116,9 @@ class Worker:
         update = self._client.take()
         update.running = dict(self._running_by_model)
         update.announced = {
-            connection.model: connection.client.announced
+            connection.model: connection.transport.announced
             for connection in self._connections
-            if connection.client.announced
+            if connection.transport.announced
         }
         return _decode_reply(await self._dispatcher.exchange.remote(self._name, msgpack.encode(update)))
 

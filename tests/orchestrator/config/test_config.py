@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.config.compose import choices, compose_tree
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.preflight import pool_name
+from orchestrator.planning.endpoints import pool_name
 from suites.errors import InputError
 
 ENDPOINT = [

@@ -130,7 +130,6 @@ def authors_prompts(folder):
     return path
 
 
-@pytest.mark.slow
 def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(tmp_path):
     async def stall_for_a_while(*_):
         await asyncio.sleep(600 if stalling and len(server.bodies) > 6 else 0)

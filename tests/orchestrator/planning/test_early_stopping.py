@@ -1,4 +1,5 @@
-from orchestrator.planning.jobs import Cell, EarlyStoppingQueue
+from orchestrator.planning.jobs import EarlyStoppingQueue
+from orchestrator.store.early_stopping import Cell
 
 SIZE, PRECISION = 2000, 0.05
 
@@ -36,3 +37,10 @@ def test_gaps_that_a_crash_left_are_filled_even_in_a_settled_cell():
     queue = EarlyStoppingQueue([Cell(list(range(SIZE)), results, PRECISION)])
     assert len(queue) == 2
     assert drain(queue, lambda _: True) == [550, 570]
+
+
+def test_a_failure_in_a_settled_cell_is_all_that_is_sent_again():
+    results = {job: None if job == 3 else True for job in range(600)}
+    queue = EarlyStoppingQueue([Cell(list(range(SIZE)), results, PRECISION)], failed=[3])
+    assert len(queue) == 1
+    assert drain(queue, lambda _: True) == [3]

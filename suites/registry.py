@@ -1,0 +1,32 @@
+"""The suites that have a name: ours, and those that installed packages declare by entry point."""
+
+from functools import cache
+from importlib.metadata import entry_points
+
+ENTRY_POINT_GROUP = "stepsweep.suites"
+_SHIPPED = {
+    "arithmetic": "suites.arithmetic.suite:ArithmeticSuite",
+    "custom": "suites.custom.suite:CustomSuite",
+    "manual": "suites.manual.suite:ManualSuite",
+    "procbench": "suites.procbench.suite:ProcBenchSuite",
+}
+# Version 0.1 stored these paths in its runs. They stay as they are here, wherever the classes move.
+_FORMER_PATHS = {
+    "suites.arithmetic.suite:ArithmeticSuite": "arithmetic",
+    "suites.custom.suite:CustomSuite": "custom",
+    "suites.manual.suite:ManualSuite": "manual",
+    "suites.procbench.suite:ProcBenchSuite": "procbench",
+}
+
+
+@cache
+def registered() -> dict[str, str]:
+    """Each name with its class, as `module:Class`. A package cannot take one of our names."""
+    return {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)} | _SHIPPED
+
+
+def registered_path(factory: str) -> str | None:
+    """Where the class of a registered suite is, given its name or the path that an older run stored."""
+    name = _FORMER_PATHS.get(factory, factory)
+    # Looking for entry points takes longer than most of `status` does.
+    return _SHIPPED.get(name) or registered().get(name)
