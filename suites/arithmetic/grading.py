@@ -22,6 +22,7 @@ COLUMNS = {
     "first_correct": Column(bool, "First-answer accuracy (our scoring)"),
     "any_correct": Column(bool, "Any-answer accuracy (our scoring)"),
     "final_correct": Column(bool, "Final-answer accuracy (our scoring)"),
+    "steps_correct": taxonomy.STEPS_CORRECT,
     "answer": Column(str, "First answer"),
     "first_error_step": Column(int, "First wrong step"),
     "first_error_type": Column(str, "First error"),
@@ -86,6 +87,7 @@ class Diagnosis:
         return {
             **paper_scoring.paper_scores(self._text, as_float(self._references[-1]), steps),
             "final_correct": self._final_correct(right),
+            "steps_correct": taxonomy.steps_correct(findings, self._generation),
             "answer": texts[0] if texts else None,
             "first_error_step": error_step,
             "first_error_type": error_type,

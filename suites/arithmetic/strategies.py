@@ -8,7 +8,8 @@ from suites.arithmetic import calculator, chunked, constrained, few_shot
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt, load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Strategy
-from suites.strategies.single_call import single_call
+from suites.grading.taxonomy import STEPS_HIDDEN_NOTE
+from suites.strategies.single_call import Notes, single_call
 
 SCRATCHPAD_FORM = (
     "Write exactly one line for each step, in this form, with numbers in place of the words in brackets:\n"
@@ -19,7 +20,7 @@ SCRATCHPAD_FORM = (
 def makers(settings: ArithmeticSettings) -> dict[str, Callable[[], Strategy]]:
     return {
         "trace": partial(_from_prompts, settings.prompts, "trace"),
-        "answer_only": partial(_from_prompts, settings.prompts, "answer_only"),
+        "answer_only": partial(_from_prompts, settings.prompts, "answer_only", {STEPS_HIDDEN_NOTE: True}),
         "few_shot": partial(few_shot.make, settings.shots),
         "scratchpad": partial(_sending, Prompt.ours(ROLE, SCRATCHPAD_FORM, GIVE_ANSWER)),
         "chunked": partial(chunked.make, settings.chunk_steps),
@@ -28,9 +29,9 @@ def makers(settings: ArithmeticSettings) -> dict[str, Callable[[], Strategy]]:
     }
 
 
-def _from_prompts(prompts: Path | None, name: str) -> Strategy:
-    return _sending(load_prompts(prompts)[name])
+def _from_prompts(prompts: Path | None, name: str, notes: Notes = None) -> Strategy:
+    return _sending(load_prompts(prompts)[name], notes)
 
 
-def _sending(prompt: Prompt) -> Strategy:
-    return single_call(prompt.render, {"prompt": prompt.digest})
+def _sending(prompt: Prompt, notes: Notes = None) -> Strategy:
+    return single_call(prompt.render, {"prompt": prompt.digest}, notes)

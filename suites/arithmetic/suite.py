@@ -44,6 +44,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
                 "paper_execution",
                 "first_correct",
                 "final_correct",
+                "steps_correct",
             ),
             flags=tuple(taxonomy.FLAGS),
             breakdowns=("look_back", "operation", "inputs", "soundness"),

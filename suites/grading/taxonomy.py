@@ -8,6 +8,11 @@ from suites.grading.answers import whole_text
 from suites.grading.looping import is_looping
 from suites.measures import Column, Scalar
 
+# Each step has a value and is right, whatever the answer says.
+STEPS_CORRECT = Column(bool, "Every step correct")
+# Left by a strategy that asks for no steps, whose generations then have no `steps_correct`.
+STEPS_HIDDEN_NOTE = "steps_hidden"
+
 # Yes-or-no scores, which may overlap.
 FLAGS = {
     "missing_answer": Column(bool, "No answer"),
@@ -63,6 +68,12 @@ def classify(findings: Findings, generation: Generation) -> dict[str, Scalar]:
         "correct" if first_correct else next((name for name in _DECIDING_FLAGS if flags[name]), otherwise)
     )
     return {"first_correct": first_correct, "any_correct": any(findings.right), **flags, "outcome": outcome}
+
+
+def steps_correct(findings: Findings, generation: Generation) -> bool | None:
+    if STEPS_HIDDEN_NOTE in (generation.notes or {}):
+        return None
+    return findings.traced and not (findings.step_missing or findings.step_wrong)
 
 
 def ending_flags(generation: Generation, answers: Iterable[Hashable] = ()) -> dict[str, Scalar]:

@@ -23,6 +23,7 @@ MEASURES = Measures(
         "sequential_match": Column(bool, "Sequential match (SM)"),
         "prefix_accuracy": Column(float, "Prefix accuracy (PA)"),
         "prefix_match_length": Column(int, "Prefix match length (PML)"),
+        "steps_correct": taxonomy.STEPS_CORRECT,
         "outcome": Column(str, "Outcome"),
         "first_error_step": Column(int, "First wrong step"),
         "first_error_type": Column(str, "First error"),
@@ -32,7 +33,7 @@ MEASURES = Measures(
     # The one metric that all three settings have, so that their accuracies can stand side by side.
     headline="final_match",
     outcomes=("correct", "unreadable", "extra_steps", "under_executed", "step_error", "wrong_answer"),
-    summary=("sequential_match", "prefix_accuracy", "prefix_match_length"),
+    summary=("sequential_match", "prefix_accuracy", "prefix_match_length", "steps_correct"),
     flags=tuple(_FLAGS),
     breakdowns=("task", "band"),
     mixes=("outcome", "first_error_type"),
@@ -90,6 +91,7 @@ def _sequence_scores(
         "prefix_match_length": prefix,
         "prefix_accuracy": prefix / longer,
         "sequential_match": prefix == longer,
+        "steps_correct": prefix == len(expected),
         "lucky": final_match and prefix < longer,
         "steps_checked": len(expected) if given else 0,
     }
