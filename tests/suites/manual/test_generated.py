@@ -25,7 +25,7 @@ def generated(**settings):
 
 def test_the_shipped_config_is_the_default():
     keys = yaml.safe_load((Path(__file__).parents[3] / "conf/suite/manual.yaml").read_text())
-    assert keys.pop("factory") == "suites.manual.suite:ManualSuite"
+    assert keys.pop("factory") == "manual"
     assert keys == asdict(ManualSettings()) == asdict(msgspec.convert(keys, ManualSettings))
 
 
