@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from itertools import product
+from itertools import accumulate, product
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,6 +13,7 @@ from orchestrator.config.convert import Tree, overlay
 from suites.errors import InputError, suggest
 
 GROUPS = ("experiment", "models", "suite")
+DEEPEST = 24  # levels of a config; Hydra's parser and OmegaConf recurse, and fail not far beyond
 # Names that Hydra would read as numbers where they look like them, as the commit 12e3456 does.
 _TEXT_KEYS = ("out", "model", "label", "revision", "api-version")
 
@@ -21,6 +22,8 @@ def parse(lines: Sequence[str]) -> list[Override]:
     parser = OverridesParser.create()
     parsed = []
     for line in lines:
+        if _depth(line) > DEEPEST:
+            raise InputError(f"The override {line[:40]}... is nested more than {DEEPEST} deep.")
         try:
             parsed.append(parser.parse_overrides([line])[0])
         except HydraException:
@@ -28,6 +31,11 @@ def parse(lines: Sequence[str]) -> list[Override]:
             hint = f"Quote the value twice: '{key}=\"{value}\"'" if value else "Write it as KEY=VALUE."
             raise InputError(f"Cannot read the override {line}. {hint}") from None
     return parsed
+
+
+def _depth(line: str) -> int:
+    levels = accumulate((char in "[{(") - (char in "]})") for char in line)
+    return line.partition("=")[0].count(".") + max(levels, default=0)
 
 
 def expand_multirun(lines: Sequence[str]) -> list[list[str]]:

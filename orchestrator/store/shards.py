@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -24,6 +25,10 @@ _UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_a
 _READ_ERRORS = (OSError, pa.ArrowException, UnicodeDecodeError)
 
 log = logging.getLogger("stepsweep")
+
+
+class Unrepaired(StorageError):
+    """A file is damaged, and the run cannot be written, so it stays where it is."""
 
 
 def encode(table: pa.Table) -> pa.Buffer:
@@ -79,6 +84,8 @@ def scan(
                     yield from read_checked(folder, entry.name, read)
                 except FileNotFoundError:
                     moved = True
+                except Unrepaired as error:
+                    _warn_once(f"{error} Until then its rows are left out.")
         # A listing that races a merge can miss both the old file and the new one, so always look twice.
         if look and not moved:
             return
@@ -151,10 +158,17 @@ def _set_aside(folder: Folder, name: str, content: bytes, intact: list[int]) -> 
     try:
         write(folder, subfolder, rescued)
         folder.move(name, f"{DAMAGED}/{base}")
-    except StorageError as error:
-        log.warning("%s is damaged and was skipped, but not set aside. %s", name, error)
-    else:
-        log.warning("%s is damaged and was moved to %s/. What it lost will be made again.", name, DAMAGED)
+    except StorageError:
+        raise Unrepaired(
+            f"{folder.address}/{name} is damaged, and the run cannot be written. Copy the run to a folder "
+            "that can, and its sound rows are rescued there."
+        ) from None
+    log.warning("%s is damaged and was moved to %s/. What it lost must be made again.", name, DAMAGED)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -177,6 +177,26 @@ def test_a_users_model_file(tmp_path, content):
     assert (model.label, model.config.model) == ("mine", "café")
 
 
+def anchors(form, count):
+    """Each holds the one before."""
+    lines = (f"  a{n + 1}: &a{n + 1} {form.format(n)}\n" for n in range(count))
+    return "extra_body:\n  a0: &a0 [1]\n" + "".join(lines)
+
+
+def test_a_file_may_use_anchors_and_go_as_deep_as_the_limit(tmp_path):
+    folder = user_file(tmp_path, "models/mine.yaml", MINE + anchors("[*a{0}]", 21))
+    (model,) = config("models=[mine]", config_dir=folder).models
+    assert model.config.extra_body["a2"] == [[[1]]]
+
+
+@pytest.mark.parametrize(
+    "line", ["+a=" + "[" * 400 + "]" * 400, "+models.sim_01.extra_body" + ".a" * 400 + "=1"]
+)
+def test_an_override_that_is_too_deep_is_refused(line):
+    with pytest.raises(InputError, match="nested more than 24 deep"):
+        config("models=[sim_01]", line)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -185,6 +205,10 @@ def test_a_users_model_file(tmp_path, content):
         ("models/mine.yml", MINE, "Rename"),
         ("models/mine.yaml", MINE + "limits: [\n", "line 5"),
         ("models/mine.yaml", MINE + "contxt: 1\n", "Did you mean models.mine.context?"),
+        ("models/mine.yaml", MINE + "extra_body: " + "{a: " * 400 + "}" * 400, "nested more than 24 deep"),
+        ("models/mine.yaml", MINE + "extra_body: &me {a: [*me]}", "the anchor me holds itself"),
+        ("models/mine.yaml", MINE + anchors("[*a{0}]", 40), "nested more than 24 deep"),
+        ("models/mine.yaml", MINE + anchors("[" + "*a{0}, " * 9 + "]", 9), "more than 20,000 values"),
     ],
 )
 def test_mistakes_in_a_users_files(tmp_path, name, content, message):
