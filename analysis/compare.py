@@ -1,13 +1,13 @@
 """A paired test of two models, strategies or runs on the items that they share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
 from rich.console import Console
 
 from analysis.results import Results
-from analysis.statistics import metrics, paired
+from analysis.statistics import horizons, metrics, paired
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
 from analysis.tables import display
@@ -42,6 +42,15 @@ class Series:
     def unfinished(self) -> int:
         return int(self.rows.select(IS_UNFINISHED.sum()).collect().item())
 
+    def horizons(self, metric: Metric) -> str:
+        """Where a yes-or-no score falls to each level, in words. Empty for other scores, or one length."""
+        if not metric.is_binary:
+            return ""
+        found = horizons.horizons(self.sample, metric).filter(model=self.model, strategy=self.strategy)
+        several = found.filter(pl.col("shortest") < pl.col("longest"))
+        said = [f"{row['level']:.0%} horizon {display.horizon(row)}" for row in several.to_dicts()]
+        return f"{', '.join(said)} {self.sample.measures.length_title}" if said else ""
+
     def __str__(self) -> str:
         name = f"{self.model} / {self.strategy} in {self.sample.results.name}"
         return display.marked(name, is_simulated(self.model))
@@ -56,6 +65,7 @@ class Comparison:
     metric: Metric
     overall: pl.DataFrame
     by_length: pl.DataFrame  # its p-values are Holm-adjusted for the number of lengths
+    on_steps: "Comparison | None" = None  # the same for `steps_correct`, unless a metric was named
 
 
 def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
@@ -76,9 +86,17 @@ def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
             f"{one} and {other} share no items that have {measured.name}. "
             "Run both with the same suite settings and seed."
         )
-    by_length = paired.differences(pairs.lazy(), ["steps"], measured)
+    comparison = _compared(one, other, measured, pairs)
+    for steps in metrics.on_steps(one.sample) if metric is None else ():
+        if not (pairs := shared_items(one, other, steps)).is_empty():
+            return replace(comparison, on_steps=_compared(one, other, steps, pairs))
+    return comparison
+
+
+def _compared(first: Series, second: Series, metric: Metric, pairs: pl.DataFrame) -> Comparison:
+    by_length = paired.differences(pairs.lazy(), ["steps"], metric)
     by_length = by_length.with_columns(p=pl.Series(_holm(by_length["p"].to_list())))
-    return Comparison(one, other, measured, overall(pairs, measured), by_length)
+    return Comparison(first, second, metric, overall(pairs, metric), by_length)
 
 
 def metric_of(first: Series, second: Series, name: str | None) -> Metric:
@@ -103,12 +121,18 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     sides = {"A": comparison.first, "B": comparison.second}
     for letter, side in sides.items():
         say(console, f"{letter}: {side}")
-    print_table(_table(comparison), console)
+    parts = [comparison, *filter(None, [comparison.on_steps])]
+    for part in parts:
+        print_table(_table(part), console)
+        for letter, side in sides.items():
+            if reached := side.horizons(part.metric):
+                say(console, f"{letter}, on all its items: {reached}", "dim")
     console.print()
     for letter, side in sides.items():
         if count := side.unfinished:
             say(console, f"{letter} is partial: {count:,} failed or missing, and not compared.", "yellow")
-    say(console, _conclusion(comparison.overall.row(0, named=True), comparison.metric), "bold")
+    for part in parts:
+        say(console, _conclusion(part.overall.row(0, named=True), part.metric), "bold")
 
 
 def _resolve(side: Side, sample: Sample) -> Series:

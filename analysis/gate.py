@@ -48,6 +48,7 @@ class Verdict:
     model: str
     strategy: str
     checks: Sequence[Check]
+    notes: Sequence[str] = ()  # shown beside the checks, and not judged
 
     @property
     def passed(self) -> bool:
@@ -74,7 +75,7 @@ def judge(results: Results, rule: Rule) -> list[Verdict]:
             checks += _lower_bounds(series, own, lengths, metric, rule)
         if baseline is not None:
             checks += _against(series, baseline, lengths, rule)
-        verdicts.append(Verdict(series.model, series.strategy, checks))
+        verdicts.append(Verdict(series.model, series.strategy, checks, list(_notes(series, lengths, metric))))
     return verdicts
 
 
@@ -84,6 +85,8 @@ def print_verdicts(verdicts: Sequence[Verdict], console: Console) -> None:
         say(console, f"{word} {verdict.name}", f"bold {colour}")
         for check in verdict.checks:
             say(console, f"  {_line(check)}", "" if check.passed else "red")
+        for note in verdict.notes:
+            say(console, f"  note {note}", "dim")
     say(console, f"{sum(verdict.passed for verdict in verdicts)} of {len(verdicts)} passed.", "bold")
 
 
@@ -97,7 +100,7 @@ def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
         )
         if failures := [printable(check.text) for check in verdict.checks if not check.passed]:
             ElementTree.SubElement(case, "failure", message=failures[0]).text = "\n".join(failures)
-        lines = (printable(_line(check)) for check in verdict.checks)
+        lines = map(printable, [*map(_line, verdict.checks), *verdict.notes])
         ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
     ElementTree.indent(root)
     try:
@@ -159,7 +162,28 @@ def _finished(series: Series, lengths: list[int], subject: str) -> list[Check]:
     failed, missing = (int((statuses == status).sum()) for status in ("failed", "missing"))
     if failed + missing == 0:
         return []
-    return [Check(False, f"{subject} is unfinished: {failed:,} failed and {missing:,} missing. Resume it.")]
+    counts = f"{failed:,} failed and {missing:,} missing"
+    return [Check(False, f"{subject} is unfinished: {counts}. Resume it, on a grid that has them.")]
+
+
+def _notes(series: Series, lengths: list[int], judged: Metric) -> Iterator[str]:
+    """The judged score's horizons, and then the curve and horizons of `steps_correct`."""
+    sample = series.sample
+    for metric in {each.name: each for each in (judged, *metrics.on_steps(sample))}.values():
+        title = display.capital(metric.title)
+        if metric.name != judged.name:
+            curve = rates.by_model(sample, [metric], ["steps"]).filter(
+                pl.col("steps").is_in(lengths), model=series.model, strategy=series.strategy
+            )
+            points = [
+                f"{display.percent(row['value'])}% at {display.label('steps', row['steps'])}"
+                for row in curve.to_dicts()
+            ]
+            if points:
+                unit = sample.measures.length_title
+                yield f"{title}: {', '.join(points)} {unit}. To judge this, add --metric {metric.name}."
+        if reached := series.horizons(metric):
+            yield f"{title}: {reached}."
 
 
 def _lower_bounds(

@@ -48,11 +48,11 @@ class Chapter:
 
 def chapter(results: Results) -> Chapter:
     sample = Sample(results)
-    exhibits = RunTables(sample)
-    drafts = [_unfinished(exhibits)]
+    run_tables = RunTables(sample)
+    drafts = [_unfinished(run_tables)]
     if sample.count("ok"):
         drafts = [
-            make(exhibits) for make in (_lengths, _unfinished, _scores, _failures, _first_errors, _costs)
+            make(run_tables) for make in (_lengths, _unfinished, _scores, _failures, _first_errors, _costs)
         ]
     sections = [
         replace(
@@ -66,10 +66,10 @@ def chapter(results: Results) -> Chapter:
         results,
         notes.size(sample),
         notes.warnings(sample),
-        findings(exhibits),
+        findings(run_tables),
         [section for section in sections if section.tables or section.more],
         list(_examples(sample)),
-        exhibits.overview(),
+        run_tables.overview(),
     )
 
 
@@ -96,66 +96,68 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     return Section("Runs side by side", tables=[table])
 
 
-def _lengths(exhibits: RunTables) -> Section:
-    sample = exhibits.sample
-    tables = [exhibits.overview(), *map(exhibits.overview, metrics.on_subset(sample))]
+def _lengths(run_tables: RunTables) -> Section:
+    sample = run_tables.sample
+    tables = [run_tables.overview(), *map(run_tables.overview, metrics.on_subset(sample))]
     if len(sample.strategies) > 1:
-        tables.append(exhibits.gains())
+        tables.append(run_tables.gains())
     if not sample.has_lengths:
         return Section("Accuracy", tables=tables)
-    grid, models = exhibits.grid("steps"), len(sample.models)
-    pictures = [figures.accuracy_by_length(exhibits)]
+    grid, models = run_tables.grid("steps"), len(sample.models)
+    pictures = [figures.accuracy_by_length(run_tables)]
     if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
-        pictures += figures.heat_map(exhibits, grid, "steps")
-    return Section("Accuracy and length", pictures, tables, [grid])
+        pictures += figures.heat_map(run_tables, grid, "steps")
+    pictures += [figures.accuracy_by_length(run_tables, metric) for metric in run_tables.main[1:]]
+    grids = [grid, *(run_tables.grid("steps", metric) for metric in run_tables.main[1:])]
+    return Section("Accuracy and length", pictures, tables, grids)
 
 
-def _unfinished(exhibits: RunTables) -> Section:
-    return Section("Unfinished work", tables=[exhibits.unfinished()], more=[exhibits.unfinished("steps")])
+def _unfinished(run_tables: RunTables) -> Section:
+    return Section("Unfinished work", tables=[run_tables.unfinished()], more=[run_tables.unfinished("steps")])
 
 
-def _scores(exhibits: RunTables) -> Section:
-    grids = [exhibits.grid(axis) for axis in exhibits.breakdowns]
-    pictures = list(figures.heat_map(exhibits, grids[0], exhibits.breakdowns[0])) if grids else []
-    return Section("Scores", pictures, [*exhibits.summary_tables(), exhibits.grid("dataset")], grids)
+def _scores(run_tables: RunTables) -> Section:
+    grids = [run_tables.grid(axis) for axis in run_tables.breakdowns]
+    pictures = list(figures.heat_map(run_tables, grids[0], run_tables.breakdowns[0])) if grids else []
+    return Section("Scores", pictures, [*run_tables.summary_tables(), run_tables.grid("dataset")], grids)
 
 
-def _failures(exhibits: RunTables) -> Section:
-    sample, measures = exhibits.sample, exhibits.measures
-    pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(exhibits, name)]
+def _failures(run_tables: RunTables) -> Section:
+    sample, measures = run_tables.sample, run_tables.measures
+    pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(run_tables, name)]
     outcomes = metrics.shares(sample, "outcome")
-    by_model = exhibits.scores_by_model("outcomes", "Outcomes", outcomes)
+    by_model = run_tables.scores_by_model("outcomes", "Outcomes", outcomes)
     tables = [replace(by_model, notes=[*by_model.notes, *notes.outcomes(sample)])]
-    more = [exhibits.scores_by_axis("outcomes", "Outcomes", outcomes, axis) for axis in exhibits.axes]
+    more = [run_tables.scores_by_axis("outcomes", "Outcomes", outcomes, axis) for axis in run_tables.axes]
     position = [measures.position] if measures.position else []
     shown = ("outcome", *measures.summary, *metrics.FIRST_ERRORS)
     others = [name for name in measures.mixes if name not in shown]
     if flags := metrics.expand(sample, measures.flags):
-        tables.append(exhibits.scores_by_model("flags", "Flags, which may overlap,", flags))
-        more += [exhibits.scores_by_axis("flags", "Flags", flags, axis) for axis in exhibits.axes]
+        tables.append(run_tables.scores_by_model("flags", "Flags, which may overlap,", flags))
+        more += [run_tables.scores_by_axis("flags", "Flags", flags, axis) for axis in run_tables.axes]
     for name in (*position, *others):
         if chosen := metrics.expand(sample, [name]):
             title = capital(measures.scores[name].title)
-            more.append(exhibits.scores_by_model(name, title, chosen))
-            more.append(exhibits.scores_by_axis(name, title, chosen, "steps"))
+            more.append(run_tables.scores_by_model(name, title, chosen))
+            more.append(run_tables.scores_by_axis(name, title, chosen, "steps"))
     return Section("How generations fail", pictures, tables, more)
 
 
-def _first_errors(exhibits: RunTables) -> Section:
-    longest = exhibits.sample.ok.select(pl.col("steps").max()).collect().item()
+def _first_errors(run_tables: RunTables) -> Section:
+    longest = run_tables.sample.ok.select(pl.col("steps").max()).collect().item()
     width = max(1, ceil(longest / MOST_BANDS_OF_STEPS))
-    banded = exhibits.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
-    more = [banded if width == 1 else exhibits.errors_by_step(1)]
-    kinds = [name for name in metrics.FIRST_ERRORS if name in exhibits.measures.scores]
-    tallies = [exhibits.tally(name) for name in kinds if name not in exhibits.tallied]
-    pictures = list(figures.first_errors(exhibits, banded))
-    return Section("The first wrong step", pictures, [exhibits.error_rates(), *tallies], more)
+    banded = run_tables.errors_by_step(width if width <= 5 else 5 * ceil(width / 5))
+    more = [banded if width == 1 else run_tables.errors_by_step(1)]
+    kinds = [name for name in metrics.FIRST_ERRORS if name in run_tables.measures.scores]
+    tallies = [run_tables.tally(name) for name in kinds if name not in run_tables.tallied]
+    pictures = list(figures.first_errors(run_tables, banded))
+    return Section("The first wrong step", pictures, [run_tables.error_rates(), *tallies], more)
 
 
-def _costs(exhibits: RunTables) -> Section:
-    if exhibits.sample.repeats > 1:
-        return Section("Cost and repeats", tables=[exhibits.per_correct(), exhibits.with_repeats()])
-    return Section("Cost", tables=[exhibits.per_correct()])
+def _costs(run_tables: RunTables) -> Section:
+    if run_tables.sample.repeats > 1:
+        return Section("Cost and repeats", tables=[run_tables.per_correct(), run_tables.with_repeats()])
+    return Section("Cost", tables=[run_tables.per_correct()])
 
 
 def _examples(sample: Sample) -> Iterator[Example]:

@@ -25,23 +25,23 @@ class Finding:
     points: Sequence[str] = ()
 
 
-def findings(exhibits: RunTables) -> list[Finding]:
-    if not exhibits.sample.count("ok"):
+def findings(run_tables: RunTables) -> list[Finding]:
+    if not run_tables.sample.count("ok"):
         return [Finding("Nothing has been scored yet, so there are no rates.")]
-    makers = (_accuracy, _unfinished, _published, _subset, _models, _breakdown, _failures, _gains)
-    return [finding for make in makers for finding in make(exhibits)]
+    makers = (_accuracy, _unfinished, _published, _other_scores, _models, _breakdown, _failures, _gains)
+    return [finding for make in makers for finding in make(run_tables)]
 
 
-def _accuracy(exhibits: RunTables) -> Iterator[Finding]:
-    sample, unit = exhibits.sample, exhibits.measures.length_title
-    averages = _averages(exhibits, exhibits.headline.name)
+def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
+    sample, unit = run_tables.sample, run_tables.measures.length_title
+    averages = _averages(run_tables, run_tables.headline.name)
     if not averages:
         yield Finding(f"There is no average under {sample.strategies[0]}: no cell has every model's scores.")
         return
-    overall, curve = averages[0], _curve(exhibits, exhibits.headline.name)
+    overall, curve = averages[0], _curve(run_tables, run_tables.headline.name)
     who = f"For {sample.models[0]}" if len(sample.models) == 1 else "Averaged over models"
     under = f" under {sample.strategies[0]}" if len(sample.strategies) > 1 else ""
-    text = f"{who}{under}, {display.inline(exhibits.headline.title)} is {_rate(overall)}."
+    text = f"{who}{under}, {display.inline(run_tables.headline.title)} is {_rate(overall)}."
     if len(curve) > 1:
         first, last = curve[0], curve[-1]
         verb = "falls" if last["high"] < first["low"] else "goes"
@@ -50,21 +50,21 @@ def _accuracy(exhibits: RunTables) -> Iterator[Finding]:
     yield Finding(text, notes.averaging(sample, sample.strategies[0]))
 
 
-def _unfinished(exhibits: RunTables) -> Iterator[Finding]:
-    rows = [row for row in rates.progress(exhibits.sample).to_dicts() if row["failed"] + row["missing"]]
+def _unfinished(run_tables: RunTables) -> Iterator[Finding]:
+    rows = [row for row in rates.progress(run_tables.sample).to_dicts() if row["failed"] + row["missing"]]
     if rows:
         widest = max(rows, key=lambda row: row["counted_right"] - row["counted_wrong"])
         yield Finding(
-            f"Unfinished work matters most for {exhibits.series_name(widest)}, which scores "
+            f"Unfinished work matters most for {run_tables.series_name(widest)}, which scores "
             f"{percent(widest['counted_wrong'])}% with it counted wrong and "
             f"{percent(widest['counted_right'])}% with it counted right."
         )
 
 
-def _published(exhibits: RunTables) -> Iterator[Finding]:
-    published, results = exhibits.measures.published, exhibits.sample.results
+def _published(run_tables: RunTables) -> Iterator[Finding]:
+    published, results = run_tables.measures.published, run_tables.sample.results
     if published:
-        unit = exhibits.measures.length_title
+        unit = run_tables.measures.length_title
         figures = " and ".join(
             f"{value:.0%} at {steps} {unit}" for steps, value in published.by_steps.items()
         )
@@ -74,18 +74,18 @@ def _published(exhibits: RunTables) -> Iterator[Finding]:
         )
 
 
-def _subset(exhibits: RunTables) -> Iterator[Finding]:
-    for metric in metrics.on_subset(exhibits.sample):
-        for overall in _averages(exhibits, metric.name):
+def _other_scores(run_tables: RunTables) -> Iterator[Finding]:
+    for metric in (*run_tables.main[1:], *metrics.on_subset(run_tables.sample)):
+        for overall in _averages(run_tables, metric.name):
             text = f"{display.capital(metric.title)}: {_rate(overall)}"
-            if len(curve := _curve(exhibits, metric.name)) > 1:
-                longest = length(curve[-1]["steps"], exhibits.measures.length_title)
+            if len(curve := _curve(run_tables, metric.name)) > 1:
+                longest = length(curve[-1]["steps"], run_tables.measures.length_title)
                 text += f", and {_rate(curve[-1])} at {longest}"
             yield Finding(f"{text}.")
 
 
-def _models(exhibits: RunTables) -> Iterator[Finding]:
-    scores = _baseline(exhibits, exhibits.by_model([exhibits.headline]))
+def _models(run_tables: RunTables) -> Iterator[Finding]:
+    scores = _baseline(run_tables, run_tables.by_model([run_tables.headline]))
     if not scores:
         return
     if len(scores) > 1:
@@ -93,10 +93,16 @@ def _models(exhibits: RunTables) -> Iterator[Finding]:
         yield Finding(
             f"Models range from {best['model']} at {_rate(best)} to {worst['model']} at {_rate(worst)}."
         )
-    reached = _baseline(exhibits, exhibits.horizon_estimates.filter(model=scores[0]["model"]))
-    unit = exhibits.measures.length_title
+    reached = _baseline(
+        run_tables, run_tables.horizons_of(run_tables.headline).filter(model=scores[0]["model"])
+    )
+    unit = run_tables.measures.length_title
     if reached:
         yield Finding(f"{scores[0]['model']} {', and '.join(_horizon(row, unit) for row in reached)}.")
+    for metric in run_tables.main[1:]:
+        if reached := _baseline(run_tables, run_tables.horizons_of(metric).filter(model=scores[0]["model"])):
+            said = ", and ".join(_horizon(row, unit) for row in reached)
+            yield Finding(f"Judged by its steps and not its answers, {scores[0]['model']} {said}.")
 
 
 def _horizon(row: Row, unit: str) -> str:
@@ -108,25 +114,25 @@ def _horizon(row: Row, unit: str) -> str:
     return f"falls to {row['level']:.0%} at about {length(round(row['value']), unit)}{doubt}"
 
 
-def _breakdown(exhibits: RunTables) -> Iterator[Finding]:
+def _breakdown(run_tables: RunTables) -> Iterator[Finding]:
     """The two ends of a numeric axis, or the best and worst of any other, where they clearly differ."""
-    for axis in exhibits.breakdowns[:1]:
-        rows = _averages(exhibits, exhibits.headline.name, axis)
-        if exhibits.measures.axes[axis].kind is str:
+    for axis in run_tables.breakdowns[:1]:
+        rows = _averages(run_tables, run_tables.headline.name, axis)
+        if run_tables.measures.axes[axis].kind is str:
             rows.sort(key=lambda row: -row["value"])
         if rows and (rows[0]["low"] > rows[-1]["high"] or rows[0]["high"] < rows[-1]["low"]):
             first, last = (f"{_rate(row)} for {label(axis, row[axis])}" for row in (rows[0], rows[-1]))
-            text = f"By {exhibits.axis_title(axis)}, accuracy goes from {first} to {last}."
-            yield Finding(text, notes.imbalance(exhibits.sample, axis))
+            text = f"By {run_tables.axis_title(axis)}, accuracy goes from {first} to {last}."
+            yield Finding(text, notes.imbalance(run_tables.sample, axis))
 
 
-def _failures(exhibits: RunTables) -> Iterator[Finding]:
+def _failures(run_tables: RunTables) -> Iterator[Finding]:
     for name, subject in COMMONEST.items():
-        if name not in exhibits.measures.scores:
+        if name not in run_tables.measures.scores:
             continue
-        chosen = metrics.shares(exhibits.sample, name)[:MOST_VALUES]
+        chosen = metrics.shares(run_tables.sample, name)[:MOST_VALUES]
         titles = {metric.name: metric.title for metric in chosen if metric.title != "correct"}
-        rows = _baseline(exhibits, exhibits.over_models(chosen)) if titles else []
+        rows = _baseline(run_tables, run_tables.over_models(chosen)) if titles else []
         if found := [row for row in rows if row["metric"] in titles and row["value"] > 0]:
             top = max(found, key=lambda row: row["value"])
             yield Finding(
@@ -134,15 +140,15 @@ def _failures(exhibits: RunTables) -> Iterator[Finding]:
             )
 
 
-def _gains(exhibits: RunTables) -> Iterator[Finding]:
-    if len(exhibits.sample.strategies) < 2:
+def _gains(run_tables: RunTables) -> Iterator[Finding]:
+    if len(run_tables.sample.strategies) < 2:
         return
-    gains = exhibits.gain_estimates
+    gains = run_tables.gain_estimates
     averaged = gains["model"].has_nulls()
     rows = (gains.filter(pl.col("model").is_null()) if averaged else gains).sort("value", descending=True)
-    points = [_gain(row, named=len(exhibits.sample.models) > 1) for row in rows.iter_rows(named=True)]
+    points = [_gain(row, named=len(run_tables.sample.models) > 1) for row in rows.iter_rows(named=True)]
     if points:
-        baseline = exhibits.sample.strategies[0]
+        baseline = run_tables.sample.strategies[0]
         yield Finding(f"Against {baseline}, on the same items{', averaged over models' * averaged}:", points)
 
 
@@ -157,16 +163,16 @@ def _gain(row: Row, named: bool) -> str:
     return f"{row['strategy']}{who}: {display.change(row)} points on {row['items']:,} items{cost}.{doubt}"
 
 
-def _averages(exhibits: RunTables, metric: str, *by: str) -> list[dict[str, Any]]:
-    return _baseline(exhibits, exhibits.over_models(exhibits.summary, *by).filter(metric=metric))
+def _averages(run_tables: RunTables, metric: str, *by: str) -> list[dict[str, Any]]:
+    return _baseline(run_tables, run_tables.over_models(run_tables.summary, *by).filter(metric=metric))
 
 
-def _curve(exhibits: RunTables, metric: str) -> list[dict[str, Any]]:
-    return [row for row in _averages(exhibits, metric, "steps") if row["steps"]]
+def _curve(run_tables: RunTables, metric: str) -> list[dict[str, Any]]:
+    return [row for row in _averages(run_tables, metric, "steps") if row["steps"]]
 
 
-def _baseline(exhibits: RunTables, data: pl.DataFrame) -> list[dict[str, Any]]:
-    return data.filter(strategy=exhibits.sample.strategies[0]).to_dicts()
+def _baseline(run_tables: RunTables, data: pl.DataFrame) -> list[dict[str, Any]]:
+    return data.filter(strategy=run_tables.sample.strategies[0]).to_dicts()
 
 
 def _rate(row: Row) -> str:

@@ -9,6 +9,7 @@ from analysis.statistics.sample import DTYPES, SERIES, Sample
 from suites.errors import InputError, suggest
 
 FIRST_ERRORS = ("first_error_type", "first_error_name")  # the text scores that describe a first error
+STEPS_CORRECT = "steps_correct"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,13 @@ def score(sample: Sample, name: str) -> Metric:
 
 def headline(sample: Sample) -> Metric:
     return score(sample, sample.measures.headline)
+
+
+def on_steps(sample: Sample) -> list[Metric]:
+    """Whether every step was right, whatever the answer says, where the run has that score."""
+    if STEPS_CORRECT not in sample.measures.scores or not sample.rows[STEPS_CORRECT].count():
+        return []
+    return [score(sample, STEPS_CORRECT)] * (sample.measures.headline != STEPS_CORRECT)
 
 
 def values_of(sample: Sample, name: str) -> list[str]:

@@ -26,6 +26,7 @@ STORED = {
     "input_tokens": int,
     "output_tokens": int,
     "cost_usd": float,
+    "usage_estimated": bool,
     "latency_s": float,
     "attempts": int,
     "error": str,

@@ -33,8 +33,9 @@ class RunTables:
             and len(metrics.values_of(sample, name)) > MOST_COLUMNS_FOR_A_SCORE
         ]
         present = [name for name in measures.summary if sample.rows[name].count()]
-        across = [name for name in present if name not in (*self.tallied, measures.headline)]
-        self.summary = [self.headline, *metrics.on_subset(sample), *metrics.expand(sample, across)]
+        self.main = [self.headline, *metrics.on_steps(sample)]
+        across = [name for name in present if name not in (*self.tallied, *(each.name for each in self.main))]
+        self.summary = [*self.main, *metrics.on_subset(sample), *metrics.expand(sample, across)]
         self.breakdowns = [axis for axis in measures.breakdowns if sample.rows[axis].n_unique() > 1]
         self.axes = ["steps", *self.breakdowns] if sample.has_lengths else self.breakdowns
         self.series = list(SERIES if len(sample.strategies) > 1 else SERIES[:1])
@@ -46,9 +47,11 @@ class RunTables:
     def over_models(self, chosen: Sequence[Metric], *by: str) -> pl.DataFrame:
         return self._once(rates.over_models, chosen, by)
 
-    @cached_property
-    def horizon_estimates(self) -> pl.DataFrame:
-        return horizons.horizons(self.sample)
+    def horizons_of(self, metric: Metric) -> pl.DataFrame:
+        key = (horizons.horizons, metric.name)
+        if key not in self._estimates:
+            self._estimates[key] = horizons.horizons(self.sample, metric)
+        return self._estimates[key]
 
     @cached_property
     def gain_estimates(self) -> pl.DataFrame:
@@ -86,14 +89,14 @@ class RunTables:
         title = f"{title} by {self.axis_title(axis)}"
         return self._across(f"{name}_by_{axis}", title, data, keys, chosen, said)
 
-    def grid(self, axis: str) -> Table:
-        """The headline score, with the axis down the side and a column for each model and strategy."""
-        data = self.by_model([self.headline], axis)
+    def grid(self, axis: str, other: Metric | None = None) -> Table:
+        """The headline score, or another, with the axis down the side and a column for each series."""
+        metric = other or self.headline
+        data = self.by_model([metric], axis)
         values = data[axis].unique().sort(nulls_last=True)
-        title = f"{capital(self.headline.title)} by model and {self.axis_title(axis)}"
-        return self._down(
-            f"model_by_{axis}", title, data, axis, {value: label(axis, value) for value in values}
-        )
+        title = f"{capital(metric.title)} by model and {self.axis_title(axis)}"
+        name = f"{other.name}_model_by_{axis}" if other else f"model_by_{axis}"
+        return self._down(name, title, data, axis, {value: label(axis, value) for value in values})
 
     def tally(self, name: str) -> Table:
         """The share of generations with each value of a text score."""
@@ -111,23 +114,25 @@ class RunTables:
         )
 
     def overview(self, other: Metric | None = None) -> Table:
-        """The headline score, or another, with its horizons."""
-        metric = other or self.headline
-        lengths = horizons.horizons(self.sample, other) if other else self.horizon_estimates
+        """The headline score and the steps', or else another, each with its horizons."""
+        chosen = [other] if other else self.main
         levels = horizons.LEVELS if self.sample.has_lengths else ()
-        scores = self.by_model([metric])
-        cells = {tuple(row[key] for key in (*SERIES, "level")): row for row in lengths.iter_rows(named=True)}
-        rows = [
-            [
-                *(row[key] for key in self.series),
-                f"{row['n']:,}",
-                display.estimate(row),
-                *(display.horizon(cells.get((row["model"], row["strategy"], level))) for level in levels),
-            ]
-            for row in scores.iter_rows(named=True)
-        ]
-        header = ["n", metric.title, *(f"{level:.0%} horizon" for level in levels)]
-        data = pl.concat([scores, lengths.with_columns(metric=pl.lit("horizon"))], how="diagonal_relaxed")
+        series = self.by_model(chosen[:1]).to_dicts()
+        rows = [[*(row[key] for key in self.series), f"{row['n']:,}"] for row in series]
+        header, frames = ["n"], []
+        for metric in chosen:
+            scores, lengths = self.by_model([metric]), self.horizons_of(metric)
+            found = {(row["model"], row["strategy"], None): row for row in scores.to_dicts()}
+            found |= {(row["model"], row["strategy"], row["level"]): row for row in lengths.to_dicts()}
+            for cells, row in zip(rows, series, strict=True):
+                key = (row["model"], row["strategy"])
+                cells.append(_cell(found.get((*key, None)), row["n"]))
+                cells += [display.horizon(found.get((*key, level))) for level in levels]
+            first = metric is chosen[0]
+            header += [metric.title, *(f"{'its ' * (not first)}{level:.0%} horizon" for level in levels)]
+            kind = "horizon" if first else f"{metric.name}_horizon"
+            frames += [scores, lengths.with_columns(metric=pl.lit(kind))]
+        data = pl.concat(frames, how="diagonal_relaxed")
         name, title = "horizons", "Accuracy and horizons" if levels else "Accuracy"
         if other:
             name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
@@ -181,10 +186,14 @@ class RunTables:
             Metric(name, titles[name], amount, is_share=False) for name, amount in efficiency.AMOUNTS.items()
         ]
         note = "Wrong answers are paid for too. A dash means an unknown amount, or no right answer."
-        data = efficiency.per_correct(self.sample)
-        return self._across(
-            "per_correct_answer", "Spent per correct answer", data, self.series, chosen, [note]
-        )
+        data, title, said = efficiency.per_correct(self.sample), "Spent per correct answer", [note]
+        if estimated := self.sample.rows["usage_estimated"].sum():
+            title += ", partly estimated"
+            said.append(
+                f"{display.counted(int(estimated), 'stopped loop')} ended before the server counted tokens, "
+                "so their tokens and cost are estimated from their text."
+            )
+        return self._across("per_correct_answer", title, data, self.series, chosen, said)
 
     def with_repeats(self) -> Table:
         data = repeats.with_repeats(self.sample)

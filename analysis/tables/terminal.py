@@ -36,18 +36,19 @@ def print_summary(results: Results, console: Console) -> None:
             say(console, warning, "yellow")
 
 
-def _tables(exhibits: RunTables) -> Iterator[Table]:
-    sample = exhibits.sample
+def _tables(run_tables: RunTables) -> Iterator[Table]:
+    sample = run_tables.sample
     if sample.count("ok"):
-        yield from exhibits.summary_tables()
+        yield from run_tables.summary_tables()
         if len(sample.models) > 1 and sample.has_lengths:
-            yield exhibits.grid("steps")
+            yield run_tables.grid("steps")
+            yield from (run_tables.grid("steps", metric) for metric in run_tables.main[1:])
         if sample.repeats > 1:
-            yield exhibits.with_repeats()
-        yield exhibits.overview()
+            yield run_tables.with_repeats()
+        yield run_tables.overview()
         if len(sample.strategies) > 1:
-            yield exhibits.gains()
-    yield exhibits.unfinished()
+            yield run_tables.gains()
+    yield run_tables.unfinished()
 
 
 def say(console: Console, text: str, style: str = "") -> None:
