@@ -53,16 +53,20 @@ def open_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
 def write(folder: Folder, subfolder: str, tables: Iterable[pa.Table]) -> list[str]:
     """Writes the tables as few files, with bounded memory, and returns their names."""
     names = []
-    groups = _regrouped(tables)
+    groups = regrouped(tables)
     for first in groups:
         sink = pa.BufferOutputStream()
         with open_writer(sink, first.schema) as writer:
             _write_row_groups(writer, first)
             while sink.tell() < FILE_BYTES and (group := next(groups, None)) is not None:
                 _write_row_groups(writer, group)
-        names.append(f"{subfolder}/{time.strftime(NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet")
+        names.append(new_name(subfolder))
         folder.write(names[-1], sink.getvalue())
     return names
+
+
+def new_name(subfolder: str) -> str:
+    return f"{subfolder}/{time.strftime(NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet"
 
 
 def listed(folder: Folder, subfolders: Sequence[str]) -> list[Entry]:
@@ -171,11 +175,11 @@ def _warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def regrouped(tables: Iterable[pa.Table], most_bytes: int = ROW_GROUP_BYTES) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     size = 0
     for table in tables:
-        if held and size + table.nbytes > ROW_GROUP_BYTES:
+        if held and size + table.nbytes > most_bytes:
             yield pa.concat_tables(held)
             held, size = [], 0
         if table.num_rows:
