@@ -1,7 +1,5 @@
 """Managed servers: started where Ray finds GPUs, restarted if they die, stopped when their model is done."""
 
-import json
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,9 +13,10 @@ from ray.exceptions import RayError, RayTaskError
 from orchestrator.cluster.nodes import finished, live_nodes
 from orchestrator.cluster.session import RaySession
 from orchestrator.config.resolve import Model
-from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
+from orchestrator.config.schema import ModelConfig
 from orchestrator.planning.plan import Plan
-from orchestrator.servers.process import ServerProcess, Started
+from orchestrator.servers.exit_cause import may_pass
+from orchestrator.servers.process import ServerProcess, Started, server_environment
 from orchestrator.store.folder import StorageError
 
 # A server that ran this long before it died is not in a crash loop.
@@ -60,10 +59,7 @@ class ServerManager:
         self.failures: dict[int, str] = {}
         self._plan, self._session, self._say = plan, session, say
         self._groups = _groups(models)
-        passed_on = {name: os.environ[name] for name in ("HF_TOKEN", "OMP_NUM_THREADS") if name in os.environ}
-        self._env = {SUITE_VARIABLE: json.dumps(suite_tree(plan.config.suite)), **passed_on}
-        if session.home:
-            self._env["HOME"] = session.home
+        self._env = server_environment(plan.config.suite, session.home)
         for group in self._groups:
             group.instances = [self._launch(group) for _ in range(group.first_model.config.serve.replicas)]
 
@@ -103,9 +99,7 @@ class ServerManager:
                     self._release(group, instance)
 
     def _launch(self, group: ServerGroup) -> ServerInstance:
-        config = group.first_model.config
-        placed = _Server.options(num_cpus=0, num_gpus=config.serve.gpus, max_concurrency=3)
-        actor: Any = placed.remote(config, self._env, self._session.embedded)
+        actor = launch(group.first_model.config, self._env, self._session)
         return ServerInstance(actor, actor.placed.remote())
 
     def _advance(self, group: ServerGroup, instance: ServerInstance) -> None:
@@ -115,9 +109,8 @@ class ServerManager:
         try:
             result = ray.get(instance.ref)
         except RayTaskError as error:
-            self._on_failure(
-                group, instance, f"its server did not start: {error.cause}", again=bool(group.restarts)
-            )
+            again = bool(group.restarts) or may_pass(str(error.cause))
+            self._on_failure(group, instance, f"its server did not start: {error.cause}", again)
             return
         except RayError:
             self._on_failure(group, instance, "its server's node or process was lost", again=True)
@@ -160,19 +153,14 @@ class ServerManager:
         group.instances.remove(instance)
 
     def _check_placeable(self, group: ServerGroup) -> None:
-        model = group.first_model
-        needed = model.config.serve.gpus
-        if not needed or any(each.phase in ("starting", "serving") for each in group.instances):
+        if any(each.phase in ("starting", "serving") for each in group.instances):
             return
-        most = max((int(node["Resources"].get("GPU", 0)) for node in live_nodes().values()), default=0)
-        if most >= needed:
+        if not (lack := why_unplaceable(group.first_model)):
             group.unplaceable_since = None
             return
         group.unplaceable_since = group.unplaceable_since or time.monotonic()
         if time.monotonic() - group.unplaceable_since >= self._plan.config.run.ray.gpu_wait:
-            have = f"the largest node has {most}" if most else "there is none"
-            fix = f"Set {model.key('base_url')} to a server that you run"
-            self.failures |= dict.fromkeys(group.models, f"it needs {needed} GPU(s), and {have}. {fix}")
+            self.failures |= dict.fromkeys(group.models, lack)
 
     def _record(self, group: ServerGroup, started: Started) -> None:
         manifest = self._plan.run.manifest
@@ -189,6 +177,22 @@ class ServerManager:
                     "revision": started.revision or before,
                 }
         manifest.save(self._plan.folder)
+
+
+def launch(config: ModelConfig, env: Mapping[str, str], session: RaySession) -> Any:
+    """A ServerProcess as an actor, which Ray places once a node has its GPUs free."""
+    placed = _Server.options(num_cpus=0, num_gpus=config.serve.gpus, max_concurrency=3)
+    return placed.remote(config, env, session.embedded)
+
+
+def why_unplaceable(model: Model) -> str | None:
+    if not (needed := model.config.serve.gpus):
+        return None
+    most = max((int(node["Resources"].get("GPU", 0)) for node in live_nodes().values()), default=0)
+    if most >= needed:
+        return None
+    have = f"the largest node has {most}" if most else "there is none"
+    return f"it needs {needed} GPU(s), and {have}. Set {model.key('base_url')} to a server that you run"
 
 
 def _groups(models: Mapping[int, Model]) -> list[ServerGroup]:

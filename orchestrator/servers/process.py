@@ -16,12 +16,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from typing import Any
 
 from orchestrator.config.schema import ModelConfig
+from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
 from orchestrator.planning.model_cache import cached_revision
 from orchestrator.servers import watchdog
+from orchestrator.servers.exit_cause import exit_cause
+from suites.base import Suite
 
-_LOG_LINES, _LONGEST_LINE = 400, 2000
+# Each of a server's processes may print a traceback after the one that holds the cause.
+_LOG_LINES, _LONGEST_LINE = 2000, 2000
+_SLOWEST_DOWNLOAD_GB_PER_S = 0.005
 _STOP_S, _VERSION_S = 20, 60
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -46,6 +52,22 @@ class Started:
     revision: str | None
 
 
+def server_environment(suite: Suite[Any], home: str | None) -> dict[str, str]:
+    """What a server takes from the driver. `home` is the user's, where Ray's processes were given another."""
+    passed_on = {name: os.environ[name] for name in ("HF_TOKEN", "OMP_NUM_THREADS") if name in os.environ}
+    return {SUITE_VARIABLE: json.dumps(suite_tree(suite)), **passed_on, **({"HOME": home} if home else {})}
+
+
+def command_words(command: str, config: ModelConfig, values: Mapping[str, object]) -> list[str]:
+    # Split before filling in, so that a model's name stays one word whatever it holds.
+    ourselves = [sys.executable, "-P", "-m", "orchestrator"]
+    return [
+        each
+        for word in shlex.split(command)
+        for each in (ourselves if word == "{stepsweep}" else [_filled(word, config, values)])
+    ]
+
+
 class ServerProcess:
     def __init__(self, config: ModelConfig, env: Mapping[str, str], loopback: bool) -> None:
         self._config, self._loopback = config, loopback
@@ -62,16 +84,16 @@ class ServerProcess:
         """Ray answers this call only once it has found a node with the GPUs."""
 
     def start(self, folder: str) -> Started:
-        import ray
-
-        serve = self._config.serve
-        host = "127.0.0.1" if self._loopback else ray.util.get_node_ip_address()
+        config, serve = self._config, self._config.serve
+        host = "127.0.0.1" if self._loopback else _node_address()
         with socket.create_server((host, 0)) as probe:
             port = probe.getsockname()[1]
         values = {"host": host, "port": port}
-        self._env |= {name: self._filled(value, values) for name, value in serve.env.items()}
+        self._env |= {name: _filled(value, config, values) for name, value in serve.env.items()}
+        download_gb = 0 if cached_revision(config, self._env) else serve.download_gb or 0
+        download_s = download_gb / _SLOWEST_DOWNLOAD_GB_PER_S
         self._watchdog = subprocess.Popen(
-            [sys.executable, "-I", watchdog.__file__, *self._words(serve.command or "", values)],
+            [sys.executable, "-I", watchdog.__file__, *command_words(serve.command or "", config, values)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -80,13 +102,14 @@ class ServerProcess:
             start_new_session=True,
         )
         threading.Thread(target=self._read_log, args=(self._watchdog,), daemon=True).start()
-        root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout
+        root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout + download_s
         while _get(root + serve.health) is None:
             if self._exited.wait(0.2):
                 raise ServerFailed(self._exit_message())
             if time.monotonic() > deadline:
                 raise ServerFailed(
                     f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s"
+                    + f", and {download_s:.0f} s more for its download" * bool(download_s)
                 )
         revision = cached_revision(self._config, self._env) or self._config.revision
         return Started(f"{root}/v1", self._version(root), revision)
@@ -102,28 +125,6 @@ class ServerProcess:
             self._exited.wait(_STOP_S)
         return "\n".join(self._log)
 
-    def _words(self, command: str, values: Mapping[str, object]) -> list[str]:
-        # Split before filling in, so that a model's name stays one word whatever it holds.
-        ourselves = [sys.executable, "-P", "-m", "orchestrator"]
-        words = shlex.split(command)
-        return [
-            each
-            for word in words
-            for each in (ourselves if word == "{stepsweep}" else [self._filled(word, values)])
-        ]
-
-    def _filled(self, text: str, values: Mapping[str, object]) -> str:
-        config = self._config
-        known = {
-            "python": sys.executable,
-            "model": config.model,
-            "revision": config.revision or "main",
-            "gpus": config.serve.gpus,
-            "context": config.context or "auto",
-            **values,
-        }
-        return _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), text)
-
     def _read_log(self, process: subprocess.Popen[bytes]) -> None:
         process.wait()
         while process.stdout and (raw := process.stdout.readline(_LONGEST_LINE)):
@@ -136,13 +137,12 @@ class ServerProcess:
     def _exit_message(self) -> str:
         lines = list(self._log)
         status = lines.pop().split()[-1] if lines and lines[-1].startswith(watchdog.EXIT_MARK) else "unknown"
-        errors = [line for line in lines[-30:] if re.search(r"\w(Error|Exception)\b", line)]
-        return f"it exited with status {status}" + (f": {(errors or lines)[-1][:300]}" if lines else "")
+        return f"it exited with status {status}" + (f": {exit_cause(lines)}" if lines else "")
 
     def _version(self, root: str) -> str | None:
         if command := self._config.serve.version_command:
             with suppress(OSError, subprocess.SubprocessError):
-                words = self._words(command, {})
+                words = command_words(command, self._config, {})
                 printed = subprocess.run(
                     words, env=self._env, capture_output=True, timeout=_VERSION_S, check=True
                 )
@@ -151,6 +151,24 @@ class ServerProcess:
             with suppress(ValueError, KeyError, TypeError):
                 return str(json.loads(_get(root + path) or b"")["version"])
         return None
+
+
+def _filled(text: str, config: ModelConfig, values: Mapping[str, object]) -> str:
+    known = {
+        "python": sys.executable,
+        "model": config.model,
+        "revision": config.revision or "main",
+        "gpus": config.serve.gpus,
+        "context": config.context or "auto",
+        **values,
+    }
+    return _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), text)
+
+
+def _node_address() -> str:
+    import ray
+
+    return str(ray.util.get_node_ip_address())
 
 
 def _get(url: str) -> bytes | None:
