@@ -2,14 +2,28 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q
+LLAMACPP := $(BIN)/python -m orchestrator.servers.llamacpp
+VLLM := .tools/vllm
+VLLM_VERSION := 0.35.0
+SIZE ?= 1.7B
+MODEL ?= HuggingFaceTB/SmolLM2-$(SIZE)-Instruct:$(if $(filter 1.7B,$(SIZE)),Q4_0,Q8_0)
+PORT ?= 8080
 
-.PHONY: install run test lint test-slow test-cluster test-model bench
+.PHONY: install run test lint test-slow test-cluster test-model test-vllm llamacpp serve bench
 
 install: $(VENV)/.base
 
 # Overrides go in ARGS: make run ARGS='suite.samples=10'
 run: $(VENV)/.local
 	$(BIN)/stepsweep $(ARGS)
+
+# Builds llama.cpp for this CPU. Serving does so too, if need be.
+llamacpp: $(VENV)/.base
+	$(LLAMACPP)
+
+# SmolLM2 under llama.cpp, on loopback: make serve SIZE=360M PORT=8081. SIZE is 135M, 360M or 1.7B.
+serve: $(VENV)/.local
+	$(LLAMACPP) $(MODEL) --host 127.0.0.1 --port $(PORT) $(ARGS)
 
 test: $(VENV)/.dev
 	$(PYTEST) -n auto --maxprocesses 8 --dist worksteal
@@ -29,7 +43,14 @@ test-cluster: $(VENV)/.dev $(VENV)/.cluster
 test-model: $(VENV)/.dev $(VENV)/.local
 	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/python -c "from huggingface_hub import snapshot_download as fetch; \
 		fetch('HuggingFaceTB/SmolLM2-360M-Instruct', allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
+	$(LLAMACPP) HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0 --prepare
 	$(PYTEST) -m model
+
+# vLLM takes 9 GB, in an environment of its own. No GPU is needed.
+test-vllm: $(VENV)/.dev
+	[ -d $(VLLM) ] || $(PYTHON) -m venv $(VLLM)
+	$(BIN)/uv pip install --quiet --python $(VLLM)/bin/python vllm==$(VLLM_VERSION)
+	VLLM_PYTHON=$(VLLM)/bin/python $(PYTEST) -m vllm
 
 # Name some of them in ARGS: make bench ARGS='overhead limits'
 bench: $(VENV)/.dev

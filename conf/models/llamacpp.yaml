@@ -1,5 +1,6 @@
 # @package models.llamacpp
-# llama-server answers to any model name, so give the true one. Tools need its --jinja flag.
+# llama-server answers to any model name, so give the true one. Tools need its --jinja flag, and a chat
+# template that has them. Its --parallel slots share --ctx-size: set context to one slot's part.
 base_url: http://127.0.0.1:8080/v1
 model: ???
 label: ${.model}

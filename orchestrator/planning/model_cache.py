@@ -9,9 +9,14 @@ from orchestrator.config.schema import ModelConfig
 
 def cached_revision(config: ModelConfig, env: Mapping[str, str]) -> str | None:
     """The commit that the Hugging Face cache holds for the branch in use."""
+    # What follows a colon is a quantization, which is made from the same weights.
+    return cached_commit(config.model.partition(":")[0], config.revision, env)
+
+
+def cached_commit(name: str, branch: str | None, env: Mapping[str, str]) -> str | None:
     cache = env.get("XDG_CACHE_HOME") or f"{env.get('HOME')}/.cache"
     hub = env.get("HF_HUB_CACHE") or f"{env.get('HF_HOME') or f'{cache}/huggingface'}/hub"
-    refs = Path(hub, f"models--{config.model.replace('/', '--')}", "refs")
+    refs = Path(hub, f"models--{name.replace('/', '--')}", "refs")
     with suppress(OSError):
-        return (refs / (config.revision or "main")).read_text().strip()
+        return (refs / (branch or "main")).read_text().strip()
     return None

@@ -1,4 +1,4 @@
-"""Starts two model servers that we did not write, on loopback and with no download."""
+"""Starts three model servers that we did not write, on loopback and with no download."""
 
 import os
 import shutil
@@ -13,8 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.servers.llamacpp.prepare import server_path
+
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OLLAMA_MODEL = "smol"
+LLAMACPP_MODEL = f"{MODEL}:Q8_0"
 STARTUP_S = 300
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OLLAMA_NO_CLOUD": "1"}
 # `ollama create` does not take a chat template from a Hugging Face folder.
@@ -74,6 +77,22 @@ def transformers_serve(folder):
     command += ["--port", str(port), "--device", "cpu", "--dtype", "bfloat16"]
     with started(command, os.environ | OFFLINE, f"http://127.0.0.1:{port}/health", folder / "log"):
         yield f"http://127.0.0.1:{port}/v1", MODEL
+
+
+def require_llamacpp():
+    snapshot()
+    if not server_path().exists():
+        pytest.skip("llama.cpp is not built; `make llamacpp` builds it")
+
+
+@contextmanager
+def llamacpp(folder):
+    require_llamacpp()
+    port = free_port()
+    command = [sys.executable, "-m", "orchestrator.servers.llamacpp", LLAMACPP_MODEL, "--port", str(port)]
+    command += ["--context", "2048", "--parallel", "2"]
+    with started(command, os.environ | OFFLINE, f"http://127.0.0.1:{port}/health", folder / "log"):
+        yield f"http://127.0.0.1:{port}/v1", LLAMACPP_MODEL
 
 
 @contextmanager

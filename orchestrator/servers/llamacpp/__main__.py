@@ -1,0 +1,44 @@
+"""python -m orchestrator.servers.llamacpp [NAME[:QUANTIZATION]] [options] [llama-server's own flags]
+
+With no model, it only builds the server.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from orchestrator.servers.llamacpp.prepare import PreparationError, built_server, converted_model
+
+# SmolLM2's own template shows it no tools. Ours does, and is otherwise the same.
+_SMOLLM2_TEMPLATE = Path(__file__).with_name("smollm2.jinja")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
+    parser.add_argument("model", nargs="?", help="its name on Hugging Face, then :Q4_0 or the like (Q8_0)")
+    parser.add_argument("--context", type=int, default=4096, help="tokens for each request")
+    parser.add_argument("--parallel", type=int, default=4, help="requests that are served at once")
+    parser.add_argument("--prepare", action="store_true", help="build and convert, but do not serve")
+    args, flags = parser.parse_known_args()
+    try:
+        server = built_server()
+        if not args.model:
+            return
+        weights = converted_model(args.model)
+    except PreparationError as error:
+        sys.exit(f"PreparationError: {error}")
+    if args.prepare:
+        return
+    command = [server, "--model", weights, "--alias", args.model, "--jinja", "--no-webui"]
+    # The server divides its context among its slots.
+    command += ["--parallel", str(args.parallel), "--ctx-size", str(args.context * args.parallel)]
+    # Otherwise a long reply pushes the start of its own prompt out of the window, without a word.
+    command += ["--no-context-shift"]
+    if "SmolLM2" in args.model:
+        command += ["--chat-template-file", _SMOLLM2_TEMPLATE]
+    os.execv(server, [*command, *flags])
+
+
+if __name__ == "__main__":
+    main()
