@@ -15,20 +15,7 @@ import aiohttp
 from providers.failures import Failure, RequestError
 from providers.messages import Request, UnsupportedFeature
 from providers.rate_headers import amount, reset_after, retry_after
-
-# Finish reasons by which a server says that it, and not the model, ended the reply.
-ABORTED_FINISHES = frozenset(
-    {
-        "abort",
-        "aborted",
-        "cancelled",
-        "error",
-        "insufficient_system_resource",
-        "network_error",
-        "other",
-        "schema_enforcement_failed",
-    }
-)
+from providers.wire_json import NOT_JSON, MalformedReply
 
 _BY_STATUS = {
     **dict.fromkeys((401, 402, 403, 404, 405, 407, 410, 501), Failure.FATAL),
@@ -52,8 +39,45 @@ _NO_CREDIT = _any_of(
     "enforced_spend_limit_reached",
     "API usage limits",
     "credit balance is too low",
+    r"(credits?|balance) (are|is|has been|have been) (depleted|exhausted|used up)",
+    r"insufficient[ _](account[ _]|user[ _])?(balance|credits?|funds|quota)",
+    "(out of|no remaining|used all available) credits",
+    "billing_(hard_limit_reached|not_active)",
+    "exceeded_current_quota_error",
+    r"(exceeded|reached) (its|your) (monthly )?spend(ing)? (cap|limit)",
 )
-_NO_QUOTA = _any_of(r'"quotaId": "[^"]*PerDay', r"\blimit: 0(?!\.?\d)")
+# Quotas that a few minutes' wait will not renew.
+_NO_QUOTA = _any_of(r'"quotaId": "[^"]*Per(Day|Month)', r"\blimit: 0(?!\.?\d)")
+_LONG_WINDOW = _any_of(
+    r"(tokens|requests|models|calls)[ _-]?(per|/)[ _-]?(day|week|month)",
+    r"\([TR]PD\)",
+    r"(daily|weekly|monthly) (\w+ ){0,3}(limit|quota|allowance|credits)",
+    "free allocated quota",
+)
+_SHORT_WINDOW = _any_of(r"per[ _-]?(sec|min)")
+_CAP_FIELD = r"\W?max_?(?:completion_|output_?|new_)?tokens\W{0,2}"
+# An output cap that the model never allows, whatever the prompt.
+_CAP_TOO_LARGE = _any_of(
+    r"supports at most \d+ (completion|output) tokens",
+    "maximum allowed number of output tokens",
+    rf"range of{_CAP_FIELD}",
+    rf"{_CAP_FIELD}(value )?(must|should) (be (less than|at most|<=|between)|not exceed)",
+    rf"{_CAP_FIELD}(\d+ )?(cannot be greater than|exceeds the (model.s )?(max|limit))",
+    rf"{_CAP_FIELD}value of \d+ but the supported range",
+    "maximum tokens you requested exceeds",
+)
+_WINDOW = re.compile(r"maximum context length (?:is|of) (\d{1,12})")
+_CAP_ASKED = re.compile(
+    r"(?:too large: (\d{1,12})|(\d{1,12}) (?:in the (?:completion|output)|output tokens|for its reply))"
+)
+_WRONG_PATH = _any_of(
+    r"(unexpected|unknown|invalid|no such|unrecognized) (endpoint|url|path|route)",
+    r"(endpoint|url|path|route|page) (\S+ )?(was |is )?(not found|does not exist)",
+    r"(^|[\">:] ?)not[ _]found\.?($|[\"<])",
+    r"\b404\W+not[ _]found",
+    r"cannot POST /",
+    "method not allowed",
+)
 # Faults of one prompt, whatever status they come with.
 _BAD_PROMPT = _any_of(
     "context.length",
@@ -87,6 +111,7 @@ _UNSUPPORTED = _any_of(
 )
 _TOOLS = _any_of(r"\btools?\b", "tool.choice", "function.call")
 _SCHEMA = _any_of("response.?format", "schema", "structured.output", "output_config", "json mode", "grammar")
+_PAGE_START = 2000
 _RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
 
 
@@ -140,18 +165,32 @@ def http_error(status: int, headers: Mapping[str, str], body: bytes, request: Re
     if wait is None and kind is Failure.THROTTLED:
         delay = _RETRY_DELAY.search(details.full_text)
         wait = amount(delay[1]) if delay else reset_after(headers)
-    hint = f" ({_HINTS[status]})" if status in _HINTS else ""
+    hint = _hint(status, details)
     return RequestError(kind, f"HTTP {status}{hint}: {details.message.strip() or 'no message'}", wait)
 
 
 def error_in_200(error: Any, request: Request) -> Exception:
     details = _ServerError.of(error)
+    if details.status in (None, 404) and _WRONG_PATH.search(details.message):
+        return _wrong_path(details.message)
     kind = _kind(details.status or 500, details)
     if unsupported := _unsupported(kind, details, request):
         return unsupported
     if kind in (Failure.SERVER_ERROR, Failure.OVERLOADED):
         kind = Failure.BROKEN_REPLY
-    return RequestError(kind, f"error inside a 200: {details.message}")
+    failure = RequestError(kind, f"error inside a 200{_hint(details.status, details)}: {details.message}")
+    if isinstance(error, str) and error.lstrip().startswith("<"):
+        failure.shape = NOT_JSON  # a web page where a stream should be
+    return failure
+
+
+def malformed(error: MalformedReply) -> RequestError:
+    """Classifies a 200 that could not be read."""
+    if error.shape and _WRONG_PATH.search(str(error)[:_PAGE_START]):
+        return _wrong_path(str(error))
+    failure = RequestError(Failure.BROKEN_REPLY, str(error))
+    failure.shape = error.shape
+    return failure
 
 
 def connection_error(error: Exception, address: str) -> RequestError:
@@ -177,10 +216,41 @@ def connection_error(error: Exception, address: str) -> RequestError:
     return RequestError(Failure.BROKEN_REPLY, f"the connection to {address} broke ({type(error).__name__})")
 
 
+def _wrong_path(message: str) -> RequestError:
+    return RequestError(
+        Failure.FATAL, f"the server has no such path (check base_url and provider): {message}"
+    )
+
+
+def _hint(status: int | None, details: _ServerError) -> str:
+    if _is_cap_too_large(details):
+        return " (lower decoding.max_tokens, or set context)"
+    return f" ({_HINTS[status]})" if status in _HINTS else ""
+
+
+def _is_cap_too_large(details: _ServerError) -> bool:
+    window, cap = _WINDOW.search(details.message), _CAP_ASKED.search(details.message)
+    if window and cap:
+        return int(cap[1] or cap[2]) >= int(window[1])
+    # Together adds the prompt's tokens to the cap, so a shorter prompt may pass.
+    return "tokens +" not in details.message and bool(_CAP_TOO_LARGE.search(details.message))
+
+
+def _is_out_of_quota(status: int, details: _ServerError) -> bool:
+    # A 422 echoes the request, whose own text may speak of funds.
+    if status != 422 and _NO_CREDIT.search(details.full_text):
+        return True
+    # A refusal for a limit a minute may go on to advertise a plan's limit a day, so the first counts.
+    first_named = _SHORT_WINDOW.split(details.message, maxsplit=1)[0]
+    return status == 429 and bool(_NO_QUOTA.search(details.full_text) or _LONG_WINDOW.search(first_named))
+
+
 def _kind(status: int, details: _ServerError) -> Failure:
+    if status != 429 and _is_cap_too_large(details):
+        return Failure.FATAL
     if _BAD_PROMPT.search(details.full_text):
         return Failure.REJECTED
-    if _NO_CREDIT.search(details.full_text) or (status == 429 and _NO_QUOTA.search(details.full_text)):
+    if _is_out_of_quota(status, details):
         return Failure.FATAL
     if status < 500 and _BAD_SETTINGS.search(details.full_text):
         return Failure.FATAL

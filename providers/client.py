@@ -1,6 +1,7 @@
 """One attempt at one request, over HTTP. Retries and limits are the caller's."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
-from providers import classify
+from providers import classify, finishes
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LOOP, Reply, Request, UnsupportedFeature
@@ -32,6 +33,9 @@ CONNECT_TIMEOUT_S = 5.0
 _KEEPALIVE_S = 4.0
 _ERROR_BYTES = 2**16
 _MAX_REDIRECTS = 3
+# The pause between reads of a stream, as a share of its age, and the bounds of that pause.
+_PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.03, 0.002, 0.3
+_FULL_CHUNK_BYTES = 2**15
 
 
 class _Embedding(Struct):
@@ -133,7 +137,7 @@ class Client:
         except ReportedError as reported:
             failure = classify.error_in_200(reported.error, post.request)
         except MalformedReply as error:
-            failure = RequestError(Failure.BROKEN_REPLY, str(error))
+            failure = classify.malformed(error)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             failure = classify.connection_error(error, route.address)
         except TimeoutError:
@@ -179,14 +183,14 @@ class Client:
             else:
                 reply = self._protocol.parse(await self._read_whole(response))
         except (KeyError, TypeError, AttributeError) as error:
-            raise MalformedReply(f"the reply has the wrong shape: {error!r}") from None
-        if reply.finish_reason in classify.ABORTED_FINISHES:
+            raise MalformedReply(f"the reply has the wrong shape: {error!r}", repr(error)) from None
+        if reply.finish_reason in finishes.ABORTED:
             raise MalformedReply(f"the server gave up, with finish reason {reply.finish_reason}")
         return self._scrubber.reply(reply)
 
     async def _read_stream(self, response: ClientResponse, watch: Watch | None) -> Reply:
         splitter, assembler = EventSplitter(), self._protocol.assembler()
-        size = 0
+        size, began = 0, time.monotonic()
         while chunk := await response.content.readany():
             size += len(chunk)
             self._check_size(size)
@@ -194,10 +198,12 @@ class Client:
             if added and watch and watch(added):
                 response.close()
                 reply = assembler.reply()
-                if reply.finish_reason not in classify.ABORTED_FINISHES:
+                if reply.finish_reason not in finishes.ABORTED:
                     reply.finish_reason = FINISH_LOOP
                 return reply
-        if events := splitter.feed(b"\n"):
+            if events and len(chunk) < _FULL_CHUNK_BYTES:
+                await _let_events_gather(response, time.monotonic() - began)
+        if events := splitter.close():
             assembler.feed(events)
         if splitter.other_lines and not splitter.saw_events:
             return self._protocol.parse(splitter.other_lines)
@@ -228,6 +234,19 @@ class Client:
     def _check_size(self, size: int) -> None:
         if size > (limit := self.endpoint.max_reply_bytes):
             raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
+
+
+async def _let_events_gather(response: ClientResponse, age_s: float) -> None:
+    """Leaves the socket unread for a moment, because waking for each event costs far more than parsing it."""
+    pause_s = min(age_s * _PAUSE_SHARE, _LONGEST_PAUSE_S)
+    socket = response.connection and response.connection.transport
+    if socket and pause_s >= _SHORTEST_PAUSE_S and socket.is_reading():
+        socket.pause_reading()
+        try:
+            await asyncio.sleep(pause_s)
+        finally:
+            if not socket.is_closing():
+                socket.resume_reading()
 
 
 async def _error_body(response: ClientResponse) -> bytes:

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|pass|auth", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|sig(nature)?|code|pass(w(or)?d)?|auth(orization|entication)?|cookie|credentials?)"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
+# A long run of letters and digits is a secret under any name.
+_RANDOM_TEXT = re.compile(r"(?=[A-Za-z]{0,15}\d)[A-Za-z0-9]{16}")
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,11 @@ class Endpoint:
     def secrets(self) -> Iterator[str | None]:
         """The values sent with each request that must never be stored or shown."""
         yield self.api_key
-        for value in self.headers.values():
-            yield value
+        for name, value in (*self.headers.items(), *self.query.items()):
             if value.lower().startswith(("bearer ", "basic ", "token ")):
-                yield value.partition(" ")[2]
-        yield from (value for name, value in self.query.items() if _SECRET_PARAMETER.search(name))
+                yield from (value, value.partition(" ")[2])
+            elif _SECRET_NAME.search(name) or _RANDOM_TEXT.search(value):
+                yield value
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,15 +13,16 @@ class Failure(StrEnum):
     BROKEN_REPLY = "broken_reply"  # retry; a reset, a cut stream or an error inside a 200, perhaps billed
     REJECTED = "rejected"  # fail the item
     TOO_LARGE = "too_large"  # fail the item; the reply passed the size limit, and was perhaps billed
+    MISMATCH = "mismatch"  # fail the item; the same unreadable reply came twice, perhaps billed
     FATAL = "fatal"  # stop the model
 
     @property
     def retryable(self) -> bool:
-        return self not in (Failure.REJECTED, Failure.TOO_LARGE, Failure.FATAL)
+        return self not in (Failure.REJECTED, Failure.TOO_LARGE, Failure.MISMATCH, Failure.FATAL)
 
     @property
     def maybe_billed(self) -> bool:
-        return self in (Failure.TIMEOUT, Failure.BROKEN_REPLY, Failure.TOO_LARGE)
+        return self in (Failure.TIMEOUT, Failure.BROKEN_REPLY, Failure.TOO_LARGE, Failure.MISMATCH)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +40,6 @@ class RequestError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.shape: str | None = (
+            None  # why a whole reply could not be read; equal where the reason is the same
+        )

@@ -1,43 +1,57 @@
 """Server-sent events, split a network chunk at a time and with no limit on a line's length."""
 
+from providers.wire_json import as_object
+
 _IGNORED = (b":", b"event:", b"id:", b"retry:")
 _BOM = b"\xef\xbb\xbf"
 
 
 class EventSplitter:
     def __init__(self) -> None:
-        self._unfinished: list[bytes] = []
+        self._unfinished_line: list[bytes] = []
+        self._data: list[bytes] = []  # the `data:` lines of the event that no blank line has ended yet
         self._other_lines: list[bytes] = []
         self.saw_events = False
 
     def feed(self, chunk: bytes) -> bytes | None:
         """The events that this chunk completes, as one JSON array, so that they are decoded in one call."""
-        whole, newline, rest = chunk.rpartition(b"\n")
-        if not newline:
-            self._unfinished.append(chunk)
+        end = chunk.rfind(b"\n") + 1
+        if not end:
+            self._unfinished_line.append(chunk)
             return None
-        if self._unfinished:
-            whole = b"".join([*self._unfinished, whole])
-        self._unfinished = [rest] if rest else []
-        lines = whole.splitlines()
-        events = [line[5:] for line in lines if line.startswith((b"data: {", b"data:{"))]
-        if len(events) + lines.count(b"") + lines.count(b"data: [DONE]") != len(lines):
-            events = self._pick_events(lines)
+        lines = b"".join([*self._unfinished_line, chunk[:end]]).removeprefix(_BOM).splitlines()
+        self._unfinished_line = [chunk[end:]]
+        events: list[bytes] = []
+        data = self._data
+        for line in lines:
+            if not line:
+                if len(data) == 1 and data[0].startswith(b"{"):
+                    events.append(data.pop())
+                elif data:
+                    self._end_event(events)
+            elif line.startswith(b"data:"):
+                # Some servers put no blank line between events.
+                if len(data) == 1 and (b"{" not in data[0] or as_object(data[0])):
+                    self._end_event(events)
+                data.append(line[5:].removeprefix(b" "))
+            elif not line.startswith(_IGNORED):
+                self._other_lines.append(line.removeprefix(b"error:"))
         if not events:
             return None
         self.saw_events = True
         return b"[%b]" % b",".join(events)
 
-    def _pick_events(self, lines: list[bytes]) -> list[bytes]:
-        events = []
-        for line in lines:
-            line = line.removeprefix(_BOM)
-            if line.startswith(b"data:"):
-                if line[5:].strip() not in (b"", b"[DONE]"):
-                    events.append(line[5:])
-            elif line and not line.startswith(_IGNORED):
-                self._other_lines.append(line.removeprefix(b"error:"))
-        return events
+    def close(self) -> bytes | None:
+        """The last event, where the stream ended without a blank line."""
+        return self.feed(b"\n\n")
+
+    def _end_event(self, events: list[bytes]) -> None:
+        payload = b"\n".join(self._data).strip()
+        self._data.clear()
+        if payload in (b"", b"[DONE]") or payload.startswith(b":"):
+            return
+        # Anything with a brace may be a damaged event, which must fail the reply and not vanish from it.
+        (events if b"{" in payload or b"}" in payload else self._other_lines).append(payload)
 
     @property
     def other_lines(self) -> bytes:

@@ -1,16 +1,29 @@
 """Reads and writes JSON with msgspec. Flawed JSON, which some servers send, goes to the standard library."""
 
 import json
+import re
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
+NOT_JSON = "not JSON"
 _ENCODER = msgspec.json.Encoder(enc_hook=dict)  # any other Mapping
 
 
 class MalformedReply(Exception):
-    """The body is not what the protocol promises."""
+    """The body is not what the protocol promises.
+
+    `shape` names the flaw where the body arrived whole, so that the same flaw can be known again.
+    """
+
+    def __init__(self, message: str, shape: str | None = None) -> None:
+        super().__init__(message)
+        self.shape = shape
+
+    @classmethod
+    def lacking(cls, part: str, body: bytes) -> "MalformedReply":
+        return cls(f"the reply holds no {part}: {body.decode(errors='replace')}", f"no {part}")
 
 
 class Decoder(Generic[T]):
@@ -30,9 +43,12 @@ class Decoder(Generic[T]):
             loose = json.loads(raw.decode("utf-8-sig", "replace"), strict=False)
             return msgspec.convert(loose, self._shape, strict=False)
         except msgspec.ValidationError as error:
-            raise MalformedReply(f"the reply has the wrong shape: {error}") from None
+            shape = re.sub(r"\d+", "", str(error))  # the same flaw may be in any event of a stream
+            raise MalformedReply(f"the reply has the wrong shape: {error}", shape) from None
         except (ValueError, RecursionError):
-            raise MalformedReply(f"the reply is not JSON: {raw.decode('utf-8', 'replace')}") from None
+            text = raw.decode("utf-8", "replace")
+            maybe_cut = text.lstrip()[:1] in ("", "{", "[")
+            raise MalformedReply(f"the reply is not JSON: {text}", None if maybe_cut else NOT_JSON) from None
 
 
 def encode(value: Any) -> bytes:

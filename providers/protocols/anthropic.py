@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from providers.endpoint import Decoding, Endpoint
-from providers.messages import FINISH_LENGTH, Message, Reply, Request, ToolCall
+from providers.finishes import SYNONYMS
+from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import (
     Assembler,
     Protocol,
@@ -18,14 +19,6 @@ from providers.protocols.base import (
     without_none,
 )
 from providers.wire_json import Decoder, MalformedReply, as_object, encode
-
-_FINISHES = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool_calls",
-    "max_tokens": FINISH_LENGTH,
-    "model_context_window_exceeded": FINISH_LENGTH,
-}
 
 
 class _Usage(Struct, gc=False):
@@ -76,7 +69,7 @@ def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
     return Reply(
         text="".join(block.get("text") or "" for block in blocks),
         reasoning="".join(block.get("thinking") or "" for block in blocks) or None,
-        finish_reason=_FINISHES.get(reason, reason),
+        finish_reason=SYNONYMS.get(reason, reason),
         input_tokens=None if usage.input_tokens is None else usage.input_tokens + cached,
         output_tokens=usage.output_tokens,
         tool_calls=calls,
@@ -177,7 +170,7 @@ class Anthropic(Protocol):
         if message.error:
             raise ReportedError(message.error)
         if not message.stop_reason:
-            raise MalformedReply("the reply gives no stop reason")
+            raise MalformedReply.lacking("stop reason", body)
         return _reply(message, {})
 
     def assembler(self) -> Assembler:

@@ -160,7 +160,7 @@ class Gemini(Protocol):
         assembler.add(_EVENTS.decode(body) if body.lstrip().startswith(b"[") else [_WHOLE.decode(body)])
         reply = assembler.reply()
         if not reply.finish_reason:
-            raise MalformedReply("the reply gives no finish reason")
+            raise MalformedReply.lacking("finish reason", body)
         return reply
 
     def assembler(self) -> Assembler:

@@ -5,20 +5,11 @@ from typing import Any
 from msgspec import Struct
 
 from providers.endpoint import Decoding, Endpoint
-from providers.messages import FINISH_LENGTH, FINISH_LOOP, Message, Reply, Request, ToolCall
+from providers.finishes import SYNONYMS
+from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import Assembler, Protocol, ReportedError, without_none
 from providers.wire_json import Decoder, MalformedReply, encode
 
-_FINISHES = {
-    "eos": "stop",
-    "eos_token": "stop",
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "function_call": "tool_calls",
-    "max_tokens": FINISH_LENGTH,
-    "model_length": FINISH_LENGTH,
-    "repetition": FINISH_LOOP,
-}
 # The fields of a reasoning detail that a stream sends in fragments.
 _DETAIL_TEXTS = ("text", "summary")
 
@@ -35,8 +26,18 @@ class _Call(Struct, gc=False):
     extra_content: Any = None  # where Google's compatible endpoint puts a thought signature
 
 
+class _Part(Struct, gc=False):
+    """One entry of a `content` list. Mistral puts reasoning in `thinking`, and Databricks in `summary`."""
+
+    type: str = "text"
+    text: str | None = None
+    refusal: str | None = None
+    thinking: "str | list[_Part] | None" = None
+    summary: "list[_Part] | None" = None
+
+
 class _Delta(Struct, gc=False):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     reasoning_details: list[dict[str, Any]] | None = None
@@ -106,8 +107,10 @@ class _Assembler(Assembler):
                 if choice.error:
                     raise ReportedError(choice.error)
                 if delta := choice.delta or choice.message:
-                    if delta.content:
+                    if isinstance(delta.content, str):
                         self._text.append(delta.content)
+                    elif delta.content:
+                        self._add_parts(delta.content)
                     if delta.reasoning_content:
                         self._reasoning.append(delta.reasoning_content)
                         self._reasoning_field = "reasoning_content"
@@ -123,10 +126,22 @@ class _Assembler(Assembler):
             self._reply.served_model = chunk.model or self._reply.served_model
             self._reply.fingerprint = chunk.system_fingerprint or self._reply.fingerprint
 
+    def _add_parts(self, parts: list[_Part]) -> None:
+        for part in parts:
+            if part.type.startswith(("thinking", "reasoning")):
+                thought = part.thinking or part.summary or part.text or ""
+                self._reasoning += (
+                    [thought] if isinstance(thought, str) else [each.text or "" for each in thought]
+                )
+                self._reasoning_field = "content"
+            else:
+                self._text.append(part.text or part.refusal or "")
+                self._refused |= bool(part.refusal)
+
     def _finish(self, reason: str) -> None:
         # Some gateways follow the true reason with a "stop" of their own.
         if reason != "stop" or not self._reply.finish_reason:
-            self._reply.finish_reason = _FINISHES.get(reason, reason)
+            self._reply.finish_reason = SYNONYMS.get(reason, reason)
 
     def _add_usage_or_raise(self, chunk: _Chunk) -> None:
         groq = chunk.x_groq
@@ -169,6 +184,10 @@ class _Assembler(Assembler):
             reply.native = {"role": "assistant", "content": reply.text, "tool_calls": calls}
             if self._details:
                 reply.native["reasoning_details"] = _joined_details(self._details)
+            elif reply.reasoning and self._reasoning_field == "content":
+                thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reply.reasoning}]}
+                text = [{"type": "text", "text": reply.text}] if reply.text else []
+                reply.native["content"] = [thinking, *text]
             elif reply.reasoning:
                 reply.native[self._reasoning_field] = reply.reasoning
         return reply
@@ -259,7 +278,7 @@ class OpenAIChat(Protocol):
         assembler.add([whole])
         first = whole.choices[0] if whole.choices else _Choice()
         if first.message is None and first.text is None and not first.finish_reason:
-            raise MalformedReply("the reply holds no choice")
+            raise MalformedReply.lacking("choice", body)
         reply = assembler.reply()
         reply.finish_reason = reply.finish_reason or "stop"
         return reply

@@ -210,3 +210,87 @@ async def test_raw_completions_refuse_features_before_sending(request_):
     with pytest.raises(UnsupportedFeature, match="openai_completions"):
         await script.ask("openai_completions", request_)
     assert not script.seen
+
+
+QUOTAS = [
+    (429, "Rate limit reached for model `m` on tokens per day (TPD): Limit 500000, Used 499990. Try in 7m."),
+    (429, "Rate limit reached for m on requests per day (RPD): Limit 200."),
+    (429, "Your prepayment credits are depleted. Please go to AI Studio to manage your billing."),
+    (429, "Rate limit exceeded: free-models-per-day. Add 10 credits to unlock more."),
+    (429, "Your project has exceeded its monthly spending cap."),
+    (429, "Your account is suspended due to insufficient balance, please recharge"),
+    (429, "Your team has either used all available credits or reached its monthly spending limit."),
+    (429, "You have exceeded your monthly included credits."),
+    (400, "Daily request limit reached, and you are out of credits."),
+]
+
+
+@pytest.mark.parametrize(("status", "words"), QUOTAS)
+async def test_a_spent_quota_stops_the_model_in_the_servers_words(status, words):
+    failure = await Script(
+        [error(words, code="rate_limit_exceeded")], status, {"Retry-After": "420"}
+    ).failure()
+    assert failure.kind is Failure.FATAL and words in str(failure)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Rate limit reached on tokens per minute (TPM): Limit 6000. Upgrade for 1M tokens per day.",
+        "Rate limit exceeded: free-models-per-min.",
+        "You exceeded your current quota, please check your plan and billing details.",
+    ],
+)
+async def test_a_limit_that_soon_passes_is_waited_for(words):
+    assert (await Script([error(words)], 429).failure()).kind is Failure.THROTTLED
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "max_tokens is too large: 32000. This model supports at most 16384 completion tokens.",
+        "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens for m",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+        "`max_completion_tokens` must be less than or equal to `8192`",
+        "The request has a maxOutputTokens value of 32000 but the supported range is from 1",
+        "max_tokens=32000 cannot be greater than max_model_len=4096.",
+        "Range of max_tokens should be [1, 8192]",
+        "This model's maximum context length is 16384 tokens. However, you requested 32090 tokens "
+        "(90 in the messages, 32000 in the completion).",
+    ],
+)
+async def test_a_cap_that_no_prompt_could_have_stops_the_model_and_names_the_key(words):
+    failure = await Script([error(words)], 400).failure()
+    assert failure.kind is Failure.FATAL and "decoding.max_tokens" in str(failure)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This model's maximum context length is 32768 tokens. However, you requested 33000 tokens "
+        "(1000 in the messages, 32000 in the completion).",
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193. Given: 7000 and 2000",
+    ],
+)
+async def test_a_cap_that_a_shorter_prompt_could_have_fails_only_the_item(words):
+    assert (await Script([error(words)], 400).failure()).kind is Failure.REJECTED
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("provider", "body"),
+    [
+        (
+            "openai",
+            {"error": "Unexpected endpoint or method. (POST /chat/completions). Returning 200 anyway"},
+        ),
+        ("openai", {"detail": "Not Found"}),
+        ("openai", {"code": 500, "msg": "404 NOT_FOUND", "success": False}),
+        ("openai", "404 page not found"),
+        ("anthropic", "<html><pre>Cannot POST /messages</pre></html>"),
+        ("gemini", {"message": "Route /models/m not found"}),
+    ],
+)
+async def test_a_200_that_says_the_path_is_wrong_stops_the_model(provider, body, stream):
+    failure = await Script([body]).failure(provider, stream=stream)
+    assert failure.kind is Failure.FATAL and "base_url" in str(failure)

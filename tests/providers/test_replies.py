@@ -92,6 +92,13 @@ STREAMS = {
     "no space, no last newline": [*SEVEN, b"data:" + as_bytes({"usage": USAGE})],
     "byte order mark": [b"\xef\xbb\xbf", *SEVEN, "id: 1\nretry: 5\ndata:\n\n", *sse({"usage": USAGE})],
     "an unknown field": ["ping\n\n", *SEVEN, *sse({"usage": USAGE})],
+    "a ping as data": [*sse(": ping"), *SEVEN, *sse("keep-alive", ': {"ping":1}', {"usage": USAGE})],
+    "an event over several lines": [
+        'data: {"choices":[{"delta":{"content":"7"}\n',
+        'data: ,"finish_reason":"stop"}]}\n\n',
+        *(f"data: {line}\n" for line in json.dumps({"usage": USAGE}, indent=1).splitlines()),
+    ],
+    "no blank lines": [event[:-1] for event in sse(": ping") + SEVEN + sse({"usage": USAGE}, "[DONE]")],
     "second choice": sse({"choices": [{"index": 1, "delta": {"content": "8"}}], "usage": USAGE}) + SEVEN,
     "not streamed after all": [json.dumps(completion(content="7") | {"usage": USAGE}, indent=2)],
 }
@@ -125,6 +132,7 @@ BROKEN_STREAMS = {
     "abort": (sse(delta(content="7"), delta("abort")), "abort"),
     "abort, then stop": (sse(delta("abort", content="7"), delta("stop")), "abort"),
     "a damaged event": ([*sse(delta(content="1")), 'data: {"choices":[{"del\n\n', *SEVEN], "not JSON"),
+    "the end of an event": (sse('tent":"1"}}]}') + SEVEN, "not JSON"),
     "a page": (["<html>Sign in</html>"], "Sign in"),
 }
 
@@ -157,6 +165,7 @@ async def test_a_broken_stream_is_never_partial_text(name):
         ("gemini", {}),
         ("gemini", []),
         ("gemini", candidate({"text": "par"}, finish="OTHER")),
+        ("gemini", candidate({"text": "par"}, finish="MALFORMED_RESPONSE")),
         ("gemini", candidate({"text": 7}, finish="STOP")),
     ],
     ids=lambda value: str(value)[:60],
@@ -330,3 +339,29 @@ async def test_gemini_may_break_a_stream_with_bare_json(before):
     bare = json.dumps([{"error": {"code": 503, "message": "try later"}}], indent=2)
     error = await Script([*before, bare]).failure("gemini", stream=True)
     assert error.kind is Failure.BROKEN_REPLY and "try later" in str(error)
+
+
+def thinking(text):
+    return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [completion(content=[thinking("3 + 4"), {"type": "text", "text": "It is 7"}])],
+        [completion(content=[{"type": "thinking", "thinking": "3 + 4"}, {"text": "It is 7"}])],
+        [completion(content=[{"type": "reasoning", "summary": [{"text": "3 + 4"}]}, {"text": "It is 7"}])],
+        sse(
+            delta(content=[thinking("3 +")]),
+            delta(content=[thinking(" 4"), {"type": "text", "text": "It"}]),
+            delta("stop", content=" is 7"),
+        ),
+    ],
+)
+async def test_content_in_parts_is_stored_with_its_reasoning_apart(pieces):
+    assert await Script(pieces).ask(stream=len(pieces) > 1) == Reply("It is 7", "3 + 4")
+
+
+async def test_reasoning_that_came_in_parts_is_replayed_in_parts():
+    reply = await Script([completion(content=[thinking("hm")], tool_calls=[call("f", "{}", id="a")])]).ask()
+    assert reply.native["content"] == [thinking("hm")] and "reasoning" not in reply.native

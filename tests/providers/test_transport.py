@@ -321,3 +321,39 @@ async def test_embeddings_come_in_the_order_of_their_texts_or_not_at_all():
         with pytest.raises(RequestError, match="2 embeddings came for 3 texts"):
             await model.embed(url, ["a", "b", "c"], 20)
     assert script.seen[0][1] == {"model": "sim-a", "input": ["a", "b"], "dimensions": 1}
+
+
+async def test_only_the_headers_that_are_secrets_are_scrubbed():
+    plain = {
+        "X-Title": "step-by-step",
+        "X-Author": "Step Sweep Team",
+        "HTTP-Referer": "https://step.example/a",
+    }
+    secret = {"X-Auth": "open-sesame-now", "Cookie": "session=abcdefgh", "X-Tenant": "a3f09c1d77be4410aa"}
+    script = Script([completion(content=" ".join([*plain.values(), *secret.values()]))])
+    reply = await script.ask(headers=plain | secret)
+    assert reply.text == " ".join([*plain.values(), *["[redacted]"] * 3])
+
+
+@pytest.mark.parametrize("secure", [False, True])
+async def test_a_slow_stream_is_read_in_batches_whole_and_its_connection_is_used_again(secure, authority):
+    bundle, context = authority
+    peers, pieces = set(), []
+
+    async def drip(request):
+        peers.add(request.transport.get_extra_info("peername"))
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for number, event in enumerate(sse(*(delta(content=f"{n},") for n in range(60)), delta("stop"))):
+            await response.write(event)
+            await asyncio.sleep(0.2 if number == 0 else 0.001)
+        return response
+
+    async with (
+        serving(drip, context if secure else None) as url,
+        client(stream=True, ca_bundle=bundle) as model,
+    ):
+        for _ in range(2):
+            reply = await model.send(url, QUESTION, CAP, 20, pieces.append)
+            assert reply.text == "".join(f"{n}," for n in range(60))
+    assert len(peers) == 1 and len(pieces) < 2 * 60
