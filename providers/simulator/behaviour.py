@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+
+from providers.messages import SIMULATED_PREFIX
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
@@ -34,6 +36,17 @@ class Behaviour:
     cut_streams: Share = 0.0
     errors_in_200: Share = 0.0
 
+    empty_replies: Share = 0.0
+    filtered: Share = 0.0  # of prompts, so that a retry is filtered too
+    window: Count | None = None  # a longer prompt is cut, with no error
+    max_output: Count | None = None  # a higher output cap is refused
+    served_model: str | None = None  # the name that replies give, in place of the one asked for
+    tools: Literal["parsed", "as_text", "swallowed", "ignored", "refused"] = "parsed"
+    schemas: Literal["enforced", "ignored", "refused"] = "enforced"
+    reasoning_format: Literal["apart", "think", "opened", "brackets", "harmony"] = "apart"
+    ignores_temperature: bool = False
+    out_of_quota: bool = False
+
     rpm: Positive | None = None
     tpm: Positive | None = None
     concurrency: Count | None = None
@@ -53,6 +66,10 @@ class Behaviour:
         behaviour = replace(self, **{key: getattr(checked, key) for key in changes})
         if round(sum(getattr(behaviour, name) for name in TRANSPORT_FAULTS), 9) > 1:
             raise ValueError(f"The shares {', '.join(TRANSPORT_FAULTS)} add up to more than 1.")
+        if behaviour.served_model is not None and not behaviour.served_model.startswith(SIMULATED_PREFIX):
+            raise ValueError(
+                f"served_model must start with {SIMULATED_PREFIX}, as every simulated name does."
+            )
         return behaviour
 
     def for_model(self, changes: Any) -> "Behaviour":

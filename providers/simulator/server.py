@@ -5,7 +5,7 @@ import random
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from providers.messages import SIMULATED_PREFIX, Reply, Request
+from providers.simulator import server_faults
 from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
 from providers.simulator.delivery import Delivery, json_response
 from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
@@ -79,12 +80,19 @@ class _Simulator:
             counts = self._admit(http, call.model)
             try:
                 behaviour = self._behaviour(body.get("simulate"))
+                if behaviour.out_of_quota:
+                    counts.refused += 1
+                    raise _HttpError(
+                        429, "rate_limit_exceeded", "Rate limit reached on tokens per day (TPD)."
+                    )
                 reply = self._write(call, prompt, behaviour)
             except ValueError as error:
                 counts.rejected += 1
                 raise _HttpError(400, "invalid_request", str(error)) from None
         except _HttpError as error:
             return json_response(protocol.error(error.info), error.info.status, headers | error.headers)
+        if behaviour.served_model:
+            call = replace(call, model=behaviour.served_model)
         return await self._deliver(Delivery(http, protocol, call, reply, behaviour, headers), counts)
 
     async def embed(self, http: web.Request) -> web.Response:
@@ -155,7 +163,17 @@ class _Simulator:
         return self._overridden[key]
 
     def _write(self, call: ModelCall, prompt: str, behaviour: Behaviour) -> Reply:
-        input_tokens, cap = count_tokens(prompt), call.max_tokens
+        request = server_faults.shown_to_model(call.request, behaviour)
+        offered = encode(request.tools).decode() if request.tools else ""
+        input_tokens, cap = count_tokens(prompt + offered), call.max_tokens
+        if behaviour.max_output and (cap or 0) > behaviour.max_output:
+            raise ValueError(
+                f"max_tokens is too large: {cap}. "
+                f"This model supports at most {behaviour.max_output} completion tokens."
+            )
+        if behaviour.window and input_tokens > behaviour.window:
+            # Ollama keeps half of its window, and two tokens.
+            return finished(Reply(server_faults.CUT_PROMPT_REPLY), call, behaviour.window // 2 + 2, cap)
         if behaviour.context is not None:
             if input_tokens + (cap or 1) > behaviour.context:
                 raise ValueError(
@@ -163,12 +181,19 @@ class _Simulator:
                     f"needs {input_tokens} for its prompt and {cap or 1} for its reply."
                 )
             cap = cap or behaviour.context - input_tokens
-        variation = self._rng.random() if call.temperature > 0 else 0
+        variation = self._rng.random() if call.temperature > 0 and not behaviour.ignores_temperature else 0
         rng = random.Random(f"{behaviour.seed}\0{call.model}\0{variation}\0{prompt}".encode(errors="replace"))
-        written = self._responder(call.request, behaviour.faults, rng)
+        written = self._responder(request, behaviour.faults, rng) or server_faults.answer_to_probe(
+            request, rng
+        )
         if written is None:
             raise ValueError("The simulator finds no task that it knows in this prompt.")
-        return finished(written, call, input_tokens, cap)
+        reply = server_faults.spoiled(finished(written, call, input_tokens, cap), behaviour, self._rng)
+        return (
+            server_faults.filtered(reply)
+            if behaviour.filtered and rng.random() < behaviour.filtered
+            else reply
+        )
 
     async def _deliver(self, delivery: Delivery, counts: _Counts) -> web.StreamResponse:
         behaviour, limiter = delivery.behaviour, self._limiter

@@ -12,7 +12,7 @@ from suites.custom.replay import Judged, Replay, replay
 from suites.custom.replies import Written, agrees, assignments, read_answer
 from suites.custom.values import Simple, places, settled, shown
 from suites.grading import taxonomy
-from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
+from suites.grading.answers import Answer, find_answers, visible_span, whole_text, without_reasoning
 from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 
@@ -120,8 +120,7 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
 def _graded_steps(written: list[Written], generation: Generation, visible: str) -> list[Written]:
     """The trace in the reply itself, unless only the reasoning has a fuller one."""
     whole = whole_text(generation)
-    thought, closing, _ = generation.response.rpartition("</think>")
-    start = len(whole) - len(generation.response) + len(thought) + len(closing)
+    start = len(whole) - len(generation.response) + visible_span(generation.response)[0]
     shown_steps = [each for each in written if start <= each.offset < start + len(visible)]
     names = [{each.key[0] for each in steps if each.has_equals_sign} for steps in (shown_steps, written)]
     return shown_steps if shown_steps and names[0] == names[1] else written

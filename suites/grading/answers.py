@@ -8,8 +8,22 @@ from suites.base import Generation
 
 ValueT = TypeVar("ValueT")
 
-_THINK_OPEN = "<think>"
-_THINK_CLOSE = "</think>"
+# The marks that model families put around their reasoning.
+_TAGS = "think|seed:think|mm:think"
+_OPENING = re.compile(
+    rf"<(?:{_TAGS}|\|begin_of_thought\||\|START_THINKING\|)>|<\|channel\|>analysis|<\|channel>thought"
+    r"|\[THINK\]|◁think▷"
+)
+_CLOSING = re.compile(
+    rf"<(?:/(?:{_TAGS})|\|end_of_thought\||\|END_THINKING\||channel\|)>"
+    r"|<\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|>|\[/THINK\]|◁/think▷"
+)
+# Marks that ordinary text may hold too, so they count only where they open the reply. Each has its closing.
+_LEADING = (
+    *((re.compile(rf"\s*<{tag}>"), f"</{tag}>") for tag in ("thinking", "thought", "reasoning")),
+    (re.compile(r"analysis(?=[^\s:.,])"), "assistantfinal"),  # gpt-oss, without its special tokens
+    (re.compile(r"Here is my thought process:"), "Here is my response:"),  # Granite
+)
 ANSWER_TAG = re.compile(r"<(\\?/)?answer ?>", re.IGNORECASE)
 _BOX_OR_BRACE = re.compile(r"\\boxed ?\{|\{|\}")
 
@@ -24,12 +38,36 @@ class Answer(NamedTuple, Generic[ValueT]):
 
 def whole_text(generation: Generation) -> str:
     """The response, after the reasoning and a newline where a server returned that apart."""
-    return f"{generation.reasoning}\n{generation.response}" if generation.reasoning else generation.response
+    return "\n".join(filter(None, (generation.reasoning, generation.response)))
 
 
 def without_reasoning(response: str) -> str:
-    """What a caller would receive: the text after the last `</think>` and before any unclosed `<think>`."""
-    return response.rpartition(_THINK_CLOSE)[2].partition(_THINK_OPEN)[0]
+    """What a caller would receive: the text after the last closing mark, and before any unclosed opening."""
+    start, end = visible_span(response)
+    return response[start:end]
+
+
+def visible_span(response: str) -> tuple[int, int]:
+    """Where `without_reasoning` starts and ends."""
+    start = max((mark.end() for mark in _CLOSING.finditer(response)), default=0)
+    for opening, closing in _LEADING:
+        if not start and opening.match(response):
+            start = len(response) - len(response.rpartition(closing)[2] if closing in response else "")
+    unclosed = _OPENING.search(response, start)
+    return start, unclosed.start() if unclosed else len(response)
+
+
+def reasoning_mark(response: str) -> str | None:
+    """The first mark of reasoning in the text, such as `<think>`, or None if it has no reasoning inline."""
+    marks = [_OPENING.search(response), _CLOSING.search(response)]
+    marks += [opening.match(response) for opening, _ in _LEADING]
+    first = min(filter(None, marks), key=lambda mark: mark.start(), default=None)
+    return first[0].strip() if first else None
+
+
+def starts_inside_reasoning(response: str) -> bool:
+    """Whether the text closes reasoning that it never opened, as when the chat template wrote `<think>`."""
+    return bool(_CLOSING.fullmatch(reasoning_mark(response) or ""))
 
 
 def answer_tags(text: str) -> list[Answer[str]]:

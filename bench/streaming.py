@@ -1,0 +1,50 @@
+"""Client CPU for each event of a stream that arrives a token at a time, as a real model's does.
+
+Set STEPSWEEP_BASELINE to a checkout of another version to measure its client in the same run.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from bench.measure import simulator
+from suites.arithmetic.prompts import load_prompts
+from suites.arithmetic.settings import ArithmeticSettings
+from suites.arithmetic.suite import ArithmeticSuite
+
+_HERE = Path(__file__).parents[1]
+# Streams at once, and seconds a token. The last case has every event waiting before the first is read.
+_CASES = ((16, 0.02), (64, 0.005), (64, 0.0))
+_ROUNDS = 2
+_STEPS = 62  # gives replies of about 1,000 events
+
+
+def run(scratch: Path) -> None:
+    settings = ArithmeticSettings(inputs=("float_1_10",), operations=("mixed",), steps=(_STEPS,), samples=1)
+    prompt = load_prompts(None)["trace"].render(next(ArithmeticSuite(settings).items()))
+    checkouts = {"this version": _HERE}
+    if baseline := os.environ.get("STEPSWEEP_BASELINE"):
+        checkouts = {"baseline": Path(baseline).resolve(), **checkouts}
+    print(
+        f"{'µs an event':<34}"
+        + "".join(f"{name:>14}" for name in checkouts)
+        + f"{'ratio':>8}" * bool(baseline)
+    )
+    with simulator("chunk_tokens=1") as server:
+        for streams, token_s in _CASES:
+            server.change(token_s=token_s)
+            rounds = [
+                [_microseconds(checkout, server.url, streams, prompt) for checkout in checkouts.values()]
+                for _ in range(_ROUNDS)
+            ]
+            costs = [min(each) for each in zip(*rounds, strict=True)]
+            pace = f"{1 / token_s:.0f} tokens a second" if token_s else "no wait"
+            ratio = f"{costs[-1] / costs[0]:8.2f}" if baseline else ""
+            print(f"{f'{streams} streams, {pace}':<34}" + "".join(f"{cost:14.1f}" for cost in costs) + ratio)
+
+
+def _microseconds(checkout: Path, url: str, streams: int, prompt: str) -> float:
+    command = [sys.executable, str(_HERE / "bench/peers/stream_reader.py"), url, str(streams)]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    return float(subprocess.check_output(command, env=environment, input=prompt.encode()))

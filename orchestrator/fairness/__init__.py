@@ -1,0 +1,1 @@
+"""Keeps a server's faults from being scored against its model."""

@@ -1,0 +1,84 @@
+"""Small requests that show whether tools and schemas work on a model's server."""
+
+from dataclasses import dataclass, replace
+
+from orchestrator.fairness.fair_try import SCHEMA_FLAGS, TOOL_FLAGS, Cause, call_markup, why_unfair
+from providers.messages import Reply, Request, Tool, UnsupportedFeature
+from suites.base import Ask, Generation
+
+ECHO = Tool(
+    "echo",
+    "Returns its text.",
+    {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+)
+# A model may pass over one wording, so there are two.
+_TOOL_PROMPTS = (
+    f"Call the {ECHO.name} tool with the text hello. Say nothing else.",
+    f"I need to know what the {ECHO.name} function returns for the text ping. Use the function to find out.",
+)
+# The prompt does not speak of JSON, so only a server that applies the schema can give this shape.
+_SCHEMA_PROBE = replace(
+    Request.of("Say hello, in one word."),
+    schema={
+        "type": "object",
+        "properties": {"greeting": {"type": "string", "enum": ["hello", "hi"]}},
+        "required": ["greeting"],
+        "additionalProperties": False,
+    },
+)
+NO_TOOL_CALL = f"the server returns no tool call, even when the model is told to make one. {TOOL_FLAGS}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    works: bool | None  # None where the replies could not tell
+    detail: str  # where it does not work, this names the server's flag
+
+
+async def probe_tools(ask: Ask) -> Finding:
+    """Takes one call where tools work, and three at most. Errors other than a refusal of tools are raised."""
+    for prompt in _TOOL_PROMPTS:
+        request = replace(Request.of(prompt), tools=(ECHO,))
+        try:
+            reply = await ask(request)
+        except UnsupportedFeature as refusal:
+            return Finding(False, _with_advice(refusal, TOOL_FLAGS))
+        if reply.tool_calls:
+            return Finding(True, "a tool call came back parsed")
+        if call_markup(reply) and (unfair := why_unfair(request, reply)):
+            return Finding(False, unfair.detail)
+        if undecided := _undecided(request, reply):
+            return undecided
+    if reply.input_tokens and (await ask(Request.of(prompt))).input_tokens == reply.input_tokens:
+        return Finding(False, f"the server does not show tools to this model. {TOOL_FLAGS}")
+    return Finding(False, NO_TOOL_CALL)
+
+
+async def probe_schema(ask: Ask) -> Finding:
+    """Takes one call. Errors other than a refusal of the schema are raised."""
+    try:
+        reply = await ask(_SCHEMA_PROBE)
+    except UnsupportedFeature as refusal:
+        return Finding(False, _with_advice(refusal, SCHEMA_FLAGS))
+    if undecided := _undecided(_SCHEMA_PROBE, reply):
+        return undecided
+    if unfair := why_unfair(_SCHEMA_PROBE, reply):
+        return Finding(False if unfair.cause is Cause.UNSUPPORTED else None, unfair.detail)
+    return Finding(True, "the reply was held to a schema that the prompt did not mention")
+
+
+PROBES = {"tools": probe_tools, "schema": probe_schema}
+
+
+def _undecided(request: Request, reply: Reply) -> Finding | None:
+    if Generation.of(reply).cut_off:
+        return Finding(None, "the output cap ended the reply before it could tell")
+    unfair = why_unfair(request, reply)
+    # A server that swallows a tool call leaves an empty reply, so that does tell.
+    if unfair and unfair.cause not in (Cause.UNSUPPORTED, Cause.EMPTY):
+        return Finding(None, unfair.detail)
+    return None
+
+
+def _with_advice(refusal: UnsupportedFeature, advice: str) -> str:
+    return str(refusal) if advice in str(refusal) else f"{str(refusal).rstrip('.')}. {advice}"
