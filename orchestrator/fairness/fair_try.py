@@ -63,6 +63,7 @@ class Evidence:
     served_model: str | None = None  # the name in its first reply
     aliases: Sequence[str] = ()
     parses_tool_calls: bool = False
+    cut_to: int | None = None  # the input tokens of the last prompt that was cut
 
 
 def why_unfair(
@@ -78,7 +79,7 @@ def why_unfair(
         return other
     if finish not in finishes.BY_MODEL:
         return _ended_by_server(finish)
-    if was_cut(request, reply.input_tokens, tokens_before):
+    if was_cut(request, reply.input_tokens, tokens_before, evidence.cut_to):
         return prompt_cut(reply.input_tokens or 0)
     if reply.tool_calls:
         return None

@@ -63,7 +63,7 @@ async def probe_schema(ask: Ask) -> Finding:
     if undecided := _undecided(_SCHEMA_PROBE, reply):
         return undecided
     if unfair := why_unfair(_SCHEMA_PROBE, reply):
-        return Finding(False if unfair.cause is Cause.UNSUPPORTED else None, unfair.detail)
+        return Finding(False, unfair.detail)
     return Finding(True, "the reply was held to a schema that the prompt did not mention")
 
 
@@ -74,8 +74,9 @@ def _undecided(request: Request, reply: Reply) -> Finding | None:
     if Generation.of(reply).cut_off:
         return Finding(None, "the output cap ended the reply before it could tell")
     unfair = why_unfair(request, reply)
-    # A server that swallows a tool call leaves an empty reply, so that does tell.
-    if unfair and unfair.cause not in (Cause.UNSUPPORTED, Cause.EMPTY):
+    # Output tokens with nothing to show for them are a tool call that the server swallowed.
+    swallowed = request.tools and reply.output_tokens and unfair and unfair.cause is Cause.EMPTY
+    if unfair and unfair.cause is not Cause.UNSUPPORTED and not swallowed:
         return Finding(None, unfair.detail)
     return None
 

@@ -26,9 +26,12 @@ def prompt_length(request: Request) -> int:
     return sum(len(message.content) for message in request.messages)
 
 
-def was_cut(request: Request, tokens: int | None, tokens_before: int | None = None) -> bool:
+def was_cut(request: Request, tokens: int | None, tokens_before: int | None, cut_to: int | None) -> bool:
+    """`tokens_before` is the count of the call before, and `cut_to` that of a prompt known to be cut."""
     if tokens is None or tokens < SMALLEST_WINDOW:
         return False
+    if tokens == cut_to and _is_window_size(tokens):
+        return True
     length = prompt_length(request)
     if length <= tokens * USUAL_CHARACTERS_PER_TOKEN:
         return False
