@@ -46,3 +46,9 @@ class Results:
         default_factory=dict
     )  # versions and settings, for the report's last section
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
+
+
+def failures_by_cause(failed: pl.DataFrame) -> dict[str, int]:
+    """Counts failed rows by the word that starts their error, commonest first."""
+    cause = pl.col("error").cast(pl.String).str.extract(r"^(\w+):").fill_null("other").alias("cause")
+    return dict(failed.group_by(cause).len().sort(-pl.col("len").cast(pl.Int64), "cause").iter_rows())

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from analysis.results import Results
+from analysis.results import Results, failures_by_cause
 from analysis.statistics.sample import SHARED, Sample
 from analysis.tables.display import counted, inline, percent
 
@@ -34,6 +34,16 @@ def partial(sample: Sample) -> list[str]:
     ]
 
 
+def causes(sample: Sample) -> list[str]:
+    failed = sample.rows.filter(pl.col("status") == "failed")
+    parts = []
+    for model in sample.models:
+        if counts := failures_by_cause(failed.filter(pl.col("model") == model)):
+            listed = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
+            parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
+    return [f"Failed, and not held against any model: {'; '.join(parts)}."] if parts else []
+
+
 def early_stopping(sample: Sample) -> list[str]:
     if not sample.stopped_early:
         return []
@@ -45,7 +55,7 @@ def early_stopping(sample: Sample) -> list[str]:
 
 
 def warnings(sample: Sample) -> list[str]:
-    return simulated(sample) + partial(sample) + early_stopping(sample)
+    return simulated(sample) + partial(sample) + causes(sample) + early_stopping(sample)
 
 
 def averaging(sample: Sample, strategy: str) -> list[str]:

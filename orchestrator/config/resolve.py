@@ -24,6 +24,8 @@ from suites.errors import InputError, suggest
 from suites.strategies.catalog import strategies_of
 
 _GROUP_KEYS = ("models", "model_defaults", "suite")
+# The fields in which the protocols carry the prompt.
+_TASK_FIELDS = {"messages", "prompt", "contents", "input"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def resolve(source: Tree) -> Config:
     if run.savers.precision and (run.repeats > 1 or not run.score):
         raise InputError("savers.precision needs repeats=1 and score=true.")
     key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
-    stored = source | {"suite": suite_tree(suite), "out": None}
+    stored = source | {"suite": suite_tree(suite), "out": None, "retry_all": False}
     return Config(run, models, suite, _strategies(run, suite), stored, scrubber_for(source, key_variables))
 
 
@@ -122,6 +124,11 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         )
     if not config.model:
         raise InputError(f"{prefix}model is not set. Give the name that the server knows the model by.")
+    for field in _TASK_FIELDS & config.extra_body.keys():
+        raise InputError(
+            f"{prefix}extra_body.{field} would replace the task in every request. "
+            f"To add a system prompt, set {prefix}system."
+        )
     if config.managed and not config.serve.command:
         raise InputError(f"{prefix}base_url is not set. Give the server's address, or a serve.command.")
     if (config.price.input is None) != (config.price.output is None):

@@ -74,6 +74,8 @@ class ModelConfig:
     stream: bool = False
     context: Count | None = None
     revision: Name | None = None
+    aliases: tuple[str, ...] = ()
+    thinks_first: bool | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     query: Mapping[str, str] = field(default_factory=dict)
     extra_body: Mapping[str, Any] = field(default_factory=dict)
@@ -136,5 +138,6 @@ class RunConfig:
     ray: RayConfig = RayConfig()
     savers: Savers = Savers()
     embeddings: Embeddings = Embeddings()
+    retry_all: bool = False
     score: bool = True
     report: bool = True

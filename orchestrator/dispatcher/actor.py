@@ -14,7 +14,9 @@ from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
+from orchestrator.dispatcher.probe_board import Probe, ProbeBoard
 from orchestrator.dispatcher.scheduler import ModelScheduler, Reservation
+from orchestrator.fairness.probes import Finding
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.store.spend import Spend
 
@@ -53,6 +55,7 @@ class Dispatcher:
         }
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
         self._dead_workers: set[str] = set()
+        self._probes = ProbeBoard()
         self._workers = 1
         self._halted = False
 
@@ -93,7 +96,11 @@ class Dispatcher:
     def stop(self, model: int, cause: str) -> None:
         self._schedulers[model].stop(cause)
 
+    def probe_state(self, worker: str, probe: Probe, finding: Finding | None) -> Finding | bool:
+        return self._probes.state(worker, probe, finding)
+
     def worker_died(self, worker: str) -> None:
+        self._probes.worker_died(worker)
         self._dead_workers.add(worker)
         for reservation in self._reservations.pop(worker, {}).values():
             reservation.scheduler.abandon(reservation)

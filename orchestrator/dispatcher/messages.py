@@ -34,6 +34,7 @@ class CallResult(Struct, array_like=True, gc=False):
     message: str = ""
     retry_after: float | None = None
     first_attempt: bool = True
+    answered: bool = False  # it failed as no fair try, and is billed like any reply
 
 
 class StoredJob(Struct, array_like=True, gc=False):

@@ -120,7 +120,10 @@ class ModelScheduler:
             self.health.succeeded(reservation.replica, reservation.start)
             self._settle(reservation, ended, now)
             return
-        self._budget.settle(reservation.held, None if ended.failure.maybe_billed else 0.0)
+        if ended.answered:
+            self._settle(reservation, ended, now)
+        else:
+            self._budget.settle(reservation.held, None if ended.failure.maybe_billed else 0.0)
         if ended.failure is Failure.THROTTLED:
             self.pool.requests.refused(now, reservation.start, reservation.throttling, ended.retry_after)
         elif ended.retry_after:

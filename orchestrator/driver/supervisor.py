@@ -197,7 +197,13 @@ def _worker_config(plan: Plan) -> WorkerConfig:
         items=plan.items,
         strategies=list(plan.strategies.items()),
         targets=[
-            ModelTarget(each.label, each.config, partial(Client, endpoint_of(each))) for each in config.models
+            ModelTarget(
+                each.label,
+                each.config,
+                partial(Client, endpoint_of(each)),
+                plan.served_models.get(each.label),
+            )
+            for each in config.models
         ],
         scrub=config.scrub,
         score=config.run.score,

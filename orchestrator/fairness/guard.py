@@ -1,6 +1,7 @@
 """Applies the fair-try rules during a sweep, and keeps a fault that repeats from being paid for again."""
 
 from bisect import insort
+from collections.abc import Awaitable
 
 from orchestrator.fairness.fair_try import Cause, Evidence, Unfair, prompt_cut, why_unfair
 from orchestrator.fairness.prompt_cuts import prompt_length
@@ -43,10 +44,24 @@ class ReplyGuard:
             if length >= self._shortest_cuts[-1] and length > self._longest_whole:
                 raise UnfairReply(Failure.REJECTED, prompt_cut(self.evidence.cut_to or 0))
 
-    def accept(
+    async def checked(
+        self,
+        request: Request,
+        sent: Awaitable[Reply],
+        tokens_before: int | None,
+        last_error: RequestError | None,
+    ) -> Reply:
+        """The reply, if it was a fair try. `last_error` ended the attempt before this one at this request."""
+        try:
+            reply = await sent
+        except RequestError as error:
+            raise self._reclassified(error, last_error) from None
+        self._accept(request, reply, tokens_before, last_error)
+        return reply
+
+    def _accept(
         self, request: Request, reply: Reply, tokens_before: int | None, last_error: RequestError | None
     ) -> None:
-        """Raises UnfairReply. `last_error` ended the attempt before this one at the same request."""
         evidence, self._mismatches = self.evidence, 0
         unfair = why_unfair(request, reply, evidence, tokens_before)
         if unfair is None:
@@ -64,7 +79,7 @@ class ReplyGuard:
             kind = Failure.REJECTED
         raise UnfairReply(kind, unfair, reply)
 
-    def reclassified(self, error: RequestError, last_error: RequestError | None) -> RequestError:
+    def _reclassified(self, error: RequestError, last_error: RequestError | None) -> RequestError:
         """A reply that cannot be read for the same reason twice is a mismatch, and not a passing fault."""
         if not error.shape or not last_error or last_error.shape != error.shape:
             return error

@@ -20,6 +20,7 @@ from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Manifest, Planned, refuse_change
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import StoredRun
+from orchestrator.store.unfair import first_served_models, is_not_resent
 from suites.base import Strategy, digest
 from suites.errors import InputError
 from suites.strategies.catalog import strategies_of
@@ -32,7 +33,7 @@ class ModelPlan:
     """One model's part of the grid."""
 
     model: Model
-    stored: int  # ok before this sweep
+    stored: int  # ok before this sweep, or failed and not to be sent again
     queue: JobQueue
 
 
@@ -41,7 +42,10 @@ class Plan:
         self.config, self.folder = config, folder
         self.run = StoredRun(folder, Manifest.load(folder) or Manifest())
         self._identity = config.identity()
-        self._ok = self.run.stored().filter(pl.col("status") == OK).select("model", "strategy").unique()
+        self._retry_all = config.run.retry_all
+        stored = self.run.stored()
+        self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
+        self.served_models = first_served_models(stored)
         self._refuse_mixing()
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]))}.parquet"
         self._items_are_stored = False
@@ -87,6 +91,11 @@ class Plan:
             each for each in manifest.planned if (each.model, each.strategy) in earlier
         ]
         manifest.models |= {model.label: config.scrub.tree(model.identity()) for model in config.models}
+        for model in config.models:
+            manifest.aliases[model.label] = list(model.config.aliases)
+            manifest.thinks_first.pop(model.label, None)
+            if model.config.thinks_first is not None:
+                manifest.thinks_first[model.label] = model.config.thinks_first
         manifest.versions = list(dict.fromkeys([*manifest.versions, __version__]))
         manifest.suite, manifest.identity = suite_tree(config.suite), self._identity
         manifest.config, manifest.source = config.resolved(), config.source
@@ -103,15 +112,17 @@ class Plan:
             rows = grid.with_columns(model=pl.lit(model.label)).join(
                 stored.filter(model=model.label), on=KEY, how="left", maintain_order="left"
             )
-            left = rows.filter(pl.col("status").ne_missing(OK))
+            left = rows.filter(pl.col("status").ne_missing(OK), self._retry_all | ~is_not_resent())
             if precision:
                 cells = cells_of(rows, self.config.suite.measures.headline, precision)
-                queue: JobQueue = EarlyStoppingQueue(cells, rows.filter(status=FAILED)["job"].to_list())
+                queue: JobQueue = EarlyStoppingQueue(cells, left.filter(status=FAILED)["job"].to_list())
             else:
                 # Failures go last, oldest first, so that items which always fail hold up nothing.
                 in_order = left.sort("finished_at", nulls_last=False, maintain_order=True)
                 queue = JobQueue(in_order["job"].to_numpy())
             model_plans.append(ModelPlan(model, len(rows) - len(left), queue))
+        # What fails so in this sweep is not left to do, nor sent again if the dispatcher restarts.
+        self._retry_all = False
         return model_plans
 
     def _refuse_mixing(self) -> None:

@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from orchestrator import __version__
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.store import shards
@@ -16,6 +18,7 @@ from orchestrator.store.manifest import Manifest, refuse_change, refuse_foreign_
 from orchestrator.store.merge import consolidate
 from orchestrator.store.rows import Row, generation_id, rows_to_table
 from orchestrator.store.run import StoredRun
+from orchestrator.store.unfair import why_row_is_unfair
 from suites.base import Imported, Suite, digest
 from suites.errors import InputError
 
@@ -89,4 +92,6 @@ def _row(imported: Imported, suite: str, key: str, repeat: int, fingerprint: str
         fingerprint,
     )
     row.finish(imported.generation)
+    if unfair := why_row_is_unfair(asdict(row)):
+        row.fail(str(unfair))
     return row

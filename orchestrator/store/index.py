@@ -8,10 +8,14 @@ import pyarrow.parquet as pq
 
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
+from orchestrator.store.manifest import Manifest
 from orchestrator.store.rows import OK, SCHEMA
+from orchestrator.store.unfair import JUDGED_COLUMNS, is_judged, judged, without_other_models
 
 KEY = ("model", "strategy", "repeat", "item_key")
 _RANKING = ("status", "finished_at", "row_id")
+_ALWAYS_READ = (*KEY, *_RANKING, "error", "served_model")
+_known_verdicts: dict[tuple[str, str], pl.DataFrame] = {}  # a file never changes once written
 
 
 def to_frame(table: pa.Table) -> pl.DataFrame:
@@ -19,17 +23,22 @@ def to_frame(table: pa.Table) -> pl.DataFrame:
 
 
 def read_index(folder: Folder, columns: Sequence[str] = ()) -> pl.DataFrame:
-    """Every stored row, duplicates too, with the `file` and the `position` in it at which it stands."""
-    names = list(dict.fromkeys([*KEY, *_RANKING, *columns]))
+    """Every stored row, duplicates too, with the `file` and the `position` in it at which it stands.
+
+    A row that was no fair try reads as failed, whatever is on the disk.
+    """
+    names = list(dict.fromkeys([*_ALWAYS_READ, *columns]))
 
     def read(name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
         table = file.read(columns=names, use_threads=False)
         if table.column_names != names:
             raise pa.ArrowInvalid("it is not a shard of this run")
-        yield _placed(table, name)
+        rows = _placed(table, name)
+        yield rows if is_judged(file.schema_arrow) else rows.with_columns(_verdicts(folder, name, file))
 
     empty = _placed(SCHEMA.empty_table().select(names), "")
-    return pl.concat([empty, *shards.scan(folder, shards.GENERATION_FOLDERS, read)], rechunk=False)
+    index = pl.concat([empty, *shards.scan(folder, shards.GENERATION_FOLDERS, read)], rechunk=False)
+    return without_other_models(index, (Manifest.load(folder) or Manifest()).aliases)
 
 
 def winners(index: pl.DataFrame) -> pl.DataFrame:
@@ -38,6 +47,16 @@ def winners(index: pl.DataFrame) -> pl.DataFrame:
     ok, time = pl.col("status") == OK, pl.col("finished_at").cast(pl.Int64)
     ranked = index.filter(shared).sort(~ok, pl.when(ok).then(time).otherwise(-time), "row_id", "file")
     return pl.concat([index.filter(~shared), ranked.unique(KEY, keep="first", maintain_order=True)])
+
+
+def _verdicts(folder: Folder, name: str, file: pq.ParquetFile) -> pl.DataFrame:
+    """The status and error of each row of an older file. Its text is read once, a row group at a time."""
+    key = folder.address, name
+    if key not in _known_verdicts:
+        groups = (file.read_row_group(group, JUDGED_COLUMNS) for group in range(file.num_row_groups))
+        tables = [judged(group).select(["status", "error"]) for group in groups]
+        _known_verdicts[key] = to_frame(pa.concat_tables(tables))
+    return _known_verdicts[key]
 
 
 def _placed(table: pa.Table, name: str) -> pl.DataFrame:

@@ -33,6 +33,8 @@ class Manifest(msgspec.Struct):
     strategies: dict[str, Settings] = {}
     planned: list[Planned] = []
     servers: dict[str, Settings] = {}  # version and weights' revision, by label
+    aliases: dict[str, list[str]] = {}  # further names that a model's server may give, by label
+    thinks_first: dict[str, bool] = {}  # by label, where the config says
     imported: list[str] = []  # labels
     precision: float | None = None
     stopped: dict[str, str] = {}  # why the last sweep gave up on a model

@@ -15,6 +15,7 @@ from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
 from orchestrator.store.run import SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
 from orchestrator.store.spend import spent_so_far
+from orchestrator.store.thinking import as_reasoning
 from suites.errors import InputError
 
 _MEASURED = (
@@ -33,7 +34,7 @@ _PROTOCOL_KEYS = {"temperature": "decoding.temperature", "max_tokens": "decoding
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
     """A row for each generation that is planned or stored, with scores and no text."""
-    rows = run.against_plan(run.scored(_MEASURED, grader).drop("finished_at"))
+    rows = run.against_plan(run.scored(_MEASURED, grader).drop("finished_at", "served_model"))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
         rows = _mark_skipped(rows, run.suite.measures.headline, run.manifest.precision)
@@ -42,7 +43,7 @@ def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
 
 def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
     rows = grid_rows(run, grader)
-    places = rows.select("generation_id", "item_key", "status", "finish_reason", *_PLACE)
+    places = rows.select("generation_id", "model", "strategy", "item_key", "status", "finish_reason", *_PLACE)
     return Results(
         name=run.name,
         suite=run.suite.name,
@@ -91,6 +92,8 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
         raise InputError(f"{run.name} no longer holds the generation {generation_id}.")
     row = batch.row(0, named=True)
     generation, (item,) = generation_of(row), items_of(items[row["item_key"]].to_arrow())
+    if len(run.thinking.filter(model=row["model"], strategy=row["strategy"])):
+        generation = as_reasoning(generation, row) or generation
     steps = run.suite.explain(item, generation) if row["status"] == OK else []
     turns = msgspec.json.decode(row["turns"] or "[]")
     return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes)

@@ -67,7 +67,9 @@ _NOT_TEXT = {
     **dict.fromkeys(("latency_s", "cost_usd"), pa.float64()),
     "finished_at": pa.timestamp("us", "UTC"),
 }
-SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__])
+# Marks a file whose rows have met the fair-try rules, so that readers need not open their text.
+JUDGED = {b"stepsweep.fair_try": b"1"}
+SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__], JUDGED)
 TEXT_COLUMNS = ("prompt", "response", "reasoning", "turns", "notes")
 ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 

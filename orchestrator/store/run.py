@@ -16,6 +16,7 @@ from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
 from orchestrator.store.scores import ScoreCache
 from orchestrator.store.scoring import Grader, cached_scores, grade
+from orchestrator.store.thinking import IS_CUT_OFF, SERIES, thinking_series
 from orchestrator.store.trust import check_suite
 from suites.base import Suite
 from suites.errors import InputError
@@ -26,6 +27,8 @@ MISSING, SKIPPED = "missing", "skipped"
 class StoredRun:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
+        # Each model and strategy whose cut-off replies `scored` last took for reasoning.
+        self.thinking = pl.DataFrame(schema=dict.fromkeys(SERIES, pl.String))
 
     @classmethod
     def open(cls, address: str | Path) -> "StoredRun":
@@ -58,24 +61,38 @@ class StoredRun:
 
     def scored(self, columns: Sequence[str] = (), grader: Grader | None = None) -> pl.DataFrame:
         """`stored`, with the suite's scores."""
-        scores = cached_scores(self.folder, ScoreCache(self.suite))
         while True:
-            rows = self.stored(columns)
-            unscored = rows.filter(pl.col("status") == OK).join(
-                scores.select("row_id"), on="row_id", how="anti"
-            )
-            if len(unscored):
-                fresh = grade(self.folder, self.suite, unscored, self.items(), grader)
-                scores = pl.concat([scores, fresh])
-                if len(fresh) < len(unscored):
-                    continue
+            rows = self.stored([*columns, "finish_reason"])
+            self.thinking = thinking_series(rows, self.manifest.thinks_first, self.with_text)
+            cut_off = rows.filter(IS_CUT_OFF).join(self.thinking, on=SERIES, how="semi")
+            scores = self._scores(rows.filter(status=OK), grader, thinking=False)
+            as_thought = self._scores(cut_off, grader, thinking=True)
+            if scores is None or as_thought is None:
+                continue
+            as_thought = as_thought.filter(pl.any_horizontal(pl.exclude("row_id").is_not_null()))
+            if len(as_thought):
+                scores = pl.concat([scores.join(as_thought, on="row_id", how="anti"), as_thought])
             return rows.join(scores, on="row_id", how="left")
+
+    def _scores(self, rows: pl.DataFrame, grader: Grader | None, thinking: bool) -> pl.DataFrame | None:
+        """The scores of these rows alone, or None if a sweep merged some away before they were graded."""
+        ids = rows.select("row_id")
+        scores = cached_scores(self.folder, ScoreCache(self.suite, thinking)).join(
+            ids, on="row_id", how="semi"
+        )
+        if len(scores) < len(rows):
+            unscored = rows.join(scores.select("row_id"), on="row_id", how="anti")
+            scores = pl.concat(
+                [scores, grade(self.folder, self.suite, unscored, self.items(), grader, thinking)]
+            )
+        return scores if len(scores) >= len(rows) else None
 
     def against_plan(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Adds what is planned and not stored, and drops failures that are no longer planned."""
         planned = self._planned().with_columns(_planned=True)
         joined = planned.join(rows, on=KEY, how="full", coalesce=True, maintain_order="left_right")
-        kept = joined.filter(pl.col("_planned") | (pl.col("status") == OK)).drop("_planned")
+        imported = pl.col("model").is_in(self.manifest.imported)
+        kept = joined.filter(pl.col("_planned") | (pl.col("status") == OK) | imported).drop("_planned")
         return kept.with_columns(pl.col("status").fill_null(MISSING))
 
     def with_text(self, rows: pl.DataFrame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:

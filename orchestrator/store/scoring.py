@@ -27,10 +27,15 @@ def cached_scores(folder: Folder, cache: ScoreCache) -> pl.DataFrame:
 
 
 def grade(
-    folder: Folder, suite: Suite[Any], rows: pl.DataFrame, items: pl.DataFrame, grader: Grader | None = None
+    folder: Folder,
+    suite: Suite[Any],
+    rows: pl.DataFrame,
+    items: pl.DataFrame,
+    grader: Grader | None = None,
+    thinking: bool = False,
 ) -> pl.DataFrame:
     """Scores for rows of the index, less any whose file a sweep has merged away meanwhile."""
-    cache = ScoreCache(suite)
+    cache = ScoreCache(suite, thinking)
     tasks = (
         (
             folder,
@@ -38,6 +43,7 @@ def grade(
             file,
             part["position"].to_arrow(),
             items.join(part, on="item_key", how="semi").to_arrow(),
+            thinking,
         )
         for (file,), of_file in rows.select("file", "position", "item_key").group_by("file")
         for part in of_file.sort("position").iter_slices(_ROWS_PER_TASK)

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import msgspec
 import polars as pl
 
+from analysis.results import failures_by_cause
 from orchestrator.store.lease import current_lease
+from orchestrator.store.probe_log import probes_so_far
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import MISSING, SKIPPED, StoredRun
-from orchestrator.store.spend import spent_so_far
+from orchestrator.store.spend import dollars, spent_so_far
+from orchestrator.store.unfair import is_not_resent
 from providers.messages import SIMULATED_PREFIX
 
 _CAUSES_SHOWN = 5
@@ -31,17 +35,22 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         row.pop("model"): row
         for row in counts.with_columns(simulated=pl.col("model").str.starts_with(SIMULATED_PREFIX)).to_dicts()
     }
+    probes = probes_so_far(run.folder)
     for label, model in models.items():
         model["causes"] = dict(
             causes.filter(model=label).head(_CAUSES_SHOWN).select("error", "len").iter_rows()
         )
+        model["failed_by_cause"] = failures_by_cause(rows.filter(model=label, status=FAILED))
+        model["probes"] = [msgspec.to_builtins(each) for each in probes if each.model == label]
         model["stopped"] = run.manifest.stopped.get(label)
     totals = {name: int(counts[name].sum()) for name in names}
+    for_good = is_not_resent() | pl.col("model").is_in(run.manifest.imported)
+    totals["not_resent"] = len(rows.filter(for_good, status=FAILED))
     lease = current_lease(run.folder)
     return {
         "run": run.folder.address,
         "running": bool(lease and lease.is_live()),
-        "finished": not totals["failed"] and not totals["left"],
+        "finished": totals["failed"] == totals["not_resent"] and not totals["left"],
         **totals,
         "spent_usd": asdict(spent_so_far(run.folder)),
         "models": models,
@@ -55,3 +64,22 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
         for cause, count in model["causes"].items():
             if cause.partition(": ")[2] not in (model["stopped"] or ""):
                 yield f"{label}: {count:,} failed with {cause}"
+        if (hidden := model["failed"] - sum(model["causes"].values())) > 0:
+            counts = ", ".join(f"{count:,} {cause}" for cause, count in model["failed_by_cause"].items())
+            yield f"{label}: {hidden:,} more failed. In all: {counts}."
+    if status["not_resent"]:
+        yield (
+            f"{status['not_resent']:,} failed in a way that would most likely repeat, so a resume does not "
+            "pay for them again unless retry_all=true is added."
+        )
+
+
+def probes_in_words(status: dict[str, Any]) -> Iterator[str]:
+    for label, model in status["models"].items():
+        if probes := model["probes"]:
+            calls = sum(each["calls"] or 0 for each in probes)
+            cost = sum(each["cost_usd"] or 0 for each in probes)
+            features = " and ".join(dict.fromkeys(each["feature"] for each in probes))
+            price = f", {dollars(cost)}" if cost else ""
+            took = f"{calls:,} call{'s' * (calls != 1)}{price}"
+            yield f"{label}: probes of {features} took {took}, counted in no generation."

@@ -19,6 +19,7 @@ class ModelTarget:
     label: str
     config: ModelConfig
     make_transport: Callable[[], Transport]  # called in the worker, inside its event loop
+    served_model: str | None = None  # the name that its server gave in the results already stored
 
 
 @dataclass(frozen=True)

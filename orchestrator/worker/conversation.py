@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.messages import CallResult
+from orchestrator.fairness.guard import ReplyGuard, UnfairReply
 from orchestrator.planning.tokens import PromptSize, deadline_for, fitted_cap, prompt_size
 from orchestrator.store.rows import Row, to_json
 from orchestrator.worker.dispatcher_client import DispatcherClient
@@ -16,6 +17,7 @@ from providers.failures import Failure, RequestError
 from providers.messages import Message, Reply, Request, UnsupportedFeature
 from providers.retry import with_retries
 from providers.transport import Transport
+from suites.base import Generation
 from suites.grading.looping import LoopWatch
 
 
@@ -28,11 +30,13 @@ class ModelConnection:
     transport: Transport
     dispatcher: DispatcherClient
     stop_loops: bool
+    guard: ReplyGuard
 
 
 class Conversation:
-    def __init__(self, connection: ModelConnection, row: Row) -> None:
-        self.connection, self.row = connection, row
+    def __init__(self, connection: ModelConnection, row: Row, is_probe: bool = False) -> None:
+        """A probe judges its replies itself."""
+        self.connection, self.row, self._is_probe = connection, row, is_probe
         self.in_flight = 0
         self.last_error: RequestError | None = None
         self._calls: list[tuple[Request, int, Reply]] = []
@@ -49,7 +53,15 @@ class Conversation:
         if self.row.prompt is None:
             self.row.prompt, self.row.max_tokens = "\n\n".join(each.content for each in request.messages), cap
         attempt = partial(self._attempt, request, decoding, size)
-        reply = await with_retries(attempt, config.limits.attempts, config.limits.backoff)
+        self.connection.guard.refuse_if_too_long(request)
+        try:
+            reply = await with_retries(attempt, config.limits.attempts, config.limits.backoff)
+        except UnfairReply as error:
+            if error.reply:
+                # It was paid for, and shows what went wrong, so the failed row keeps it.
+                self._calls.append((request, cap, error.reply))
+                self.row.finish(Generation.of(error.reply))
+            raise
         self._calls.append((request, cap, reply))
         return reply
 
@@ -83,13 +95,19 @@ class Conversation:
                 await asyncio.sleep(permit.delay)
             deadline = connection.config.limits.timeout or deadline_for(cap)
             watch = LoopWatch() if connection.stop_loops else None
-            reply = await connection.transport.send(permit.address, request, decoding, deadline, watch)
+            sent = connection.transport.send(permit.address, request, decoding, deadline, watch)
+            tokens_before = self._calls[-1][2].input_tokens if self._calls else None
+            checked = connection.guard.checked
+            reply = await (sent if self._is_probe else checked(request, sent, tokens_before, self.last_error))
         except RequestError as error:
             first = self.last_error is None or self.last_error.kind in (
                 Failure.THROTTLED,
                 Failure.UNREACHABLE,
             )
             ended = CallResult(permit.call, None, None, error.kind, str(error), error.retry_after, first)
+            if isinstance(error, UnfairReply) and error.reply:
+                ended.answered = True
+                ended.input_tokens, ended.output_tokens = error.reply.input_tokens, error.reply.output_tokens
             self.last_error = error
             raise
         except UnsupportedFeature as error:

@@ -7,6 +7,7 @@ import resource
 import uuid
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec import msgpack
@@ -14,6 +15,10 @@ from ray.exceptions import RayActorError
 
 from orchestrator import __version__
 from orchestrator.dispatcher.messages import DispatcherReply
+from orchestrator.dispatcher.probe_board import Probe
+from orchestrator.fairness.fair_try import Cause, Evidence
+from orchestrator.fairness.guard import ReplyGuard, UnfairReply
+from orchestrator.fairness.probes import Finding
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.items import items_of
 from orchestrator.store.lease import current_lease
@@ -21,6 +26,7 @@ from orchestrator.store.rows import Row, generation_id
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
 from orchestrator.worker.dispatcher_client import DispatcherClient
+from orchestrator.worker.probing import Prober
 from orchestrator.worker.writer import RowWriter
 from providers.failures import RequestError
 from providers.messages import UnsupportedFeature
@@ -68,10 +74,17 @@ class Worker:
         self._name, self._config, self._dispatcher = name, config, dispatcher
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored)
-        self._connections = [
-            ModelConnection(model, target.config, target.make_transport(), self._client, config.stop_loops)
-            for model, target in enumerate(config.targets)
-        ]
+        self._connections: list[ModelConnection] = []
+        self._probers: list[Prober] = []
+        for model, target in enumerate(config.targets):
+            guard = ReplyGuard(Evidence(target.served_model, target.config.aliases))
+            connection = ModelConnection(
+                model, target.config, target.make_transport(), self._client, config.stop_loops, guard
+            )
+            self._connections.append(connection)
+            self._probers.append(
+                Prober(connection, target.label, self._probe_state, config.folder, config.scrub)
+            )
         self._running: dict[asyncio.Task[None], Conversation] = {}
         self._running_by_model: Counter[int] = Counter()
 
@@ -122,6 +135,10 @@ class Worker:
         }
         return _decode_reply(await self._dispatcher.exchange.remote(self._name, msgpack.encode(update)))
 
+    async def _probe_state(self, probe: Probe, finding: Finding | None) -> Finding | bool:
+        state: Finding | bool = await self._dispatcher.probe_state.remote(self._name, probe, finding)
+        return state
+
     def _close_models(self, models: set[int]) -> None:
         if not models:
             return
@@ -153,7 +170,7 @@ class Worker:
     async def _generate(self, job: int, item: Item, strategy: Strategy, conversation: Conversation) -> None:
         row, model, graded = conversation.row, conversation.connection.model, None
         try:
-            generation = await strategy.run(item, conversation.ask)
+            generation = await strategy.run(item, partial(self._probers[model].ask, conversation))
             row.finish(generation)
             graded = item, generation
         except asyncio.CancelledError:
@@ -162,6 +179,8 @@ class Worker:
             row.fail(_cause(conversation.last_error))
         except RequestError as error:
             row.fail(_cause(error))
+            if isinstance(error, UnfairReply) and error.unfair.cause is Cause.UNSUPPORTED:
+                self._client.update.unsupported.append((model, job, f"{row.strategy}: {error}"))
         except UnsupportedFeature as error:
             row.fail(f"unsupported: {error}")
             self._client.update.unsupported.append((model, job, f"{row.strategy}: {error}"))
@@ -173,4 +192,4 @@ class Worker:
 
 
 def _cause(error: RequestError) -> str:
-    return f"{error.kind}: {error}"
+    return str(error.unfair) if isinstance(error, UnfairReply) else f"{error.kind}: {error}"

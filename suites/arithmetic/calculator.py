@@ -45,7 +45,7 @@ def make() -> Strategy:
 
 async def _run(item: Item, ask: Ask) -> Generation:
     """Only the model's text is graded: a tool's result is a value once the model has written it."""
-    loop = ToolLoop(ask, max_calls=_CALLS_PER_STEP * item.steps + _SPARE_CALLS, always_check_tools=True)
+    loop = ToolLoop(ask, max_calls=_CALLS_PER_STEP * item.steps + _SPARE_CALLS)
     messages = [Message("user", _PROMPT.render(item))]
     await loop.converse(messages, [TOOL], _results)
     errors = sum(message.role == "tool" and message.content.startswith("Error") for message in messages)

@@ -20,7 +20,6 @@ _PROMPT = Prompt.ours(
     f'under the key "{ANSWER_KEY}". Write every value as a decimal number in a string, or as the word '
     "undefined where it depends on a division by zero.",
 )
-_REFUSALS = {"content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content", "spii"}
 
 
 def make() -> Strategy:
@@ -41,8 +40,9 @@ async def _run(item: Item, ask: Ask) -> Generation:
     if values.keys() == schema["properties"].keys() and all(isinstance(v, str) for v in values.values()):
         # Both scorings look for a tag, so the model's own answer is repeated in one.
         return replace(generation, response=f"{reply.text}\n<answer>{values[ANSWER_KEY]}</answer>")
-    if generation.cut_off or reply.finish_reason.lower() in _REFUSALS:
+    if generation.cut_off:
         return generation
+    # The reply has the schema's keys, or it would not have come this far, but its values do not fit.
     raise UnsupportedFeature(
         "The server did not hold the reply to its JSON schema, so the constrained strategy cannot run. "
         "Use a server with structured output, such as vLLM, llama.cpp or Ollama, or drop the strategy."

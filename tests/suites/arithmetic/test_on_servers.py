@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 
+from orchestrator.fairness.probes import probe_tools
 from providers.endpoint import Decoding
 from providers.messages import UnsupportedFeature
 from suites.arithmetic import simulated
 from tests.providers.real_servers import OLLAMA_MODEL, ollama, transformers_serve
-from tests.providers.servers import CHAT_PROVIDERS, simulator
+from tests.providers.servers import CHAT_PROVIDERS, client, simulator
 from tests.suites.arithmetic.running import Runner, item_of
 
 ITEM = item_of(7.5, 3, "1 + 2", "3 / 2", "2 - 4", "5 * 3", "6 / 4")
@@ -57,8 +58,12 @@ def test_a_real_model_writes_something_to_grade(server, name):
 
 @pytest.mark.model
 def test_a_real_server_that_has_no_tools_for_the_model_is_reported(server):
-    with pytest.raises(UnsupportedFeature, match="tools"):
-        on_real_model(server, "calculator")
+    async def probe(url, model):
+        async with client(model=model) as connection:
+            return await probe_tools(lambda request: connection.send(url, request, Decoding(150, 0), 300))
+
+    finding = asyncio.run(probe(*server))
+    assert finding.works is False and "tools" in finding.detail
 
 
 @pytest.mark.model

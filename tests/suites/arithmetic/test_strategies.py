@@ -207,15 +207,10 @@ class TestCalculator:
         cut.finish_reason = "length"
         assert self.runner.scripted(ITEM, cut).has(truncated=True)
 
-    def test_a_model_that_passes_over_the_tool_is_told_from_a_server_that_drops_it(self):
+    def test_a_model_that_passes_over_the_tool_is_graded_and_costs_one_call(self):
         unaided = TRACE + "<answer>230</answer>"
-        assert self.runner.scripted(ITEM, unaided, calling(operation(17, "+", 26))).has(**RIGHT)
-        shown = self.runner.scripted(
-            ITEM, unaided, Reply("43", input_tokens=90), Reply("43", input_tokens=20)
-        )
-        assert (shown.generation.response, shown.generation.notes["tool_calls"]) == (unaided, 0)
-        with pytest.raises(UnsupportedFeature, match="does not show tools"):
-            self.runner.scripted(ITEM, unaided, Reply("43", input_tokens=20), Reply("43", input_tokens=20))
+        attempt = self.runner.scripted(ITEM, Reply(unaided, input_tokens=90))
+        assert attempt.has(**RIGHT) and attempt.generation.notes["tool_calls"] == 0
 
 
 VALUES = {"S3": "10", "S4": "30", "S5": "20", "S6": "23", "S7": "230", "answer": "230"}
@@ -258,7 +253,6 @@ class TestConstrained:
         with pytest.raises(UnsupportedFeature, match="JSON schema"):
             self.runner.scripted(ITEM, text)
 
-    def test_a_cut_or_refused_reply_is_a_result(self):
+    def test_a_cut_reply_is_a_result(self):
         cut = self.runner.scripted(ITEM, Reply('{"S3": "10", "S4": "3', finish_reason="length"))
         assert cut.has(truncated=True, outcome="missing_answer", first_error_type="stopped_early")
-        assert self.runner.scripted(ITEM, Reply("", finish_reason="content_filter")).has(missing_answer=True)

@@ -1,0 +1,74 @@
+"""Holds back a model's requests with tools or a schema until a probe has shown that these work."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from orchestrator.dispatcher.probe_board import Probe
+from orchestrator.fairness.probes import PROBES, Finding
+from orchestrator.store.folder import Folder
+from orchestrator.store.probe_log import ProbeRecord, record_probe
+from orchestrator.store.rows import Row
+from orchestrator.worker.conversation import Conversation, ModelConnection
+from providers.failures import RequestError
+from providers.messages import Reply, Request, UnsupportedFeature
+from providers.scrubbing import Scrubber
+
+_POLL_S = 0.25
+
+
+class Prober:
+    """One worker's part in probing one model. `board` is the dispatcher's `probe_state`."""
+
+    def __init__(
+        self,
+        connection: ModelConnection,
+        label: str,
+        board: Callable[[Probe, Finding | None], Awaitable[Finding | bool]],
+        folder: Folder,
+        scrub: Scrubber,
+    ) -> None:
+        self._connection, self._label, self._board = connection, label, board
+        self._folder, self._scrub = folder, scrub
+        self._findings: dict[str, Finding] = {}
+        self._lock = asyncio.Lock()
+
+    async def ask(self, conversation: Conversation, request: Request) -> Reply:
+        if request.tools:
+            await self._require("tools")
+        if request.schema is not None:
+            await self._require("schema")
+        return await conversation.ask(request)
+
+    async def _require(self, feature: str) -> None:
+        if feature not in self._findings:
+            async with self._lock:
+                if feature not in self._findings:
+                    self._findings[feature] = await self._find(feature)
+        finding = self._findings[feature]
+        if finding.works is False:
+            raise UnsupportedFeature(finding.detail)
+        if finding.works and feature == "tools":
+            self._connection.guard.evidence.parses_tool_calls = True
+
+    async def _find(self, feature: str) -> Finding:
+        probe = self._connection.model, feature
+        while not isinstance(state := await self._board(probe, None), Finding):
+            if state:
+                await self._board(probe, await self._probe(feature))
+            else:
+                await asyncio.sleep(_POLL_S)
+        return state
+
+    async def _probe(self, feature: str) -> Finding:
+        # This row is never stored. It only adds up the probe's tokens.
+        row = Row("", self._label, "", "", "", "", 0, feature, 0)
+        conversation = Conversation(self._connection, row, is_probe=True)
+        try:
+            finding = await PROBES[feature](conversation.ask)
+        except RequestError as error:
+            finding = Finding(None, f"the probe failed: {error}")
+        conversation.fill_in_row()
+        usage = row.calls, row.input_tokens, row.output_tokens, row.cost_usd
+        record = ProbeRecord(self._label, feature, finding.works, self._scrub(finding.detail), *usage)
+        await asyncio.to_thread(record_probe, self._folder, record)
+        return finding

@@ -1,0 +1,214 @@
+"""What a sweep, and then a resume, does with each reply that was no fair try."""
+
+import random
+from collections import Counter
+
+import pytest
+from aiohttp import web
+from rich.console import Console
+
+import stepsweep
+from analysis.tables.terminal import print_summary
+from orchestrator.config.compose import compose_tree
+from orchestrator.config.resolve import resolve
+from orchestrator.store.results import results_of
+from orchestrator.store.run import StoredRun
+from orchestrator.store.status import causes_in_words, probes_in_words
+from providers.messages import Request
+from suites.arithmetic import simulated
+from suites.errors import InputError
+from tests.orchestrator import harness
+from tests.orchestrator.fairness.sweeping import simulating, sweep
+from tests.orchestrator.harness import grid, models, reply, scripted
+
+PRICES = "model_defaults.price={input:1000000,output:1000000}"  # a dollar a token
+ONE_AT_A_TIME = "model_defaults.limits.concurrency=1"
+
+
+def rows_of(out):
+    return stepsweep.open_run(out).generations().collect()
+
+
+def status_of(out):
+    return stepsweep.open_run(out).status()["models"]["sim-m"]
+
+
+def summary(out):
+    console = Console(record=True, width=300, quiet=False)
+    print_summary(results_of(StoredRun.open(out)), console)
+    return console.export_text()
+
+
+def named(model):
+    choice = {"message": {"content": "<answer>1</answer>"}, "finish_reason": "stop"}
+    return web.json_response({"model": model, "choices": [choice]})
+
+
+def test_an_empty_reply_is_retried_then_failed_then_sent_again_on_resume(tmp_path):
+    async def script(body, _):
+        prompt = body["messages"][0]["content"]
+        if not mended and (prompt == server.prompts[0] or server.prompts.count(prompt) == 1):
+            choice = {"message": {"content": ""}, "finish_reason": "stop"}
+            return web.json_response(
+                {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 0}}
+            )
+
+    with scripted(script) as server:
+        mended = False
+        first = sweep(tmp_path, server, PRICES, "model_defaults.limits.attempts=3")
+        assert Counter(rows_of(tmp_path).select("status", "attempts").rows()) == {
+            ("ok", 2): 3,
+            ("failed", 3): 1,
+        }
+        assert (first.left, status_of(tmp_path)["failed_by_cause"]) == (1, {"empty": 1})
+        assert (first.spent.confirmed, first.spent.unconfirmed) == (3 * 120 + 6 * 9, 0)
+        mended = True
+        assert sweep(tmp_path, server).left == 0 and len(server.bodies) == 9 + 1
+
+
+def test_an_empty_reply_that_was_billed_is_paid_for_only_twice(tmp_path):
+    async def script(*_):
+        return reply("")
+
+    with scripted(script) as server:
+        sweep(tmp_path, server, samples=1)
+    assert len(server.bodies) == 2 and rows_of(tmp_path)["error"][0].startswith("empty: ")
+
+
+def test_a_filtered_reply_is_kept_counted_and_not_paid_for_again_unless_asked(tmp_path):
+    async def script(body, _):
+        if filtering and body["messages"][0]["content"] == server.prompts[0]:
+            return reply("S3 = ", "content_filter")
+
+    with scripted(script) as server:
+        filtering = True
+        assert sweep(tmp_path, server).left == sweep(tmp_path, server).left == 0
+        assert len(server.bodies) == 4
+        kept = rows_of(tmp_path).filter(status="failed")
+        assert kept.select("response", "output_tokens", "outcome").rows() == [("S3 = ", 20, None)]
+        status = stepsweep.open_run(tmp_path).status()
+        assert (status["finished"], status["done"], status["not_resent"]) == (True, 3, 1)
+        assert "content_filter" in "".join(causes_in_words(status))
+        assert "not held against any model: 1 filtered" in summary(tmp_path)
+        filtering = False
+        sweep(tmp_path, server, "retry_all=true")
+    assert len(server.bodies) == 5 and set(rows_of(tmp_path)["status"]) == {"ok"}
+    assert not StoredRun.open(tmp_path).manifest.source["retry_all"]
+
+
+def test_a_cut_prompt_fails_and_longer_ones_are_not_sent(tmp_path):
+    lengths = "suite.steps=[2,300]", ONE_AT_A_TIME
+    with simulating(window=1024) as server:
+        assert sweep(tmp_path, server, *lengths, samples=12).left == 12
+    rows = rows_of(tmp_path)
+    assert Counter(rows.select("steps", "status").rows()) == {(2, "ok"): 12, (300, "failed"): 12}
+    assert all("context" in error for error in rows["error"].drop_nulls())
+    assert status_of(tmp_path)["failed_by_cause"] == {"prompt_cut": 12} and server.requests < 24
+
+
+def test_another_model_stops_the_sweep_and_its_resume_until_it_is_an_alias(tmp_path):
+    async def script(*_):
+        return named(["small-2025-01-01", "Host/Small", "large"][min(len(server.bodies), 3) - 1])
+
+    with scripted(script) as server:
+        for _ in range(2):
+            stopped = sweep(tmp_path, server, ONE_AT_A_TIME, samples=10).stopped
+            assert "from small-2025-01-01, and then from large" in stopped
+            assert status_of(tmp_path)["done"] == 2
+        assert len(server.bodies) == 4
+        assert sweep(tmp_path, server, "models.endpoint.aliases=[large]", samples=10).left == 0
+    assert status_of(tmp_path)["done"] == 10
+
+
+def test_replies_that_cannot_be_read_are_paid_for_twice_and_then_the_model_stops(tmp_path):
+    async def script(*_):
+        return reply({"text": "7"})
+
+    with scripted(script) as server:
+        stopped = sweep(tmp_path, server, ONE_AT_A_TIME, samples=30).stopped
+    assert "wrong shape" in stopped and "provider" in stopped
+    assert max(Counter(server.prompts).values()) == 2 and len(server.bodies) < 15
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [({"max_output": 16_384}, "decoding.max_tokens"), ({"out_of_quota": True}, "per day")]
+)
+def test_a_setting_or_quota_that_every_item_meets_stops_the_model_at_once(tmp_path, fault, words):
+    with simulating(**fault) as server:
+        assert words in sweep(tmp_path, server, ONE_AT_A_TIME, "decoding.max_tokens=32000").stopped
+    assert server.requests == 1
+
+
+@pytest.mark.parametrize(
+    ("strategy", "fault", "words"),
+    [
+        ("calculator", {"tools": "as_text"}, "--tool-call-parser"),
+        ("calculator", {"tools": "swallowed"}, "--tool-call-parser"),
+        ("calculator", {"tools": "ignored"}, "does not show tools"),
+        ("constrained", {"schemas": "ignored"}, "structured output"),
+    ],
+)
+def test_a_strategy_that_cannot_run_stops_before_any_item_is_paid_for(tmp_path, strategy, fault, words):
+    with simulating(**fault) as server:
+        stopped = sweep(tmp_path, server, f"strategies=[trace,{strategy}]").stopped
+    assert stopped.startswith(strategy) and words in stopped
+    assert rows_of(tmp_path).filter(status="ok")["strategy"].to_list() == ["trace"] * 4
+    (probe,) = status_of(tmp_path)["probes"]
+    assert probe["works"] is False and server.requests == 4 + probe["calls"]
+
+
+def test_tools_are_probed_once_by_all_workers_and_billed_to_no_generation(tmp_path):
+    async def script(body, _):
+        if body["tools"][0]["function"]["name"] == "echo":
+            return reply(None, "tool_calls", tool_calls=[{"id": "a", "function": {"name": "echo"}}])
+
+    with scripted(script) as server:
+        limits = "model_defaults.limits.concurrency=3"
+        result = sweep(tmp_path, server, "strategies=[calculator]", PRICES, limits, samples=9, workers=3)
+    assert rows_of(tmp_path).select("status", "calls", "cost_usd").rows() == [("ok", 1, 120)] * 9
+    assert len(server.bodies) == 10 and result.spent.confirmed == 10 * 120
+    assert list(probes_in_words(stepsweep.open_run(tmp_path).status())) == [
+        "sim-m: probes of tools took 1 call, $120.00, counted in no generation."
+    ]
+
+
+def test_a_strategy_with_no_tools_or_schema_is_not_probed(tmp_path):
+    with simulating(tools="refused", schemas="refused") as server:
+        assert sweep(tmp_path, server).left == 0
+    assert server.requests == 4 and not status_of(tmp_path)["probes"]
+
+
+@pytest.mark.parametrize("field", ["messages", "contents", "prompt", "input"])
+def test_an_extra_body_that_would_replace_the_task_is_refused(field):
+    chosen = ["models=[endpoint]", "models.endpoint.model=m", "models.endpoint.base_url=http://127.0.0.1:1"]
+    with pytest.raises(InputError, match=r"models\.endpoint\.system"):
+        resolve(compose_tree([*chosen, f"+models.endpoint.extra_body.{field}=[hi]"]))
+
+
+@pytest.mark.slow
+def test_the_command_counts_each_cause_in_its_summary_status_report_and_export(tmp_path):
+    with simulating(filtered=0.3, tools="as_text") as server:
+        settings = [*models(server, "sim-m"), *grid(20)[:-1], "ray.workers=2", "out=run"]
+        printed = harness.stepsweep(*settings, cwd=tmp_path)
+        filtered = status_of(tmp_path / "run")["failed_by_cause"]["filtered"]
+        assert f"{filtered} filtered" in printed
+        assert f"{filtered} filtered" in (tmp_path / "run/report/index.html").read_text()
+        assert f"{filtered} failed with filtered" in harness.stepsweep("status", "run", cwd=tmp_path)
+        harness.stepsweep("export", "run", "rows.csv", cwd=tmp_path)
+        assert (tmp_path / "rows.csv").read_text().count('failed,"filtered: ') == filtered
+        server_requests = server.requests
+        printed = harness.stepsweep("resume", "run", "strategies=[trace,calculator]", cwd=tmp_path, expect=1)
+        assert "--tool-call-parser" in printed and server.requests == server_requests + 1
+
+
+def test_a_models_file_says_that_its_cut_off_reply_is_all_reasoning(tmp_path):
+    async def script(body, _):
+        written = simulated.respond(Request.of(body["messages"][0]["content"]), {}, random.Random(0))
+        return reply(f"{written.text} But wait", "length")
+
+    with scripted(script) as server:
+        sweep(tmp_path, server, samples=1)
+        assert rows_of(tmp_path)["final_correct"].item()
+        sweep(tmp_path, server, "models.endpoint.thinks_first=true", samples=1)
+    assert rows_of(tmp_path).select("first_correct", "final_correct").row(0) == (True, False)
+    assert len(server.bodies) == 1
