@@ -35,7 +35,7 @@ class Handle:
 
 def sweep(out, server, *overrides, samples=4, workers=1):
     """Sweeps the model sim-m. Gives why it stopped, what it spent and how many generations are left."""
-    settings = [*models(server, "sim-m", limits__backoff=0), *grid(samples), *overrides]
+    settings = [*models(server, "sim-m", limits__backoff=0), *(grid(samples) if samples else ()), *overrides]
     plan = Plan(resolve(compose_tree(settings)), Folder.at(out))
     plan.record()
     (model_plan,) = plan.model_plans()

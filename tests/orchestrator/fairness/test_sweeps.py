@@ -212,3 +212,14 @@ def test_a_models_file_says_that_its_cut_off_reply_is_all_reasoning(tmp_path):
         sweep(tmp_path, server, "models.endpoint.thinks_first=true", samples=1)
     assert rows_of(tmp_path).select("first_correct", "final_correct").row(0) == (True, False)
     assert len(server.bodies) == 1
+
+
+def test_a_manuals_strategies_share_one_probe_and_none_is_taken_to_have_found_nothing(tmp_path):
+    async def script(*_):
+        return reply("<answer>10</answer>")
+
+    with scripted(script) as server:
+        chosen = "suite=manual", "suite.samples=1", "strategies=[agentic_rag,react,ledger,harness]"
+        stopped = sweep(tmp_path, server, *chosen, samples=None).stopped
+    assert stopped.count("does not show tools") == 4 and sum("echo" in each for each in server.prompts) == 3
+    assert status_of(tmp_path)["done"] == 0

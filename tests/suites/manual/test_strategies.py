@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from providers.messages import Reply, UnsupportedFeature
+from providers.messages import Reply
 from suites.base import Embedder
 from suites.errors import InputError
 from suites.manual.attempt import MAX_CALLS_A_TURN
@@ -235,14 +235,7 @@ def test_strategies_share_one_index_and_name_its_model(tmp_path):
     assert len({each.identity["prompt"] for each in made.values()}) == len(made)
 
 
-@pytest.mark.parametrize("strategy", ["agentic_rag", "react", "ledger", "harness"])
-def test_a_server_that_drops_the_tools_is_not_taken_for_a_model_that_found_nothing(tmp_path, strategy):
-    with pytest.raises(UnsupportedFeature, match="does not show tools"):
-        play(suite_of(tmp_path), strategy, *[Reply("<answer>10</answer>", input_tokens=50)] * 4)
-
-
 def test_a_model_that_is_shown_the_tools_and_uses_none_is_graded(tmp_path):
     answer = Reply("<answer>3</answer>", input_tokens=500)
-    probes = Reply("No.", input_tokens=60), Reply("No.", input_tokens=20)
-    scores, _, _ = play(suite_of(tmp_path), "react", answer, *probes)
+    scores, _, _ = play(suite_of(tmp_path), "react", answer)
     assert (scores["predicted"], scores["outcome"]) == ("3", "not_found")
