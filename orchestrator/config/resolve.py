@@ -16,6 +16,7 @@ from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
 from orchestrator.config.secrets import refuse_literal_secrets, scrubber_for
 from orchestrator.config.suite_loading import load_suite, suite_tree
+from orchestrator.config.system_prompt import check_system_prompt
 from providers.messages import SIMULATED_PREFIX
 from providers.protocols import PROTOCOLS
 from providers.scrubbing import Scrubber
@@ -41,7 +42,8 @@ class Model:
         """The settings that shape its replies."""
         tree = to_tree(self.config)
         names = ("model", "provider", "revision", "context", "decoding", "extra_body")
-        return dict(leaves({name: tree[name] for name in names}))
+        system = {"system": tree["system"]} if self.config.sent_system else {}
+        return dict(leaves({name: tree[name] for name in names})) | system
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,9 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
             f"{prefix}extra_body.{field} would replace the task in every request. "
             f"To add a system prompt, set {prefix}system."
         )
+    check_system_prompt(config, f"{prefix}system")
+    if config.provider == "openai_completions" and config.thinks_first:
+        config = replace(config, thinks_first=None)  # no chat template opens its reasoning
     if config.managed and not config.serve.command:
         raise InputError(f"{prefix}base_url is not set. Give the server's address, or a serve.command.")
     if (config.price.input is None) != (config.price.output is None):

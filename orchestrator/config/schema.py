@@ -74,6 +74,8 @@ class ModelConfig:
     stream: bool = False
     context: Count | None = None
     revision: Name | None = None
+    # Text, or content parts of type text and thinking as the model's maker gives them.
+    system: str | tuple[Mapping[str, Any], ...] | None = None
     aliases: tuple[str, ...] = ()
     thinks_first: bool | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -93,6 +95,11 @@ class ModelConfig:
     def addresses(self) -> tuple[str, ...]:
         urls = (self.base_url,) if isinstance(self.base_url, str) else self.base_url or ()
         return tuple(url.rstrip("/") for url in urls)
+
+    @property
+    def sent_system(self) -> str | tuple[Mapping[str, Any], ...] | None:
+        """Raw completions have no place for a system prompt."""
+        return None if self.provider == "openai_completions" else self.system or None
 
     @property
     def managed(self) -> bool:
