@@ -36,7 +36,9 @@ class Published:
     source: str
     by_steps: Mapping[int, float]
     departures: tuple[str, ...] = ()  # how this suite's settings differ from the paper's protocol
-    protocol: Mapping[str, Scalar] = field(default_factory=dict)  # its provider, temperature and max_tokens
+    # Its value for model and decoding keys, where None is unset; `server` has words of its server's command.
+    protocol: Mapping[str, Scalar] = field(default_factory=dict)
+    exceptions: Mapping[str, Mapping[str, Scalar]] = field(default_factory=dict)  # by the model's name
 
 
 @dataclass(frozen=True)

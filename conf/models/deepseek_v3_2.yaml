@@ -9,3 +9,5 @@ hosted:
   api_key_env: OPENROUTER_API_KEY
   extra_body:
     reasoning: {enabled: true}
+    provider:
+      require_parameters: true  # or a host may silently drop the temperature, tools or a schema

@@ -13,6 +13,7 @@ from orchestrator import __version__
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.planning.revised_models import as_begun
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
@@ -46,6 +47,8 @@ class Plan:
         stored = self.run.stored()
         self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
+        config, self.left_out = as_begun(config, self.run.manifest.source, set(self._ok["model"]))
+        self.config = config
         self._refuse_mixing()
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]))}.parquet"
         self._items_are_stored = False

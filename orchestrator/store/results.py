@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from analysis.results import Detail, Results
+from orchestrator.store.departures import departures
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
@@ -29,7 +30,6 @@ _MEASURED = (
     "cost_usd",
 )
 _PLACE = ("file", "position", "row_id")
-_PROTOCOL_KEYS = {"temperature": "decoding.temperature", "max_tokens": "decoding.max_tokens"}
 
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
@@ -50,7 +50,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         measures=run.suite.measures,
         rows=rows.drop(_PLACE),
         detail=partial(_detail, run, places, _ItemCache(run)),
-        departures=_departures(run),
+        departures=departures(run.suite.measures.published, run.manifest),
         facts=_facts(run),
         precision=run.manifest.precision,
     )
@@ -104,23 +104,6 @@ def _mark_skipped(rows: pl.DataFrame, headline: str, precision: float) -> pl.Dat
     skipped = [job for cell in cells_of(rows, headline, precision) for job in cell.jobs[cell.needed :]]
     status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
     return rows.with_columns(status=status).drop("job")
-
-
-def _departures(run: StoredRun) -> tuple[str, ...]:
-    published, manifest = run.suite.measures.published, run.manifest
-    if published is None:
-        return ()
-    found = list(published.departures) if manifest.planned else []
-    swept = {each.model for each in manifest.planned}
-    for name, theirs in published.protocol.items():
-        ours = {str(manifest.models[model].get(_PROTOCOL_KEYS.get(name, name))) for model in swept}
-        if others := sorted(ours - {str(theirs), f"{theirs}.0"}):
-            found.append(f"{name} is {' or '.join(others)}, not {theirs}")
-    if manifest.imported:
-        found.append("imported generations were made under settings that this run does not record")
-    if manifest.identity.get("savers.stop_loops"):
-        found.append("looping generations were stopped before the cap")
-    return (*found, f"the models are this run's own choice ({len(swept) + len(manifest.imported)})")
 
 
 def _facts(run: StoredRun) -> dict[str, str]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.config.schema import ModelConfig
+from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import CallResult
 from orchestrator.fairness.guard import ReplyGuard, UnfairReply
 from orchestrator.planning.tokens import PromptSize, deadline_for, fitted_cap, prompt_size
@@ -44,6 +45,7 @@ class Conversation:
         self._latency = 0.0
 
     async def ask(self, request: Request) -> Reply:
+        request = with_system_prompt(request, self.connection.config)
         config, size = self.connection.config, prompt_size(request)
         wanted = config.decoding
         cap = fitted_cap(wanted.max_tokens, config.context, size.likely)

@@ -1,0 +1,61 @@
+"""How a run differs from the protocol behind a paper's figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from orchestrator.store.manifest import Manifest
+from suites.measures import Published
+
+_DECODING = ("temperature", "max_tokens", "top_p", "stop")
+_NAMED = 3
+
+
+def departures(published: Published | None, manifest: Manifest) -> tuple[str, ...]:
+    if published is None:
+        return ()
+    found = list(published.departures) if manifest.planned else []
+    swept = list(dict.fromkeys(each.model for each in manifest.planned))
+    differing: dict[str, list[str]] = {}
+    for label in swept:
+        for difference in _differences(published, manifest, label):
+            differing.setdefault(difference, []).append(label)
+    found += [
+        text if labels == swept else f"{text}, for {_listed(labels)}" for text, labels in differing.items()
+    ]
+    if manifest.imported:
+        found.append("imported generations were made under settings that this run does not record")
+    if manifest.identity.get("savers.stop_loops"):
+        found.append("looping generations were stopped before the cap")
+    return (*found, f"the models are this run's own choice ({len(swept) + len(manifest.imported)})")
+
+
+def _differences(published: Published, manifest: Manifest, label: str) -> Iterator[str]:
+    ours = manifest.models[label]
+    exception = published.exceptions.get(ours.get("model", ""), {})
+    for name, theirs in {**published.protocol, **exception}.items():
+        value = ours.get(f"decoding.{name}" if name in _DECODING else name)
+        if name == "server":
+            yield from _server_difference(manifest, label, theirs)
+        elif theirs is None and value:
+            yield "a system prompt is sent" if name == "system" else f"{name} is set"
+        elif theirs is not None and value != theirs:
+            yield f"{name} is {'not set' if value is None else value}, not {theirs}"
+    if any(key.startswith("extra_body.") for key in ours) and not ours["model"].startswith("sim-"):
+        yield "extra_body adds to each request"
+
+
+def _server_difference(manifest: Manifest, label: str, theirs: Any) -> Iterator[str]:
+    """`theirs` holds the words that their server's command had, or is None for a hosted service."""
+    config: dict[str, Any] = next(
+        (each for each in manifest.config.get("models", {}).values() if each.get("label") == label), {}
+    )
+    command = "" if config.get("base_url") else (config.get("serve") or {}).get("command") or ""
+    if theirs is None and command:
+        yield "the sweep served the model, where the authors used a hosted service"
+    elif theirs and not set(theirs.split()) <= set(command.replace("=", " ").split()):
+        yield f"the server is not known to be the authors' {theirs}"
+
+
+def _listed(labels: Sequence[str]) -> str:
+    more = len(labels) - _NAMED
+    return ", ".join(labels[:_NAMED]) + f" and {more} more" * (more > 0)
