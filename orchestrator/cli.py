@@ -19,6 +19,7 @@ DONE, UNFINISHED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "sweep": "run the sweep, or continue it (the default)",
     "plan": "show the grid, what is left, and estimated tokens, cost and time; sends nothing",
+    "check": "send each model a few small requests, and say what works on its server",
     "datasets": "write the items as DIR/<dataset>.jsonl",
     "resume": "continue a run from the config stored in it",
     "status": "done, failed and left for each model, with causes",

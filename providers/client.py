@@ -1,8 +1,10 @@
 """One attempt at one request, over HTTP. Retries and limits are the caller's."""
 
 import asyncio
+import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -31,6 +33,7 @@ Watch = Callable[[str], bool]
 CONNECT_TIMEOUT_S = 5.0
 # Under uvicorn's 5 s, so that we never write to a connection that the server is closing.
 _KEEPALIVE_S = 4.0
+_GET_TIMEOUT_S = 20
 _ERROR_BYTES = 2**16
 _MAX_REDIRECTS = 3
 # The pause between reads of a stream, as a share of its age, and the bounds of that pause.
@@ -105,6 +108,19 @@ class Client:
         body = {"model": self.endpoint.model, "input": texts}
         post = _Post(Request(()), body, partial(self._read_vectors, len(texts)))
         return await self._attempt(self._route(base_url, "embeddings"), post, deadline_s)
+
+    async def get_json(self, base_url: str, path: str) -> Any:
+        """What a route such as `models` holds, or None where the server has no such route."""
+        with suppress(aiohttp.ClientError, OSError, ValueError, RecursionError, RequestError):
+            route = route_to(base_url, path, self.endpoint.query, self.endpoint.ca_bundle)
+            options: dict[str, Any] = {"headers": self._headers, "proxy": route.proxy, "ssl": route.tls}
+            async with (
+                asyncio.timeout(_GET_TIMEOUT_S),
+                self._session.get(route.url, allow_redirects=False, **options) as response,
+            ):
+                if response.status == 200:
+                    return self._scrubber.tree(json.loads(await self._read_whole(response)))
+        return None
 
     async def close(self) -> None:
         await self._session.close()

@@ -9,6 +9,7 @@ from analysis.tables.terminal import print_table, say
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
+from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import notices, obstacle
@@ -101,7 +102,8 @@ def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) 
     ]:
         notes.append(f"{len(gpus)} models take turns on GPUs; the largest needs {max(gpus)} on one node.")
     notes += [f"{model.label} cannot run: {why}." for model, _ in pairs if (why := obstacle(model, config))]
-    return [*notes, *notices(config, [model for model, _ in pairs])]
+    unfinished = [model for model, _ in pairs]
+    return [*notes, *notices(config, unfinished), *grid_notices(plan, unfinished)]
 
 
 def _tokens(count: float) -> str:

@@ -10,6 +10,7 @@ from orchestrator.config.approvals import actions_of, approve, suite_imports
 from orchestrator.config.resolve import Config
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
+from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
 from orchestrator.store.folder import Folder, StorageError
@@ -30,7 +31,7 @@ def sweep(config: Config, console: Console) -> int:
         verify(folder)
         plan = Plan(config, folder)
         plan.record()
-        approve([*actions_of(config), *suite_imports(config.suite)])
+        approve([*actions_of(plan.config), *suite_imports(config.suite)])
         model_plans = plan.model_plans()
         left = sum(len(model_plan.queue) for model_plan in model_plans)
         stored = sum(model_plan.stored for model_plan in model_plans)
@@ -65,7 +66,7 @@ def _collect(plan: Plan, model_plans: list[ModelPlan], lease: Lease, progress: P
     refusals = [f"{label} cannot run: {cause}." for label, cause in stopped.items()]
     if len(stopped) == len(models):
         raise InputError("\n".join(refusals))
-    for line in (*refusals, *notices(config, models)):
+    for line in (*refusals, *notices(config, models), *grid_notices(plan, models)):
         progress.say(line)
     with (
         catching_interrupts() as interrupted,

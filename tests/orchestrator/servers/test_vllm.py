@@ -10,8 +10,8 @@ import pytest
 from orchestrator.config.compose import SHIPPED, compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.config.system_prompt import with_system_prompt
+from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.servers.process import command_words
-from orchestrator.worker.config import endpoint_of
 from providers.endpoint import Decoding
 from providers.protocols import PROTOCOLS
 from tests.providers.servers import QUESTION

@@ -1,0 +1,1 @@
+"""What `stepsweep check` asks of each model, and what it makes of the replies."""

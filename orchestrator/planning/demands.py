@@ -1,0 +1,107 @@
+"""What a grid asks of a server, found by running its strategies against the suite's flawless model."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from orchestrator.config.resolve import Model
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
+from orchestrator.store.index import to_frame
+from orchestrator.store.items import items_of
+from providers.messages import Reply, Request
+from suites.base import Suite, seeded
+
+
+@dataclass(frozen=True)
+class Call:
+    request: Request
+    prompt_tokens: int
+    reply_tokens: int  # 0 where the suite has no simulated model
+
+
+class _NoReply(Exception):
+    pass
+
+
+class Demands:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        lengths = to_frame(plan.items.select(["steps"])).with_row_index("row")
+        self._rows = dict(lengths.group_by("steps").agg(pl.col("row").first()).sort("steps").iter_rows())
+        self.lengths: list[int] = list(self._rows)
+        self._calls: dict[tuple[str, int], list[Call]] = {}
+
+    def calls(self, strategy: str, steps: int) -> list[Call]:
+        """Those that one item of this length takes."""
+        if (strategy, steps) not in self._calls:
+            self._calls[strategy, steps] = asyncio.run(self._dry_run(strategy, steps))
+        return self._calls[strategy, steps]
+
+    async def _dry_run(self, strategy: str, steps: int) -> list[Call]:
+        (item,) = items_of(self._plan.items.slice(self._rows[steps], 1))
+        calls = []
+
+        async def ask(request: Request) -> Reply:
+            reply = self._plan.config.suite.simulate(request, {}, seeded(item.item_id))
+            written = reply.text + "".join(call.arguments for call in reply.tool_calls) if reply else ""
+            calls.append(Call(request, prompt_size(request).likely, likely_tokens(written)))
+            if reply is None:
+                raise _NoReply
+            return reply
+
+        with suppress(_NoReply):
+            await self._plan.strategies[strategy].run(item, ask)
+        return calls
+
+
+def grid_notices(plan: Plan, models: Sequence[Model], demands: Demands | None = None) -> Iterator[str]:
+    """What the user should know before sending, of the things that take the run or the items to tell."""
+    if plan.left_out:
+        more = f" and {len(plan.left_out) - 1} more settings" * (len(plan.left_out) > 1)
+        yield (
+            f"This run began before the shipped model files gained {plan.left_out[0]}{more}, and goes on "
+            "as it began. For the files as they are now, start a new run with out=PATH."
+        )
+    suite = plan.config.suite
+    # With an embedder, a dry run would send requests.
+    if type(suite).simulate is not Suite.simulate and not suite.embedder:
+        # A user's strategy that raises is reported when it is run, with its item.
+        with suppress(Exception):
+            yield from _cap_warnings(demands or Demands(plan), models, plan.config.strategies)
+
+
+def _cap_warnings(demands: Demands, models: Sequence[Model], strategies: Sequence[str]) -> Iterator[str]:
+    """Names the lengths at which the output cap would cut off even a flawless model."""
+    alike: dict[tuple[int, int | None], list[Model]] = {}
+    for model in models:
+        alike.setdefault((model.config.decoding.max_tokens, model.config.context), []).append(model)
+    for first, *others in alike.values():
+        for strategy in strategies:
+            cut_call = partial(_first_cut_off, demands, first, strategy)
+            if not cut_call(demands.lengths[-1]):
+                continue
+            steps = demands.lengths[bisect_left(demands.lengths, True, key=lambda n: bool(cut_call(n)))]
+            if call := cut_call(steps):
+                cap = _cap(first, call)
+                key = "decoding.max_tokens" if cap == first.config.decoding.max_tokens else "context"
+                who = first.label + f" and {len(others)} more" * bool(others)
+                yield (
+                    f"Warning: under {strategy}, a flawless reply at {steps:,} steps takes about "
+                    f"{call.reply_tokens:,} tokens, and the output cap of {who} is {cap:,}. From that length "
+                    f"on, replies are likely to be cut off, and count as wrong. Raise {first.key(key)}, or "
+                    "leave those lengths out."
+                )
+
+
+def _first_cut_off(demands: Demands, model: Model, strategy: str, steps: int) -> Call | None:
+    return next((c for c in demands.calls(strategy, steps) if c.reply_tokens > _cap(model, c)), None)
+
+
+def _cap(model: Model, call: Call) -> int:
+    return fitted_cap(model.config.decoding.max_tokens, model.config.context, call.prompt_tokens)
