@@ -1,11 +1,15 @@
+import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from analysis.escaping import printable
 from orchestrator.cli import DONE
-from suites.manual.loading import load_manual
+from suites.manual.loading import inspect_manual
 from suites.manual.sections import Manual
+
+_EXAMPLES = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,8 +17,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    for line in _outline(load_manual(args.manual)):
+    loaded = inspect_manual(args.manual)
+    for line in _outline(loaded.manual):
         print(printable(line))
+    sys.stdout.flush()
+    if loaded.left_out:
+        print(printable(_left_out(loaded.left_out)), file=sys.stderr)
+    for warning in loaded.warnings:
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
     return DONE
 
 
@@ -25,3 +35,13 @@ def _outline(manual: Manual) -> Iterator[str]:
     resolved = sum(len(section.references) for section in manual.sections.values())
     unresolved = sum(len(section.unresolved) for section in manual.sections.values())
     yield f"{len(manual.sections):,} sections; {resolved:,} of {resolved + unresolved:,} references resolve."
+
+
+def _left_out(texts: list[str]) -> str:
+    counts = Counter(texts)
+    commonest = ", ".join(f"{text[:60]!r} ({count:,})" for text, count in counts.most_common(_EXAMPLES))
+    longest = max(counts, key=len)
+    return (
+        f"Left out as running heads, menus or metadata: {sum(map(len, texts)):,} characters. "
+        f"Commonest: {commonest}. Longest: {longest[:200]!r}."
+    )

@@ -110,8 +110,11 @@ class Row:
             return None
         return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]00?", text)) else text
 
-    def number(self, name: str) -> int | float | None:
-        """A finite number, which is an int where it is whole."""
+    def number(self, name: str, mostly_whole: bool = False) -> int | float | None:
+        """A finite number, which is an int where it is whole.
+
+        In a `mostly_whole` column, 1,200 is 1200 unless the file has semicolons or shows a decimal comma.
+        """
         text = _bare(self.text(name))
         if text in _BLANKS:
             return None
@@ -122,7 +125,7 @@ class Row:
             return next(iter(readings.values()))
         if not isinstance(self.cells[name], str):
             return readings["."]
-        return readings[self._decimal_mark(name, text)]
+        return readings[self._decimal_mark(name, text, mostly_whole)]
 
     def integer(self, name: str) -> int | None:
         text = _bare(self.text(name))
@@ -135,14 +138,14 @@ class Row:
             raise self.error(f"{name} is {text[:40]!r}, which is not a whole number.")
         return number
 
-    def _decimal_mark(self, name: str, text: str) -> str:
+    def _decimal_mark(self, name: str, text: str, mostly_whole: bool) -> str:
         """Settles whether the mark in a number such as 4.317 or 4,317 starts decimals or groups thousands."""
         written = "," if "," in text else "."
         usual = "," if self._record.delimiter == ";" else "."
         shown = self._table.decimal_mark
         if written == (shown or usual):
             return written
-        if shown == usual:
+        if shown == usual or (mostly_whole and not shown and usual == "."):
             return usual
         raise self.error(
             f"{name} is {text!r}, which may have decimals or thousands. "

@@ -22,7 +22,8 @@ MAX_CASES = 100_000
 MAX_CASE_CHARACTERS = 1_000_000
 
 _BETWEEN_ENTRIES = re.compile(r"""[,;|\n]|(?<=['"])\s+(?=['"])""")
-_PLAIN_INTEGER = re.compile(r"[-+]?(?:0|[1-9]\d*)")
+_PLAIN_INTEGER = re.compile(r"[-+−]?(?:0|[1-9]\d*)")
+_GROUPED_INTEGER = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,'’\u00a0\u202f\u2009]\d{3})+")
 
 
 class _Layout(NamedTuple):
@@ -122,7 +123,7 @@ def _answer_type(rows: Sequence[Row], column: str) -> AnswerType:
         return "codes"
     for row in rows:
         text = "[...]" if isinstance(row.cells.get(column), list) else row.label(column)
-        if text and not _PLAIN_INTEGER.fullmatch(text):
+        if text and not _is_integer(row, column, text):
             raise row.error(
                 f"{column} is {text[:40]!r}. Say how to compare the answers: "
                 "suite.answer_type=number, label or codes."
@@ -130,11 +131,17 @@ def _answer_type(rows: Sequence[Row], column: str) -> AnswerType:
     return "number"
 
 
+def _is_integer(row: Row, column: str, text: str) -> bool:
+    if _GROUPED_INTEGER.fullmatch(text):
+        return row.number(column, mostly_whole=True) == int(re.sub(r"[^-\d]", "", text.replace("−", "-")))
+    return bool(_PLAIN_INTEGER.fullmatch(text))
+
+
 def _answer(row: Row, column: str, kind: AnswerType) -> Value:
     if kind == "codes":
         value = tuple(dict.fromkeys(_codes(row, column))) or None
     elif kind == "number":
-        number = row.number(column)
+        number = row.number(column, mostly_whole=True)
         value = None if number is None else read_value(str(number), kind)
     else:
         # None and N/A are fair labels, so only an empty cell is missing.

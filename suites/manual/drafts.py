@@ -1,8 +1,9 @@
 """Sections as a reader finds them, before they have unique ids and resolved references."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from suites.manual.citations import DIVISION, NUMBER, division_name
 
@@ -11,6 +12,7 @@ _NUMBERED = re.compile(
     r"(?:[.:)]?(?:\s+|$)|(?=[—–]))[-—–―:\s]*(?P<title>.*)",
     re.DOTALL,
 )
+_ROMAN = ((50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"))
 
 
 @dataclass
@@ -29,6 +31,47 @@ class Draft:
         """Its id is the heading's number, or else the heading itself."""
         heading = " ".join(heading.split())
         return cls(*numbered(heading) or (heading,))
+
+
+class Document(NamedTuple):
+    """One file as read. Whatever text it has is in a draft or in `left_out`, or is named by a warning."""
+
+    roots: list[Draft]
+    left_out: Sequence[str] = ()  # running heads, menus and the like
+    warnings: Sequence[str] = ()
+    guessed: bool = True  # False where the file states its sections
+
+
+class Heading(NamedTuple):
+    start: int  # the lines that it takes, which may be none
+    end: int
+    level: int
+    text: str
+
+
+def divide(lines: Sequence[str], headings: Sequence[Heading]) -> list[tuple[int, Draft]]:
+    """A level and a draft for each heading. Every line lands in one, whichever are taken for headings."""
+    if not headings or any(line.strip() for line in lines[: headings[0].start]):
+        headings = [Heading(0, 0, max((each.level for each in headings), default=0), "Preface"), *headings]
+    drafts = []
+    for heading, end in zip(headings, [*(each.start for each in headings[1:]), len(lines)], strict=True):
+        draft = Draft.headed(heading.text)
+        draft.text = "\n".join(line.rstrip() for line in lines[heading.end : end]).strip("\n")
+        drafts.append((heading.level, draft))
+    return drafts
+
+
+def counted(number: int, style: str) -> str:
+    """A list item's number in the style of 1, a, A, i or I."""
+    text = str(number)
+    if style in ("a", "A") and 1 <= number <= 26:
+        text = chr(ord("a") + number - 1)
+    elif style in ("i", "I") and 1 <= number < 90:
+        text = ""
+        for value, letters in _ROMAN:
+            count, number = divmod(number, value)
+            text += letters * count
+    return text.upper() if style.isupper() else text
 
 
 def numbered(heading: str) -> tuple[str, str] | None:
@@ -50,3 +93,9 @@ def nest(drafts: Iterable[tuple[int, Draft]]) -> list[Draft]:
         (above[-1][1].parts if above else roots).append(draft)
         above.append((level, draft))
     return roots
+
+
+def walk(drafts: Sequence[Draft]) -> Iterator[Draft]:
+    for draft in drafts:
+        yield draft
+        yield from walk(draft.parts)

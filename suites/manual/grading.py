@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from suites.base import Generation, Item, StepView
+from suites.grading.taxonomy import STEPS_CORRECT
 from suites.manual.paths import Departure, first_departure, shown, stated_path
 from suites.manual.replies import Value, stated_answer, written
 from suites.manual.settings import ManualSettings
@@ -12,6 +13,7 @@ OUTCOMES = ("correct", "not_found", "not_followed", "wrong", "out_of_steps", "tr
 
 _SCORES = {
     "exact_match": Column(bool, "Exact match"),
+    "steps_correct": STEPS_CORRECT,
     "answered": Column(bool, "Answered"),
     "predicted": Column(str, "Answer given"),
     "expected": Column(str, "Answer expected"),
@@ -57,6 +59,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     found = sum(shown(section, generation) != "no" for section in needed)
     return {
         "exact_match": correct,
+        "steps_correct": _steps_correct(item, generation),
         "answered": given is not None,
         "predicted": None if given is None else written(tuple(sorted(given))),
         "expected": written(tuple(sorted(expected))),
@@ -77,6 +80,14 @@ def _given(item: Item, generation: Generation) -> Value | None:
     if not (generation.notes or {}).get("answered", True):
         return None
     return stated_answer(generation, item.data["answer_type"])
+
+
+def _steps_correct(item: Item, generation: Generation) -> bool | None:
+    """Only a generated case knows the level after each section."""
+    if "path" not in item.data:
+        return None
+    right = [(name, hop["level"]) for name, hop in zip(item.data["sections"], item.data["path"], strict=True)]
+    return stated_path(generation.response)[: len(right)] == right
 
 
 def _code_scores(expected: Value, given: Value, are_codes: bool) -> dict[str, Scalar]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from suites.manual.citations import citations, shape
-from suites.manual.drafts import Draft
-from suites.manual.sections import Manual, Section, look_up, name_key
+from suites.manual.drafts import Draft, walk
+from suites.manual.sections import PAGE_CHARACTERS, Manual, Section, look_up, name_key
 
 _MAX_ID_CHARACTERS = 80
 
@@ -28,10 +28,8 @@ def link(files: Mapping[str, Sequence[Draft]]) -> Manual:
 
 
 def _place(files: Mapping[str, Sequence[Draft]]) -> Iterator[_Placed]:
-    uses = Counter(name_key(draft.id) for roots in files.values() for draft in _walk(roots))
-    in_files = Counter(
-        key for roots in files.values() for key in {name_key(each.id) for each in _walk(roots)}
-    )
+    uses = Counter(name_key(draft.id) for roots in files.values() for draft in walk(roots))
+    in_files = Counter(key for roots in files.values() for key in {name_key(each.id) for each in walk(roots)})
     taken: Counter[str] = Counter()
 
     def place(draft: Draft, file: str, above: tuple[str, ...]) -> Iterator[_Placed]:
@@ -54,12 +52,6 @@ def _place(files: Mapping[str, Sequence[Draft]]) -> Iterator[_Placed]:
     for file, roots in files.items():
         for root in roots:
             yield from place(root, file, ())
-
-
-def _walk(drafts: Sequence[Draft]) -> Iterator[Draft]:
-    for draft in drafts:
-        yield draft
-        yield from _walk(draft.parts)
 
 
 def _shortened(name: str) -> str:
@@ -95,10 +87,16 @@ class _Resolver:
     def section(self, placed: _Placed) -> Section:
         draft = placed.draft
         found = dict([*self._cited(placed), *self._linked(placed)])
+        title, text = draft.title, draft.text
+        if len(draft.id) > _MAX_ID_CHARACTERS:
+            title = f"{draft.id} {title}".rstrip()
+        # Only text is split into pages.
+        if len(title) > PAGE_CHARACTERS:
+            title, text = "", f"{title}\n{text}".rstrip()
         return Section(
             placed.id,
-            draft.title or (draft.id if len(draft.id) > _MAX_ID_CHARACTERS else ""),
-            draft.text,
+            title,
+            text,
             placed.above[-1] if placed.above else None,
             references=tuple(dict.fromkeys(each for each in found.values() if each and each != placed.id)),
             unresolved=tuple(name for name, target in found.items() if target is None),

@@ -1,67 +1,113 @@
 """Loads a user's manual from a file, or from a folder of files."""
 
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from suites.errors import InputError
 from suites.files.text import reading
-from suites.manual.drafts import Draft
+from suites.manual.drafts import Document, Draft
 from suites.manual.linking import link
+from suites.manual.readers.html import read_html
 from suites.manual.readers.icd import read_icd
 from suites.manual.readers.listed import read_json
-from suites.manual.readers.markup import read_html, read_markdown
+from suites.manual.readers.markdown import read_markdown, read_plain_text
+from suites.manual.readers.word import read_word
 from suites.manual.sections import Manual
+from suites.manual.structure import doubts
 
 MAX_MANUAL_BYTES = 128 * 2**20
 
 
-def _read_pdf(path: Path) -> list[Draft]:
+def _read_pdf(path: Path) -> Document:
     from suites.manual.readers.pdf import read_pdf
 
     return read_pdf(path)
 
 
-_READERS: dict[str, Callable[[Path], list[Draft]]] = {
-    **dict.fromkeys((".md", ".markdown", ".txt"), read_markdown),
+_READERS: dict[str, Callable[[Path], Document]] = {
+    **dict.fromkeys((".md", ".markdown"), read_markdown),
+    ".txt": read_plain_text,
     **dict.fromkeys((".html", ".htm", ".xhtml"), read_html),
     **dict.fromkeys((".json", ".jsonl"), read_json),
+    ".docx": read_word,
     ".pdf": _read_pdf,
     ".xml": read_icd,
 }
 
 
+class Loaded(NamedTuple):
+    manual: Manual
+    left_out: list[str]  # running heads, menus and the like
+    warnings: list[str]
+
+
 def load_manual(path: Path) -> Manual:
-    files = _files_in(path) if path.is_dir() else {path.name: path}
+    """Logs what was not read, and any doubt about the sections."""
+    loaded = inspect_manual(path)
+    for warning in loaded.warnings:
+        logging.getLogger("stepsweep").warning("Warning: %s", warning)
+    if loaded.warnings:
+        logging.getLogger("stepsweep").warning(
+            "To see how the manual was read, run: stepsweep outline %s", path
+        )
+    return loaded.manual
+
+
+def inspect_manual(path: Path) -> Loaded:
+    files, skipped = _files_in(path) if path.is_dir() else ({path.name: path}, [])
     size = 0
     for file in files.values():
         with reading(file):
             size += file.stat().st_size
     if size > MAX_MANUAL_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, and the limit for a manual is {MAX_MANUAL_BYTES:,}.")
-    drafts = {name: _read(file) for name, file in files.items()}
+    documents = {name: _read(file) for name, file in files.items()}
+    drafts = {name: document.roots for name, document in documents.items()}
     if len(drafts) > 1:
         drafts = {name: _gathered(name, roots) for name, roots in drafts.items()}
     manual = link(drafts)
     if not manual.sections:
         raise InputError(f"{path} has no text. Name the manual's file, or the folder of its files.")
-    return manual
+    left_out = [" ".join(text.split()) for each in documents.values() for text in each.left_out]
+    warnings = [f"{files[name]}: {said}" for name, each in documents.items() for said in each.warnings]
+    if skipped:
+        warnings.append(f"{path}: these are not read: {', '.join(skipped)}.")
+    doubted = list(doubts(manual)) if all(each.guessed for each in documents.values()) else []
+    if sum(map(len, set(left_out))) > sum(len(each.heading + each.text) for each in manual.sections.values()):
+        doubted.append("more text was left out, as running heads, menus or metadata, than was kept.")
+    warnings += [f"{path}: {doubt}" for doubt in doubted]
+    return Loaded(manual, left_out, warnings)
 
 
-def _files_in(folder: Path) -> dict[str, Path]:
-    """In the order of their names, with 2 before 10."""
-    found = {}
-    for file in folder.rglob("*"):
+def _files_in(folder: Path) -> tuple[dict[str, Path], list[str]]:
+    """In the order of their names, with 2 before 10. Also the names of what is skipped."""
+    found, skipped = {}, []
+    for file in sorted(folder.rglob("*"), key=lambda each: _padded(each.relative_to(folder).as_posix())):
         within = file.relative_to(folder)
-        hidden = any(part.startswith((".", "_")) for part in within.parts[:-1]) or file.name.startswith(".")
-        if file.suffix.lower() in _READERS and not hidden and not file.is_dir():
+        # Word keeps a file whose name starts with ~$ beside each document that is open.
+        if any(part.startswith((".", "_")) for part in within.parts[:-1]) or file.name.startswith(
+            (".", "~$")
+        ):
+            continue
+        if file.is_dir():
+            skipped += [f"{within.as_posix()}/"] if file.name.startswith("_") or file.is_symlink() else []
+        elif file.suffix.lower() in _READERS:
             found[within.as_posix()] = file
+        else:
+            skipped.append(within.as_posix())
     if not found:
         raise InputError(f"{folder} holds no manual. The files that are read end in {', '.join(_READERS)}.")
-    return dict(sorted(found.items(), key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(12), each[0])))
+    return found, skipped
 
 
-def _read(file: Path) -> list[Draft]:
+def _padded(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
+
+
+def _read(file: Path) -> Document:
     if (reader := _READERS.get(file.suffix.lower())) is None:
         raise InputError(f"{file} cannot be read as a manual. Save it as one of {', '.join(_READERS)}.")
     return reader(file)

@@ -68,7 +68,7 @@ class ManualView:
         return "\n".join(lines)
 
     def _framed(self, section: Section, text: str, extent: str) -> str:
-        lines = [f"## {_heading(section)}" + (f" ({extent})" if extent else "")]
+        lines = [f"## {section.heading}" + (f" ({extent})" if extent else "")]
         if above := self.manual.ancestors(section):
             lines.append(f"In: {' > '.join(each.id for each in above)}")
         return "\n".join([*lines, text]).rstrip()
@@ -80,6 +80,7 @@ def _check(page: int, pages: int, name: str) -> None:
 
 
 def _heading(section: Section) -> str:
+    """For lists. The section itself shows its heading whole."""
     heading = section.heading
     return heading if len(heading) <= _MAX_HEADING_CHARACTERS else f"{heading[:_MAX_HEADING_CHARACTERS]}..."
 

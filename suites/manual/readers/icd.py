@@ -10,7 +10,7 @@ from defusedxml.ElementTree import fromstring
 
 from suites.errors import InputError
 from suites.files.text import read_text
-from suites.manual.drafts import Draft
+from suites.manual.drafts import Document, Draft
 
 _NOTES = {
     "inclusionTerm": "Inclusion terms",
@@ -25,6 +25,8 @@ _NOTES = {
     "notes": "Note",
     "instruction": "Note",
 }
+# What is read elsewhere, and a chapter's table of contents.
+_NOT_NOTES = ("name", "desc", "diag", "section", "sectionIndex")
 _CODE = r"[A-Z](?:\d[0-9A-Z]|A\d)(?:\.[0-9A-Z]{1,4})?"
 _CODES = re.compile(rf"(?<![\w.])({_CODE})(?!\w)(?:\.?-?\s?-\s?({_CODE})(?!\w))?")
 # Vitamin B12 and the vertebra T11 are not codes, so one with no point needs a bracket or a word before it.
@@ -32,13 +34,13 @@ _INTRODUCED = re.compile(r"\([^)]*$|(?i:categor|code|classifi|condition|block|se
 _INDEX_WORDS = {"see": "see", "seeAlso": "see also", "seecat": "see category", "subcat": "see subcategory"}
 
 
-def read_icd(path: Path) -> list[Draft]:
+def read_icd(path: Path) -> Document:
     try:
         root = fromstring(read_text(path).lstrip())
         if root.tag == "ICD10CM.tabular":
-            return _Tabular(root).drafts()
+            return Document(_Tabular(root).drafts(), guessed=False)
         if root.tag == "ICD10CM.index":
-            return [_index(root)]
+            return Document([_index(root)], guessed=False)
     except ParseError as error:
         raise InputError(f"{path} is not well-formed XML: {error}. Download it again.") from error
     except DefusedXmlException as error:
@@ -107,9 +109,10 @@ class _Tabular:
         for group in element:
             if group.tag == "visualImpairment":
                 lines += [" | ".join(filter(None, map(_words, row))) for row in group]
-            elif group.tag in _NOTES:
-                notes = [f"{note.get('char', '')} {_words(note)}".lstrip() for note in group]
-                lines += [f"{_NOTES[group.tag]}:", *(f"- {note}" for note in notes)]
+            elif group.tag not in _NOT_NOTES:
+                entries = [group] if (group.text or "").strip() else group
+                notes = [f"{note.get('char', '')} {_words(note)}".lstrip() for note in entries]
+                lines += [f"{_NOTES.get(group.tag, group.tag)}:", *(f"- {note}" for note in notes)]
                 cites += [code for note in notes for code in self._cited(note)]
         return Draft(name, _words(element.find("desc")), "\n".join(lines), cites=cites)
 

@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from providers.messages import valid_unicode
 from suites.errors import InputError
 from suites.files.text import read_text
-from suites.manual.drafts import Draft
-from suites.manual.readers.markup import flatten
+from suites.manual.drafts import Document, Draft
+from suites.manual.readers.html import flatten
 from suites.manual.sections import name_key
 
 MAX_DEPTH = 32
@@ -20,19 +20,31 @@ _PART_KEYS = ("sections", "children")
 _HTML = re.compile(r"</(?:p|div|strong|em|b|i|a|span|li|td|h[1-6])>|<br ?/?>", re.IGNORECASE)
 # The US sentencing guidelines: chapter, part and the rest, as in §2B3.1.
 _GUIDELINE = re.compile(r"§? ?(\d)([A-Z])\d+\.\d+")
+# Six words, three that end in a full stop, or a run of Chinese or Japanese.
+_SENTENCE = re.compile(r"(?:\s\S{1,40}){5}|(?:\s\S{1,40}){2}\.(?:\s|$)|[\u3040-\u9fff]{8}")
 _FORM = 'Give a list of sections such as {"id": "2.1", "title": "Scope", "text": "..."}.'
 
 
-def read_json(path: Path) -> list[Draft]:
+def read_json(path: Path) -> Document:
     listed = _parse(path)
-    if isinstance(listed, dict):
-        listed = [listed] if "id" in listed else _field(listed, _PART_KEYS)
+    unread: list[tuple[str, str]] = []
+    preface = ""
+    if isinstance(listed, dict) and "id" not in listed:
+        preface = _other_keys(listed, [_key(listed, _PART_KEYS)], unread)
+        listed = _field(listed, _PART_KEYS)
+    elif isinstance(listed, dict):
+        listed = [listed]
     if not isinstance(listed, list):
         raise InputError(f"{path} holds no list of sections. {_FORM}")
     if listed and all(map(_is_row, listed)):
         rows = ("; ".join(f"{key}: {value}" for key, value in row.items()) for row in listed)
-        return [Draft(path.stem, text="\n".join(rows))]
-    return _grouped(_tree(path, list(_entries(path, listed, None, 1))))
+        roots = [Draft(path.stem, text="\n".join(rows))]
+    else:
+        roots = _grouped(_tree(path, list(_entries(path, listed, None, 1, unread))))
+    keys = ", ".join(repr(key[:30]) for key in list(dict.fromkeys(key for key, _ in unread if key))[:20])
+    warnings = [f"the short values under {keys} are not read. Put any that a model needs in text."]
+    roots = [Draft("Preface", text=preface), *roots] if preface else roots
+    return Document(roots, [text for _, text in unread], warnings if keys else (), guessed=False)
 
 
 def _parse(path: Path) -> Any:
@@ -51,8 +63,32 @@ def _parse(path: Path) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def _key(entry: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
+    return next((key for key in entry if key.strip().lower() in keys), None)
+
+
 def _field(entry: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
-    return next((value for key, value in entry.items() if key.strip().lower() in keys), None)
+    return None if (key := _key(entry, keys)) is None else entry[key]
+
+
+def _other_keys(entry: Mapping[str, Any], read: Sequence[str | None], unread: list[tuple[str, str]]) -> str:
+    """Sentences under keys that mean nothing here, such as notes, are text. An address or a date is not."""
+    lines = []
+    for key, value in entry.items():
+        if key not in read and (text := valid_unicode(_written(value), "?")):
+            if _SENTENCE.search(text) and key.strip().lower() not in ("title", "name"):
+                lines.append(f"{valid_unicode(key, '?')}: {text}")
+            else:
+                unread.append((key, text))
+    return "\n".join(lines)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_written(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return "\n".join(map(_written, value))
+    return "" if value is None else str(value).strip()
 
 
 def _is_row(entry: object) -> bool:
@@ -65,7 +101,7 @@ def _is_row(entry: object) -> bool:
 
 
 def _entries(
-    path: Path, listed: list[Any], parent: str | None, depth: int
+    path: Path, listed: list[Any], parent: str | None, depth: int, unread: list[tuple[str, str]]
 ) -> Iterator[tuple[Draft, str | None]]:
     """Each section with the id of its parent, if it names one."""
     if depth > MAX_DEPTH:
@@ -74,15 +110,15 @@ def _entries(
         where = f"{path}, section {place}" + (f" of {parent}" if parent else "")
         if not isinstance(entry, dict):
             raise InputError(f"{where} is not an object. {_FORM}")
-        draft = _draft(where, entry)
+        draft = _draft(where, entry, unread)
         yield draft, parent or _text(where, entry, ("parent",)) or None
         parts = _field(entry, _PART_KEYS) or []
         if not isinstance(parts, list):
             raise InputError(f"{where}: its sections must be a list. {_FORM}")
-        yield from _entries(path, parts, draft.id, depth + 1)
+        yield from _entries(path, parts, draft.id, depth + 1, unread)
 
 
-def _draft(where: str, entry: Mapping[str, Any]) -> Draft:
+def _draft(where: str, entry: Mapping[str, Any], unread: list[tuple[str, str]]) -> Draft:
     name, title, text = (_text(where, entry, keys) for keys in (("id",), ("title",), _TEXT_KEYS))
     if not name_key(name):
         raise InputError(f"{where} has no id. {_FORM}")
@@ -90,8 +126,12 @@ def _draft(where: str, entry: Mapping[str, Any]) -> Draft:
         known = ("id", "title", "parent", "references", *_TEXT_KEYS)
         if others := [key for key in entry if key.strip().lower() not in known]:
             raise InputError(f"{where} has no text, but has {others[0]!r}. Name the key with its words text.")
-    draft = flatten(text) if _HTML.search(text) else Draft(name, text=text)
-    title = " ".join((flatten(title).text if _HTML.search(title) else title).split())
+    draft, hidden = flatten(text) if _HTML.search(text) else (Draft(name, text=text), [])
+    unread += [("", each) for each in hidden]
+    title = " ".join((flatten(title)[0].text if _HTML.search(title) else title).split())
+    roles = (("id",), ("title",), ("parent",), ("references",), _TEXT_KEYS, _PART_KEYS)
+    further = _other_keys(entry, [_key(entry, keys) for keys in roles], unread)
+    draft.text = "\n".join(filter(None, (draft.text, further)))
     draft.id, draft.title = name, re.sub(rf"^{re.escape(name)}[.:]?(?:\s|$)", "", title)
     if _field(entry, ("references",)) is not None:
         draft.cites = _text(where, entry, ("references",)).splitlines()

@@ -4,54 +4,54 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 from suites.manual.citations import citations
-from suites.manual.drafts import Draft, nest, numbered
+from suites.manual.drafts import Document, Heading, divide, nest, numbered
 from suites.manual.readers.pdf_layout import Bookmark, Spot, TextLine, read_layout
+from suites.manual.readers.plain import CONTENTS_ENTRY, numbered_headings
+from suites.manual.readers.running_heads import heading_like_heads, small_heads
 
-_MARGIN = 0.09  # the share of a page's height, at each end, in which running heads are looked for
 _LEAD = 0.12  # the share by which a link may land above the heading that it means
 _LARGER = 1.12  # than the body's type, to be a heading
 _MAX_HEADING_CHARACTERS = 200
 _MAX_HEADING_LINES = 8
-_CONTENTS_ENTRY = re.compile(r"(?:\. ?){4}\s*\d+$")
+_SENTENCE = re.compile(r"(?:\S+ ){4}\S*[\w)][.;:](?: |$)")
 
 
-class _Heading(NamedTuple):
-    start: int  # the lines that it takes
-    end: int
-    level: int
-    text: str
-
-
-def read_pdf(path: Path) -> list[Draft]:
-    lines, bookmarks, links = read_layout(path)
-    lines = _without_running_heads(lines)
+def read_pdf(path: Path) -> Document:
+    every_line, bookmarks, links, picture_pages = read_layout(path)
+    lines, echoes = _without_running_heads(every_line)
+    warnings = []
+    if picture_pages:
+        pages = ", ".join(str(page + 1) for page in picture_pages[:20]) + (
+            ", ..." if picture_pages[20:] else ""
+        )
+        warnings.append(
+            f"pages with a picture and no text are not read: {pages}. If they are scans, run OCR."
+        )
     headings = _bookmarked(lines, bookmarks)
     # A few bookmarks, for the cover and the chapters perhaps, say less than the type does.
-    if 3 * len(headings) < len(styled := _styled(lines)):
+    if 3 * len(headings) < len(styled := _styled(lines, echoes)):
         headings = styled
-    headings = headings or [
-        _Heading(at, at, 1, f"Page {line.spot.page + 1}")
-        for at, line in enumerate(lines)
-        if at == 0 or line.spot.page != lines[at - 1].spot.page
-    ]
-    if headings[0].start:
-        headings.insert(0, _Heading(0, 0, max(each.level for each in headings), "Preface"))
-    drafts: list[Draft] = []
-    for heading, end in zip(headings, [*(each.start for each in headings[1:]), len(lines)], strict=True):
-        draft = Draft.headed(heading.text)
-        draft.text = "\n".join(line.text for line in lines[heading.end : end])
-        draft.anchors = [f"at-{len(drafts)}"]
-        drafts.append(draft)
-    starts = [heading.start for heading in headings]
+    if not headings:
+        warnings.append("no headings were found, so each page is a section.")
+        headings = [
+            Heading(at, at, 1, f"Page {line.spot.page + 1}")
+            for at, line in enumerate(lines)
+            if at == 0 or line.spot.page != lines[at - 1].spot.page
+        ]
+    drafts = divide([line.text for line in lines], headings)
+    starts = [0] * (len(drafts) - len(headings)) + [heading.start for heading in headings]
+    for place, (_, draft) in enumerate(drafts):
+        draft.anchors = [f"at-{place}"]
     # Where a link's words name the section they are surer than the place at which it lands.
     for link in (each for each in links if not any(citations(each.text))):
-        source = drafts[bisect_right(starts, _line_at(lines, link.source)) - 1]
+        _, source = drafts[bisect_right(starts, _line_at(lines, link.source)) - 1]
         source.links.append(f"#at-{_target(lines, starts, link.target)}")
-    return nest(zip((heading.level for heading in headings), drafts, strict=True))
+    kept = set(lines)
+    return Document(nest(drafts), [line.text for line in every_line if line not in kept], warnings)
 
 
 def _target(lines: Sequence[TextLine], starts: Sequence[int], spot: Spot) -> int:
@@ -73,20 +73,30 @@ def _line_at(lines: Sequence[TextLine], spot: Spot) -> int:
     return at
 
 
-def _without_running_heads(lines: list[TextLine]) -> list[TextLine]:
-    """Drops small type in the margin that comes again in the same place, whatever its numbers."""
+def _without_running_heads(lines: list[TextLine]) -> tuple[list[TextLine], set[TextLine]]:
+    """Also the small bold heads that recur too seldom to be dropped. They stay as text, and head nothing."""
+    large = _body_size(lines) * _LARGER
+    prose = _prose_sizes(lines)
 
-    def place(line: TextLine) -> tuple[str, int]:
-        return re.sub(r"\d+", "9", line.text), round(line.spot.height * 200)
+    def is_heading(line: TextLine) -> bool:
+        return (line.size >= large and line.size not in prose) or (line.bold and bool(numbered(line.text)))
 
-    largest = _body_size(lines) * _LARGER
-    marginal = {
-        line for line in lines if not _MARGIN < line.spot.height < 1 - _MARGIN and line.size < largest
-    }
-    pages = defaultdict(set)
-    for line in marginal:
-        pages[place(line)].add(line.spot.page)
-    return [line for line in lines if line not in marginal or len(pages[place(line)]) < 3] or lines
+    doubtful = heading_like_heads(lines, is_heading)
+    heads = small_heads(lines, max([large, *(size + 0.1 for size in prose)]))
+    heads |= {line for line in doubtful if line.size >= large}
+    return [line for line in lines if line not in heads] or lines, doubtful
+
+
+def _prose_sizes(lines: Sequence[TextLine]) -> set[float]:
+    """The sizes in which sentences are set. Rules may be in larger type than their longer commentary."""
+    characters: Counter[float] = Counter()
+    in_sentences: Counter[float] = Counter()
+    for (size, bold), run in groupby(lines, key=lambda line: (line.size, line.bold)):
+        text = " ".join(line.text for line in run)
+        characters[size] += len(text)
+        in_sentences[size] += len(text) if not bold and _SENTENCE.search(text) else 0
+    least = characters.total() / 50
+    return {size for size, count in in_sentences.items() if count > max(characters[size] / 2, least)}
 
 
 def _body_size(lines: Sequence[TextLine]) -> float:
@@ -96,30 +106,30 @@ def _body_size(lines: Sequence[TextLine]) -> float:
     return sizes.most_common(1)[0][0]
 
 
-def _bookmarked(lines: Sequence[TextLine], bookmarks: Sequence[Bookmark]) -> list[_Heading]:
+def _bookmarked(lines: Sequence[TextLine], bookmarks: Sequence[Bookmark]) -> list[Heading]:
     on_page = defaultdict(list)
     for at, line in enumerate(lines):
         on_page[line.spot.page].append(at)
-    headings: list[_Heading] = []
+    headings: list[Heading] = []
     for mark in sorted(bookmarks, key=lambda each: each.spot.page):
         taken = headings[-1].end if headings else 0
         free = [at for at in on_page[mark.spot.page] if at >= taken]
         below = [at for at in free if lines[at].spot.height <= mark.spot.height + 0.03]
         spelt = (found for at in (*below, *free) if (found := _spelt(lines, at, mark)))
         start = below[0] if below else taken
-        headings.append(next(spelt, _Heading(start, start, mark.level, mark.title)))
+        headings.append(next(spelt, Heading(start, start, mark.level, mark.title)))
     return headings
 
 
-def _spelt(lines: Sequence[TextLine], start: int, mark: Bookmark) -> _Heading | None:
+def _spelt(lines: Sequence[TextLine], start: int, mark: Bookmark) -> Heading | None:
     """The bookmark's heading, if it starts at this line. The page may have a number that it lacks."""
     wanted = _letters(mark.title)
     for end in range(start + 1, min(start + _MAX_HEADING_LINES, len(lines)) + 1):
         text = " ".join(line.text for line in lines[start:end])
         if _letters(text) == wanted:
-            return _Heading(start, end, mark.level, mark.title)
+            return Heading(start, end, mark.level, mark.title)
         if (parts := numbered(text)) and _letters(parts[1]) == wanted:
-            return _Heading(start, end, mark.level, f"{parts[0]} {mark.title}")
+            return Heading(start, end, mark.level, f"{parts[0]} {mark.title}")
     return None
 
 
@@ -127,25 +137,36 @@ def _letters(text: str) -> str:
     return re.sub(r"\W", "", text.casefold())
 
 
-def _styled(lines: Sequence[TextLine]) -> list[_Heading]:
-    """Lines in larger type, and bold ones that start with a section's number."""
-    body = _body_size(lines)
+def _styled(lines: Sequence[TextLine], echoes: set[TextLine]) -> list[Heading]:
+    """Lines in larger type than any paragraph's, and bold ones that start with a section's number."""
+    large = _body_size(lines) * _LARGER
+    large_prose = {size for size in _prose_sizes(lines) if size >= large}
     runs: list[list[int]] = []
     for at, line in enumerate(lines):
-        if len(line.text) > _MAX_HEADING_CHARACTERS or _CONTENTS_ENTRY.search(line.text):
+        if len(line.text) > _MAX_HEADING_CHARACTERS or CONTENTS_ENTRY.search(line.text) or line in echoes:
             continue
         parts = numbered(line.text)
         last = lines[at - 1]
         wraps = runs and runs[-1][-1] == at - 1 and len(runs[-1]) < _MAX_HEADING_LINES and not parts
         if wraps and (last.size, last.bold) == (line.size, line.bold):
             runs[-1].append(at)
-        elif line.size >= body * _LARGER or (line.bold and parts and not parts[0].isdigit()):
+        elif (line.size >= large and (line.bold or line.size not in large_prose)) or (
+            line.bold and parts and not parts[0].isdigit()
+        ):
             runs.append([at])
+    named = [run for run in runs if numbered(lines[run[0]].text)]
+    if large_prose and named:
+        # Among the rules, a bold line with no number is a word of emphasis or a table's head.
+        runs = [run for run in runs if lines[run[0]].size not in large_prose or numbered(lines[run[0]].text)]
+    elif large_prose and (
+        found := numbered_headings([each.text if each.size >= large else "." for each in lines])
+    ):
+        return found
     sizes = sorted({lines[run[0]].size for run in runs}, reverse=True)
     headings = []
     for run in runs:
         text = " ".join(lines[at].text for at in run)
         # Among headings of one size, 2.1.1 is deeper than 2.1.
         points = parts[0].count(".") if (parts := numbered(text)) else 0
-        headings.append(_Heading(run[0], run[-1] + 1, 10 * sizes.index(lines[run[0]].size) + points, text))
+        headings.append(Heading(run[0], run[-1] + 1, 10 * sizes.index(lines[run[0]].size) + points, text))
     return headings

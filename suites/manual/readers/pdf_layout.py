@@ -48,6 +48,7 @@ class Layout(NamedTuple):
     lines: list[TextLine]
     bookmarks: list[Bookmark]
     links: list[Link]
+    picture_pages: list[int]  # those with a picture and no text
 
 
 def read_layout(path: Path) -> Layout:
@@ -63,11 +64,13 @@ def read_layout(path: Path) -> Layout:
 def _layout(path: Path, document: Any) -> Layout:
     if (pages := len(document)) > MAX_PAGES:
         raise InputError(f"{path} has {pages:,} pages, and the limit is {MAX_PAGES:,}. Give a part of it.")
-    layout = Layout([], list(_bookmarks(document)), [])
+    layout = Layout([], list(_bookmarks(document)), [], [])
     for number in range(pages):
         with closing(document[number]) as page:
             text_page = page.get_textpage()
-            layout.lines.extend(_lines(text_page, number))
+            layout.lines.extend(lines := list(_lines(text_page, number)))
+            if not lines and any(True for _ in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+                layout.picture_pages.append(number)
             layout.links.extend(_links(document, text_page, number))
     if 2 * (blank := pages - len({line.spot.page for line in layout.lines})) > pages:
         raise InputError(

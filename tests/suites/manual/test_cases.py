@@ -199,3 +199,19 @@ def test_any_text_gets_every_score(text):
     )
     assert scores["outcome"] in SUITE.measures.outcomes
     assert SUITE.explain(item, Generation(text))[-1].instruction == "Answer"
+
+
+@pytest.mark.parametrize("answer_type", [None, "number"])
+@pytest.mark.parametrize("written", ["1,200", "1\u00a0200", "1'200", "+1,200"])
+def test_an_answer_with_thousands_is_a_number(tmp_path, written, answer_type):
+    suite = suite_of(tmp_path, f'input,answer\nx,"{written}"\ny,"1,000"\nz,7\n', answer_type=answer_type)
+    items = list(suite.items())
+    for item, said in zip(items, ("1200", "1,000", "7"), strict=True):
+        assert suite.grade(item, Generation(f"<answer>{said}</answer>"))["exact_match"]
+
+
+def test_where_commas_start_decimals_1_200_is_not_taken_for_thousands(tmp_path):
+    with pytest.raises(InputError, match=r"line 2.*suite.answer_type"):
+        list(suite_of(tmp_path, "input;answer\nx;1,200\n").items())
+    [item] = suite_of(tmp_path, "input;answer\nx;1,200\n", answer_type="number").items()
+    assert item.data["answer"] == ["1.2"]

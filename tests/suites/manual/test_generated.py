@@ -157,6 +157,19 @@ def test_the_first_departure_is_placed_and_named(item):
         assert scores["first_error_name"] == needed[step - 1]
 
 
+def test_the_steps_are_judged_apart_from_the_answer(item):
+    right = [(name, hop["level"]) for name, hop in zip(item.data["sections"], item.data["path"], strict=True)]
+    lucky = Generation(f"<answer>{right[-1][1]}</answer>")
+    for generation, steps, exact in [
+        (answer(item, right), True, False),
+        (answer(item, right[:-1]), False, False),
+        (answer(item, [(right[0][0], -50), *right[1:]]), False, False),
+        (lucky, False, True),
+    ]:
+        scores = generated().grade(item, generation)
+        assert (scores["steps_correct"], scores["exact_match"]) == (steps, exact)
+
+
 def test_explain_sets_the_path_beside_what_was_opened(item):
     needed = item.data["sections"]
     path = [(needed[0], item.data["path"][0]["level"]), (needed[1], -50)]

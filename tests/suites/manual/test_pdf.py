@@ -1,10 +1,11 @@
 import pytest
-from pypdf import PdfWriter
+from PIL import Image
 from pypdf.annotations import Link
-from pypdf.generic import DictionaryObject, Fit, NameObject, StreamObject
+from pypdf.generic import Fit
 
 from suites.errors import InputError
-from suites.manual.loading import load_manual
+from suites.manual.loading import inspect_manual, load_manual
+from tests.suites.manual.writers import pdf, set_from
 
 BODY, BOLD, LARGE = ("Helvetica", 10), ("Helvetica-Bold", 10), ("Helvetica-Bold", 18)
 PAGES = [
@@ -27,29 +28,12 @@ def height(line):
     return 700 - 120 * line
 
 
-def names(**entries):
-    return DictionaryObject(
-        {
-            NameObject(f"/{key}"): NameObject(f"/{value}") if isinstance(value, str) else value
-            for key, value in entries.items()
-        }
-    )
-
-
 def written(pages):
-    writer = PdfWriter()
-    fonts = {name: names(Type="Font", Subtype="Type1", BaseFont=name) for name in (BODY[0], BOLD[0])}
-    for number, lines in enumerate(pages, 1):
-        page = writer.add_blank_page(612, 792)
-        page[NameObject("/Resources")] = names(Font=names(**fonts))
-        placed = [(style, text, height(at)) for at, (style, text) in enumerate(lines)]
-        if lines:
-            placed = [(BODY, "Harbour manual", 760), *placed, (BODY, f"Page {number}", 30)]
-        stream = StreamObject()
-        shown = (f"BT /{font} {size} Tf 72 {y} Td ({text}) Tj ET" for (font, size), text, y in placed)
-        stream.set_data("\n".join(shown).encode())
-        page.replace_contents(stream)
-    return writer
+    def placed(number, lines):
+        body = [(style, text, height(at)) for at, (style, text) in enumerate(lines)]
+        return [(BODY, "Harbour manual", 760), *body, (BODY, f"Page {number}", 30)] if lines else []
+
+    return pdf([placed(number, lines) for number, lines in enumerate(pages, 1)])
 
 
 def load(writer, folder):
@@ -84,6 +68,82 @@ def test_sections_run_across_pages_without_the_running_heads(tmp_path, bookmarks
 def test_with_no_headings_each_page_is_a_section(tmp_path):
     manual = load(written([[(BODY, f"Rule of the {word}.")] for word in ("sea", "air", "land")]), tmp_path)
     assert [(each.id, each.text) for each in manual.sections.values()][1] == ("Page 2", "Rule of the air.")
+    assert "each page is a section" in inspect_manual(tmp_path / "manual.pdf").warnings[0]
+
+
+WORDS = ("sea", "air", "land", "river", "road", "rail")
+
+
+def rule(word):
+    return [
+        f"A carrier by {word} pays the fee of the {order} schedule, unless it is exempt." for order in WORDS
+    ]
+
+
+def commentary(word):
+    return [
+        f"The fee by {word} was set after the {order} inquiry, which heard the carriers." for order in WORDS
+    ] * 2
+
+
+@pytest.mark.parametrize("heading", [("Helvetica-Bold", 11.5), ("Helvetica", 11.5), ("Helvetica-Bold", 14)])
+def test_rules_in_larger_type_than_their_commentary_are_text(tmp_path, heading):
+    pages = [
+        [
+            (heading, f"2.{number} Fees by {word}"),
+            *((("Helvetica", 11.5), line) for line in rule(word)),
+            *((BODY, line) for line in commentary(word)),
+        ]
+        for number, word in enumerate(WORDS, 1)
+    ]
+    manual = load(pdf([set_from(700, lines) for lines in pages]), tmp_path)
+    assert [(each.heading, each.text) for each in manual.sections.values()] == [
+        (f"[2.{number}] Fees by {word}", "\n".join(rule(word) + commentary(word)))
+        for number, word in enumerate(WORDS, 1)
+    ]
+
+
+@pytest.mark.parametrize("top", [760, 715])
+@pytest.mark.parametrize("style", [("Helvetica", 13), ("Helvetica-Bold", 13), ("Helvetica-Bold", 22)])
+@pytest.mark.parametrize(
+    "head", ["2.{number}", "Harbour manual 2.{number}", "Fees by {word}", "Harbour manual"]
+)
+def test_a_large_running_head_is_dropped(tmp_path, head, style, top):
+    pages = []
+    for number, word in enumerate(WORDS[:4], 1):
+        running = (style, head.format(number=number, word=word), top)
+        opening = [(BOLD, f"2.{number} Fees by {word}"), *((BODY, line) for line in rule(word))]
+        pages.append([running, *set_from(650, opening)])
+        pages.append([running, *set_from(650, [(BODY, line) for line in commentary(word)])])
+    manual = load(pdf(pages), tmp_path)
+    assert [(each.id, each.text) for each in manual.sections.values()] == [
+        (f"2.{number}", "\n".join(rule(word) + commentary(word))) for number, word in enumerate(WORDS[:4], 1)
+    ]
+
+
+@pytest.mark.parametrize("style", [BOLD, LARGE])
+def test_a_heading_at_the_top_of_each_page_is_no_running_head(tmp_path, style):
+    pages = [
+        [(style, f"Rule {number}", 750), *set_from(700, [(BODY, line) for line in rule(word)])]
+        for number, word in enumerate(WORDS, 1)
+    ]
+    assert list(load(pdf(pages), tmp_path).sections) == [f"Rule {number}" for number in range(1, 7)]
+
+
+def test_text_that_recurs_at_the_top_of_pages_with_narrow_margins_is_kept(tmp_path):
+    pages = [[f"The base level is {at}.", *rule(word)] for at, word in enumerate(WORDS[:3])]
+    pages += [rule(word) for word in WORDS[3:]]
+    manual = load(pdf([set_from(760, [(BODY, line) for line in lines]) for lines in pages]), tmp_path)
+    assert [each.text.split("\n") for each in manual.sections.values()] == pages
+
+
+def test_a_scanned_page_among_others_is_named(tmp_path):
+    Image.new("1", (50, 50)).save(tmp_path / "scan.pdf")
+    writer = written(PAGES)
+    writer.append(tmp_path / "scan.pdf")
+    writer.write(tmp_path / "manual.pdf")
+    [warning] = inspect_manual(tmp_path / "manual.pdf").warnings
+    assert "no text are not read: 4." in warning
 
 
 def test_a_scan_is_refused(tmp_path):

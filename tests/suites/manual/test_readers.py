@@ -162,7 +162,8 @@ def test_icd_tabular_and_index_resolve_into_each_other(load, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.docx", "x", "Save it as one of .md"),
+        ("m.rtf", "x", "Save it as one of .md"),
+        ("m.docx", "x", "not a .docx file"),
         ("m.md", " \n", "has no text"),
         ("m.pdf", "<html>Not found</html>", "not a PDF"),
         ("m.xml", "<book/>", "starts with <book>"),

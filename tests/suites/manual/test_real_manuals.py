@@ -58,6 +58,7 @@ def references(manual):
 
 def test_the_icd_10_cm_tabular_list():
     manual = load_manual(Path(ICD_DATA) / "icd10c-tabular-April-1-2026.xml")
+    assert manual.digest == "4af0357d78679a00"  # or stored runs would not resume
     assert len(manual.sections) == 46_881 + 297 + 22 + 1
     assert references(manual) == (24_580, ["G31.90", "K93", "R10.4", "Y89", "I64", "K93", "K93"])
     assert {"Z79.4", "E10", "E08"} <= set(manual.find("E11").references)
@@ -79,5 +80,7 @@ def test_the_sentencing_guidelines():
     assert manual.find("2B2.1").references[:2] == ("§1B1.1", "§3C1.1")
     assert "(C) More than $20,000 | add 2" in manual.find("2B2.1").text
     assert ranks(manual, GUIDELINE_QUERIES) == [3, 6, 1, 1, 3, 1, 1, 1, 1, 1, 1, 2]
-    statutes = load_manual(GUIDELINES).find("statutory-index")
+    with_index = load_manual(GUIDELINES)
+    assert with_index.digest == "5111a40635bb0bf4"  # or stored runs would not resume
+    statutes = with_index.find("statutory-index")
     assert "§2B3.1" in statutes.references and not statutes.unresolved

@@ -1,14 +1,14 @@
-"""HTML and Markdown, divided at their headings."""
+"""HTML, divided at its headings."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from html.parser import HTMLParser
-from itertools import pairwise
 from pathlib import Path
 
 from suites.files.text import read_text
-from suites.manual.drafts import Draft, nest
+from suites.manual.drafts import Document, Draft, counted, nest
+from suites.manual.readers.plain import numbered_headings, read_lines
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = frozenset(
@@ -21,54 +21,50 @@ _INLINE = frozenset(
     | {"strong", "sub", "sup", "td", "th", "u"}
 )
 _STRUCK_OUT = ("del", "s", "strike")
-_UNSEEN = frozenset({"script", "style", "title", "nav", "noscript", "template", "svg", "button"})
+_CODE = frozenset({"script", "style"})
+_UNSEEN = _CODE | {"title", "nav", "noscript", "template", "svg", "button"}
 _VOID = frozenset(
     {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
 )
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n---[ \t]*\n", re.DOTALL)
+TEXT_TAGS = _BLOCKS | _INLINE
 _LIST_STYLES = {"lower-alpha": "a", "upper-alpha": "A", "lower-roman": "i", "upper-roman": "I"}
-_ROMAN = ((50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"))
 
 
-def read_html(path: Path) -> list[Draft]:
-    return _sections(read_text(path))
+def read_html(path: Path) -> Document:
+    return html_sections(read_text(path))
 
 
-def read_markdown(path: Path) -> list[Draft]:
-    from markdown_it import MarkdownIt
-
-    text = _FRONT_MATTER.sub("", read_text(path).replace("\u00a0", " "))
-    parser = MarkdownIt("commonmark", {"breaks": True, "maxNesting": 100}).enable("table")
-    tokens = parser.parse(text)
-    for token, following in pairwise(tokens):
-        if token.type == "heading_open" and following.children:
-            last = following.children[-1]
-            if named := re.search(r"\{#([^\s{}]+)\}$", last.content):
-                token.attrSet("id", named[1])
-                last.content = last.content[: named.start()]
-        # Paragraphs are cited by the numbers written, gaps and all. Only 1, 1, 1 asks to be counted.
-        if token.type == "list_item_open" and token.info not in ("", "0", "1"):
-            token.attrSet("value", token.info)
-        for child in following.children or ():
-            # In "Sign as <your name>" the brackets are part of the text.
-            tag = re.match(r"</?(\w+)", child.content) if child.type == "html_inline" else None
-            if tag and tag[1].lower() not in _BLOCKS | _INLINE:
-                child.type = "text"
-    return _sections(parser.renderer.render(tokens, parser.options, {}))
-
-
-def flatten(html: str) -> Draft:
-    """A piece of HTML as one section, whatever headings it has."""
-    return _Walker(divide=False).read(html)[0][1]
-
-
-def _sections(html: str) -> list[Draft]:
-    (_, preface), *headed = _Walker(divide=True).read(html)
-    if preface.text:
-        return [preface, *nest(headed)]
-    if headed:
+def html_sections(html: str, at_numbers: bool = True) -> Document:
+    walker = _walked(html, divide=True)
+    (_, preface), *headed = walker.found
+    if not preface.text and headed:
         headed[0][1].anchors += preface.anchors
-    return nest(headed)
+    roots = ([preface] if preface.text else []) + nest(headed)
+    if at_numbers and len(headed) < 2 and roots:
+        _divide_at_numbers(roots[-1])
+    return Document(roots, walker.left_out)
+
+
+def flatten(html: str) -> tuple[Draft, list[str]]:
+    """A piece of HTML as one section, whatever headings it has, and the text that is left out of it."""
+    walker = _walked(html, divide=False)
+    return walker.found[0][1], walker.left_out
+
+
+def _divide_at_numbers(only: Draft) -> None:
+    """A page with one heading at most may number its sections in ordinary paragraphs."""
+    lines = only.text.split("\n")
+    dotted = sum("." in each.text.split()[0].rstrip(".") for each in numbered_headings(lines))
+    # Where they are links, the page is a table of contents.
+    if dotted >= 2 and len(only.links) < dotted:
+        only.parts = read_lines(lines)
+        only.text = only.parts.pop(0).text if only.parts[0].id == "Preface" else ""
+
+
+def _walked(html: str, divide: bool) -> "_Walker":
+    walker = _Walker(divide, _UNSEEN).read(html)
+    # A menu or a button that is never closed would hide the rest of the page.
+    return _Walker(divide, _CODE).read(html) if walker.unseen else walker
 
 
 @dataclass
@@ -78,26 +74,19 @@ class _List:
 
     def marker(self) -> str:
         number, self.next = self.next, self.next + 1
-        if self.style is None:
-            return "-"
-        text = str(number)
-        if self.style in ("a", "A") and 1 <= number <= 26:
-            text = chr(ord("a") + number - 1)
-        elif self.style in ("i", "I") and 1 <= number < 90:
-            text = ""
-            for value, letters in _ROMAN:
-                count, number = divmod(number, value)
-                text += letters * count
-        return f"{text.upper() if self.style.isupper() else text}."
+        return "-" if self.style is None else f"{counted(number, self.style)}."
 
 
 class _Walker(HTMLParser):
     """Writes the text as a reader sees it: list items keep their numbers, and a table's row is one line."""
 
-    def __init__(self, divide: bool) -> None:
+    def __init__(self, divide: bool, hidden: frozenset[str]) -> None:
         super().__init__()
+        self._hidden = hidden
+        self.left_out: list[str] = []
+        self._before_heading = 0  # how much had been left out when the heading began
         self._divide = divide
-        self._found = [(0, Draft("Preface"))]
+        self.found = [(0, Draft("Preface"))]
         self._lines: list[str] = []
         self._line: list[str] = []
         self._marker = ""
@@ -105,36 +94,33 @@ class _Walker(HTMLParser):
         self._anchors: list[str] = []  # they belong to whichever text comes next, which may be a heading
         self._slugs: Counter[str] = Counter()
         self._heading: int | None = None
-        self._unseen: str | None = None
+        self.unseen: str | None = None
         self._unseen_depth = 0
         self._cells = 0
         self._in_cell = self._verbatim = False
 
-    def read(self, html: str) -> list[tuple[int, Draft]]:
+    def read(self, html: str) -> "_Walker":
         # A browser takes any <![...> as a comment, and Python's parser fails on those that it does not know.
         self.feed(html.replace("<![", "<!_["))
         self.close()
         self._end_heading()
         self._end_section()
-        return self._found
+        return self
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
-        if (
-            self._unseen is None
-            and tag not in _VOID
-            and (tag in _UNSEEN or given.get("role") == "navigation")
-        ):
-            self._unseen = tag
-        if self._unseen:
-            self._unseen_depth += tag == self._unseen
+        kind = "nav" if given.get("role") == "navigation" else tag
+        if self.unseen is None and tag not in _VOID and (tag in self._hidden or kind in self._hidden):
+            self.unseen = tag
+        if self.unseen:
+            self._unseen_depth += tag == self.unseen
             return
         if tag in ("tr", "table"):
             self._in_cell, self._cells = False, 0
         if tag in _HEADINGS and self._divide:
             self._end_heading()
             self._end_section()
-            self._heading = _HEADINGS[tag]
+            self._heading, self._before_heading = _HEADINGS[tag], len(self.left_out)
         elif tag in _BLOCKS:
             self._break()
         self._anchors += filter(None, (given.get("id"), given.get("name") if tag == "a" else None))
@@ -143,7 +129,7 @@ class _Walker(HTMLParser):
     def _open(self, tag: str, given: dict[str, str]) -> None:
         match tag:
             case "a" if given.get("href", "#") != "#" and self._heading is None:
-                self._found[-1][1].links.append(given["href"])
+                self.found[-1][1].links.append(given["href"])
             case "ol" | "ul":
                 styled = (kind for name, kind in _LIST_STYLES.items() if name in given.get("style", ""))
                 style = next(styled, given.get("type", "1")) if tag == "ol" else None
@@ -165,9 +151,9 @@ class _Walker(HTMLParser):
                 self._verbatim = True
 
     def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen_depth -= tag == self._unseen
-            self._unseen = self._unseen if self._unseen_depth else None
+        if self.unseen:
+            self._unseen_depth -= tag == self.unseen
+            self.unseen = self.unseen if self._unseen_depth else None
             return
         if tag in ("tr", "table"):
             self._in_cell = False
@@ -182,14 +168,15 @@ class _Walker(HTMLParser):
         self._verbatim = self._verbatim and tag != "pre"
 
     def handle_data(self, data: str) -> None:
-        if self._unseen:
+        if self.unseen:
+            self.left_out += [data] if self.unseen not in _CODE and data.strip() else []
             return
         self._line.append(data)
         if self._anchors and self._heading is None and data.strip():
             self._keep_anchors()
 
     def _keep_anchors(self) -> None:
-        self._found[-1][1].anchors += self._anchors
+        self.found[-1][1].anchors += self._anchors
         self._anchors = []
 
     def _break(self) -> None:
@@ -204,11 +191,15 @@ class _Walker(HTMLParser):
     def _end_section(self) -> None:
         self._in_cell = False
         self._break()
-        self._found[-1][1].text, self._lines = "\n".join(self._lines), []
+        self.found[-1][1].text, self._lines = "\n".join(self._lines), []
 
     def _end_heading(self) -> None:
         if self._heading is None:
             return
+        # The heading of a panel that folds is all inside its button.
+        if not any(map(str.isalnum, "".join(self._line))):
+            self._line += self.left_out[self._before_heading :]
+            del self.left_out[self._before_heading :]
         # Site generators end a heading with a sign that links to it.
         heading = re.sub(r"[\s\u200b\ue000-\uf8ff]+", " ", "".join(self._line)).strip().rstrip("¶🔗")
         draft = Draft.headed(heading)
@@ -216,7 +207,7 @@ class _Walker(HTMLParser):
         slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
         draft.anchors.append(f"{slug}-{self._slugs[slug]}" if self._slugs[slug] else slug)
         self._slugs[slug] += 1
-        self._found.append((self._heading, draft))
+        self.found.append((self._heading, draft))
         self._line, self._heading = [], None
         self._keep_anchors()
 
