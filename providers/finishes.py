@@ -53,7 +53,16 @@ FILTERED = frozenset(
     }
 )
 # A limit of the server's own ended the reply, before our cap did.
-UNFINISHED = frozenset({"continuation", "pause_turn", "too_many_tool_calls"})
+UNFINISHED = frozenset(
+    {
+        "continuation",
+        "max_messages",
+        "pause_turn",
+        "reasoning_deadline_exceeded",
+        "steered",
+        "too_many_tool_calls",
+    }
+)
 ACCOUNT_DISABLED = frozenset({"pup_limited_disabled"})
 # The server lost the signed reasoning that must be replayed with a tool's result.
 SIGNATURE_LOST = frozenset({"missing_thought_signature"})

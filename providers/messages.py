@@ -58,6 +58,9 @@ class Reply:
     native: Any = None
     served_model: str | None = None  # the name that the server gave for what answered
     fingerprint: str | None = None
+    # The parts of input_tokens that were read from the server's prompt cache, and written to it.
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
     def as_message(self) -> Message:
         return Message("assistant", self.text, self.tool_calls, native=self.native)

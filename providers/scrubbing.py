@@ -72,5 +72,6 @@ class Scrubber:
             reply.tool_calls = tuple(
                 ToolCall(self(call.id), self(call.name), self(call.arguments)) for call in reply.tool_calls
             )
+        if reply.native is not None:
             reply.native = self.tree(reply.native)
         return reply

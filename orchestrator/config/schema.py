@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from orchestrator.config.price import Price
+
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e15)]
@@ -49,21 +51,6 @@ class Serve:
 
 
 @dataclass(frozen=True)
-class Price:
-    """US dollars for a million tokens."""
-
-    input: NotNegative | None = None
-    output: NotNegative | None = None
-
-    @property
-    def known(self) -> bool:
-        return self.input is not None and self.output is not None
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * (self.input or 0) + output_tokens * (self.output or 0)) / 1e6
-
-
-@dataclass(frozen=True)
 class ModelConfig:
     model: str = ""
     label: Name | None = None
@@ -86,7 +73,7 @@ class ModelConfig:
     max_reply_bytes: Count = 64 * 2**20
     decoding: DecodingConfig = DecodingConfig()
     limits: Limits = Limits()
-    price: Price = Price()
+    price: Price = field(default_factory=Price)
     serve: Serve = field(default_factory=Serve)
     # Keys that apply only while base_url is unset, so that one override moves a model off its hosted service.
     hosted: Mapping[str, Any] = field(default_factory=dict)

@@ -65,16 +65,18 @@ def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
         for block in blocks
         if block.get("type") == "tool_use"
     )
-    cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
+    cached, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Reply(
         text="".join(block.get("text") or "" for block in blocks),
         reasoning="".join(block.get("thinking") or "" for block in blocks) or None,
         finish_reason=SYNONYMS.get(reason, reason),
-        input_tokens=None if usage.input_tokens is None else usage.input_tokens + cached,
+        input_tokens=None if usage.input_tokens is None else usage.input_tokens + cached + written,
         output_tokens=usage.output_tokens,
         tool_calls=calls,
         native=blocks if calls else None,
         served_model=message.model,
+        cached_tokens=cached,
+        cache_write_tokens=written,
     )
 
 

@@ -35,6 +35,7 @@ class Assembler(ABC):
 class Protocol(ABC):
     carries_tools: ClassVar[bool] = True
     carries_schema: ClassVar[bool] = True
+    carries_stop: ClassVar[bool] = True
     key_header: ClassVar[str] = "Authorization"
     headers: ClassVar[dict[str, str]] = {}
 

@@ -36,6 +36,7 @@ class _Usage(Struct, gc=False, rename="camel"):
     prompt_token_count: int | None = None
     candidates_token_count: int | None = None
     thoughts_token_count: int | None = None
+    cached_content_token_count: int | None = None
 
 
 class _Feedback(Struct, gc=False, rename="camel"):
@@ -99,6 +100,7 @@ class _Assembler(Assembler):
             tool_calls=calls,
             native=[part for part in parts if part != {"text": ""}] if calls else None,
             served_model=self._model,
+            cached_tokens=usage.cached_content_token_count or 0,
         )
 
 

@@ -54,10 +54,21 @@ class _Choice(Struct, gc=False):
     error: Any = None
 
 
+class _PromptDetails(Struct, gc=False):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
 class _Usage(Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    cached_tokens: int | None = None  # Together and Moonshot
+    # Gateways that pass Anthropic's counts on.
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
 
 
 class _Groq(Struct, gc=False):
@@ -150,12 +161,22 @@ class _Assembler(Assembler):
         if chunk.message and not chunk.choices:
             raise ReportedError({"message": chunk.message, "code": chunk.code})
         if usage := chunk.usage or (groq and groq.usage):
-            self._reply.input_tokens = usage.prompt_tokens
-            self._reply.output_tokens = usage.completion_tokens
-            if usage.total_tokens and usage.prompt_tokens is not None:
-                # A server that leaves reasoning out of the completion count still bills it in the total.
-                rest = usage.total_tokens - usage.prompt_tokens
-                self._reply.output_tokens = max(usage.completion_tokens or 0, rest)
+            self._add_usage(usage)
+
+    def _add_usage(self, usage: _Usage) -> None:
+        reply, details = self._reply, usage.prompt_tokens_details or _PromptDetails()
+        hits = usage.prompt_cache_hit_tokens or usage.cached_tokens or usage.cache_read_input_tokens
+        reply.cached_tokens = details.cached_tokens or hits or 0
+        reply.cache_write_tokens = details.cache_write_tokens or usage.cache_creation_input_tokens or 0
+        reply.input_tokens, reply.output_tokens = usage.prompt_tokens, usage.completion_tokens
+        if reply.input_tokens is None:
+            return
+        # Some gateways leave the cache's tokens out of the prompt's count.
+        if (in_cache := reply.cached_tokens + reply.cache_write_tokens) > reply.input_tokens:
+            reply.input_tokens += in_cache
+        if usage.total_tokens:
+            # A server that leaves reasoning out of the completion count still bills it in the total.
+            reply.output_tokens = max(usage.completion_tokens or 0, usage.total_tokens - reply.input_tokens)
 
     def _add_calls_and_details(self, delta: _Delta) -> None:
         self._fragments += delta.tool_calls or ()

@@ -301,7 +301,9 @@ async def test_gemini_signatures_are_replayed_and_no_id_is_invented():
 async def test_anthropic_counts_cached_input_and_may_send_no_text(said, meant):
     usage = {"input_tokens": 1, "cache_creation_input_tokens": 2, "cache_read_input_tokens": 4}
     body = {"content": [], "stop_reason": said, "usage": usage | {"output_tokens": 9}}
-    assert await Script([body]).ask("anthropic") == Reply("", None, meant, 7, 9)
+    assert await Script([body]).ask("anthropic") == Reply(
+        "", None, meant, 7, 9, cached_tokens=4, cache_write_tokens=2
+    )
 
 
 async def test_anthropic_usage_is_cumulative():

@@ -81,7 +81,12 @@ class Anthropic(ServerProtocol):
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": {"input_tokens": reply.input_tokens, "output_tokens": 1},
+            "usage": {
+                "input_tokens": (reply.input_tokens or 0) - reply.cached_tokens - reply.cache_write_tokens,
+                "cache_read_input_tokens": reply.cached_tokens,
+                "cache_creation_input_tokens": reply.cache_write_tokens,
+                "output_tokens": 1,
+            },
         }
 
     def whole(self, call: ModelCall, reply: Reply) -> Json:

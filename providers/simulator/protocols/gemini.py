@@ -64,6 +64,7 @@ def _last_response(call: ModelCall, reply: Reply, parts: list[Json]) -> Json:
     thoughts, output = count_tokens(reply.reasoning or ""), reply.output_tokens or 0
     response["usageMetadata"] = {
         "promptTokenCount": reply.input_tokens,
+        "cachedContentTokenCount": reply.cached_tokens,
         "candidatesTokenCount": output - thoughts,
         "thoughtsTokenCount": thoughts,
         "totalTokenCount": (reply.input_tokens or 0) + output,

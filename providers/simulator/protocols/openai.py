@@ -13,6 +13,10 @@ def _usage(reply: Reply) -> Json:
         "prompt_tokens": reply.input_tokens,
         "completion_tokens": reply.output_tokens,
         "total_tokens": (reply.input_tokens or 0) + (reply.output_tokens or 0),
+        "prompt_tokens_details": {
+            "cached_tokens": reply.cached_tokens,
+            "cache_write_tokens": reply.cache_write_tokens,
+        },
         "completion_tokens_details": {"reasoning_tokens": count_tokens(reply.reasoning or "")},
     }
 
