@@ -61,6 +61,28 @@ class _Post(Generic[T]):
     read: Callable[[ClientResponse], Awaitable[T]]
 
 
+def request_headers(endpoint: Endpoint) -> CIMultiDict[str]:
+    protocol = PROTOCOLS[endpoint.provider]
+    headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "stepsweep"})
+    headers.update(protocol.headers)
+    if key := (endpoint.api_key or "").strip():
+        name = endpoint.api_key_header or protocol.key_header
+        headers[name] = f"Bearer {key}" if name.lower() == "authorization" else key
+    headers.update(endpoint.headers)
+    return headers
+
+
+def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
+    """Raises UnsupportedFeature."""
+    protocol = PROTOCOLS[endpoint.provider]
+    if request.tools and not protocol.carries_tools:
+        raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry tools")
+    if request.schema is not None and not protocol.carries_schema:
+        raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry a schema")
+    body = protocol.body(endpoint, request, decoding)
+    return _merged(body, endpoint.extra_body) if endpoint.extra_body else body
+
+
 class Client:
     """Speaks to one model, at any of its addresses. Make it inside the event loop."""
 
@@ -72,7 +94,7 @@ class Client:
         self._scrubber = Scrubber(endpoint.secrets())
         self._routes: dict[tuple[str, str], Route] = {}
         # Sent with each request: aiohttp would show a session's own headers to a proxy.
-        self._headers = self._request_headers()
+        self._headers = request_headers(endpoint)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S),
@@ -92,12 +114,7 @@ class Client:
         `watch` is fed a stream's reasoning and text as they come. When it returns True the stream is closed,
         and the reply ends with FINISH_LOOP, as a rule without token counts.
         """
-        protocol = self._protocol
-        if request.tools and not protocol.carries_tools:
-            raise UnsupportedFeature(f"provider {self.endpoint.provider} cannot carry tools")
-        if request.schema is not None and not protocol.carries_schema:
-            raise UnsupportedFeature(f"provider {self.endpoint.provider} cannot carry a schema")
-        body = protocol.body(self.endpoint, request, decoding)
+        body = wire_body(self.endpoint, request, decoding)
         post = _Post(request, body, partial(self._read_reply, watch))
         return await self._attempt(self._route(base_url, self._path), post, deadline_s)
 
@@ -105,7 +122,7 @@ class Client:
         """A vector for each text, from an OpenAI-style /embeddings."""
         if not texts:
             return []
-        body = {"model": self.endpoint.model, "input": texts}
+        body = _merged({"model": self.endpoint.model, "input": texts}, self.endpoint.extra_body)
         post = _Post(Request(()), body, partial(self._read_vectors, len(texts)))
         return await self._attempt(self._route(base_url, "embeddings"), post, deadline_s)
 
@@ -124,15 +141,6 @@ class Client:
 
     async def close(self) -> None:
         await self._session.close()
-
-    def _request_headers(self) -> CIMultiDict[str]:
-        headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "stepsweep"})
-        headers.update(self._protocol.headers)
-        if key := (self.endpoint.api_key or "").strip():
-            name = self.endpoint.api_key_header or self._protocol.key_header
-            headers[name] = f"Bearer {key}" if name.lower() == "authorization" else key
-        headers.update(self.endpoint.headers)
-        return headers
 
     def _route(self, base_url: str, path: str) -> Route:
         route = self._routes.get((base_url, path))
@@ -166,8 +174,7 @@ class Client:
         raise failure
 
     async def _post(self, route: Route, post: _Post[T]) -> T:
-        extra = self.endpoint.extra_body
-        data = encode(_merged(post.body, extra) if extra else post.body)
+        data = encode(post.body)
         url = route.url
         for _ in range(_MAX_REDIRECTS + 1):
             try:
@@ -186,7 +193,7 @@ class Client:
                 if response.status < 300:
                     return await post.read(response)
                 if response.status >= 400:
-                    body = await _error_body(response)
+                    body = await error_body(response)
                     raise classify.http_error(response.status, response.headers, body, post.request)
                 url = _redirected(url, response)
         raise RequestError(Failure.FATAL, f"{route.address} redirects in a circle; check base_url")
@@ -265,7 +272,7 @@ async def _let_events_gather(response: ClientResponse, age_s: float) -> None:
                 socket.resume_reading()
 
 
-async def _error_body(response: ClientResponse) -> bytes:
+async def error_body(response: ClientResponse) -> bytes:
     """The start of the body, or as much as arrives. The status is reported even if the body breaks off."""
     try:
         return await response.content.readexactly(_ERROR_BYTES)

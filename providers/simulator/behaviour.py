@@ -15,7 +15,21 @@ Positive = Annotated[float, Meta(gt=0, le=1e15)]
 Count = Annotated[int, Meta(ge=1)]
 
 # These belong to the whole server, so a request cannot change them.
-SERVER_KEYS = frozenset({"rpm", "tpm", "concurrency", "burst_s", "retry_after", "rate_headers", "api_key"})
+SERVER_KEYS = frozenset(
+    {
+        "rpm",
+        "tpm",
+        "concurrency",
+        "burst_s",
+        "retry_after",
+        "rate_headers",
+        "api_key",
+        "batch_s",
+        "batch_queue",
+        "batch_expired",
+        "lost_creates",
+    }
+)
 # Each is the share of admitted requests that fail in that way.
 TRANSPORT_FAULTS = ("server_errors", "resets", "stalls", "cut_streams", "errors_in_200")
 
@@ -54,6 +68,17 @@ class Behaviour:
     retry_after: bool = True
     rate_headers: bool = False
     api_key: str | None = field(default=None, repr=False)
+
+    batch_s: Seconds = 0.0  # how long a batch takes
+    batch_queue: Count | None = None  # the most requests that may wait in batches
+    batch_expired: Share = 0.0  # of requests; for Gemini, of whole batches
+    lost_creates: Share = 0.0  # of batches, which are created although the connection breaks
+
+    def accepts(self, headers: Mapping[str, str]) -> bool:
+        """Whether a request's headers hold the key, if one is needed."""
+        names = ("Authorization", "api-key", "x-api-key", "x-goog-api-key")
+        offered = (headers.get(name, "").removeprefix("Bearer ") for name in names)
+        return not self.api_key or self.api_key in offered
 
     def changed(self, changes: Any) -> "Behaviour":
         """Raises ValueError, naming the key, for an unknown key or a value out of range."""

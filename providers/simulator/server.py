@@ -14,6 +14,8 @@ from aiohttp import web
 
 from providers.messages import SIMULATED_PREFIX, Reply, Request
 from providers.simulator import server_faults
+from providers.simulator.batch import add_batch_routes
+from providers.simulator.batch.queue import BatchQueue
 from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
 from providers.simulator.delivery import Delivery, json_response
 from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
@@ -67,6 +69,7 @@ class _Simulator:
         self._peak_in_flight = 0
         # Latency and transport faults are drawn for each call, not each prompt, so that a retry can succeed.
         self._rng = random.Random(behaviour.seed)
+        self.batches = BatchQueue(self._answer_in_batch, lambda: self._defaults)
 
     async def generate(self, protocol: ServerProtocol, http: web.Request) -> web.StreamResponse:
         headers = self._rate_headers(protocol)
@@ -78,21 +81,9 @@ class _Simulator:
             except _MALFORMED as error:
                 raise _malformed(error) from None
             counts = self._admit(http, call.model)
-            try:
-                behaviour = self._behaviour(body.get("simulate"))
-                if behaviour.out_of_quota:
-                    counts.refused += 1
-                    raise _HttpError(
-                        429, "rate_limit_exceeded", "Rate limit reached on tokens per day (TPD)."
-                    )
-                reply = self._write(call, prompt, behaviour)
-            except ValueError as error:
-                counts.rejected += 1
-                raise _HttpError(400, "invalid_request", str(error)) from None
+            call, reply, behaviour = self._answer(call, prompt, body, counts)
         except _HttpError as error:
             return json_response(protocol.error(error.info), error.info.status, headers | error.headers)
-        if behaviour.served_model:
-            call = replace(call, model=behaviour.served_model)
         return await self._deliver(Delivery(http, protocol, call, reply, behaviour, headers), counts)
 
     async def embed(self, http: web.Request) -> web.Response:
@@ -125,7 +116,10 @@ class _Simulator:
         )
 
     async def stats(self, http: web.Request) -> web.Response:
-        return json_response({"models": self._counts, "peak_in_flight": self._peak_in_flight})
+        batches = self.batches.stats()
+        return json_response(
+            {"models": self._counts, "peak_in_flight": self._peak_in_flight, "batches": batches}
+        )
 
     async def models(self, http: web.Request) -> web.Response:
         data = [
@@ -139,13 +133,55 @@ class _Simulator:
         limits = zip(protocol.limit_headers, (self._defaults.rpm, self._defaults.tpm), strict=False)
         return {name: f"{limit:.15g}" for name, limit in limits if limit}
 
-    def _admit(self, http: web.Request, model: str) -> _Counts:
+    def _answer(
+        self, call: ModelCall, prompt: str, body: Json, counts: _Counts
+    ) -> tuple[ModelCall, Reply, Behaviour]:
+        try:
+            behaviour = self._behaviour(body.get("simulate"))
+            if behaviour.out_of_quota:
+                counts.refused += 1
+                raise _HttpError(429, "rate_limit_exceeded", "Rate limit reached on tokens per day (TPD).")
+            reply = self._write(call, prompt, behaviour)
+        except ValueError as error:
+            counts.rejected += 1
+            raise _HttpError(400, "invalid_request", str(error)) from None
+        if behaviour.served_model:
+            call = replace(call, model=behaviour.served_model)
+        return call, reply, behaviour
+
+    def _answer_in_batch(self, protocol: ServerProtocol, body: Json, target: str) -> Json | ErrorInfo:
+        """Rate limits do not apply, and neither do faults of the connection."""
+        try:
+            try:
+                call = protocol.read(body, target)
+                prompt = call.prompt
+                if call.stream:
+                    raise ValueError("a request in a batch cannot be streamed")
+            except _MALFORMED as error:
+                raise _malformed(error) from None
+            counts = self._received(call.model)
+            call, reply, behaviour = self._answer(call, prompt, body, counts)
+        except _HttpError as error:
+            return error.info
+        if self._draw_fault(behaviour) == "server_errors":
+            counts.faults["server_errors"] += 1
+            return ErrorInfo(500, "server_error", "The simulated server failed on purpose.")
+        counts.served += 1
+        counts.input_tokens += reply.input_tokens or 0
+        counts.output_tokens += reply.output_tokens or 0
+        return protocol.whole(call, reply)
+
+    def _received(self, model: str) -> _Counts:
         if not model.startswith(SIMULATED_PREFIX):
             message = f"There is no model {model}: the simulator serves only {SIMULATED_PREFIX}* names."
             raise _HttpError(404, "model_not_found", message)
         counts = self._counts[model]
         counts.received += 1
-        if (key := self._defaults.api_key) and key not in _offered_keys(http):
+        return counts
+
+    def _admit(self, http: web.Request, model: str) -> _Counts:
+        counts = self._received(model)
+        if not self._defaults.accepts(http.headers):
             counts.rejected += 1
             raise _HttpError(401, "invalid_api_key", "The API key is missing or wrong.")
         if exceeded := self._limiter.exceeded(self._defaults):
@@ -230,11 +266,6 @@ class _Simulator:
         return None
 
 
-def _offered_keys(http: web.Request) -> list[str]:
-    names = ("Authorization", "api-key", "x-api-key", "x-goog-api-key")
-    return [http.headers.get(name, "").removeprefix("Bearer ") for name in names]
-
-
 async def _health(http: web.Request) -> web.Response:
     return json_response({"status": "ok"})
 
@@ -257,6 +288,7 @@ def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
             app.router.add_post(prefix + path, partial(simulator.generate, protocol))
         app.router.add_post(f"{prefix}/embeddings", simulator.embed)
         app.router.add_get(f"{prefix}/models", simulator.models)
+    add_batch_routes(app, simulator.batches)
     app.router.add_get("/health", _health)
     app.router.add_get("/version", _version)
     app.router.add_get("/sim/stats", simulator.stats)

@@ -1,0 +1,137 @@
+"""The HTTP calls that manage batches. Their failures are sorted and scrubbed as a live request's are."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from io import BytesIO
+from typing import Any, TypeVar
+
+import aiohttp
+from yarl import URL
+
+from providers import classify
+from providers.client import CONNECT_TIMEOUT_S, error_body, request_headers
+from providers.endpoint import Endpoint
+from providers.failures import Failure, RequestError
+from providers.messages import Request
+from providers.routes import proxy_for, route_to
+from providers.scrubbing import Scrubber
+from providers.wire_json import Decoder, MalformedReply
+
+T = TypeVar("T")
+Body = bytes | aiohttp.FormData
+
+_MAX_REDIRECTS = 3
+_SLOWEST_UPLOAD_BYTES_PER_S = 100_000
+
+
+class NotFound(RequestError):
+    """The server answered 404."""
+
+
+class BatchHttp:
+    """Make it inside the event loop. `timeout_s` is the longest that the server may be silent."""
+
+    def __init__(self, endpoint: Endpoint, base_url: str, timeout_s: float) -> None:
+        self.scrubber = Scrubber(endpoint.secrets())
+        self._endpoint, self._base_url, self._timeout_s = endpoint, base_url, timeout_s
+        # Polls are far apart, and a stale connection would leave a create call in doubt.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S, sock_read=timeout_s),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def get(self, path: str, shape: Decoder[T], **query: str) -> T:
+        async with self._response(path, query, None) as response:
+            return shape.decode(await response.read())
+
+    async def post(self, path: str, body: Body, shape: Decoder[T], size: int = 0) -> T:
+        """`size` is the body's length in bytes, where that is large enough to need more time."""
+        deadline_s = self._timeout_s + size / _SLOWEST_UPLOAD_BYTES_PER_S
+        async with self._response(path, {}, body, deadline_s) as response:
+            return shape.decode(await response.read())
+
+    async def lines(self, path: str, shape: Decoder[T]) -> list[T]:
+        """A file of JSON lines."""
+        found: list[T] = []
+        async with self._response(path, {}, None) as response:
+            unfinished: list[bytes] = []
+            async for chunk in response.content.iter_any():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    if (line := b"".join([*unfinished, end])).strip():
+                        found.append(shape.decode(line))
+                    unfinished = []
+                unfinished.append(rest)
+            if (line := b"".join(unfinished)).strip():
+                found.append(shape.decode(line))
+        return found
+
+    def path_of(self, url: str) -> str | None:
+        """What follows the base address in a URL that the server gave, if it lies under that address."""
+        base = self._base_url.rstrip("/") + "/"
+        return url.removeprefix(base) if url.startswith(base) and "?" not in url else None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def _response(
+        self, path: str, query: Mapping[str, str], body: Body | None, deadline_s: float | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        endpoint = self._endpoint
+        route = route_to(self._base_url, path, {**endpoint.query, **query}, endpoint.ca_bundle)
+        self.scrubber.add(route.url.password)
+        self.scrubber.add(route.proxy.password if route.proxy else None)
+        try:
+            async with asyncio.timeout(deadline_s), await self._send(route.url, body, route.tls) as response:
+                if response.status >= 400:
+                    raise await _refusal(response)
+                yield response
+                return
+        except RequestError as error:
+            failure = error
+        except MalformedReply as error:
+            failure = RequestError(Failure.BROKEN_REPLY, str(error))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
+            failure = classify.connection_error(error, route.address)
+        except TimeoutError:
+            failure = RequestError(Failure.TIMEOUT, f"no whole reply from {route.address} in time")
+        except OSError as error:
+            failure = classify.connection_error(error, route.address)
+        # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
+        failure.args = (self.scrubber.error_line(str(failure)),)
+        raise failure from None
+
+    async def _send(self, url: URL, body: Body | None, tls: Any) -> aiohttp.ClientResponse:
+        """A download may be redirected anywhere, but the key and the prompts go to no other origin."""
+        headers, origin = request_headers(self._endpoint), url.origin()
+        if not isinstance(body, bytes):
+            del headers["Content-Type"]
+        for _ in range(_MAX_REDIRECTS + 1):
+            response = await self._session.request(
+                "GET" if body is None else "POST",
+                url,
+                data=BytesIO(body) if isinstance(body, bytes) else body,
+                headers=headers if url.origin() == origin else None,
+                proxy=proxy_for(url),
+                ssl=tls,
+                allow_redirects=False,
+            )
+            if not 300 <= response.status < 400:
+                return response
+            response.close()
+            if body is not None:
+                break
+            url = url.join(URL(response.headers.get("Location", ""), encoded=True))
+        raise RequestError(Failure.FATAL, f"HTTP {response.status} redirects a batch call; check base_url")
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> RequestError:
+    error = classify.http_error(response.status, response.headers, await error_body(response), Request(()))
+    if response.status == 404 or not isinstance(error, RequestError):
+        return NotFound(Failure.FATAL, str(error))
+    if response.status >= 500 and not error.kind.retryable:
+        error.kind = Failure.SERVER_ERROR  # whatever its words, the call may have taken effect
+    return error
