@@ -7,7 +7,6 @@ from functools import partial
 from suites.base import Generation, Item, StepView
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
-from suites.custom.prompts import STEPS_HIDDEN_NOTE
 from suites.custom.replay import Judged, Replay, replay
 from suites.custom.replies import Written, agrees, assignments, read_answer
 from suites.custom.values import Simple, places, settled, shown
@@ -22,6 +21,7 @@ MEASURES = Measures(
         "final_correct": Column(bool, "Final answer correct"),
         "first_correct": Column(bool, "First answer correct"),
         "any_correct": Column(bool, "Any answer correct"),
+        "steps_correct": taxonomy.STEPS_CORRECT,
         "all_steps_correct": Column(bool, "Every step and the answer correct"),
         "final_answer": Column(str, "Final answer"),
         "outcome": Column(str, "Outcome"),
@@ -34,7 +34,7 @@ MEASURES = Measures(
     # What a caller of the deployed workflow would receive.
     headline="final_correct",
     outcomes=taxonomy.OUTCOMES,
-    summary=("first_correct", "all_steps_correct", "first_error_name"),
+    summary=("first_correct", "steps_correct", "all_steps_correct", "first_error_name"),
     flags=tuple(taxonomy.FLAGS),
     mixes=("outcome", "first_error_name", "first_error_type"),
     traced="steps_checked",
@@ -74,9 +74,11 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
         step_wrong=any(step.given is not None and not step.faithful for step in steps),
         extra_steps=bool(reading.trace.extra),
     )
+    steps_correct = taxonomy.steps_correct(findings, generation)
     return {
         "final_correct": reading.is_right(reading.final),
-        "all_steps_correct": None if STEPS_HIDDEN_NOTE in (generation.notes or {}) else reading.flawless,
+        "steps_correct": steps_correct and reading.trace.complete,
+        "all_steps_correct": None if steps_correct is None else reading.flawless,
         "final_answer": _answer_text(reading.final),
         **_first_error(reading.trace if traced else Replay([], []), item.steps),
         "steps_checked": min(len(steps), item.steps) if traced else 0,

@@ -8,7 +8,6 @@ from suites.custom.procedure import Branch, Part, Procedure, Step, decoded, tabl
 from suites.custom.values import Value, from_json, to_json
 from suites.stepping import StepValue
 
-STEPS_HIDDEN_NOTE = "steps_hidden"
 INPUTS_HEADING = "\n\nInputs:\n"
 _RULES = (
     "Carry out the procedure below for the inputs that follow it. Take the steps in order, and do only those "

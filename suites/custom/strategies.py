@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from suites.base import Strategy
-from suites.custom.prompts import HIDE_STEPS, SHOW_STEPS, STEPS_HIDDEN_NOTE, prompt, wording
+from suites.custom.prompts import HIDE_STEPS, SHOW_STEPS, prompt, wording
+from suites.grading.taxonomy import STEPS_HIDDEN_NOTE
 from suites.strategies.single_call import Notes, single_call
 
 
