@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from orchestrator.fairness.model_names import is_same_model
-from orchestrator.fairness.prompt_cuts import was_cut
+from orchestrator.fairness.prompt_cuts import fills_window, was_cut
 from providers import finishes
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.grading.answers import without_reasoning
@@ -62,6 +62,7 @@ class Evidence:
 
     served_model: str | None = None  # the name in its first reply
     aliases: Sequence[str] = ()
+    context: int | None = None
     parses_tool_calls: bool = False
     cut_to: int | None = None  # the input tokens of the last prompt that was cut
 
@@ -79,8 +80,9 @@ def why_unfair(
         return other
     if finish not in finishes.BY_MODEL:
         return _ended_by_server(finish)
-    if was_cut(request, reply.input_tokens, tokens_before, evidence.cut_to):
-        return prompt_cut(reply.input_tokens or 0)
+    tokens = reply.input_tokens
+    if fills_window(tokens, evidence.context) or was_cut(request, tokens, tokens_before, evidence.cut_to):
+        return prompt_cut(tokens or 0)
     if reply.tool_calls:
         return None
     if _is_empty(request, reply, finish):

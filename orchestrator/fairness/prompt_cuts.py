@@ -26,6 +26,11 @@ def prompt_length(request: Request) -> int:
     return sum(len(message.content) for message in request.messages)
 
 
+def fills_window(tokens: int | None, context: int | None) -> bool:
+    """A prompt that fills the window leaves no room for a reply, so the server must have dropped some."""
+    return bool(tokens and context and tokens >= SMALLEST_WINDOW and abs(tokens - context) <= _WINDOW_SLACK)
+
+
 def was_cut(request: Request, tokens: int | None, tokens_before: int | None, cut_to: int | None) -> bool:
     """`tokens_before` is the count of the call before, and `cut_to` that of a prompt known to be cut."""
     if tokens is None or tokens < SMALLEST_WINDOW:

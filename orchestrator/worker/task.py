@@ -77,7 +77,7 @@ class Worker:
         self._connections: list[ModelConnection] = []
         self._probers: list[Prober] = []
         for model, target in enumerate(config.targets):
-            guard = ReplyGuard(Evidence(target.served_model, target.config.aliases))
+            guard = ReplyGuard(Evidence(target.served_model, target.config.aliases, target.config.context))
             connection = ModelConnection(
                 model, target.config, target.make_transport(), self._client, config.stop_loops, guard
             )

@@ -95,6 +95,12 @@ def test_a_prompt_is_cut_only_where_no_tokenizer_could_give_that_count(prompt, t
     assert not cut or (unfair.cause is Cause.PROMPT_CUT and "context" in unfair.detail)
 
 
+def test_a_count_that_fills_the_stated_context_is_a_cut_however_little_was_lost():
+    request, known = Request.of(PROSE[:15_000]), Evidence(context=4096)
+    causes = [cause(Reply("7", input_tokens=n), request, evidence=known) for n in (4000, 4096, 5000)]
+    assert causes == [None, Cause.PROMPT_CUT, None]
+
+
 def test_a_conversation_whose_count_falls_has_lost_its_start():
     request, reply = after_a_tool(PROSE[:25_000]), Reply("7", input_tokens=3700)
     assert cause(reply, request, tokens_before=3900) is Cause.PROMPT_CUT

@@ -192,7 +192,7 @@ def test_the_command_counts_each_cause_in_its_summary_status_report_and_export(t
         printed = harness.stepsweep(*settings, cwd=tmp_path)
         filtered = status_of(tmp_path / "run")["failed_by_cause"]["filtered"]
         assert f"{filtered} filtered" in printed
-        assert f"{filtered} filtered" in (tmp_path / "run/report/index.html").read_text()
+        assert f"{filtered} filtered" in (tmp_path / "run/report/report.html").read_text()
         assert f"{filtered} failed with filtered" in harness.stepsweep("status", "run", cwd=tmp_path)
         harness.stepsweep("export", "run", "rows.csv", cwd=tmp_path)
         assert (tmp_path / "rows.csv").read_text().count('failed,"filtered: ') == filtered
