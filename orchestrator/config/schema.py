@@ -59,6 +59,7 @@ class ModelConfig:
     api_key_env: Name | None = None
     api_key_header: Name | None = None
     stream: bool = False
+    batch: bool = False
     context: Count | None = None
     revision: Name | None = None
     # Text, or content parts of type text and thinking as the model's maker gives them.

@@ -10,8 +10,13 @@ from providers.simulator.batch.queue import JSON, Batch, BatchQueue, Handler, Li
 from providers.simulator.delivery import json_response
 from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
 from providers.simulator.protocols.openai import Chat, Completions
+from providers.simulator.protocols.openai_responses import Responses
 
-_ENDPOINTS: dict[str, ServerProtocol] = {"/v1/chat/completions": Chat(), "/v1/completions": Completions()}
+_ENDPOINTS: dict[str, ServerProtocol] = {
+    "/v1/chat/completions": Chat(),
+    "/v1/completions": Completions(),
+    "/v1/responses": Responses(),
+}
 
 
 class OpenAIRoutes(Routes):
