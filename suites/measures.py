@@ -62,3 +62,4 @@ class Measures:
     length_title: str = "steps"
     subset: Subset | None = None
     published: Published | None = None
+    relative_error: str | None = None  # the score that gives accuracy by tolerance; null counts as wrong

@@ -92,13 +92,25 @@ def imbalance(sample: Sample, axis: str) -> list[str]:
     uneven = [
         inline(axes[other].title)
         for other in fixed
-        if axis in fixed
-        and other != axis
-        and grid.n_unique([axis, other]) < grid[axis].n_unique() * grid[other].n_unique()
+        if other != axis and grid.n_unique([axis, other]) < grid[axis].n_unique() * grid[other].n_unique()
     ]
+    if axis not in fixed:
+        return _length_imbalance(sample, axis)
     if not uneven:
         return []
     return [f"The groups by {inline(axes[axis].title)} also differ in their mix of {' and '.join(uneven)}."]
+
+
+def _length_imbalance(sample: Sample, axis: str) -> list[str]:
+    """Says nothing of an axis that is itself a band of lengths."""
+    pairs = sample.ok.select(axis, "steps").unique().collect()
+    means = sample.ok.group_by(axis).agg(pl.col("steps").mean()).collect()["steps"].to_list()
+    if pairs["steps"].is_unique().all() or max(means) < 1.1 * min(means):
+        return []
+    title, unit = inline(sample.measures.axes[axis].title), sample.measures.length_title
+    return [
+        f"The groups by {title} also differ in mean length, from {min(means):.0f} to {max(means):.0f} {unit}."
+    ]
 
 
 def outcomes(sample: Sample) -> list[str]:

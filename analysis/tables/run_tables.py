@@ -16,6 +16,7 @@ from analysis.tables.display import Row, Table, capital, inline, label
 AVERAGE = "(average)"
 MOST_COLUMNS_FOR_A_SCORE = 3
 MOST_VALUES = 20
+TOLERANCES = ("1e-8", "1e-6", "1e-4", "1e-3", "1e-2", "1e-1")
 
 
 class RunTables:
@@ -112,6 +113,17 @@ class RunTables:
         return replace(
             table, notes=[*table.notes, f"These are the {len(chosen)} commonest of {len(every):,}."]
         )
+
+    def by_tolerance(self, error: str) -> Table:
+        """The share of answers that each tolerance would accept."""
+        chosen = [
+            Metric(f"within_{name}", name, (pl.col(error) <= float(name)).fill_null(False))
+            for name in TOLERANCES
+        ]
+        labels = {each.name: each.title for each in chosen}
+        table = self._down("by_tolerance", "Accuracy by tolerance", self.by_model(chosen), "metric", labels)
+        note = "The share of first answers within that relative error, whether or not they are whole numbers."
+        return replace(table, header=["tolerance", *table.header[1:]], notes=[*table.notes, note])
 
     def overview(self, other: Metric | None = None) -> Table:
         """The headline score and the steps', or else another, each with its horizons."""
@@ -223,6 +235,8 @@ class RunTables:
         for axis in self.axes:
             yield self.scores_by_axis("scores", "Scores", self.summary, axis)
         yield from map(self.tally, self.tallied)
+        if self.measures.relative_error:
+            yield self.by_tolerance(self.measures.relative_error)
 
     def _once(
         self,

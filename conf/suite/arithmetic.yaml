@@ -6,7 +6,7 @@ look_back: [1, 2, 3, 4, 5, 6, 7]  # how many of the latest results a step may us
 steps: [5, 15, 25, 35, 45, 55, 65, 75, 85, 95]
 samples: 100  # per dataset and length
 seed: 434  # the authors'
-variant: paper  # or sound: only items that a flawless executor gets right
+variant: paper  # or sound: a flawless executor is always right; or strict: and one wrong step is always wrong
 prompts: null  # the authors' prompts.json, in place of our wording
 tolerance: 1.0e-4  # relative, for our scoring
 chunk_steps: 10  # steps in each turn of the chunked strategy

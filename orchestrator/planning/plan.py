@@ -146,8 +146,10 @@ class Plan:
     def _load_items(self) -> pa.Table:
         with suppress(InputError):
             table = read_items(self.folder, self._items_file)
-            self._items_are_stored = True
-            return table.combine_chunks()
+            # A file that lacks an axis is from an earlier release. The same items are drawn again, with it.
+            if set(self.config.suite.measures.axes) <= set(table.column_names):
+                self._items_are_stored = True
+                return table.combine_chunks()
         table = items_table(self.config.suite.items(), self.config.suite.measures)
         names = to_frame(table.select(["dataset", "item_id"]))
         if not len(names):

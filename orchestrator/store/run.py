@@ -22,6 +22,7 @@ from suites.base import Suite
 from suites.errors import InputError
 
 MISSING, SKIPPED = "missing", "skipped"
+UNKNOWN = "unknown"
 
 
 class StoredRun:
@@ -53,7 +54,18 @@ class StoredRun:
         frames = [to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)]
         if not frames:
             raise InputError(f"{self.folder.address} has no items yet. Run its sweep again.")
-        return pl.concat(frames, how="diagonal").unique("item_key", keep="first", maintain_order=True)
+        # An earlier release stored fewer axes. Where a later file has the same item, that one is kept.
+        axes = self.suite.measures.axes
+        frames = [
+            frame.with_columns(
+                pl.lit(UNKNOWN if axis.kind is str else None).alias(name)
+                for name, axis in axes.items()
+                if name not in (*frame.columns, *without)
+            )
+            for frame in sorted(frames, key=lambda frame: -frame.width)
+        ]
+        items = pl.concat(frames, how="diagonal_relaxed")
+        return items.unique("item_key", keep="first", maintain_order=True)
 
     def stored(self, columns: Sequence[str] = ()) -> pl.DataFrame:
         """Each generation once, with where it stands on disk."""

@@ -14,6 +14,8 @@ PAPER_LOOK_BACK = (1, 2, 3, 4, 5, 6, 7)
 PAPER_STEPS = (5, 15, 25, 35, 45, 55, 65, 75, 85, 95)
 PAPER_SAMPLES = 100
 SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
+# The operations whose values cannot stay in a variant's range.
+LEFT_OUT = {"paper": (), "sound": ("multiply",), "strict": ("add", "multiply", "divide")}
 
 _BOUND = r"(0|-?[1-9][0-9]{0,11})"
 _INPUTS = re.compile(rf"(int|float)_{_BOUND}_{_BOUND}")
@@ -60,11 +62,11 @@ class Dataset:
 def datasets(
     inputs: Iterable[str], operations: Iterable[str], look_back: Iterable[int], variant: str = "paper"
 ) -> list[Dataset]:
-    """The combinations that exist: single operations at look-back 1 only, and no sound multiplication."""
+    """The combinations that exist: single operations at look-back 1 only, less those LEFT_OUT."""
     tasks = [
         (operation, reach)
         for operation in dict.fromkeys(operations)
         for reach in dict.fromkeys(look_back)
-        if (operation == "mixed" or reach == 1) and (variant, operation) != ("sound", "multiply")
+        if (operation == "mixed" or reach == 1) and operation not in LEFT_OUT[variant]
     ]
     return [Dataset(name, *task) for name in dict.fromkeys(inputs) for task in tasks]

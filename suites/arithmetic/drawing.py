@@ -20,10 +20,15 @@ from suites.arithmetic.soundness import soundness, working_answer
 from suites.base import seeded
 from suites.errors import InputError
 
-_FIRST_STEP = Step(1, "+", 2)
+FIRST_STEP = Step(1, "+", 2)
 _Y = 2
 _EXACT_ATTEMPTS = 50
+_LARGEST_ANSWER = 1e4
 _SOUND_STEP_BUDGET = 500_000  # steps tried for one item before giving up: a few seconds
+
+
+class Undrawable(InputError):
+    """Says why a dataset has no item of some length, without naming either."""
 
 
 class Draw(NamedTuple):
@@ -49,9 +54,9 @@ def draw_paper(dataset: Dataset, length: int, sample: int, seed: int) -> Draw:
             return Draw(procedure, x, y)
         if dataset.operation != "mixed":
             break  # drawing again would only favour small inputs
-    raise InputError(
-        f"{dataset.name} at {length} steps makes integers of more than {MAX_DIGITS:,} digits, which is the "
-        "limit. Lower suite.steps, or use smaller or float inputs."
+    raise Undrawable(
+        f"the integers grow past {MAX_DIGITS:,} digits, which is the limit. Lower suite.steps, or use "
+        "smaller or float inputs"
     )
 
 
@@ -77,7 +82,7 @@ def _sizes(operators: int, pool: int) -> tuple[tuple[int, int], ...]:
 
 def _assemble(choices: Sequence[int], symbols: str, look_back: int) -> Procedure:
     """The pool is S2, then the latest results, oldest first. The right operand's pool lacks the left one."""
-    steps = [_FIRST_STEP]
+    steps = [FIRST_STEP]
     for symbol, left, right in zip(choices[::3], choices[1::3], choices[2::3], strict=True):
         before_pool = max(len(steps) - look_back, 0) + _Y
         right += right >= left
@@ -120,17 +125,18 @@ def _published(symbols: str, look_back: int, length: int, sample: int) -> tuple[
 
 
 def draw_sound(dataset: Dataset, length: int, sample: int, seed: int) -> Draw:
-    """An item whose answer depends on every step, and that flawless work gets right under both scorings."""
+    """An item that flawless work gets right under both scorings. Each step reads the one before."""
     inputs = InputRange.parse(dataset.inputs)
     rng = seeded("arithmetic", "sound", seed, dataset.name, length, sample)
-    for _ in range(_SOUND_STEP_BUDGET // max(length, 50)):
+    sum_is_too_large = dataset.operation == "add" and inputs.low * (length + 1) > _LARGEST_ANSWER
+    for _ in range(0 if sum_is_too_large else _SOUND_STEP_BUDGET // max(length, 50)):
         x, y = inputs.at(rng.random()), inputs.at(rng.random())
         procedure = _in_range_procedure(rng, dataset, length, x, y) if y != 1 else None
         if procedure and _is_fair(procedure, x, y):
             return Draw(procedure, x, y)
-    raise InputError(
-        f"suite.variant=sound found no item of {dataset.name} at {length} steps whose answer is stable and "
-        "between 0.01 and 10,000 in size. Lower suite.steps, use smaller inputs, or drop this operation."
+    raise Undrawable(
+        "suite.variant=sound needs an answer that is stable and between 0.01 and 10,000 in size. Lower "
+        "suite.steps, use smaller inputs, drop that operation, or use suite.variant=strict"
     )
 
 
@@ -138,7 +144,7 @@ def _in_range_procedure(
     rng: random.Random, dataset: Dataset, length: int, x: Value, y: Value
 ) -> Procedure | None:
     values = [x, y, x + y]
-    steps = [_FIRST_STEP]
+    steps = [FIRST_STEP]
     options = [(symbol, swap) for symbol in SYMBOLS[dataset.operation] for swap in (False, True)]
     for latest in range(FIRST_RESULT, length + FIRST_RESULT - 1):
         other = max(latest + 1 - dataset.look_back, _Y) if dataset.look_back > 1 else _Y
@@ -153,7 +159,7 @@ def _in_range_procedure(
             return None
         values.append(value)
         steps.append(Step(left, symbol, right))
-    return Procedure(tuple(steps)) if 0.01 <= abs(values[-1]) <= 1e4 else None
+    return Procedure(tuple(steps)) if 0.01 <= abs(values[-1]) <= _LARGEST_ANSWER else None
 
 
 def _is_fair(procedure: Procedure, x: Value, y: Value) -> bool:

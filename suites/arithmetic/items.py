@@ -1,21 +1,28 @@
 """Items, and the grid of them."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, Dataset
-from suites.arithmetic.drawing import Draw, draw_paper, draw_sound
+from suites.arithmetic.drawing import Draw, Undrawable, draw_paper, draw_sound
+from suites.arithmetic.forgiveness import forgiveness, largest_value
 from suites.arithmetic.procedure import Procedure, Value
 from suites.arithmetic.soundness import soundness
+from suites.arithmetic.strict import draw_strict
 from suites.base import Item
+from suites.errors import InputError
+
+_DRAW = {"paper": draw_paper, "sound": draw_sound, "strict": draw_strict}
 
 
 def make_item(
     procedure: Procedure, x: Value, y: Value, dataset: Dataset, sample: int = 0, item_id: str | None = None
 ) -> Item:
     """The id is `<steps>-<sample>` unless one is given."""
-    reference = procedure.evaluate(x, y)[-1]
-    steps = len(procedure.steps)
+    values = procedure.evaluate(x, y)
+    reference, steps = values[-1], len(procedure.steps)
     return Item(
         dataset=dataset.name,
         item_id=f"{steps}-{sample}" if item_id is None else item_id,
@@ -26,6 +33,8 @@ def make_item(
             "operation": dataset.operation,
             "look_back": dataset.look_back,
             "soundness": soundness(procedure, x, y, reference),
+            "forgiveness": forgiveness(procedure, values),
+            "largest_value": largest_value(values),
         },
         data={"algorithm": procedure.render(), "x": x, "y": y, "expected_output": str(reference)},
     )
@@ -40,8 +49,10 @@ def generate_item(
     dataset: Dataset, length: int, sample: int, seed: int = PAPER_SEED, variant: str = "paper"
 ) -> Item:
     """It depends on these arguments alone, so an item is the same in every grid that holds it."""
-    draw = draw_sound if variant == "sound" else draw_paper
-    return make_item(*draw(dataset, length, sample, seed), dataset, sample)
+    try:
+        return make_item(*_DRAW[variant](dataset, length, sample, seed), dataset, sample)
+    except Undrawable as error:
+        raise _refusal({dataset: (length, str(error))}) from None
 
 
 def generate(
@@ -54,10 +65,34 @@ def generate(
     """Dataset by dataset, each in the authors' row order: by length, then by sample."""
     ascending = sorted(set(lengths))
     # Datasets that differ only in their inputs share their procedures, so they come together.
-    for dataset in sorted(datasets, key=lambda each: (each.operation, each.look_back)):
-        for length in ascending:
-            for sample in range(samples):
-                yield generate_item(dataset, length, sample, seed, variant)
+    ordered = sorted(datasets, key=lambda each: (each.operation, each.look_back))
+    faults: dict[Dataset, tuple[int, str]] = {}
+
+    def drawn(dataset: Dataset, wanted: Iterable[tuple[int, int]]) -> Iterator[Draw]:
+        for length, sample in wanted:
+            try:
+                yield _DRAW[variant](dataset, length, sample, seed)
+            except Undrawable as error:
+                faults[dataset] = length, str(error)
+                return
+
+    # Each dataset's longest item comes first, so that a grid which cannot exist is refused quickly.
+    for dataset in ordered:
+        list(drawn(dataset, product(ascending[-1:], [0])))
+    for dataset in () if faults else ordered:
+        for place, draw in enumerate(drawn(dataset, product(ascending, range(samples)))):
+            yield make_item(*draw, dataset, place % samples)
+    if faults:
+        raise _refusal(faults)
+
+
+def _refusal(faults: Mapping[Dataset, tuple[int, str]]) -> InputError:
+    """One sentence for each reason, with every dataset that it applies to."""
+    names = defaultdict(list)
+    for dataset, (length, reason) in faults.items():
+        names[reason].append(f"{dataset.name} at {length:,} steps")
+    said = (f"The suite found no item of {', '.join(each)}: {reason}." for reason, each in names.items())
+    return InputError("\n".join(said))
 
 
 def record(item: Item) -> dict[str, Any]:

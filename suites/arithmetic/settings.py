@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from suites.arithmetic.datasets import (
+    LEFT_OUT,
     PAPER_INPUTS,
     PAPER_LOOK_BACK,
     PAPER_SAMPLES,
@@ -32,7 +33,7 @@ class ArithmeticSettings:
     steps: tuple[StepCount, ...] = PAPER_STEPS
     samples: Annotated[int, Meta(ge=1, le=1_000_000)] = PAPER_SAMPLES
     seed: int = PAPER_SEED
-    variant: Literal["paper", "sound"] = "paper"
+    variant: Literal["paper", "sound", "strict"] = "paper"
     prompts: Path | None = None
     tolerance: Annotated[float, Meta(ge=0, lt=1)] = TOLERANCE
     chunk_steps: StepCount = 10
@@ -46,10 +47,10 @@ class ArithmeticSettings:
             InputRange.parse(name)
         if self.datasets():
             return
-        if 1 in self.look_back:
+        if set(self.operations) <= set(LEFT_OUT[self.variant]):
             raise InputError(
-                "suite.variant=sound has no multiply datasets, since their values cannot stay in range. "
-                "Add another operation to suite.operations."
+                f"suite.variant={self.variant} has no {' or '.join(self.operations)} datasets, since their "
+                "values cannot stay in range. Add mixed to suite.operations."
             )
         raise InputError(
             "Single operations exist at look-back 1 only. "

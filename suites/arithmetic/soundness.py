@@ -8,8 +8,8 @@ from suites.arithmetic.procedure import OPERATORS, Procedure, Value
 TOLERANCE = 1e-4
 WORKING_DIGITS = 8
 _AMPLE_DIGITS = 60
-_NEAR_ZERO = Decimal("1e-9")
-_EXACT_BELOW = 10**8
+NEAR_ZERO = Decimal("1e-9")
+EXACT_BELOW = 10**8
 
 
 def decimal_context(digits: int) -> Context:
@@ -22,7 +22,7 @@ _WORKING = decimal_context(WORKING_DIGITS)
 
 
 def must_be_exact(reference: Value) -> bool:
-    return isinstance(reference, int) and abs(reference) < _EXACT_BELOW
+    return isinstance(reference, int) and abs(reference) < EXACT_BELOW
 
 
 def matches(value: Decimal, reference: Value, tolerance: float = TOLERANCE) -> bool:
@@ -32,8 +32,17 @@ def matches(value: Decimal, reference: Value, tolerance: float = TOLERANCE) -> b
         return value.is_nan() and target.is_nan()
     if must_be_exact(reference):
         return value == target
-    allowed = AMPLE.multiply(target.copy_abs(), Decimal(tolerance)) if target else _NEAR_ZERO
+    allowed = AMPLE.multiply(target.copy_abs(), Decimal(tolerance)) if target else NEAR_ZERO
     return AMPLE.subtract(value, target).copy_abs() <= allowed
+
+
+def relative_error(value: Decimal, reference: Value) -> float | None:
+    """The smallest relative tolerance that would accept the value, or None where none would."""
+    target = Decimal(reference)
+    if not (value.is_finite() and target.is_finite() and target):
+        return 0.0 if matches(value, reference) else None
+    error = float(AMPLE.divide(AMPLE.subtract(value, target), target).copy_abs())
+    return error if math.isfinite(error) else None
 
 
 def working_answer(procedure: Procedure, x: Value, y: Value) -> Decimal:

@@ -22,6 +22,8 @@ _AXES = {
     "operation": Column(str, "Operation"),
     "look_back": Column(int, "Look-back"),
     "soundness": Column(str, "Soundness"),
+    "forgiveness": Column(str, "Steps that forgive an error"),
+    "largest_value": Column(str, "Largest value"),
 }
 
 
@@ -47,7 +49,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
                 "steps_correct",
             ),
             flags=tuple(taxonomy.FLAGS),
-            breakdowns=("look_back", "operation", "inputs", "soundness"),
+            breakdowns=("look_back", "operation", "inputs", "soundness", "forgiveness", "largest_value"),
             mixes=("outcome", "paper_execution"),
             traced="traced_steps",
             position="paper_answer_position",
@@ -110,7 +112,7 @@ def _departures(settings: ArithmeticSettings) -> Iterator[str]:
     if not settings.prompts:
         yield "our wording of the prompt, not the authors'"
     if settings.variant != paper.variant:
-        yield "the sound variant's items, not the paper's"
+        yield f"the {settings.variant} variant's items, not the paper's"
     if settings.seed != paper.seed:
         yield f"seed {settings.seed}, not {paper.seed}"
     ours, theirs = set(settings.datasets()), set(paper.datasets())

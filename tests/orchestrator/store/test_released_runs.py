@@ -46,3 +46,13 @@ def test_resuming_it_would_make_only_what_it_lacks(tmp_path, name):
     copy = shutil.copytree(RUNS / name, tmp_path / "run")
     shares = Plan(stored_config(str(copy), [], None), Folder.at(copy)).model_plans()
     assert sum(len(share.queue) for share in shares) == sum(RELEASED[name][1:])
+
+
+def test_axes_that_it_lacks_are_unknown_until_it_is_resumed(tmp_path):
+    copy = shutil.copytree(RUNS / "format-1/arithmetic", tmp_path / "run")
+    before = stepsweep.open_run(copy).generations().collect()
+    assert set(before["forgiveness"]) == set(before["largest_value"]) == {"unknown"}
+    Plan(stored_config(str(copy), [], None), Folder.at(copy)).record()
+    after = stepsweep.open_run(copy).generations().collect()
+    assert set(after["item_key"]) == set(before["item_key"])
+    assert "0%" in set(after["forgiveness"]) and "unknown" not in set(after["largest_value"])

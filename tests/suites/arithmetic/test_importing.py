@@ -33,7 +33,14 @@ def test_four_columns_are_enough(tmp_path):
     assert first.generation == Generation("<answer>1</answer>", None, None)
     assert first.item == again.item
     assert first.item.item_id != other.item.item_id
-    assert first.item.axes == {"inputs": "int", "operation": "mixed", "look_back": 3, "soundness": "sound"}
+    assert first.item.axes == {
+        "inputs": "int",
+        "operation": "mixed",
+        "look_back": 3,
+        "soundness": "sound",
+        "forgiveness": "26-50%",
+        "largest_value": "0 to 1e2",
+    }
 
 
 def test_every_format_gives_the_same_generations(tmp_path):

@@ -68,10 +68,10 @@ def test_a_record_has_the_authors_fields():
     }
 
 
-@pytest.mark.parametrize("variant", ["paper", "sound"])
+@pytest.mark.parametrize("variant", ["paper", "sound", "strict"])
 @pytest.mark.parametrize("seed", [434, 7])
 def test_items_stay_the_same_as_the_grid_grows(variant, seed):
-    mixed, other = Dataset("int_1_10", "mixed", 2), Dataset("float_100_1000", "mixed", 9)
+    mixed, other = Dataset("int_1_10", "mixed", 2), Dataset("float_100_500", "mixed", 9)
     small = list(generate([mixed], [15, 8], 2, seed, variant))
     large = {
         (item.dataset, item.item_id): item
@@ -110,7 +110,7 @@ def test_an_integer_too_large_for_a_float_overflows_when_divided():
     assert procedure_of(*squarings, "12 / 2").evaluate(7, 3)[-1] == math.inf
 
 
-def test_the_sound_variant_has_50_datasets_whose_steps_all_feed_the_answer():
+def test_the_sound_variant_has_50_datasets_whose_steps_each_read_the_one_before():
     datasets = ArithmeticSettings(variant="sound").datasets()
     assert len(datasets) == 50
     for item in generate(datasets, [5, 95], 2, variant="sound"):
