@@ -10,7 +10,6 @@ from orchestrator.config.resolve import Model
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.fairness.fair_try import Cause, why_unfair
 from orchestrator.planning.endpoints import endpoint_of
-from orchestrator.planning.preflight import api_key
 from orchestrator.planning.tokens import fitted_cap, prompt_size
 from providers.client import Client, Watch
 from providers.endpoint import Decoding
@@ -39,8 +38,9 @@ class Caller:
     def __init__(self, model: Model, address: str) -> None:
         self.model, self.config, self.address = model, model.config, address
         self.tally = Tally()
+        self.context = model.config.context  # the server's real window, once that is known
         self.keeps_own_cap = False  # set where the server refuses a small one
-        endpoint = endpoint_of(model.config, api_key(model))
+        endpoint = endpoint_of(model)
         self._clients = {stream: Client(replace(endpoint, stream=stream)) for stream in (False, True)}
         self._sent_at = float("-inf")
 
@@ -56,7 +56,7 @@ class Caller:
         config = self.config
         request = with_system_prompt(request, config)
         tokens = prompt_size(request).likely
-        own = fitted_cap(config.decoding.max_tokens, config.context, tokens)
+        own = fitted_cap(config.decoding.max_tokens, self.context, tokens)
         cap = own if cap is None or self.keeps_own_cap else min(cap, own)
         sent = Decoding(**{**vars(config.decoding), "max_tokens": cap, **decoding})
         client = self._clients[config.stream if stream is None else stream]

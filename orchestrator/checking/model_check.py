@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -228,6 +227,8 @@ class ModelCheck:
         if stated := await stated_window(self._caller, self._listed):
             self._window = window.Window(stated, "as the server states")
         found = self._window or await window.measured_window(self._caller, needed)
+        if found.is_whole:
+            self._caller.context = min(found.tokens, self._config.context or found.tokens)
         return window.judged(found, self._caller, needed)
 
     async def _tools(self) -> Result:
@@ -270,10 +271,10 @@ class ModelCheck:
         return Result.of(topic, works, bool(strategies), text)
 
     async def _ask_with_room(self, request: Request) -> Reply:
-        with suppress(RequestError):
-            if self._thinks:
-                return await self._caller.ask(request, _THINKING)
-        return await self._caller.ask(request, _SHORT)
+        reply = None if self._thinks else await self._caller.ask(request, _SHORT)
+        if reply and (reply.tool_calls or not Generation.of(reply).cut_off):
+            return reply
+        return await self._caller.ask(request, _THINKING)
 
     async def _temperature(self) -> Result:
         wanted, key = self._config.decoding.temperature, self._key("decoding.temperature")

@@ -20,7 +20,9 @@ _FLAGS = (
 _WORDS = ("cat", "dog", "sun", "red", "map", "box", "sea", "cup", "run", "day", "old")
 _FIRST_SIZE, _GROWTH, _CAP = 600, 4, 16
 # Prompts grow past what the grid needs only this far, and only while the next is likely to be this quick.
-_LARGEST_FREE, _LARGEST_PAID, _QUICK_S = 38_400, 9_600, 15
+_LARGEST, _QUICK_S = 9_600, 15
+# A window that the config claims is tried further, where requests cost nothing.
+_LARGEST_CLAIMED = 38_400
 _TEMPLATE_TOKENS = 256
 _TOO_LONG = re.compile(r"context|too (long|large)|token|length", re.IGNORECASE)
 _WINDOW_IN_ERROR = re.compile(
@@ -45,7 +47,8 @@ def window_in(error: RequestError) -> Window | None:
 async def measured_window(caller: Caller, needed: int) -> Window:
     """Sends ever longer prompts, until one is refused or cut."""
     config = caller.config
-    largest = max(needed, _LARGEST_PAID if config.api_key_env or config.price.known else _LARGEST_FREE)
+    is_free = not config.api_key_env and not config.price.known
+    largest = max(needed, _LARGEST_CLAIMED if config.context and is_free else _LARGEST)
     if config.context:
         largest = min(largest, config.context - min(_TEMPLATE_TOKENS, config.context // 8))
     size, held = min(_FIRST_SIZE, largest), 0

@@ -2,6 +2,7 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 
 from rich.console import Console
 from rich.table import Table
@@ -24,7 +25,9 @@ from orchestrator.servers.one_at_a_time import ServerStarter
 from orchestrator.servers.process import ServerFailed
 from orchestrator.store.folder import Folder
 from orchestrator.store.spend import dollars
+from providers.failures import RequestError
 from providers.messages import SIMULATED_PREFIX
+from suites.base import Embedder
 
 _STYLES = {State.OK: "green", State.FAILED: "bold red", State.WARNING: "yellow"}
 
@@ -37,6 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     config = resolve(compose_tree(args.overrides, args.config_dir))
     check_budget(config)
+    if embedder := config.suite.embedder:
+        # Learning what the strategies need must not embed a whole manual.
+        config.suite.embedder = replace(embedder, embed=_no_vectors)
     plan, console = Plan(config, Folder.at(config.out)), Console()
     config, demands = plan.config, Demands(plan)
     needs = Needs.of(demands, config.strategies)
@@ -56,10 +62,15 @@ def main(args: Namespace) -> int:
             say(console, model.label + " (simulated)" * model.label.startswith(SIMULATED_PREFIX), "bold")
             for tally in _check(model, config, needs, starter, show):
                 _print(console, "used", None, _usage(tally, model))
+    if embedder and (result := asyncio.run(_check_embeddings(embedder))):
+        console.print()
+        _print(console, result.topic, result.state, config.scrub(result.text))
+        if result.state is State.FAILED:
+            failed[embedder.model] = [result.topic]
     console.print()
     strategies = ", ".join(config.strategies)
     if not failed:
-        say(console, f"Ready: all that {strategies} needs works, for {counted(len(config.models), 'model')}.")
+        say(console, f"Ready for {strategies}: {counted(len(config.models), 'model')} checked.")
         return DONE
     causes = "; ".join(f"{label} ({', '.join(dict.fromkeys(topics))})" for label, topics in failed.items())
     say(console, f"Not ready for {strategies}: {causes}.", _STYLES[State.FAILED])
@@ -92,6 +103,18 @@ def _check(
     except ServerFailed as error:
         show(Result("server", State.FAILED, f"{model.key('serve.command')} did not start: {error}"))
         return []
+
+
+async def _no_vectors(texts: list[str]) -> list[list[float]]:
+    return [[1.0] for _ in texts]
+
+
+async def _check_embeddings(embedder: Embedder) -> Result:
+    try:
+        await embedder.embed(["hello"])
+    except RequestError as error:
+        return Result("embeddings", State.FAILED, f"{error}. Check embeddings.model and .api_key_env")
+    return Result("embeddings", State.OK, f"{embedder.model} gives vectors")
 
 
 def _usage(tally: Tally, model: Model) -> str:

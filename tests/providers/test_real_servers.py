@@ -1,13 +1,22 @@
-"""The client against `transformers serve` and Ollama, each running SmolLM2-360M-Instruct."""
+"""The client and `check` against three real servers, each running SmolLM2-360M-Instruct."""
 
 import json
 
 import pytest
 
+from orchestrator.fairness.probes import ECHO
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Request, UnsupportedFeature
-from tests.providers.real_servers import OLLAMA_MODEL, ollama, transformers_serve
+from tests.orchestrator.checking.checking import check_at
+from tests.providers.real_servers import (
+    LLAMACPP_MODEL,
+    MODEL,
+    OLLAMA_MODEL,
+    llamacpp,
+    ollama,
+    transformers_serve,
+)
 from tests.providers.servers import ADD, QUESTION, SCHEMA, client
 
 pytestmark = pytest.mark.model
@@ -16,7 +25,7 @@ STORY = Request.of("Once upon a time there was a")
 DEADLINE_S = 120
 
 
-@pytest.fixture(scope="module", params=[transformers_serve, ollama])
+@pytest.fixture(scope="module", params=[transformers_serve, ollama, llamacpp])
 def server(request, tmp_path_factory):
     with request.param(tmp_path_factory.mktemp("server")) as address_and_model:
         yield address_and_model
@@ -50,6 +59,8 @@ async def test_a_reply_that_ends_by_itself(server, stream):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("provider", ["openai", "openai_completions"])
 async def test_an_unknown_model_is_fatal(server, provider, stream):
+    if server[1] == LLAMACPP_MODEL:
+        pytest.skip("llama.cpp answers to any name")
     with pytest.raises(RequestError, match="no-such-model") as caught:
         await ask(server, QUESTION, Decoding(4), provider=provider, stream=stream, model="no-such-model")
     assert caught.value.kind is Failure.FATAL
@@ -61,25 +72,30 @@ async def test_the_server_carries_on_after_we_hang_up(server):
     assert cut.finish_reason == FINISH_LOOP and cut.text and whole.text.startswith(cut.text)
 
 
-async def test_ollama_enforces_a_schema_and_transformers_ignores_it(server):
+async def test_only_transformers_ignores_a_schema(server):
     reply = await ask(server, Request(QUESTION.messages, schema=SCHEMA), Decoding(20, 0))
-    if is_ollama(server):
+    if server[1] != MODEL:
         assert json.loads(reply.text) == {"sum": 7}
     else:
         assert not reply.text.startswith("{")
 
 
-async def test_ollama_refuses_tools_for_this_model_and_transformers_ignores_them(server):
+async def test_ollama_refuses_tools_transformers_ignores_them_and_llamacpp_parses_a_call(server):
     request = Request(QUESTION.messages, (ADD,))
     if is_ollama(server):
         with pytest.raises(UnsupportedFeature, match="tools"):
             await ask(server, request, Decoding(4, 0))
-    else:
+    elif server[1] == MODEL:
         assert await ask(server, request, Decoding(4, 0)) == await ask(server, QUESTION, Decoding(4, 0))
+    else:
+        request = Request(Request.of("Call the echo tool with the text hello.").messages, (ECHO,))
+        for stream in (False, True):
+            (call,) = (await ask(server, request, Decoding(40, 0), stream=stream)).tool_calls
+            assert (call.name, json.loads(call.arguments)) == ("echo", {"text": "hello"})
 
 
 async def test_temperature_takes_effect_once_transformers_is_told_to_sample(server):
-    extra = {} if is_ollama(server) else {"generation_config": '{"do_sample": true}'}
+    extra = {"generation_config": '{"do_sample": true}'} if server[1] == MODEL else {}
 
     async def texts(temperature):
         decodings = [Decoding(6, temperature, seed=seed) for seed in (1, 2, 3)]
@@ -91,8 +107,38 @@ async def test_temperature_takes_effect_once_transformers_is_told_to_sample(serv
 
 async def test_the_anthropic_client_against_ollama(server):
     if not is_ollama(server):
-        pytest.skip("transformers serve has no Messages API")
+        pytest.skip("only Ollama has a Messages API")
     expected = (await ask(server, STORY, Decoding(4, 0))).text
     for stream in (False, True):
         reply = await ask(server, STORY, Decoding(4, 0), provider="anthropic", stream=stream)
         assert (reply.text, reply.finish_reason, reply.output_tokens) == (expected, FINISH_LENGTH, 4)
+
+
+# For each server: the window, then the states of tools, schemas and temperature, and what mends the last.
+TRUTH = {
+    MODEL: ("at least", "FAILED", "FAILED", "FAILED", "do_sample"),
+    OLLAMA_MODEL: ("4,096 tokens", "FAILED", "ok", "ok", "has effect"),
+    LLAMACPP_MODEL: ("2,048 tokens", "ok", "ok", "ok", "has effect"),
+}
+
+
+def test_check_tells_the_truth(server, capsys):
+    url, name = server
+    window, *states, temperature = TRUTH[name]
+    grid = ["suite.steps=[2]", "strategies=[trace,calculator,constrained]", "decoding.temperature=0.7"]
+    # The small context bounds the longest prompt that is tried, which is slow on a CPU.
+    found = check_at(capsys, url, *grid, model=name, context=1024, decoding__max_tokens=128)
+    assert [found.state[topic] for topic in ("tools", "schemas", "temperature")] == states, found.output
+    working = ("address", "key", "streaming", "token counts", "output cap", "context", "model")
+    assert {found.state[topic] for topic in working} == {"ok"}, found.output
+    assert window in found.text["context"] and temperature in found.text["temperature"]
+    assert found.status == ("FAILED" in states)
+
+
+def test_check_notices_that_llamacpp_has_another_model_and_a_smaller_window(server, capsys):
+    if server[1] != LLAMACPP_MODEL:
+        pytest.skip("the others refuse an unknown name")
+    settings = {"model": "Qwen/Qwen3-14B", "context": 4096, "decoding__max_tokens": 32}
+    found = check_at(capsys, server[0], "suite.steps=[2]", **settings)
+    assert found.failed == ["context", "model"], found.output
+    assert LLAMACPP_MODEL in found.text["model"] and "models.endpoint.context=2048" in found.text["context"]

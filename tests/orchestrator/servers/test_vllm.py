@@ -22,16 +22,17 @@ NAMES = [path.stem for path in sorted(SHIPPED.glob("models/*.yaml")) if "vllm se
 # Mistakes that each kind of check must catch.
 MISTAKES = {
     "--no-such-flag": "SystemExit",
-    "--reasoning-parser no_such": "invalid reasoning parser",
+    "--reasoning-parser no_such": "'no_such' not found",
     "--enable-auto-tool-choice --tool-call-parser no_such": "invalid tool call parser",
     "--enable-auto-tool-choice": "requires --tool-call-parser",
 }
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"}
 
 
-def case_of(config):
+def case_of(model):
+    config = model.config
     body = PROTOCOLS["openai"].body(
-        endpoint_of(config, None), with_system_prompt(QUESTION, config), Decoding(32_000, 0)
+        endpoint_of(model), with_system_prompt(QUESTION, config), Decoding(32_000, 0)
     )
     command = command_words(config.serve.command, config, {"host": "127.0.0.1", "port": 8000})
     return {"command": command, "body": body}
@@ -40,7 +41,7 @@ def case_of(config):
 @pytest.fixture(scope="module")
 def vllm(tmp_path_factory):
     models = resolve(compose_tree([f"models=[{','.join(NAMES)}]"])).models
-    cases = {model.name: case_of(model.config) for model in models}
+    cases = {model.name: case_of(model) for model in models}
     for flags in MISTAKES:
         cases[flags] = cases["sarvam_30b"] | {"command": ["vllm", "serve", "a/model", *flags.split()]}
     result = tmp_path_factory.mktemp("vllm") / "verdicts.json"
