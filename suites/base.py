@@ -118,6 +118,10 @@ class Suite(ABC, Generic[SettingsT]):
     @abstractmethod
     def items(self) -> Iterator[Item]: ...
 
+    def item_count(self) -> int | None:
+        """How many items there are, if the settings tell. A huge grid is then refused before it is drawn."""
+        return None
+
     @abstractmethod
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         """A factory for each of its own strategies. Those in use are called once, outside any event loop."""

@@ -1,6 +1,7 @@
 """What a config asks for, less what the run already holds."""
 
 import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
+from orchestrator.store.labels import spelled_as_in
 from orchestrator.store.manifest import Manifest, Planned, refuse_change
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import StoredRun
@@ -52,12 +54,13 @@ class Plan:
         self._refuse_mixing()
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]))}.parquet"
         self._items_are_stored = False
+        manifest = self.run.manifest
+        goes_on = manifest.precision and any(each.items == self._items_file for each in manifest.planned)
+        self._sampling_since = manifest.sampling_since if goes_on else time.time_ns() // 1000
+        self._refuse_size(config.suite.item_count() or 0)
         self.items = self._load_items()
         self.codec = JobCodec(self.items.num_rows, len(config.strategies))
-        if (total := self.per_model * len(config.models)) > MOST_GENERATIONS:
-            raise InputError(
-                f"The grid has {total:,} generations; the limit is {MOST_GENERATIONS:,}. Split it."
-            )
+        self._refuse_size(self.items.num_rows)
 
     @property
     def per_model(self) -> int:
@@ -90,6 +93,10 @@ class Plan:
         ]
         # What the config has dropped stays planned if it has results, so that it still shows as partial.
         earlier = set(self._ok.iter_rows()) - {(each.model, each.strategy) for each in current}
+        if not manifest.precision:
+            replaced = [each for each in manifest.planned if (each.model, each.strategy) not in earlier]
+            manifest.earlier += [each for each in replaced if each not in (*current, *manifest.earlier)]
+        manifest.sampling_since = self._sampling_since
         manifest.planned = current + [
             each for each in manifest.planned if (each.model, each.strategy) in earlier
         ]
@@ -117,7 +124,7 @@ class Plan:
             )
             left = rows.filter(pl.col("status").ne_missing(OK), self._retry_all | ~is_not_resent())
             if precision:
-                cells = cells_of(rows, self.config.suite.measures.headline, precision)
+                cells = cells_of(rows, self.config.suite.measures.headline, precision, self._sampling_since)
                 queue: JobQueue = EarlyStoppingQueue(cells, left.filter(status=FAILED)["job"].to_list())
             else:
                 # Failures go last, oldest first, so that items which always fail hold up nothing.
@@ -128,11 +135,25 @@ class Plan:
         self._retry_all = False
         return model_plans
 
+    def _refuse_size(self, items: int) -> None:
+        config = self.config
+        total = items * len(config.strategies) * config.run.repeats * len(config.models)
+        if total > MOST_GENERATIONS:
+            raise InputError(
+                f"The grid has {total:,} generations; the limit is {MOST_GENERATIONS:,}. Split it."
+            )
+
     def _refuse_mixing(self) -> None:
         manifest = self.run.manifest
         if len(self._ok):
             refuse_change(manifest.identity, self._identity)
         for model in self.config.models:
+            known = [*manifest.imported, *self._ok["model"]]
+            if model.label not in known and (twin := spelled_as_in(model.label, known)) in known:
+                raise InputError(
+                    f"This run has the model {twin!a}, which looks the same as {model.label!a}. "
+                    f"Set {model.key('label')} to the first."
+                )
             if model.label in manifest.imported:
                 raise InputError(
                     f"This run has imported generations of {model.label}. Set {model.key('label')}."

@@ -1,12 +1,10 @@
 """Token counts for a prompt, where the model's tokenizer is not at hand."""
 
-import string
 from dataclasses import dataclass
 
 from providers.messages import Request
+from providers.tokens import likely_tokens as likely_tokens
 
-_LETTERS = string.ascii_letters.encode()
-_LETTERS_PER_TOKEN = 5
 # A chat template may add a system prompt of its own.
 _TEMPLATE_TOKENS = 256
 _DECODING_TOKENS_PER_S, _QUEUE_S = 5, 300
@@ -18,10 +16,6 @@ class PromptSize:
     most: int  # no token is shorter than a byte
 
 
-def likely_tokens(text: str) -> int:
-    return _likely(text.encode(errors="replace"))
-
-
 def prompt_size(request: Request) -> PromptSize:
     parts = [message.content for message in request.messages]
     if len(parts) > 1 or request.tools or request.schema:
@@ -29,7 +23,7 @@ def prompt_size(request: Request) -> PromptSize:
         parts += [f"{message.role} {message.native or message.tool_calls}" for message in request.messages]
         parts.append(f"{request.tools}{request.schema}")
     content = "".join(parts).encode(errors="replace")
-    return PromptSize(_likely(content), len(content) + _TEMPLATE_TOKENS * (1 + 2 * bool(request.tools)))
+    return PromptSize(likely_tokens(content), len(content) + _TEMPLATE_TOKENS * (1 + 2 * bool(request.tools)))
 
 
 def fitted_cap(max_tokens: int, context: int | None, prompt_tokens: int) -> int:
@@ -42,8 +36,3 @@ def fitted_cap(max_tokens: int, context: int | None, prompt_tokens: int) -> int:
 
 def deadline_for(cap: int) -> float:
     return _QUEUE_S + cap / _DECODING_TOKENS_PER_S
-
-
-def _likely(content: bytes) -> int:
-    others = len(content.translate(None, _LETTERS))
-    return others + (len(content) - others) // _LETTERS_PER_TOKEN

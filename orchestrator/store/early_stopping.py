@@ -1,5 +1,6 @@
 """Which of a cell's generations are still needed under `savers.precision`. Planning and results both ask."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -16,11 +17,13 @@ class Cell:
     jobs: list[int]
     results: dict[int, bool | None]  # None where the request failed
     precision: float
+    before_sampling: Set[int] = frozenset()  # results of a pilot, which lie scattered through the order
     settled: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self._counted = self._graded = self._correct = 0
-        self._stored_end = max((at + 1 for at, job in enumerate(self.jobs) if job in self.results), default=0)
+        sampled = self.results.keys() - self.before_sampling
+        self._stored_end = max((at + 1 for at, job in enumerate(self.jobs) if job in sampled), default=0)
         self._count()
 
     @property
@@ -53,12 +56,13 @@ class Cell:
             self.settled = is_settled(self._correct, self._graded, len(self.jobs), self.precision)
 
 
-def cells_of(rows: pl.DataFrame, headline: str, precision: float) -> list[Cell]:
+def cells_of(rows: pl.DataFrame, headline: str, precision: float, since: int) -> list[Cell]:
     """`rows` is a grid with its results, in which the column `job` numbers the rows."""
     cells = []
     # An item's key is a hash, so this order is a random one, and the same at every resume.
     for _, cell in rows.sort("item_key").group_by(CELL, maintain_order=True):
         stored = cell.filter(pl.col("status").is_in([OK, FAILED]))
         results = dict(stored.select("job", headline).iter_rows()) if len(stored) else {}
-        cells.append(Cell(cell["job"].to_list(), results, precision))
+        pilot = stored.filter(pl.col("finished_at").cast(pl.Int64) < since)
+        cells.append(Cell(cell["job"].to_list(), results, precision, set(pilot["job"])))
     return cells

@@ -1,18 +1,24 @@
 """Stores generations that were made elsewhere."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from msgspec.structs import asdict
 
 from orchestrator import __version__
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.store import shards
+from orchestrator.store.expected import record_imported
 from orchestrator.store.folder import Folder
+from orchestrator.store.index import KEY
 from orchestrator.store.items import item_key, items_table, write_items
+from orchestrator.store.labels import plain_label, spelled_as_in
 from orchestrator.store.lease import hold_lease
 from orchestrator.store.manifest import Manifest, refuse_change, refuse_foreign_folder
 from orchestrator.store.merge import consolidate
@@ -33,8 +39,9 @@ def import_generations(
     # Every file is read through once first, so that a fault in the last leaves the run as it was.
     items, total = {}, 0
     models: dict[str, None] = {}
+    read = partial(_read, suite, Manifest.load(folder) or Manifest())
     for path in paths:
-        for imported in suite.read_generations(path):
+        for imported in read(path):
             items[item_key(imported.item)], models[imported.model] = imported.item, None
             total += 1
     if not total:
@@ -52,24 +59,33 @@ def import_generations(
         manifest.save(folder)
         run = StoredRun(folder, manifest)
         before = len(run.stored())
-        rows = _new_rows(run, suite, paths)
+        rows = _new_rows(run, suite, map(read, paths))
         batches = iter(lambda: list(islice(rows, _BATCH)), [])
         shards.write(folder, shards.WORKING, map(rows_to_table, batches))
         consolidate(folder)
-        added = len(run.stored()) - before
+        stored = run.stored()
+        keys = stored.filter(pl.col("model").is_in(manifest.imported)).select(KEY)
+        record_imported(folder, keys)
+        added = len(stored) - before
     return added, total - added
 
 
-def _new_rows(run: StoredRun, suite: Suite[Any], paths: Sequence[Path]) -> Iterator[Row]:
+def _read(suite: Suite[Any], manifest: Manifest, path: Path) -> Iterator[Imported]:
+    known = [*manifest.imported, *(each.model for each in manifest.planned)]
+    model_of, strategy_of = cache(partial(spelled_as_in, known=known)), cache(plain_label)
+    for imported in suite.read_generations(path):
+        yield replace(imported, model=model_of(imported.model), strategy=strategy_of(imported.strategy))
+
+
+def _new_rows(run: StoredRun, suite: Suite[Any], files: Iterable[Iterator[Imported]]) -> Iterator[Row]:
     """Several generations of one item are its repeats. A file that is imported again adds nothing."""
     stored = run.stored(["fingerprint"]).select("model", "strategy", "item_key", "fingerprint", "repeat")
     copies = Counter(row[:4] for row in stored.iter_rows())
+    taken = {(*row[:3], row[4]) for row in stored.iter_rows()}
     repeats: Counter[tuple[str, ...]] = Counter()
-    for row in stored.iter_rows():
-        repeats[row[:3]] = max(repeats[row[:3]], row[4] + 1)
-    for path in paths:
+    for file in files:
         in_file: Counter[tuple[str, ...]] = Counter()
-        for imported in suite.read_generations(path):
+        for imported in file:
             generation, cell = (
                 imported.generation,
                 (imported.model, imported.strategy, item_key(imported.item)),
@@ -78,6 +94,9 @@ def _new_rows(run: StoredRun, suite: Suite[Any], paths: Sequence[Path]) -> Itera
             in_file[text] += 1
             if in_file[text] > copies[text]:
                 copies[text] += 1
+                # The lowest free number, so that a lost row gets its place back.
+                while (*cell, repeats[cell]) in taken:
+                    repeats[cell] += 1
                 repeats[cell] += 1
                 yield _row(imported, suite.name, cell[2], repeats[cell] - 1, text[3])
 

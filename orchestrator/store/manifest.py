@@ -32,11 +32,13 @@ class Manifest(msgspec.Struct):
     models: dict[str, Settings] = {}  # identities, by label
     strategies: dict[str, Settings] = {}
     planned: list[Planned] = []
+    earlier: list[Planned] = []  # grids that were asked for before, which may have been wider
     servers: dict[str, Settings] = {}  # version and weights' revision, by label
     aliases: dict[str, list[str]] = {}  # further names that a model's server may give, by label
     thinks_first: dict[str, bool] = {}  # by label, where the config says
     imported: list[str] = []  # labels
     precision: float | None = None
+    sampling_since: int = 0  # when early stopping began on this grid, in microseconds since 1970
     stopped: dict[str, str] = {}  # why the last sweep gave up on a model
 
     @classmethod

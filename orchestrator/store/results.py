@@ -10,12 +10,14 @@ import polars as pl
 from analysis.results import Detail, Results
 from orchestrator.store.departures import departures
 from orchestrator.store.early_stopping import cells_of
+from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
 from orchestrator.store.run import SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
 from orchestrator.store.spend import spent_so_far
+from orchestrator.store.stopped_loops import with_estimated_usage
 from orchestrator.store.thinking import as_reasoning
 from suites.errors import InputError
 
@@ -34,21 +36,21 @@ _PLACE = ("file", "position", "row_id")
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
     """A row for each generation that is planned or stored, with scores and no text."""
-    rows = run.against_plan(run.scored(_MEASURED, grader).drop("finished_at", "served_model"))
+    rows = against_plan(run, run.scored(_MEASURED, grader).drop("served_model"))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
-        rows = _mark_skipped(rows, run.suite.measures.headline, run.manifest.precision)
-    return rows
+        rows = _mark_skipped(rows, run, run.manifest.precision)
+    return rows.drop("finished_at")
 
 
 def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
-    rows = grid_rows(run, grader)
+    rows = with_estimated_usage(run, grid_rows(run, grader))
     places = rows.select("generation_id", "model", "strategy", "item_key", "status", "finish_reason", *_PLACE)
     return Results(
         name=run.name,
         suite=run.suite.name,
         measures=run.suite.measures,
-        rows=rows.drop(_PLACE),
+        rows=rows.drop(*_PLACE, OUTSIDE_GRID),
         detail=partial(_detail, run, places, _ItemCache(run)),
         departures=departures(run.suite.measures.published, run.manifest),
         facts=_facts(run),
@@ -99,9 +101,10 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
     return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes)
 
 
-def _mark_skipped(rows: pl.DataFrame, headline: str, precision: float) -> pl.DataFrame:
+def _mark_skipped(rows: pl.DataFrame, run: StoredRun, precision: float) -> pl.DataFrame:
     rows = rows.with_row_index("job")
-    skipped = [job for cell in cells_of(rows, headline, precision) for job in cell.jobs[cell.needed :]]
+    cells = cells_of(rows, run.suite.measures.headline, precision, run.manifest.sampling_since)
+    skipped = [job for cell in cells for job in cell.jobs[cell.needed :] if job not in cell.results]
     status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
     return rows.with_columns(status=status).drop("job")
 

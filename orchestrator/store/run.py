@@ -10,7 +10,7 @@ import polars as pl
 from orchestrator.config.suite_loading import load_suite
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import KEY, read_index, to_frame, winners
+from orchestrator.store.index import read_index, to_frame, winners
 from orchestrator.store.items import item_files, read_items
 from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
@@ -99,14 +99,6 @@ class StoredRun:
             )
         return scores if len(scores) >= len(rows) else None
 
-    def against_plan(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Adds what is planned and not stored, and drops failures that are no longer planned."""
-        planned = self._planned().with_columns(_planned=True)
-        joined = planned.join(rows, on=KEY, how="full", coalesce=True, maintain_order="left_right")
-        imported = pl.col("model").is_in(self.manifest.imported)
-        kept = joined.filter(pl.col("_planned") | (pl.col("status") == OK) | imported).drop("_planned")
-        return kept.with_columns(pl.col("status").fill_null(MISSING))
-
     def with_text(self, rows: pl.DataFrame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """`rows` a few at a time, with more of their columns from the disk."""
         left = rows
@@ -126,19 +118,3 @@ class StoredRun:
                 places = self.stored().select("row_id", "file", "position")
                 left = left.filter(~pl.col("row_id").is_in(pl.concat(read).implode()))
                 left = left.drop("file", "position").join(places, on="row_id")
-
-    def _planned(self) -> pl.DataFrame:
-        names = {each.items for each in self.manifest.planned}
-        keys = {name: to_frame(read_items(self.folder, name, ["data"])).select("item_key") for name in names}
-        schema = dict(zip(KEY, (pl.String, pl.String, pl.Int32, pl.String), strict=True))
-        grids = [
-            keys[each.items].select(
-                model=pl.lit(each.model),
-                strategy=pl.lit(each.strategy),
-                repeat=pl.lit(repeat, pl.Int32),
-                item_key="item_key",
-            )
-            for each in self.manifest.planned
-            for repeat in range(each.repeats)
-        ]
-        return pl.concat([pl.DataFrame(schema=schema), *grids])

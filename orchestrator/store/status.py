@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from analysis.results import failures_by_cause
+from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.lease import current_lease
 from orchestrator.store.probe_log import probes_so_far
 from orchestrator.store.rows import FAILED, OK
@@ -25,7 +26,7 @@ def status_of(run: StoredRun) -> dict[str, Any]:
 
         rows = grid_rows(run)
     else:
-        rows = run.against_plan(run.stored(["error"]).drop("file", "position", "row_id", "finished_at"))
+        rows = against_plan(run, run.stored(["error"]).drop("file", "position", "row_id", "finished_at"))
     names = {"done": OK, "failed": FAILED, "left": MISSING, "skipped": SKIPPED}
     counts = rows.group_by("model", maintain_order=True).agg(
         (pl.col("status") == status).sum().alias(name) for name, status in names.items()
@@ -46,6 +47,9 @@ def status_of(run: StoredRun) -> dict[str, Any]:
     totals = {name: int(counts[name].sum()) for name in names}
     for_good = is_not_resent() | pl.col("model").is_in(run.manifest.imported)
     totals["not_resent"] = len(rows.filter(for_good, status=FAILED))
+    unfinished = pl.col("status").is_in([FAILED, MISSING])
+    totals[OUTSIDE_GRID] = len(rows.filter(OUTSIDE_GRID, unfinished))
+    totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
     lease = current_lease(run.folder)
     return {
         "run": run.folder.address,
@@ -67,6 +71,13 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
         if (hidden := model["failed"] - sum(model["causes"].values())) > 0:
             counts = ", ".join(f"{count:,} {cause}" for cause, count in model["failed_by_cause"].items())
             yield f"{label}: {hidden:,} more failed. In all: {counts}."
+    if status[OUTSIDE_GRID]:
+        yield (
+            f"{status[OUTSIDE_GRID]:,} of the failed or left are from an earlier, wider grid whose results "
+            "are still reported. Resume with that grid to finish them."
+        )
+    if status["lost_imports"]:
+        yield f"{status['lost_imports']:,} imported generations were lost. Import their files again."
     if status["not_resent"]:
         yield (
             f"{status['not_resent']:,} failed in a way that would most likely repeat, so a resume does not "

@@ -85,6 +85,10 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
             settings.datasets(), settings.steps, settings.samples, settings.seed, settings.variant
         )
 
+    def item_count(self) -> int | None:
+        settings = self.settings
+        return len(settings.datasets()) * len(set(settings.steps)) * settings.samples
+
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers(self.settings)
 

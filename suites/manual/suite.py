@@ -13,7 +13,7 @@ from suites.manual import grading, items, prompts, simulated
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
 from suites.manual.sections import Manual
-from suites.manual.settings import ManualSettings
+from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, ManualSettings
 from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
 from suites.simulation.faults import Faults
@@ -48,6 +48,11 @@ class ManualSuite(Suite[ManualSettings]):
         if self.settings.generated:
             return items.generated_items(self._generated, self.settings)
         return items.chosen_cases(self._cases, self.settings)
+
+    def item_count(self) -> int | None:
+        settings = self.settings
+        drawn = len(set(settings.hops or DEFAULT_HOPS)) * (settings.samples or DEFAULT_SAMPLES)
+        return drawn if settings.generated else None
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return self._strategies.makers()

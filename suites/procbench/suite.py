@@ -11,6 +11,7 @@ from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
 from suites.procbench import grading, items, prompts, simulated, stepping, strategies
 from suites.procbench.settings import ProcBenchSettings
+from suites.procbench.tasks import TASKS
 from suites.simulation.faults import Faults
 from suites.stepping import StepValue
 
@@ -38,6 +39,11 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
         if self.settings.path is None:
             return items.generated_items(self.settings)
         return items.authors_items(self.settings, self.settings.path)
+
+    def item_count(self) -> int | None:
+        settings = self.settings
+        drawn = len(set(settings.tasks or TASKS)) * len(set(settings.steps)) * settings.samples
+        return None if settings.path else drawn
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers(self.settings)
