@@ -7,10 +7,12 @@ from providers.protocols.base import Protocol
 from providers.protocols.gemini import Gemini
 from providers.protocols.openai import OpenAIChat
 from providers.protocols.openai_completions import OpenAICompletions
+from providers.protocols.openai_responses import OpenAIResponses
 
 PROTOCOLS: Mapping[str, Protocol] = {
     "openai": OpenAIChat(),
     "openai_completions": OpenAICompletions(),
+    "openai_responses": OpenAIResponses(),
     "anthropic": Anthropic(),
     "gemini": Gemini(),
 }

@@ -42,6 +42,7 @@ class Behaviour:
     token_s: Seconds = 0.0  # for each output token
     chunk_tokens: Count = 8  # in each event of a stream
     context: Count | None = None  # the prompt plus the output cap must fit
+    prompt_cache: bool = False  # usage reports the tokens read from a cache and written to it
     faults: Mapping[str, Any] = field(default_factory=dict)  # handed to the responder
 
     server_errors: Share = 0.0

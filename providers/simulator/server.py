@@ -19,10 +19,12 @@ from providers.simulator.batch.queue import BatchQueue
 from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
 from providers.simulator.delivery import Delivery, json_response
 from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
+from providers.simulator.prompt_cache import PromptCache
 from providers.simulator.protocols.anthropic import Anthropic
 from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
 from providers.simulator.protocols.gemini import Gemini
 from providers.simulator.protocols.openai import Chat, Completions
+from providers.simulator.protocols.openai_responses import Responses
 from providers.simulator.rate_limits import RateLimiter
 from providers.wire_json import Decoder, MalformedReply, encode
 
@@ -46,6 +48,8 @@ class _Counts:
     peak_in_flight: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class _HttpError(Exception):
@@ -65,6 +69,7 @@ class _Simulator:
         self._defaults = behaviour
         self._overridden: dict[bytes, Behaviour] = {}
         self._limiter = RateLimiter()
+        self._cache = PromptCache()
         self._counts: defaultdict[str, _Counts] = defaultdict(_Counts)
         self._peak_in_flight = 0
         # Latency and transport faults are drawn for each call, not each prompt, so that a retry can succeed.
@@ -225,6 +230,8 @@ class _Simulator:
         if written is None:
             raise ValueError("The simulator finds no task that it knows in this prompt.")
         reply = server_faults.spoiled(finished(written, call, input_tokens, cap), behaviour, self._rng)
+        if behaviour.prompt_cache:
+            reply = self._cache.counted(call, reply)
         return (
             server_faults.filtered(reply)
             if behaviour.filtered and rng.random() < behaviour.filtered
@@ -255,6 +262,8 @@ class _Simulator:
         counts.served += 1
         counts.input_tokens += input_tokens
         counts.output_tokens += output_tokens
+        counts.cached_tokens += delivery.reply.cached_tokens
+        counts.cache_write_tokens += delivery.reply.cache_write_tokens
         return response
 
     def _draw_fault(self, behaviour: Behaviour) -> str | None:
@@ -280,6 +289,7 @@ def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
     protocols = {
         "/chat/completions": Chat(),
         "/completions": Completions(),
+        "/responses": Responses(),
         "/messages": Anthropic(),
         "/models/{target:.+:(?:generateContent|streamGenerateContent)}": Gemini(),
     }

@@ -15,7 +15,7 @@ from providers.messages import Message, Reply, Request, Tool, ToolCall
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 
-CHAT_PROVIDERS = ("openai", "anthropic", "gemini")
+CHAT_PROVIDERS = ("openai", "openai_responses", "anthropic", "gemini")
 QUESTION = Request.of("What is 3 + 4?")
 CAP = Decoding(max_tokens=1000)
 ADD = Tool("add", "Adds two numbers.", {"type": "object", "properties": {"a": {"type": "number"}}})

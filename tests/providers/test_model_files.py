@@ -10,7 +10,17 @@ from orchestrator.config.resolve import resolve
 from providers.endpoint import Decoding, Endpoint
 from tests.providers.servers import ANSWER, QUESTION, client, simulator
 
-HOSTED = ("openai", "azure", "openrouter", "deepseek", "together", "groq", "anthropic", "gemini")
+HOSTED = (
+    "openai",
+    "openai_responses",
+    "azure",
+    "openrouter",
+    "deepseek",
+    "together",
+    "groq",
+    "anthropic",
+    "gemini",
+)
 LOCAL = ("ollama", "llamacpp", "sglang", "vllm")
 
 

@@ -121,6 +121,51 @@ async def test_openai_chat(feature, stream):
     assert await ours("openai", REQUESTS[feature], stream) == sent
 
 
+@streamed_or_not
+@each_feature
+async def test_openai_responses(feature, stream):
+    items = [{"role": "user", "content": PROMPT}]
+    tool = {
+        "type": "function",
+        "name": ADD.name,
+        "description": ADD.description,
+        "parameters": ADD.parameters,
+    }
+    options = {
+        "text": {},
+        "tools": {"tools": [tool | {"strict": False}]},
+        "schema": {
+            "text": {"format": {"type": "json_schema", "name": "reply", "strict": True, "schema": SCHEMA}}
+        },
+    }[feature]
+    options |= {"model": "sim-a", "max_output_tokens": 500, "temperature": 0.5, "top_p": 0.9}
+    options |= {"instructions": SYSTEM, "store": False}
+
+    async def ask():
+        if not stream:
+            return await sdk.responses.create(input=items, **options)
+        async with sdk.responses.stream(input=items, **options) as events:
+            seen = [event async for event in events]
+            response = await events.get_final_response()
+        numbers = [event.sequence_number for event in seen]
+        assert numbers == sorted(set(numbers))
+        deltas = [event for event in seen if event.type == "response.output_text.delta"]
+        assert deltas[-1].snapshot == response.output_text
+        return response
+
+    async with recording_simulator() as (url, sent), strict_openai(url) as sdk:
+        response = await ask()
+        if calls := [item for item in response.output if item.type == "function_call"]:
+            assert [call.arguments for call in calls] == [call.arguments for call in CALLS]
+            assert response.output[0].summary[0].text == THOUGHT
+            items += without([item.to_dict() for item in response.output], lambda _, value: value is None)
+            for at, call in enumerate(calls):
+                items.append({"type": "function_call_output", "call_id": call.call_id, "output": str(at)})
+            response = await ask()
+    assert (response.output_text, response.status) == (TEXTS[feature], "completed")
+    assert await ours("openai_responses", REQUESTS[feature], stream) == sent
+
+
 def strict_openai(url, validate=True):
     return openai.AsyncOpenAI(
         base_url=f"{url}/v1", api_key=KEY, max_retries=0, _strict_response_validation=validate

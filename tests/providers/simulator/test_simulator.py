@@ -57,7 +57,8 @@ async def test_text_reasoning_and_usage_arrive(provider, stream):
     async with simulator(chunk_tokens=1) as url:
         reply = await ask(url, provider=provider, stream=stream)
         stats = await counts(url)
-    assert reply == Reply(ANSWER, THOUGHT, "stop", 4, 25, served_model="sim-a")
+    assert (reply.native is not None) == (provider == "openai_responses")  # it alone replays all reasoning
+    assert reply == Reply(ANSWER, THOUGHT, "stop", 4, 25, native=reply.native, served_model="sim-a")
     assert (stats["received"], stats["served"], stats["input_tokens"], stats["output_tokens"]) == (
         1,
         1,
@@ -83,10 +84,11 @@ async def test_raw_completions_keep_reasoning_inline(stream):
 async def test_the_cap_is_spent_on_reasoning_first(provider, stream, cap, reasoning, text):
     async with simulator() as url:
         reply = await ask(url, decoding=Decoding(cap), provider=provider, stream=stream)
-    assert reply == Reply(text, reasoning, FINISH_LENGTH, 4, cap, served_model="sim-a")
+    assert (reply.native is not None) == (provider == "openai_responses" and text != "")
+    assert reply == Reply(text, reasoning, FINISH_LENGTH, 4, cap, native=reply.native, served_model="sim-a")
 
 
-@each_protocol
+@pytest.mark.parametrize("provider", [name for name, each in PROTOCOLS.items() if each.carries_stop])
 async def test_no_stop_string_is_sent_unless_asked_for(provider):
     async with simulator(lambda *_: Reply("<think>a\n\nb</think>7")) as url:
         whole = await ask(url, provider=provider)
