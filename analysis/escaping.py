@@ -4,8 +4,9 @@ import re
 
 import polars as pl
 
-# Control codes, direction overrides, and what XML or UTF-8 cannot hold.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from suites.printing import printable as printable
+from suites.printing import readable as readable
+
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -21,16 +22,6 @@ _LATEX = str.maketrans(
         "*": "{*}",
     }
 )
-
-
-def printable(text: str) -> str:
-    """One line, with anything that could steer a terminal written out as an escape."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def readable(text: str) -> str:
-    """As `printable`, but lines and tabs are kept."""
-    return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in "\r\n\t" else printable(match[0]), text)
 
 
 def markdown(text: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import io
-import logging
 import os
 import signal
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from orchestrator import __version__
+from orchestrator.safe_errors import safe_to_show, show_all_safely
 from suites.errors import InputError, suggest
 
 DONE, UNFINISHED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -46,8 +46,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.getLogger("stepsweep").addHandler(logging.StreamHandler())
-    logging.getLogger("stepsweep").propagate = False
+    show_all_safely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -75,7 +74,7 @@ def explain(error: Exception) -> int:
         message, status = str(error), BAD_INPUT if isinstance(error, InputError) else UNFINISHED
     else:
         raise error
-    print(f"stepsweep: {message}", file=sys.stderr)
+    print(f"stepsweep: {safe_to_show(message)}", file=sys.stderr)
     return status
 
 

@@ -24,6 +24,7 @@ from providers.protocols.base import ReportedError
 from providers.rate_headers import announced_limits
 from providers.routes import Route, route_to
 from providers.scrubbing import Scrubber
+from providers.secret_finding import secrets_in_text
 from providers.sse import EventSplitter
 from providers.wire_json import Decoder, MalformedReply, encode
 
@@ -147,6 +148,8 @@ class Client:
         if route is None:
             query = {**self._protocol.query(self.endpoint), **self.endpoint.query}
             route = self._routes[base_url, path] = route_to(base_url, path, query, self.endpoint.ca_bundle)
+            for secret in secrets_in_text(base_url):
+                self._scrubber.add(secret)
             self._scrubber.add(route.url.password)
             self._scrubber.add(route.proxy.password if route.proxy else None)
         return route

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from providers.secret_finding import secrets_in
+
 _SECRET_NAME = re.compile(
     r"(key|token|secret|sig(nature)?|code|pass(w(or)?d)?|auth(orization|entication)?|cookie|credentials?)"
     r"(?![a-z])",
@@ -36,6 +38,7 @@ class Endpoint:
                 yield from (value, value.partition(" ")[2])
             elif _SECRET_NAME.search(name) or _RANDOM_TEXT.search(value):
                 yield value
+        yield from (secret for _, secret in secrets_in(self.extra_body))
 
 
 @dataclass(frozen=True, slots=True)

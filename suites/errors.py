@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from suites.printing import printable_lines
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix in a line or two, and is shown with no traceback."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from providers.messages import Reply
 
@@ -13,11 +13,10 @@ Dollars = Annotated[float, Meta(ge=0, le=1e15)]
 CACHE_WRITE_FACTOR = 1.25
 
 
-@dataclass(frozen=True)
-class Tier:
+class Tier(Struct, frozen=True, forbid_unknown_fields=True):
     """The prices of every token of a call whose prompt has more than `above` tokens."""
 
-    above: Annotated[int, Meta(ge=0)]
+    above: Annotated[int, Meta(ge=1)]
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None

@@ -13,8 +13,10 @@ from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
+from orchestrator.config.listed_prices import Listing, listing, price_in_force
+from orchestrator.config.price import Price
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
-from orchestrator.config.secrets import refuse_literal_secrets, scrubber_for
+from orchestrator.config.secrets import refuse_typed_secrets, scrubber_for
 from orchestrator.config.suite_loading import load_suite, suite_tree
 from orchestrator.config.system_prompt import check_system_prompt
 from providers.messages import SIMULATED_PREFIX
@@ -34,6 +36,8 @@ class Model:
     name: str  # its key under `models`
     label: str  # its name in results
     config: ModelConfig
+    listing: Listing | None = None  # its entry in the list of hosted models
+    has_list_price: bool = False  # the user gave it none
 
     def key(self, name: str) -> str:
         return f"models.{self.name}.{name}"
@@ -73,9 +77,12 @@ class Config:
         return scrubbed
 
 
-def resolve(source: Tree) -> Config:
-    refuse_literal_secrets(source)
+def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
+    """`stored_source` is that of the run that is being resumed."""
+    # Once before any other error can repeat a secret, and again with the interpolations filled in.
+    refuse_typed_secrets(source, {}, stored_source)
     tree = _interpolated(source)
+    refuse_typed_secrets(source, tree, stored_source)
     run = to_dataclass(RunConfig, {key: value for key, value in tree.items() if key not in _GROUP_KEYS})
     to_dataclass(ModelConfig, tree["model_defaults"], "model_defaults.")
     inherited = overlay({"decoding": to_tree(run.decoding)}, tree["model_defaults"])
@@ -86,7 +93,8 @@ def resolve(source: Tree) -> Config:
         raise InputError("savers.precision needs repeats=1 and score=true.")
     key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
     stored = source | {"suite": suite_tree(suite), "out": None, "retry_all": False}
-    return Config(run, models, suite, _strategies(run, suite), stored, scrubber_for(source, key_variables))
+    scrub = scrubber_for(source, tree, key_variables)
+    return Config(run, models, suite, _strategies(run, suite), stored, scrub)
 
 
 def resolve_suite(source: Tree) -> Suite[Any]:
@@ -136,8 +144,8 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         config = replace(config, thinks_first=None)  # no chat template opens its reasoning
     if config.managed and not config.serve.command:
         raise InputError(f"{prefix}base_url is not set. Give the server's address, or a serve.command.")
-    if (config.price.input is None) != (config.price.output is None):
-        raise InputError(f"Set both {prefix}price.input and {prefix}price.output.")
+    if config.decoding.stop and not PROTOCOLS[config.provider].carries_stop:
+        raise InputError(f"{config.provider} has no stop strings. Set '{prefix}decoding.stop=[]'.")
     if config.ca_bundle and not config.ca_bundle.is_file():
         raise InputError(f"{prefix}ca_bundle: there is no file {config.ca_bundle}.")
     for address in config.addresses:
@@ -150,7 +158,18 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     # A simulated model never goes by a real one's name.
     if config.model.startswith(SIMULATED_PREFIX) and not label.startswith(SIMULATED_PREFIX):
         label = config.model
-    return Model(name, label, config)
+    listed = listing(config.addresses, config.model, config.extra_body)
+    price = price_in_force(config.price, listed, config.extra_body)
+    _check_price(config.price, price, f"{prefix}price")
+    return Model(name, label, replace(config, price=price), listed, price.known and not config.price.known)
+
+
+def _check_price(own: Price, in_force: Price, key: str) -> None:
+    has_details = (own.cached_input, own.cache_write, own.tiers) != (None, None, None)
+    if (own.input is None) != (own.output is None) or (has_details and not in_force.known):
+        raise InputError(f"Set both {key}.input and {key}.output.")
+    if len({tier.above for tier in own.tiers or ()}) < len(own.tiers or ()):
+        raise InputError(f"{key}.tiers has two tiers for the same length.")
 
 
 def _check_address(key: str, address: str) -> None:

@@ -10,6 +10,7 @@ from orchestrator.config.approvals import Action, actions_of
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import leaves
 from orchestrator.config.resolve import Config, resolve
+from orchestrator.config.secrets import warn_of_stored_secrets
 from orchestrator.store.run import StoredRun
 from orchestrator.store.trust import check_suite, predates_approvals
 from suites.errors import InputError
@@ -24,7 +25,8 @@ def stored_config(address: str | Path, overrides: Sequence[str], config_dir: Pat
         raise InputError(f"The config stored in {address} names no suite.")
     if "suite.factory" not in _typed_keys(overrides):
         check_suite(source["suite"], run.folder, run.manifest)
-    config = resolve(compose_tree(overrides, config_dir, source))
+    config = resolve(compose_tree(overrides, config_dir, source), source)
+    warn_of_stored_secrets(config.source)
     if config.run.out:
         raise InputError("A run is resumed where it stands, so out cannot be set. Move its folder instead.")
     return replace(config, run=replace(config.run, out=run.folder.address))

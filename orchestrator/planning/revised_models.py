@@ -37,7 +37,7 @@ def as_begun(config: Config, stored: Tree, with_results: Collection[str]) -> tup
         left_out += map(model.key, gained)
     if not left_out:
         return config, []
-    return replace(config, models=resolve(source).models, source=source), left_out
+    return replace(config, models=resolve(source, stored).models, source=source), left_out
 
 
 def _drop_gained(now: Tree, begun: Mapping[str, Any], shipped: Mapping[str, Any]) -> list[str]:
