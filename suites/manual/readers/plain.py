@@ -25,6 +25,7 @@ class _Numbered(NamedTuple):
     at: int
     id: str
     title: str
+    set_apart: bool  # by a blank line above it
 
     @property
     def is_division(self) -> bool:
@@ -108,7 +109,7 @@ def _candidates(lines: Sequence[str]) -> Iterator[_Numbered]:
         text = " ".join(line.split())
         parts = numbered(text) if may_start and not CONTENTS_ENTRY.search(text) else None
         if parts and _starts_a_section(text, parts[1]):
-            yield _Numbered(at, *parts)
+            yield _Numbered(at, *parts, set_apart=at == 0 or not lines[at - 1].strip())
         ended = parts or len(text) <= _SHORT_LINE_CHARACTERS or _RULED.fullmatch(text) or _STOP.search(text)
         may_start = bool(ended) and not _BEFORE_A_CITATION.search(text)
 
@@ -173,8 +174,9 @@ def _longest_rising(found: list[_Numbered]) -> list[_Numbered]:
     for place, order in enumerate(orders):
         length = bisect_left(ends, order, key=orders.__getitem__)
         before[place] = ends[length - 1] if length else None
-        # Of two lines with one number, the first is the heading and the second is in its text.
-        if length == len(ends) or orders[ends[length]] != order:
+        # Of two lines with one number, the heading is the one that is set apart, or else the first.
+        rival = found[ends[length]] if length < len(ends) else None
+        if rival is None or rival.order != order or found[place].set_apart > rival.set_apart:
             ends[length : length + 1] = [place]
     chain, at = [], ends[-1] if ends else None
     while at is not None:

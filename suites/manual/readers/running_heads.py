@@ -45,7 +45,8 @@ def heading_like_heads(lines: Sequence[TextLine], is_heading: Callable[[TextLine
         headings = [line for line in lines if line not in members and is_heading(line)]
         current = _current(headings, lines)
         echoes = {line for line in row if _names(line) & current[line.spot.page]}
-        echoes |= _repeated(
+        paged = _starting_with_the_page(row)
+        echoes |= paged | _repeated(
             row, lambda line: line.text if _name(line) else _pattern(line), min(pages, _MIN_PAGES)
         )
         if 2 * len(echoes) < len(row):
@@ -55,11 +56,20 @@ def heading_like_heads(lines: Sequence[TextLine], is_heading: Callable[[TextLine
         times = Counter(map(_words, row))
         for line in row:
             # A head that is the only place where its section is named stays, once, as its heading.
-            if (name := _name(line)) and not line.text.isdigit() and name not in known:
+            if (name := _name(line)) and line not in paged and name not in known:
                 known.add(name)
             elif times[_words(line)] > 1 or said.issuperset(_words(line)):
                 heads.add(line)
     return heads
+
+
+def _starting_with_the_page(row: Sequence[TextLine]) -> set[TextLine]:
+    """Lines such as "12 Fees" whose number is the page's. The same words come with another number."""
+    numbers = defaultdict(set)
+    for line in row:
+        if (name := _name(line)) and name.isdigit():
+            numbers[_words(line)].add(name)
+    return {line for line in row if (_name(line) or "").isdigit() and len(numbers[_words(line)]) > 1}
 
 
 def _words(line: TextLine) -> tuple[str, ...]:

@@ -121,6 +121,16 @@ def test_a_large_running_head_is_dropped(tmp_path, head, style, top):
     ]
 
 
+def test_a_small_bold_foot_that_names_the_section_does_not_take_its_id(tmp_path):
+    pages = []
+    for number, word in enumerate(WORDS, 1):
+        opening = [(BOLD, f"2.{number} Fees by {word}"), *((BODY, line) for line in rule(word))]
+        pages.append([*set_from(650, opening), (BOLD, f"2.{number} Fees by {word} {2 * number - 1}", 30)])
+        rest = set_from(650, [(BODY, line) for line in commentary(word)])
+        pages.append([*rest, (BOLD, f"{2 * number} Chapter 2. Fees", 30)])
+    assert list(load(pdf(pages), tmp_path).sections) == [f"2.{number}" for number in range(1, 7)]
+
+
 @pytest.mark.parametrize("style", [BOLD, LARGE])
 def test_a_heading_at_the_top_of_each_page_is_no_running_head(tmp_path, style):
     pages = [

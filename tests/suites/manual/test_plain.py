@@ -77,6 +77,11 @@ def test_ways_of_numbering(tmp_path, text, ids):
     assert list(load(tmp_path, text).sections) == ids
 
 
+def test_a_citation_that_starts_a_line_does_not_take_the_next_heading(tmp_path):
+    manual = load(tmp_path, "1.1 Fees\nPay, unless waived:\n1.2 (Waivers) says how.\n\n1.2 Waivers\nAsk.")
+    assert manual.find("1.2").text == "Ask."
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
