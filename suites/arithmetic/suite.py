@@ -25,6 +25,17 @@ _AXES = {
     "forgiveness": Column(str, "Steps that forgive an error"),
     "largest_value": Column(str, "Largest value"),
 }
+# From the authors' run_benchmark.py, with its defaults.
+_PROTOCOL: Mapping[str, Scalar] = {
+    "provider": "openai_completions",
+    "system": None,
+    "temperature": 0,
+    "top_p": None,
+    "stop": None,
+    "max_tokens": 32_000,
+    "context": 32_768,
+    "server": "vllm --dtype float16",
+}
 
 
 class ArithmeticSuite(Suite[ArithmeticSettings]):
@@ -59,7 +70,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
                 source="Panda et al., arXiv 2605.00817",
                 by_steps={5: 0.61, 95: 0.20},
                 departures=tuple(_departures(self.settings)),
-                protocol={"provider": "openai_completions", "temperature": 0, "max_tokens": 32_000},
+                protocol=_PROTOCOL,
+                # The authors reached this one through a hosted API.
+                exceptions={"openai/gpt-oss-120b": {"provider": "openai", "server": None}},
             ),
         )
 
