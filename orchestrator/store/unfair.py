@@ -12,7 +12,7 @@ from orchestrator.fairness.probes import ECHO, NO_TOOL_CALL
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
 from orchestrator.store.rows import FAILED, JUDGED, OK
 from providers import finishes
-from providers.messages import FINISH_LENGTH, FINISH_LOOP, Message, Reply, Request, Tool, ToolCall
+from providers.messages import Message, Reply, Request, Tool, ToolCall
 
 JUDGED_COLUMNS = [
     *("status", "error", "prompt", "response", "reasoning", "turns"),
@@ -63,7 +63,7 @@ def why_row_is_unfair(row: Mapping[str, Any]) -> Unfair | None:
     for request, reply in calls:
         # The first release probed inside each generation that made no call, and went on whatever came back.
         if request.tools == (ECHO,):
-            undecided = reply.tool_calls or reply.finish_reason in (FINISH_LENGTH, FINISH_LOOP)
+            undecided = reply.tool_calls or reply.finish_reason != "stop"
             return None if undecided else Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL)
         if unfair := why_unfair(request, reply, evidence, tokens_before):
             return unfair

@@ -8,15 +8,23 @@ from suites.base import Generation
 
 ValueT = TypeVar("ValueT")
 
-# The marks that model families put around their reasoning.
-_TAGS = "think|seed:think|mm:think"
-_OPENING = re.compile(
-    rf"<(?:{_TAGS}|\|begin_of_thought\||\|START_THINKING\|)>|<\|channel\|>analysis|<\|channel>thought"
-    r"|\[THINK\]|◁think▷"
+# The marks that model families put around their reasoning. Each pattern has one first character, since that
+# is searched for many times faster than a choice of several.
+_OPENINGS = (
+    re.compile(
+        r"<(?:(?:think|seed:think|mm:think|\|begin_of_thought\||\|START_THINKING\|)>"
+        r"|\|channel\|>analysis|\|channel>thought)"
+    ),
+    re.compile(r"\[THINK\]"),
+    re.compile("◁think▷"),
 )
-_CLOSING = re.compile(
-    rf"<(?:/(?:{_TAGS})|\|end_of_thought\||\|END_THINKING\||channel\|)>"
-    r"|<\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|>|\[/THINK\]|◁/think▷"
+_CLOSINGS = (
+    re.compile(
+        r"<(?:/think|/seed:think|/mm:think|\|end_of_thought\||\|END_THINKING\||channel\|"
+        r"|\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|)>"
+    ),
+    re.compile(r"\[/THINK\]"),
+    re.compile("◁/think▷"),
 )
 # Marks that ordinary text may hold too, so they count only where they open the reply. Each has its closing.
 _LEADING = (
@@ -49,17 +57,17 @@ def without_reasoning(response: str) -> str:
 
 def visible_span(response: str) -> tuple[int, int]:
     """Where `without_reasoning` starts and ends."""
-    start = max((mark.end() for mark in _CLOSING.finditer(response)), default=0)
+    start = max((mark.end() for closing in _CLOSINGS for mark in closing.finditer(response)), default=0)
     for opening, closing in _LEADING:
         if not start and opening.match(response):
             start = len(response) - len(response.rpartition(closing)[2] if closing in response else "")
-    unclosed = _OPENING.search(response, start)
-    return start, unclosed.start() if unclosed else len(response)
+    unclosed = (opening.search(response, start) for opening in _OPENINGS)
+    return start, min((mark.start() for mark in unclosed if mark), default=len(response))
 
 
 def reasoning_mark(response: str) -> str | None:
     """The first mark of reasoning in the text, such as `<think>`, or None if it has no reasoning inline."""
-    marks = [_OPENING.search(response), _CLOSING.search(response)]
+    marks = [pattern.search(response) for pattern in (*_OPENINGS, *_CLOSINGS)]
     marks += [opening.match(response) for opening, _ in _LEADING]
     first = min(filter(None, marks), key=lambda mark: mark.start(), default=None)
     return first[0].strip() if first else None
@@ -67,7 +75,8 @@ def reasoning_mark(response: str) -> str | None:
 
 def starts_inside_reasoning(response: str) -> bool:
     """Whether the text closes reasoning that it never opened, as when the chat template wrote `<think>`."""
-    return bool(_CLOSING.fullmatch(reasoning_mark(response) or ""))
+    first = reasoning_mark(response) or ""
+    return any(closing.fullmatch(first) for closing in _CLOSINGS)
 
 
 def answer_tags(text: str) -> list[Answer[str]]:
