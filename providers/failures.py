@@ -31,6 +31,8 @@ class AnnouncedLimits:
 
     rpm: float | None = None
     tpm: float | None = None
+    input_tpm: float | None = None
+    output_tpm: float | None = None
 
 
 class RequestError(Exception):

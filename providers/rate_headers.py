@@ -52,10 +52,11 @@ def announced_limits(headers: Mapping[str, str], host: str) -> AnnouncedLimits |
     tokens = headers.get("x-ratelimit-limit-tokens") or headers.get("anthropic-ratelimit-tokens-limit")
     if requests and (host.endswith("groq.com") or "x-groq-region" in headers):
         requests = None  # Groq's figure is for a day
-    return _limits(requests, tokens)
+    input_tokens = headers.get("anthropic-ratelimit-input-tokens-limit")
+    return _limits(requests, tokens, input_tokens, headers.get("anthropic-ratelimit-output-tokens-limit"))
 
 
 @lru_cache(maxsize=64)
-def _limits(requests: str | None, tokens: str | None) -> AnnouncedLimits | None:
-    rpm, tpm = amount(requests) or None, amount(tokens) or None
-    return AnnouncedLimits(rpm, tpm) if rpm or tpm else None
+def _limits(*stated: str | None) -> AnnouncedLimits | None:
+    amounts = [amount(text) or None for text in stated]
+    return AnnouncedLimits(*amounts) if any(amounts) else None

@@ -87,7 +87,7 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
     private = {"HOME": str(scratch), "RAY_TMPDIR": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    with _environment(private):
+    with _environment(private), _blocking_stop_signals():
         ray.init(
             address="local",
             num_gpus=gpus,
@@ -96,6 +96,10 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
             log_to_driver=False,
             logging_level=logging.ERROR,
         )
+    # Its processes now block SIGTERM, so at shutdown Ray would wait in vain for each to obey it.
+    node = ray._private.worker._global_node
+    kill_all = node.kill_all_processes
+    node.kill_all_processes = lambda **options: kill_all(**options | {"allow_graceful": False})
 
 
 def _forget_token(ray: Any) -> None:
@@ -130,6 +134,16 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def _blocking_stop_signals() -> Iterator[None]:
+    """Ray's processes inherit the block. A terminal and Slurm signal them too, and they must outlive that."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

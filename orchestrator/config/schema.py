@@ -134,5 +134,6 @@ class RunConfig:
     savers: Savers = Savers()
     embeddings: Embeddings = Embeddings()
     retry_all: bool = False
+    stop_timeout: NotNegative = 20.0
     score: bool = True
     report: bool = True

@@ -3,34 +3,33 @@
 It keeps nothing that the disk does not: if it dies, the driver plans again from what is stored.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from msgspec import msgpack
 
-from orchestrator.config.schema import ModelConfig
+from orchestrator.dispatcher.admission import Admission
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
 from orchestrator.dispatcher.probe_board import Probe, ProbeBoard
-from orchestrator.dispatcher.scheduler import ModelScheduler, Reservation
+from orchestrator.dispatcher.scheduler import ModelScheduler, ModelWork, Reservation
 from orchestrator.fairness.probes import Finding
-from orchestrator.planning.jobs import JobCodec, JobQueue
+from orchestrator.planning.jobs import JobCodec
 from orchestrator.store.spend import Spend
+
+__all__ = ["Dispatcher", "ModelWork"]
 
 # Permits are granted this far ahead, each with its own delay, so that one message can carry many.
 _LOOKAHEAD_S = 0.1
 _IDLE_UPDATE_S = 0.25
+# A model whose next request is further off than this leaves its slots to the others in its pool.
+_PAUSED_S = 1.0
+# With no request for this long, the admitted conversations may be waiting for one that is not.
+_STALLED_S = 5.0
 _decode_update = msgpack.Decoder(WorkerUpdate).decode
-
-
-@dataclass(frozen=True)
-class ModelWork:
-    config: ModelConfig
-    pool: str
-    queue: JobQueue
 
 
 class Dispatcher:
@@ -40,24 +39,30 @@ class Dispatcher:
         codec: JobCodec,
         budget: Budget,
         clock: Callable[[], float] = time.monotonic,
+        max_calls: Sequence[int | None] = (),
     ) -> None:
+        """`max_calls` has the most calls that each strategy makes for a generation, where that is known."""
         self._budget, self._clock = budget, clock
+        self._admission = Admission(budget, max_calls or [None] * codec.strategies)
         pools = {
             name: LimitPool([each.config.limits for each in work if each.pool == name])
             for name in {each.pool for each in work}
         }
         self._schedulers = [
-            ModelScheduler(each.config, each.queue, codec, pools[each.pool], budget) for each in work
+            ModelScheduler(model, each, codec, pools[each.pool].limits_of(each.config.model), self._admission)
+            for model, each in enumerate(work)
         ]
-        self._sharing = {
-            pool: [scheduler for scheduler in self._schedulers if scheduler.pool is pool]
+        self._sharing = [
+            [scheduler for scheduler in self._schedulers if scheduler.limits.pool is pool]
             for pool in pools.values()
-        }
+        ]
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
         self._dead_workers: set[str] = set()
         self._probes = ProbeBoard()
         self._workers = 1
-        self._halted = False
+        self._draining = self._halted = False
+        self._lease_ends = math.inf  # by the wall clock, which goes on while a laptop sleeps
+        self._last_busy = clock()
 
     def exchange(self, worker: str, update: bytes) -> bytes:
         """Answers a worker's update. Both are msgpack, because Ray's pickling costs more than a request."""
@@ -68,26 +73,32 @@ class Dispatcher:
             return DispatcherReply(over=True)
         now = self._clock()
         self._apply(worker, update, now)
-        reply = DispatcherReply(next_update_s=_IDLE_UPDATE_S)
-        if not self._halted:
-            for pool, schedulers in self._sharing.items():
-                reply.permits += self._permits(worker, schedulers, now)
-                if any(scheduler.shares[worker].permit_requests for scheduler in schedulers) and (
-                    wait := pool.next_start(now) - now
+        reply = DispatcherReply(
+            next_update_s=_IDLE_UPDATE_S, draining=self._draining, deaths=len(self._dead_workers)
+        )
+        if not self._draining and time.time() < self._lease_ends:
+            self._admit(worker, now)
+            for schedulers in self._sharing:
+                reply.permits += self._permits(worker, schedulers, now, update.sockets or math.inf)
+            for model, scheduler in enumerate(self._schedulers):
+                if scheduler.shares[worker].permit_requests and (
+                    wait := scheduler.limits.next_start(now) - now
                 ):
                     reply.next_update_s = min(
                         reply.next_update_s, max(wait - _LOOKAHEAD_S / 2, _LOOKAHEAD_S / 4)
                     )
-            for model, scheduler in enumerate(self._schedulers):
                 if jobs := scheduler.assign_jobs(worker, update.running.get(model, 0), self._workers):
                     reply.jobs[model] = jobs
             self._budget.record_ahead(now)
-        reply.stopped = [model for model, scheduler in enumerate(self._schedulers) if scheduler.stopped]
+        for model, scheduler in enumerate(self._schedulers):
+            reply.stopped += [model] if scheduler.stopped else []
+            reply.stopped_strategies += [(model, strategy) for strategy in scheduler.stopped_strategies]
         reply.over = self._halted or all(scheduler.finished for scheduler in self._schedulers)
         return reply
 
-    def progress_by_model(self, workers: int) -> tuple[list[ModelProgress], Spend]:
-        self._workers = max(1, workers)
+    def progress_by_model(self, workers: int, lease_s: float = math.inf) -> tuple[list[ModelProgress], Spend]:
+        """No permit is granted after `lease_s` more seconds, when another sweep may take the run over."""
+        self._workers, self._lease_ends = max(1, workers), time.time() + lease_s
         return [scheduler.progress(self._clock()) for scheduler in self._schedulers], self._budget.spent
 
     def set_addresses(self, model: int, addresses: Sequence[str]) -> None:
@@ -103,47 +114,70 @@ class Dispatcher:
         self._probes.worker_died(worker)
         self._dead_workers.add(worker)
         for reservation in self._reservations.pop(worker, {}).values():
-            reservation.scheduler.abandon(reservation)
+            reservation.scheduler.abandon(reservation, self._clock())
         for scheduler in self._schedulers:
             scheduler.worker_died(worker)
 
+    def drain(self) -> None:
+        """Grants nothing more. Each worker ends once its requests have landed."""
+        self._draining = True
+
     def halt(self) -> None:
-        self._halted = True
+        """Workers give up their requests in flight."""
+        self._draining = self._halted = True
 
     def close(self) -> None:
         self._budget.record_exactly()
 
     def _apply(self, worker: str, update: WorkerUpdate, now: float) -> None:
+        schedulers, reservations = self._schedulers, self._reservations[worker]
         for model, limits in update.announced.items():
-            self._schedulers[model].pool.announce(limits)
-        reservations = self._reservations[worker]
+            schedulers[model].limits.announce(limits)
         for ended in update.ended:
             reservation = reservations.pop(ended.call)
             reservation.scheduler.finish(reservation, ended, now)
-        for stored in update.stored:
-            self._schedulers[stored.model].stored(worker, stored)
-        for model, job, cause in update.unsupported:
-            self._schedulers[model].unsupported(job, cause)
         for request in update.permit_requests:
-            self._schedulers[request.model].enqueue(worker, request)
+            schedulers[request.model].enqueue(worker, request)
+        for ended_job in update.ended_jobs:
+            schedulers[ended_job.model].job_ended(worker, ended_job)
+        for model, job in update.written:
+            schedulers[model].shares[worker].written.add(job)
+        for stored in update.stored:
+            schedulers[stored.model].stored(worker, stored)
 
-    def _permits(self, worker: str, schedulers: list[ModelScheduler], now: float) -> list[Permit]:
-        waiting = [scheduler for scheduler in schedulers if scheduler.shares[worker].permit_requests]
+    def _admit(self, worker: str, now: float) -> None:
+        if self._budget.holds or any(each.has_requests for each in self._schedulers):
+            self._last_busy = now
+        waiting = [each for each in self._schedulers if each.shares[worker].unadmitted]
+        if not waiting:
+            return
+        admitted = self._admission.admitted()
+        if now - self._last_busy > _STALLED_S:
+            admitted.add((waiting[0].model, next(iter(waiting[0].shares[worker].unadmitted))))
+        for scheduler in waiting:
+            if scheduler.admit(worker, admitted):
+                self._last_busy = now
+
+    def _permits(
+        self, worker: str, schedulers: list[ModelScheduler], now: float, sockets: float
+    ) -> list[Permit]:
+        ready = [each for each in schedulers if each.limits.own_next_start(now) < now + _PAUSED_S]
+        waiting = [scheduler for scheduler in ready if scheduler.shares[worker].permit_requests]
         if not waiting:
             return []
-        pool, permits = schedulers[0].pool, []
+        pool, permits = schedulers[0].limits.pool, []
         # Slots are split evenly among those waiting, so that a slow model cannot take them all.
-        shares = [share for scheduler in schedulers for share in scheduler.shares.values()]
-        free = pool.window - sum(share.in_flight for share in shares if not share.permit_requests)
-        fair_share = -(-free // sum(bool(share.permit_requests) for share in shares))
-        while (
-            waiting and pool.in_flight < pool.window and (start := pool.next_start(now)) <= now + _LOOKAHEAD_S
-        ):
+        asking = [share for each in ready for share in each.shares.values() if share.permit_requests]
+        free = pool.concurrency - pool.in_flight + sum(share.in_flight for share in asking)
+        fair_share = min(-(-free // len(asking)), sockets)
+        while waiting:
             scheduler = waiting.pop(0)
             share = scheduler.shares[worker]
             if (
                 share.permit_requests
                 and share.in_flight < fair_share
+                and scheduler.limits.has_slot
+                and (start := scheduler.limits.next_start(now)) <= now + _LOOKAHEAD_S
                 and (reserved := scheduler.reserve(share, now, start))
             ):
                 permits.append(reserved[0])

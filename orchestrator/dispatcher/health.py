@@ -50,7 +50,8 @@ class Replica:
 class Health:
     def __init__(self, addresses: Sequence[str], outage_timeout: float, managed: bool) -> None:
         self.replicas = [Replica(address) for address in addresses]
-        self.stop_cause: str | None = None
+        self._fatal: str | None = None
+        self._last_failure: tuple[Failure, str] | None = None
         self._outage_timeout, self._managed = outage_timeout, managed
         self._has_worked = False
         self._rejections = 0
@@ -81,7 +82,7 @@ class Health:
         self, now: float, replica: Replica, failure: Failure, message: str, first_attempt: bool
     ) -> None:
         if failure is Failure.FATAL:
-            self.stop_cause = message
+            self._fatal = message
             return
         if not failure.retryable:
             self._rejections += 1
@@ -90,14 +91,28 @@ class Health:
             replica.fail(now, failure, first_attempt)
         if self._failing_since is None:
             self._failing_since = now
+        self._last_failure = failure, message
+
+    def told_to_wait(self, now: float, seconds: float, message: str) -> None:
+        """There is no use in starting a wait that would outlast our patience."""
+        if now + seconds - (self._failing_since or now) > self._outage_timeout:
+            self._fatal = self._fatal or (
+                f"{message} (the server asks for a wait of {seconds:.0f} s, which would pass "
+                f"limits.outage_timeout={self._outage_timeout:g})"
+            )
+
+    def stop_cause(self, now: float) -> str | None:
+        """Ask whenever a request has ended without success, in whatever way."""
         # A request that is still out may yet succeed.
-        if any(each.in_flight for each in self.replicas):
-            return
-        failing_for = now - self._failing_since
+        if self._fatal or not self._last_failure or any(each.in_flight for each in self.replicas):
+            return self._fatal
+        failure, message = self._last_failure
         if self._only_rejected:
-            self.stop_cause = f"no request succeeded, and {self._rejections} were refused: {message}"
-        elif (self.down or failure is Failure.THROTTLED) and failing_for >= self._patience(failure):
-            self.stop_cause = f"{message} (no success in {failing_for:.0f} s)"
+            return f"no request succeeded, and {self._rejections} were refused: {message}"
+        failing_for = 0.0 if self._failing_since is None else now - self._failing_since
+        if (self.down or failure is Failure.THROTTLED) and failing_for >= self._patience(failure):
+            return f"{message} (no success in {failing_for:.0f} s)"
+        return None
 
     @property
     def _only_rejected(self) -> bool:

@@ -1,4 +1,4 @@
-"""The limits that one or more models share."""
+"""Rate limits. Those that the user gives are shared by a pool. Those that are learned hold for one model."""
 
 from collections.abc import Sequence
 
@@ -13,29 +13,66 @@ _GROWTH_PER_SUCCESS, _SHRINK_PER_OVERLOAD = 0.1, 1.0
 class LimitPool:
     def __init__(self, members: Sequence[Limits]) -> None:
         """Where members disagree, the tightest limit holds."""
-        self._rpm = min((limits.rpm for limits in members if limits.rpm), default=None)
-        self._tpm = min((limits.tpm for limits in members if limits.tpm), default=None)
+        self.rpm = min((limits.rpm for limits in members if limits.rpm), default=None)
+        self.tpm = min((limits.tpm for limits in members if limits.tpm), default=None)
         self.concurrency = min(limits.concurrency for limits in members)
-        self.requests = RequestPacer(self._rpm)
-        self.tokens = TokenPacer(self._tpm)
+        self.requests, self.tokens = TokenPacer(self.rpm), TokenPacer(self.tpm)
         self.in_flight = 0
-        self._window = float(self.concurrency)
+        self._models: dict[str, ModelLimits] = {}
+
+    def limits_of(self, model: str) -> "ModelLimits":
+        """Vendors count by the model's name, so two labels for one model share what is learned."""
+        return self._models.setdefault(model, ModelLimits(self))
+
+
+class ModelLimits:
+    def __init__(self, pool: LimitPool) -> None:
+        self.pool = pool
+        self.requests = RequestPacer(pool.rpm)
+        self._tokens, self._input, self._output = TokenPacer(None), TokenPacer(None), TokenPacer(None)
+        self._in_flight = 0
+        self._window = float(pool.concurrency)
 
     @property
     def window(self) -> int:
         return int(self._window)
 
+    @property
+    def has_slot(self) -> bool:
+        return self._in_flight < int(self._window) and self.pool.in_flight < self.pool.concurrency
+
+    def own_next_start(self, now: float) -> float:
+        tokens = max(self._tokens.next_start, self._input.next_start, self._output.next_start)
+        return max(self.requests.next_start(now), tokens)
+
     def next_start(self, now: float) -> float:
-        return max(self.requests.next_start(now), self.tokens.next_start)
+        return max(self.own_next_start(now), self.pool.requests.next_start, self.pool.tokens.next_start)
 
     def announce(self, limits: AnnouncedLimits) -> None:
         """Takes the limits in a server's headers, where the user has set none."""
-        self.requests.stated_per_minute = self._rpm or limits.rpm
-        self.tokens.stated_per_minute = self._tpm or limits.tpm
+        self.requests.stated_per_minute = self.pool.rpm or limits.rpm
+        if not self.pool.tpm:
+            self._tokens.stated_per_minute = limits.tpm
+            self._input.stated_per_minute = limits.input_tpm
+            self._output.stated_per_minute = limits.output_tpm
+
+    def take(self, start: float) -> int:
+        """Takes a slot and a start time. The result is `RequestPacer.take`'s."""
+        self._in_flight += 1
+        self.pool.in_flight += 1
+        self.pool.requests.charge(start, 1)
+        return self.requests.take(start)
+
+    def charge(self, at: float, input_tokens: float, output_tokens: float) -> None:
+        self.pool.tokens.charge(at, input_tokens + output_tokens)
+        self._tokens.charge(at, input_tokens + output_tokens)
+        self._input.charge(at, input_tokens)
+        self._output.charge(at, output_tokens)
 
     def ended(self, failure: Failure | None) -> None:
-        self.in_flight -= 1
+        self._in_flight -= 1
+        self.pool.in_flight -= 1
         if failure is None:
-            self._window = min(self.concurrency, self._window + _GROWTH_PER_SUCCESS)
+            self._window = min(self.pool.concurrency, self._window + _GROWTH_PER_SUCCESS)
         elif failure in (Failure.TIMEOUT, Failure.OVERLOADED):
             self._window = max(1.0, self._window - _SHRINK_PER_OVERLOAD)

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from providers.failures import AnnouncedLimits, Failure
 
+NO_JOB = -1  # a probe's requests belong to none
+
 
 class PermitRequest(Struct, array_like=True, gc=False):
     """A request that waits for a permit."""
@@ -14,6 +16,7 @@ class PermitRequest(Struct, array_like=True, gc=False):
     most_input: int
     cap: int
     follow_up: bool
+    job: int = NO_JOB
 
 
 class Permit(Struct, array_like=True, gc=False):
@@ -35,6 +38,20 @@ class CallResult(Struct, array_like=True, gc=False):
     retry_after: float | None = None
     first_attempt: bool = True
     answered: bool = False  # it failed as no fair try, and is billed like any reply
+    cost_usd: float | None = None
+    sent: bool = True  # False where the permit was no longer wanted
+
+
+class EndedJob(Struct, array_like=True, gc=False):
+    """A job that will make no more requests. Its row, unless it was dropped, is yet to be stored."""
+
+    model: int
+    job: int
+    ok: bool = False
+    cost_usd: float | None = None
+    dropped: bool = False
+    unsupported: str | None = None  # why the server cannot run its strategy
+    crash: str | None = None  # what its strategy raised, after a reply that was paid for
 
 
 class StoredJob(Struct, array_like=True, gc=False):
@@ -54,7 +71,9 @@ class WorkerUpdate(Struct, array_like=True):
     stored: list[StoredJob] = []
     running: dict[int, int] = {}  # unfinished jobs, by model
     announced: dict[int, AnnouncedLimits] = {}
-    unsupported: list[tuple[int, int, str]] = []  # model, job, cause
+    ended_jobs: list[EndedJob] = []
+    written: list[tuple[int, int]] = []  # model and job: on disk, and not yet graded
+    sockets: int | None = None  # the most requests that it can have in flight for each model
 
 
 class DispatcherReply(Struct, array_like=True):
@@ -65,6 +84,9 @@ class DispatcherReply(Struct, array_like=True):
     stopped: list[int] = []  # models
     over: bool = False
     next_update_s: float = 0.0
+    stopped_strategies: list[tuple[int, int]] = []  # model and strategy
+    draining: bool = False  # let the requests in flight land, and then end
+    deaths: int = 0  # of workers, so far
 
 
 class ModelProgress(Struct):
@@ -78,3 +100,4 @@ class ModelProgress(Struct):
     finished: bool = False  # it will send nothing more
     state: str = ""
     stopped: str | None = None
+    in_flight: int = 0

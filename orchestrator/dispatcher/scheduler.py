@@ -1,13 +1,23 @@
 """Schedules one model: which worker has which of its jobs, and when each request may be sent."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from orchestrator.config.schema import ModelConfig
+from orchestrator.dispatcher.admission import Admission, JobKey
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.health import Health, Replica
-from orchestrator.dispatcher.limit_pool import LimitPool
-from orchestrator.dispatcher.messages import CallResult, ModelProgress, Permit, PermitRequest, StoredJob
+from orchestrator.dispatcher.limit_pool import ModelLimits
+from orchestrator.dispatcher.messages import (
+    NO_JOB,
+    CallResult,
+    EndedJob,
+    ModelProgress,
+    Permit,
+    PermitRequest,
+    StoredJob,
+)
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from providers.failures import Failure
 
@@ -15,6 +25,15 @@ from providers.failures import Failure
 _JOBS_PER_SLOT = 8
 # The weight of each new reply in the moving average of output lengths.
 _OUTPUT_SMOOTHING = 0.05
+# A strategy stops after this many crashes in a row: before any of its generations has worked, and after.
+_CRASHES_AT_FIRST, _CRASHES_LATER = 5, 25
+
+
+@dataclass(frozen=True)
+class ModelWork:
+    config: ModelConfig
+    pool: str
+    queue: JobQueue
 
 
 @dataclass
@@ -22,8 +41,23 @@ class WorkerShare:
     """One worker's jobs and requests for one model."""
 
     permit_requests: deque[PermitRequest] = field(default_factory=deque)
+    follow_ups: int = 0  # how many of those, at the front, go on with a conversation
+    unadmitted: dict[int, list[PermitRequest]] = field(default_factory=dict)  # by job
     jobs: set[int] = field(default_factory=set)
+    written: set[int] = field(default_factory=set)  # jobs that are on disk, and await their grade
     in_flight: int = 0
+
+    def queue(self, request: PermitRequest) -> None:
+        # A conversation that is under way has been paid for in part, so it goes before new ones.
+        if request.follow_up:
+            self.permit_requests.insert(self.follow_ups, request)
+            self.follow_ups += 1
+        else:
+            self.permit_requests.append(request)
+
+    def pop(self) -> PermitRequest:
+        self.follow_ups = max(self.follow_ups - 1, 0)
+        return self.permit_requests.popleft()
 
 
 @dataclass(slots=True)
@@ -33,135 +67,227 @@ class Reservation:
     scheduler: "ModelScheduler"
     share: WorkerShare
     replica: Replica
+    request: PermitRequest
     start: float
     throttling: int
-    tokens: float
+    output_tokens: float
     held: float
 
 
 class ModelScheduler:
     def __init__(
-        self, config: ModelConfig, queue: JobQueue, codec: JobCodec, pool: LimitPool, budget: Budget
+        self, model: int, work: ModelWork, codec: JobCodec, limits: ModelLimits, admission: Admission
     ) -> None:
-        self.config, self.pool = config, pool
-        self.health = Health(config.addresses, config.limits.outage_timeout, config.managed)
+        self.model, self.config, self.limits = model, work.config, limits
+        self.health = Health(work.config.addresses, work.config.limits.outage_timeout, work.config.managed)
         self.shares: dict[str, WorkerShare] = defaultdict(WorkerShare)
         self.stopped: str | None = None
-        self._queue, self._codec, self._budget = queue, codec, budget
+        self.stopped_strategies: dict[int, str] = {}
+        self._queue, self._codec, self._admission = work.queue, codec, admission
+        self._budget: Budget = admission.budget
         self._counts = ModelProgress(left=0)
-        self._unsupported: dict[int, str] = {}  # by strategy
+        self._crashes: Counter[int] = Counter()  # in a row, by strategy
+        self._has_worked: set[int] = set()  # strategies
         self._dropped = 0
         self._typical_output: float | None = None
+        self._pause_cause = ""
+
+    @property
+    def in_flight(self) -> int:
+        return sum(share.in_flight for share in self.shares.values())
+
+    @property
+    def has_requests(self) -> bool:
+        return any(share.permit_requests for share in self.shares.values())
 
     @property
     def finished(self) -> bool:
         if self.stopped:
-            return not any(share.in_flight for share in self.shares.values())
+            return not self.in_flight
         return not any(share.jobs for share in self.shares.values()) and not len(self._queue)
 
     def progress(self, now: float) -> ModelProgress:
         counts, held = self._counts, sum(len(share.jobs) for share in self.shares.values())
         waiting = "down, probing" if self.health.replicas and self.health.down else ""
-        state = "paused by the server" if self.pool.requests.paused_until > now + 1 else waiting
-        stopped = self.stopped or "; ".join(self._unsupported.values()) or None
-        left = len(self._queue) + held + self._dropped
+        paused = self.limits.requests.paused_until > now + 1
         return ModelProgress(
-            left, counts.ok, counts.failed, counts.graded, counts.correct, self.finished, state, stopped
+            len(self._queue) + held + self._dropped,
+            counts.ok,
+            counts.failed,
+            counts.graded,
+            counts.correct,
+            self.finished,
+            f"paused by the server: {self._pause_cause}" if paused else waiting,
+            self.stopped or "; ".join(self.stopped_strategies.values()) or None,
+            self.in_flight,
         )
 
     def stop(self, cause: str) -> None:
         self.stopped = self.stopped or cause
         for share in self.shares.values():
             share.permit_requests.clear()
+            share.unadmitted.clear()
+            for job in share.jobs:
+                self._admission.forget((self.model, job))
+
+    def stop_strategy(self, job: int, cause: str) -> None:
+        self.stopped_strategies.setdefault(self._strategy_of(job), cause.rstrip("."))
 
     def assign_jobs(self, worker: str, running: int, workers: int) -> list[int]:
         """Gives out enough jobs that a request is always waiting when a slot comes free."""
         if self.stopped or not self.health.replicas:
             return []
-        share = self.shares[worker]
-        slots = -(-self.pool.window // workers)
-        most = min(slots - len(share.permit_requests), _JOBS_PER_SLOT * self.pool.window - running)
+        share, window = self.shares[worker], self.limits.window
+        waiting = len(share.permit_requests) + len(share.unadmitted)
+        most = min(-(-window // workers) - waiting, _JOBS_PER_SLOT * window - running)
         jobs = self._queue.take(most) if most > 0 else []
-        if self._unsupported:
-            kept = [job for job in jobs if self._codec.decode(job)[1] not in self._unsupported]
+        while self.stopped_strategies and jobs:
+            kept = [job for job in jobs if self._strategy_of(job) not in self.stopped_strategies]
             self._dropped += len(jobs) - len(kept)
-            jobs = kept
+            if kept:
+                jobs = kept
+                break
+            jobs = self._queue.take(most)
         share.jobs.update(jobs)
         return jobs
 
     def enqueue(self, worker: str, request: PermitRequest) -> None:
-        if not self.stopped:
-            permit_requests = self.shares[worker].permit_requests
-            # A conversation that is under way has been paid for in part, so it goes first.
-            (permit_requests.appendleft if request.follow_up else permit_requests.append)(request)
+        if self.stopped:
+            return
+        share = self.shares[worker]
+        if self._admission.needed and request.job != NO_JOB and (hold := self._most_cost(request)):
+            self._admission.asked((self.model, request.job), self._strategy_of(request.job), hold)
+            share.unadmitted.setdefault(request.job, []).append(request)
+        else:
+            share.queue(request)
+
+    def admit(self, worker: str, admitted: Container[JobKey]) -> bool:
+        """Whether any of the worker's requests was let into the queue."""
+        share = self.shares[worker]
+        jobs = [job for job in share.unadmitted if (self.model, job) in admitted]
+        for job in jobs:
+            for request in share.unadmitted.pop(job):
+                share.queue(request)
+        return bool(jobs)
 
     def reserve(self, share: WorkerShare, now: float, start: float) -> tuple[Permit, Reservation] | None:
         request, replica = share.permit_requests[0], self.health.pick(now)
         if replica is None:
             return None
-        held = self.config.price.of(request.most_input, request.cap)
+        held = self._most_cost(request)
         if not self._budget.hold(held):
             if not self._budget.holds:
                 self.stop(f"budget.usd={self._budget.limit:g} leaves too little for another request")
             return None
-        share.permit_requests.popleft()
+        share.pop()
         share.in_flight += 1
-        self.pool.in_flight += 1
         replica.take(now)
         counts_cap = self.config.limits.tpm_counts == "cap" or self._typical_output is None
-        tokens = request.likely_input + (request.cap if counts_cap else self._typical_output or 0)
-        self.pool.tokens.charge(start, tokens)
-        reservation = Reservation(self, share, replica, start, self.pool.requests.take(start), tokens, held)
+        output = request.cap if counts_cap else self._typical_output or 0
+        self.limits.charge(start, request.likely_input, output)
+        reservation = Reservation(self, share, replica, request, start, self.limits.take(start), output, held)
         return Permit(request.call, replica.address, start - now), reservation
 
     def finish(self, reservation: Reservation, ended: CallResult, now: float) -> None:
         self._release(reservation, ended.failure)
-        if ended.failure is None:
+        if not ended.sent:
+            self._pay(reservation, 0.0)
+            self.limits.charge(now, -reservation.request.likely_input, -reservation.output_tokens)
+        elif ended.failure is None:
             self.health.succeeded(reservation.replica, reservation.start)
             self._settle(reservation, ended, now)
             return
-        if ended.answered:
-            self._settle(reservation, ended, now)
         else:
-            self._budget.settle(reservation.held, None if ended.failure.maybe_billed else 0.0)
-        if ended.failure is Failure.THROTTLED:
-            self.pool.requests.refused(now, reservation.start, reservation.throttling, ended.retry_after)
-        elif ended.retry_after:
-            self.pool.requests.pause(now + ended.retry_after)
-        self.health.failed(now, reservation.replica, ended.failure, ended.message, ended.first_attempt)
-        if self.health.stop_cause:
-            self.stop(self.health.stop_cause)
+            self._failed(reservation, ended, ended.failure, now)
+        self._review_health(now)
 
-    def abandon(self, reservation: Reservation) -> None:
+    def abandon(self, reservation: Reservation, now: float) -> None:
         """Its worker is gone, and the request may have been billed."""
         self._release(reservation, Failure.BROKEN_REPLY)
-        self._budget.settle(reservation.held, None)
+        self._pay(reservation, None)
+        self._review_health(now)
+
+    def job_ended(self, worker: str, ended: EndedJob) -> None:
+        key, strategy = (self.model, ended.job), self._strategy_of(ended.job)
+        self.shares[worker].unadmitted.pop(ended.job, None)
+        if ended.ok:
+            self._admission.finished(key, ended.cost_usd)
+            self._has_worked.add(strategy)
+            self._crashes.pop(strategy, None)
+            return
+        self._admission.forget(key)
+        if ended.dropped:
+            self.shares[worker].jobs.discard(ended.job)
+            self._dropped += 1
+        elif ended.unsupported:
+            self.stop_strategy(ended.job, ended.unsupported)
+        elif ended.crash:
+            self._crashes[strategy] += 1
+            if self._crashes[strategy] >= (
+                _CRASHES_LATER if strategy in self._has_worked else _CRASHES_AT_FIRST
+            ):
+                self.stop_strategy(ended.job, f"{ended.crash} ({self._crashes[strategy]} times in a row)")
 
     def stored(self, worker: str, stored: StoredJob) -> None:
-        self.shares[worker].jobs.discard(stored.job)
+        share = self.shares[worker]
+        share.jobs.discard(stored.job)
+        share.written.discard(stored.job)
         self._queue.record(stored.job, stored.correct)
         self._counts.ok += stored.ok
         self._counts.failed += not stored.ok
         self._counts.graded += stored.correct is not None
         self._counts.correct += bool(stored.correct)
 
-    def unsupported(self, job: int, cause: str) -> None:
-        self._unsupported.setdefault(self._codec.decode(job)[1], cause.rstrip("."))
-
     def worker_died(self, worker: str) -> None:
-        self._queue.give_back(sorted(self.shares.pop(worker, WorkerShare()).jobs))
+        for job in list(self.shares[worker].written):
+            self.stored(worker, StoredJob(self.model, job, True, None))
+        jobs = sorted(self.shares.pop(worker).jobs)
+        for job in jobs:
+            self._admission.forget((self.model, job))
+        self._queue.give_back(jobs)
+
+    def _strategy_of(self, job: int) -> int:
+        return self._codec.decode(job)[1]
+
+    def _most_cost(self, request: PermitRequest) -> float:
+        return self.config.price.most(request.most_input, request.cap)
 
     def _release(self, reservation: Reservation, failure: Failure | None) -> None:
         reservation.share.in_flight -= 1
         reservation.replica.in_flight -= 1
-        self.pool.ended(failure)
+        self.limits.ended(failure)
+
+    def _failed(self, reservation: Reservation, ended: CallResult, failure: Failure, now: float) -> None:
+        if ended.answered:
+            self._settle(reservation, ended, now)
+        else:
+            self._pay(reservation, None if failure.maybe_billed else 0.0)
+        if failure is Failure.THROTTLED:
+            self.limits.requests.refused(now, reservation.start, reservation.throttling, ended.retry_after)
+        elif ended.retry_after:
+            self.limits.requests.pause(now + ended.retry_after)
+        if failure is Failure.THROTTLED or ended.retry_after:
+            self._pause_cause = ended.message
+        self.health.failed(now, reservation.replica, failure, ended.message, ended.first_attempt)
+        if ended.retry_after:
+            self.health.told_to_wait(now, ended.retry_after, ended.message)
+
+    def _review_health(self, now: float) -> None:
+        if cause := self.health.stop_cause(now):
+            self.stop(cause)
+
+    def _pay(self, reservation: Reservation, cost: float | None) -> None:
+        if reservation.held:
+            self._budget.settle(reservation.held, cost)
+            key = self.model, reservation.request.job
+            self._admission.charge(key, reservation.held if cost is None else cost)
 
     def _settle(self, reservation: Reservation, ended: CallResult, now: float) -> None:
+        self._pay(reservation, ended.cost_usd)
         if ended.input_tokens is None or ended.output_tokens is None:
-            self._budget.settle(reservation.held, None)
             return
-        self._budget.settle(reservation.held, self.config.price.of(ended.input_tokens, ended.output_tokens))
         typical = ended.output_tokens if self._typical_output is None else self._typical_output
         self._typical_output = typical + _OUTPUT_SMOOTHING * (ended.output_tokens - typical)
         if self.config.limits.tpm_counts == "used":
-            self.pool.tokens.charge(now, ended.input_tokens + ended.output_tokens - reservation.tokens)
+            more_input = ended.input_tokens - reservation.request.likely_input
+            self.limits.charge(now, more_input, ended.output_tokens - reservation.output_tokens)

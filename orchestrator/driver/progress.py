@@ -41,16 +41,31 @@ class Progress:
         self._lines_due = 0.0
 
     def say(self, message: str) -> None:
-        self._console.print(Text(printable(self._scrub(message))), soft_wrap=True)
+        with self._unless_hung_up():
+            self._console.print(Text(printable(self._scrub(message))), soft_wrap=True)
 
     @contextmanager
     def showing(self) -> Iterator[None]:
         if not self._console.is_terminal:
             yield
             return
-        with Live(console=self._console, auto_refresh=False) as self._live:
+        self._live = live = Live(console=self._console, auto_refresh=False)
+        with self._unless_hung_up():
+            live.start()
+        try:
             yield
-        self._live = None
+        finally:
+            self._live = None
+            with self._unless_hung_up():
+                live.stop()
+
+    @contextmanager
+    def _unless_hung_up(self) -> Iterator[None]:
+        """A terminal or a pipe that has closed must not cost the replies in flight."""
+        try:
+            yield
+        except (OSError, SystemExit):  # Rich exits on a broken pipe.
+            self._console.quiet = True
 
     def update(self, models: Sequence[ModelStatus], spent: Spend, last: bool = False) -> None:
         now = time.monotonic()
@@ -59,7 +74,8 @@ class Progress:
         if self._live:
             if any(model.label.startswith(SIMULATED_PREFIX) for model in models):
                 notes.append("sim-* models are simulated.")
-            self._live.update(_table(rows, " ".join(notes)), refresh=True)
+            with self._unless_hung_up():
+                self._live.update(_table(rows, " ".join(notes)), refresh=True)
         elif last or now >= self._lines_due:
             self._lines_due, self._gap = now + self._gap, min(self._gap * 1.25, _LONGEST_BETWEEN_LINES_S)
             self._print_lines(rows, notes)
@@ -93,7 +109,7 @@ class Progress:
             f"{progress.failed:,}",
             f"{progress.correct / progress.graded:.0%} of {progress.graded:,}" if progress.graded else "",
             duration(progress.left / rate) if rate > 0 else "",
-            "stopped" if progress.stopped and progress.finished else model.state,
+            "stopped" if progress.stopped and progress.finished else self._scrub(model.state),
         )
 
 

@@ -1,26 +1,46 @@
-"""Ctrl-C and SIGTERM ask a sweep to stop well; a second one stops it at once."""
+"""Ctrl-C, SIGTERM and SIGHUP ask a sweep to stop gently. A second signal stops it at once."""
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# A wrapper such as `timeout` or `uv run` passes on a signal that its whole process group also got.
+_SAME_SIGNAL_S = 0.1
+
+
+class Interruption(threading.Event):
+    """It is set by the first signal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.came_at: float | None = None
+        # Whoever sends SIGTERM or SIGHUP will not send a second, and may soon kill us.
+        self.unattended = False
+
+    def on_signal(self, number: int, _frame: object) -> None:
+        self.unattended |= number != signal.SIGINT
+        if self.came_at is None:
+            self.came_at = time.monotonic()
+            self.set()
+        # A closing terminal sends SIGHUP through both the shell and the kernel.
+        elif number != signal.SIGHUP and time.monotonic() - self.came_at > _SAME_SIGNAL_S:
+            raise KeyboardInterrupt
+
 
 @contextmanager
-def catching_interrupts() -> Iterator[threading.Event]:
-    asked = threading.Event()
+def catching_interrupts() -> Iterator[Interruption]:
+    interruption = Interruption()
     if threading.current_thread() is not threading.main_thread():
-        yield asked
+        yield interruption
         return
-
-    def on_signal(*_: object) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-
-    before = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, interruption.on_signal) for number in numbers}
     try:
-        yield asked
+        yield interruption
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -1,6 +1,7 @@
 """The driver's loop while Ray is up: workers, servers, merging and progress."""
 
-import threading
+import json
+import resource
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,22 +15,27 @@ from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskErro
 
 from orchestrator.cluster.nodes import on_node
 from orchestrator.cluster.session import RaySession
+from orchestrator.config.resolve import Config, Model
 from orchestrator.dispatcher.actor import Dispatcher, ModelWork
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.progress import ModelStatus, Progress
+from orchestrator.driver.signals import Interruption
 from orchestrator.driver.worker_pool import WorkerPool, WorkersFailed
 from orchestrator.planning.endpoints import endpoint_of, pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.servers.manager import ServerManager
 from orchestrator.store import shards
+from orchestrator.store.calls import merge_calls
 from orchestrator.store.folder import StorageError
-from orchestrator.store.lease import Lease
+from orchestrator.store.lease import HeldLease
 from orchestrator.store.merge import merge_small_files
 from orchestrator.store.scores import ScoreCache
 from orchestrator.store.spend import Spend, SpendLog, spent_so_far
 from orchestrator.worker.config import ModelTarget, WorkerConfig
+from orchestrator.worker.task import sockets_for_each_model
 from providers.client import Client
+from suites.base import digest
 
 _TICK_S = 0.25
 _MERGE_EVERY_S = 5.0
@@ -41,10 +47,10 @@ _Dispatcher = ray.remote(num_cpus=0)(Dispatcher)
 
 @dataclass(frozen=True)
 class SweepContext:
-    lease: Lease
+    lease: HeldLease
     session: RaySession
     progress: Progress
-    interrupted: threading.Event
+    interrupted: Interruption
 
 
 class Supervisor:
@@ -53,7 +59,8 @@ class Supervisor:
     def __init__(self, plan: Plan, stopped: dict[str, str], context: SweepContext) -> None:
         self._plan, self._stopped, self._context = plan, stopped, context
         self._say = context.progress.say
-        self._workers = WorkerPool(_worker_config(plan), context.lease, context.session, self._say)
+        self._worker_config = _worker_config(plan)
+        self._workers = WorkerPool(self._worker_config, context.lease, context.session, self._say)
         self._merger = ThreadPoolExecutor(1)
         self._merging: Future[None] | None = None
         self._merge_due = 0.0
@@ -61,6 +68,7 @@ class Supervisor:
 
     def run(self, model_plans: Sequence[ModelPlan]) -> None:
         self._workers.check_nodes()
+        self._mention_open_files(model_plans)
         to_serve = {
             index: model_plan.model
             for index, model_plan in enumerate(model_plans)
@@ -84,6 +92,15 @@ class Supervisor:
             with suppress(RayError):
                 servers.close()
 
+    def _mention_open_files(self, model_plans: Sequence[ModelPlan]) -> None:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        sockets = sockets_for_each_model(self._worker_config, limit)
+        if self._context.session.embedded and sockets and sockets < max(map(_most_in_flight, model_plans)):
+            self._say(
+                f"Only {limit:,} files may be open (ulimit -n), so each worker keeps at most {sockets:,} "
+                "requests in flight for each model."
+            )
+
     def _run_dispatcher(self, model_plans: Sequence[ModelPlan], servers: ServerManager) -> bool:
         """False if the dispatcher died, and another round must plan from the disk."""
         dispatcher, interrupted = self._start_dispatcher(model_plans), self._context.interrupted
@@ -91,6 +108,8 @@ class Supervisor:
         try:
             try:
                 self._supervise(dispatcher, model_plans, servers)
+                if interrupted.is_set():
+                    self._drain(dispatcher, model_plans, servers)
             finally:
                 dispatcher.halt.remote()
         except RayActorError:
@@ -98,7 +117,7 @@ class Supervisor:
             if self._deaths > _DISPATCHER_DEATHS or interrupted.is_set():
                 raise
             self._say("The dispatcher died. Requests in flight will land, and then the sweep goes on.")
-            while not self._workers.wait(_TICK_S) and not interrupted.is_set():
+            while not self._workers.wait(_TICK_S) and not self._out_of_time():
                 pass
             return interrupted.is_set()
         finally:
@@ -112,9 +131,10 @@ class Supervisor:
     def _supervise(self, dispatcher: Any, model_plans: Sequence[ModelPlan], servers: ServerManager) -> None:
         sent: Mapping[int, list[str]] = {}
         told: set[int] = set()
-        useful = min(_MOST_WORKERS, -(-_most_in_flight(model_plans) // _REQUESTS_PER_WORKER))
+        useful = min(_MOST_WORKERS, -(-sum(map(_most_in_flight, model_plans)) // _REQUESTS_PER_WORKER))
         done = [False] * len(model_plans)
         while not self._context.interrupted.is_set():
+            self._context.lease.check()
             servers.poll(done)
             for index, model_plan in enumerate(model_plans):
                 if index not in told and (
@@ -130,13 +150,42 @@ class Supervisor:
             self._merge_in_background()
             with suppress(GetTimeoutError):
                 progress_by_model, spent = ray.get(
-                    dispatcher.progress_by_model.remote(len(self._workers)), timeout=2
+                    dispatcher.progress_by_model.remote(len(self._workers), self._context.lease.seconds_left),
+                    timeout=2,
                 )
                 self._show(model_plans, servers, progress_by_model, spent)
                 done = [progress.finished for progress in progress_by_model]
             if all(done):
                 return
             self._context.interrupted.wait(_TICK_S)
+
+    def _drain(self, dispatcher: Any, model_plans: Sequence[ModelPlan], servers: ServerManager) -> None:
+        """Lets the requests in flight land, since they are being paid for."""
+        dispatcher.drain.remote()
+        told = False
+        while not self._out_of_time():
+            self._context.lease.check()
+            with suppress(GetTimeoutError):
+                progress_by_model, spent = ray.get(dispatcher.progress_by_model.remote(0), timeout=2)
+                if not told and (in_flight := sum(progress.in_flight for progress in progress_by_model)):
+                    told = True
+                    self._say(self._waiting_for(in_flight))
+                self._show(model_plans, servers, progress_by_model, spent)
+            if self._workers.wait(_TICK_S):
+                return
+        self._say("The time is up. Requests that are still in flight will be sent again by a resume.")
+
+    def _waiting_for(self, in_flight: int) -> str:
+        requests = f"{in_flight:,} request{'s' * (in_flight > 1)} in flight"
+        if self._context.interrupted.unattended:
+            seconds = self._plan.config.run.stop_timeout
+            return f"Stopping: waiting up to {seconds:g} s for {requests}. A second signal stops at once."
+        return f"Stopping: waiting for {requests}. Press Ctrl-C again to stop at once."
+
+    def _out_of_time(self) -> bool:
+        interrupted, now = self._context.interrupted, time.monotonic()
+        waited = now - (interrupted.came_at or now)
+        return interrupted.unattended and waited > self._plan.config.run.stop_timeout
 
     def _start_dispatcher(self, model_plans: Sequence[ModelPlan]) -> Any:
         folder = self._plan.folder
@@ -146,7 +195,10 @@ class Supervisor:
             for model_plan in model_plans
         ]
         beside_us = on_node(ray.get_runtime_context().get_node_id(), soft=True)
-        return _Dispatcher.options(scheduling_strategy=beside_us).remote(work, self._plan.codec, budget)
+        stated = (getattr(strategy, "max_calls", None) for strategy in self._plan.strategies.values())
+        max_calls = [calls if isinstance(calls, int) else None for calls in stated]
+        placed = _Dispatcher.options(scheduling_strategy=beside_us)
+        return placed.remote(work, self._plan.codec, budget, max_calls=max_calls)
 
     def _show(
         self,
@@ -183,6 +235,7 @@ class Supervisor:
         with suppress(StorageError):
             for subfolder in (shards.WORKING, ScoreCache(self._plan.config.suite).subfolder):
                 merge_small_files(self._plan.folder, subfolder)
+            merge_calls(self._plan.folder)
 
     def _finish_merging(self) -> None:
         if self._merging:
@@ -202,6 +255,7 @@ def _worker_config(plan: Plan) -> WorkerConfig:
                 each.config,
                 partial(Client, endpoint_of(each)),
                 plan.served_models.get(each.label),
+                _reply_settings(each, config),
             )
             for each in config.models
         ],
@@ -211,7 +265,11 @@ def _worker_config(plan: Plan) -> WorkerConfig:
     )
 
 
-def _most_in_flight(model_plans: Sequence[ModelPlan]) -> int:
-    return sum(
-        min(model_plan.model.config.limits.concurrency, len(model_plan.queue)) for model_plan in model_plans
-    )
+def _reply_settings(model: Model, config: Config) -> str:
+    """The window is left out, since it shapes a reply only through the cap, which is in each call's key."""
+    identity = {key: value for key, value in model.identity().items() if key != "context"}
+    return digest(json.dumps([identity, config.run.savers.stop_loops], sort_keys=True))
+
+
+def _most_in_flight(model_plan: ModelPlan) -> int:
+    return min(model_plan.model.config.limits.concurrency, len(model_plan.queue))

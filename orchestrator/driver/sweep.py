@@ -13,8 +13,9 @@ from orchestrator.driver.signals import catching_interrupts
 from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
+from orchestrator.store.calls import prune_calls
 from orchestrator.store.folder import Folder, StorageError
-from orchestrator.store.lease import Lease, hold_lease
+from orchestrator.store.lease import HeldLease, LeaseLost, hold_lease
 from orchestrator.store.manifest import refuse_foreign_folder
 from orchestrator.store.merge import consolidate, merge_small_files, verify
 from orchestrator.store.scores import ScoreCache
@@ -29,6 +30,7 @@ def sweep(config: Config, console: Console) -> int:
     refuse_foreign_folder(folder)
     with hold_lease(folder) as lease:
         verify(folder)
+        prune_calls(folder)
         plan = Plan(config, folder)
         plan.record()
         approve([*actions_of(plan.config), *suite_imports(config.suite)])
@@ -41,8 +43,11 @@ def sweep(config: Config, console: Console) -> int:
                 _collect(plan, model_plans, lease, progress)
         except KeyboardInterrupt:
             with suppress(StorageError):
+                lease.check()
                 _consolidate(plan)
-            progress.say(f"Interrupted; what had finished is saved. {resume_hint(folder)}")
+            progress.say(f"Interrupted; every reply that arrived is saved. {resume_hint(folder)}")
+            raise
+        except LeaseLost:
             raise
         except StorageError as error:
             raise StorageError(f"{error} What was stored is safe. {resume_hint(folder)}") from None
@@ -56,7 +61,7 @@ def resume_hint(folder: Folder) -> str:
     return f"Continue with: stepsweep resume {shlex.quote(folder.address)}"
 
 
-def _collect(plan: Plan, model_plans: list[ModelPlan], lease: Lease, progress: Progress) -> None:
+def _collect(plan: Plan, model_plans: list[ModelPlan], lease: HeldLease, progress: Progress) -> None:
     config, manifest = plan.config, plan.run.manifest
     models = [model_plan.model for model_plan in model_plans if len(model_plan.queue)]
     stopped = {model.label: cause for model in models if (cause := obstacle(model, config))}
@@ -88,4 +93,5 @@ def _collect(plan: Plan, model_plans: list[ModelPlan], lease: Lease, progress: P
 
 def _consolidate(plan: Plan) -> None:
     consolidate(plan.folder)
+    prune_calls(plan.folder)
     merge_small_files(plan.folder, ScoreCache(plan.config.suite).subfolder, at_least=2)

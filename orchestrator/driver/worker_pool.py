@@ -16,7 +16,7 @@ from orchestrator import __version__
 from orchestrator.cluster.nodes import finished, live_nodes, on_node
 from orchestrator.cluster.session import RaySession
 from orchestrator.store.folder import StorageError
-from orchestrator.store.lease import Lease
+from orchestrator.store.lease import HeldLease
 from orchestrator.store.scores import score_rows
 from orchestrator.store.scoring import in_window
 from orchestrator.worker.config import WorkerConfig
@@ -49,7 +49,7 @@ def grade_on_cluster(tasks: Iterable[tuple[Any, ...]]) -> Iterator[pa.Table]:
 
 class WorkerPool:
     def __init__(
-        self, worker_config: WorkerConfig, lease: Lease, session: RaySession, say: Callable[[str], None]
+        self, worker_config: WorkerConfig, lease: HeldLease, session: RaySession, say: Callable[[str], None]
     ) -> None:
         self._folder, self._lease, self._session, self._say = worker_config.folder, lease, session, say
         self._worker_config = ray.put(worker_config)

@@ -30,6 +30,8 @@ def main(command: list[str]) -> None:
     # Ray kills a dying worker's children outright, which would leave the server unguarded.
     if os.fork():
         return
+    # Ray's processes block the signals that stop a sweep, and the server must not inherit that.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     over = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: over.set())
     try:

@@ -19,7 +19,7 @@ from suites.errors import InputError
 
 LEASE_FILE, LOCK_FILE = "lease.json", ".lock"
 LEASE_S = 60
-_RENEW_S = 10
+_RENEW_S, _CHECK_S = 10, 2
 # S3 has no lock, so two sweeps that start together both write a lease, wait, and see whose stands.
 _SETTLE_S = 0.5
 
@@ -43,6 +43,33 @@ class Lease:
             return False
 
 
+class LeaseLost(StorageError):
+    """Another sweep took the run over while this one was asleep or cut off."""
+
+
+class HeldLease:
+    def __init__(self, folder: Folder, lease: Lease) -> None:
+        self.token, self.pid, self.lost = lease.token, lease.pid, False
+        self._folder, self._lease = folder, lease
+
+    @property
+    def seconds_left(self) -> float:
+        """How long no other sweep can take the run."""
+        return 0.0 if self.lost else self._lease.renewed + LEASE_S - time.time()
+
+    def check(self) -> None:
+        if self.lost:
+            raise LeaseLost(f"Another sweep has taken over {self._folder.address}, so this one has stopped.")
+
+    def renew(self) -> None:
+        found = current_lease(self._folder)
+        self.lost |= found is None or found.token != self.token
+        if not self.lost and time.time() - self._lease.renewed >= _RENEW_S:
+            renewed = replace(self._lease, renewed=time.time())
+            _write(self._folder, renewed)
+            self._lease = renewed
+
+
 def current_lease(folder: Folder) -> Lease | None:
     try:
         return Lease(**json.loads(folder.read(LEASE_FILE)))
@@ -51,7 +78,7 @@ def current_lease(folder: Folder) -> Lease | None:
 
 
 @contextmanager
-def hold_lease(folder: Folder) -> Iterator[Lease]:
+def hold_lease(folder: Folder) -> Iterator[HeldLease]:
     with ExitStack() as stack:
         if folder.local_path:
             _lock(folder, folder.local_path, stack)
@@ -63,16 +90,17 @@ def hold_lease(folder: Folder) -> Iterator[Lease]:
             time.sleep(_SETTLE_S)
             if (other := current_lease(folder)) and other.token != lease.token:
                 raise _refusal(folder, other)
-        released = threading.Event()
-        renewer = threading.Thread(target=_renew, args=(folder, lease, released), daemon=True)
+        held, released = HeldLease(folder, lease), threading.Event()
+        renewer = threading.Thread(target=_renew, args=(held, released), daemon=True)
         renewer.start()
         try:
-            yield lease
+            yield held
         finally:
             released.set()
             renewer.join()
             with suppress(StorageError):
-                folder.delete(LEASE_FILE)
+                if (found := current_lease(folder)) and found.token == lease.token:
+                    folder.delete(LEASE_FILE)
 
 
 def _lock(folder: Folder, path: Path, stack: ExitStack) -> None:
@@ -89,10 +117,10 @@ def _lock(folder: Folder, path: Path, stack: ExitStack) -> None:
         pass  # This file system has no locks; the lease alone must do.
 
 
-def _renew(folder: Folder, lease: Lease, released: threading.Event) -> None:
-    while not released.wait(_RENEW_S):
+def _renew(held: HeldLease, released: threading.Event) -> None:
+    while not released.wait(_CHECK_S):
         with suppress(StorageError):
-            _write(folder, replace(lease, renewed=time.time()))
+            held.renew()
 
 
 def _write(folder: Folder, lease: Lease) -> None:

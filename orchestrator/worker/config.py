@@ -20,6 +20,7 @@ class ModelTarget:
     config: ModelConfig
     make_transport: Callable[[], Transport]  # called in the worker, inside its event loop
     served_model: str | None = None  # the name that its server gave in the results already stored
+    settings: str = ""  # a digest of what shapes its replies
 
 
 @dataclass(frozen=True)

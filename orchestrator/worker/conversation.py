@@ -1,25 +1,32 @@
-"""The `ask` that a strategy is handed: permits, retries, and a record of every call."""
+"""The `ask` that a strategy is handed: stored replies first, and then permits, retries and the call log."""
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.system_prompt import with_system_prompt
-from orchestrator.dispatcher.messages import CallResult
+from orchestrator.dispatcher.messages import NO_JOB, CallResult, Permit
 from orchestrator.fairness.guard import ReplyGuard, UnfairReply
 from orchestrator.planning.tokens import PromptSize, deadline_for, fitted_cap, prompt_size
-from orchestrator.store.rows import Row, to_json
+from orchestrator.store.calls import StoredCall
+from orchestrator.store.rows import Row
 from orchestrator.worker.dispatcher_client import DispatcherClient
+from orchestrator.worker.replay import Replay
+from orchestrator.worker.transcript import Transcript
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
-from providers.messages import Message, Reply, Request, UnsupportedFeature
+from providers.messages import Reply, Request, UnsupportedFeature
 from providers.retry import with_retries
 from providers.transport import Transport
 from suites.base import Generation
 from suites.grading.looping import LoopWatch
+
+# More than the most repeats, so that no vote has the seed of another repeat.
+_SEEDS_BETWEEN_VOTES = 10_007
+_LANDING_POLL_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -32,128 +39,167 @@ class ModelConnection:
     dispatcher: DispatcherClient
     stop_loops: bool
     guard: ReplyGuard
+    log_call: Callable[[StoredCall], None]
+    settings: str  # a digest of what shapes its replies; stored ones are replayed only under the same
+
+
+@dataclass(slots=True)
+class Call:
+    """One request of a conversation, through all its attempts."""
+
+    key: str
+    request: Request
+    decoding: Decoding
+    size: PromptSize
+    attempts: int = 0
+    last_error: RequestError | None = None
 
 
 class Conversation:
-    def __init__(self, connection: ModelConnection, row: Row, is_probe: bool = False) -> None:
-        """A probe judges its replies itself."""
-        self.connection, self.row, self._is_probe = connection, row, is_probe
+    def __init__(
+        self,
+        connection: ModelConnection,
+        row: Row,
+        job: int = NO_JOB,
+        stored: Mapping[str, StoredCall] | None = None,
+        is_probe: bool = False,
+    ) -> None:
+        """A probe judges its replies itself, and they are not logged."""
+        self.connection, self.row, self.job, self._is_probe = connection, row, job, is_probe
+        self.replay, self.transcript = Replay(connection.settings, stored), Transcript()
         self.in_flight = 0
+        self.paid_calls = 0  # answered now, and not replayed
         self.last_error: RequestError | None = None
-        self._calls: list[tuple[Request, int, Reply]] = []
+        self._awaited_permits: set[asyncio.Future[Permit]] = set()
         self._attempts = 0
-        self._latency = 0.0
+        self._ended = False
 
     async def ask(self, request: Request) -> Reply:
         request = with_system_prompt(request, self.connection.config)
+        call = self._call_for(request)
+        cap, evidence = call.decoding.max_tokens, self.connection.guard.evidence
+        if self.row.prompt is None:
+            self.row.prompt, self.row.max_tokens = "\n\n".join(each.content for each in request.messages), cap
+        if call.key in self.replay:
+            answered = await self.replay.take(call.key)
+            self._attempts += answered.attempts
+            evidence.served_model = evidence.served_model or answered.reply.served_model
+        else:
+            self.connection.guard.refuse_if_too_long(request)
+            try:
+                answered = await self.fetch(call)
+            except UnfairReply as error:
+                if error.reply:
+                    # It was paid for, and shows what went wrong, so the failed row keeps it.
+                    self.transcript.add(request, cap, self._answered(call, error.reply, 0.0))
+                    self.row.finish(Generation.of(error.reply))
+                raise
+            self.paid_calls += 1
+            if not self._is_probe:
+                self.connection.log_call(answered)
+        self.transcript.add(request, cap, answered)
+        return answered.reply
+
+    async def fetch(self, call: Call) -> StoredCall:
+        """Gets the reply to a call that has none stored."""
+        limits = self.connection.config.limits
+        return await with_retries(partial(self._attempt, call), limits.attempts, limits.backoff)
+
+    async def send(self, call: Call, address: str) -> Reply:
+        """Makes one attempt."""
+        connection = self.connection
+        deadline = connection.config.limits.timeout or deadline_for(call.decoding.max_tokens)
+        watch = LoopWatch() if connection.stop_loops else None
+        return await connection.transport.send(address, call.request, call.decoding, deadline, watch)
+
+    def send_no_more(self) -> None:
+        """A strategy may end while others of its calls still wait for their turn."""
+        self._ended = True
+        for permit in self._awaited_permits:
+            permit.cancel()
+
+    async def landed(self) -> None:
+        while self.in_flight:
+            await asyncio.sleep(_LANDING_POLL_S)
+
+    def fill_in_row(self) -> None:
+        self.row.attempts = self._attempts
+        self.transcript.fill_in(self.row)
+
+    def _call_for(self, request: Request) -> Call:
         config, size = self.connection.config, prompt_size(request)
         wanted = config.decoding
         cap = fitted_cap(wanted.max_tokens, config.context, size.likely)
-        # With one seed for all, every repeat would be the same sample.
+        # With one seed for all, every repeat, and every vote on one request, would be the same sample.
         seed = None if wanted.seed is None else wanted.seed + self.row.repeat
         decoding = Decoding(cap, wanted.temperature, wanted.top_p, seed, wanted.stop)
-        if self.row.prompt is None:
-            self.row.prompt, self.row.max_tokens = "\n\n".join(each.content for each in request.messages), cap
-        attempt = partial(self._attempt, request, decoding, size)
-        self.connection.guard.refuse_if_too_long(request)
+        key, times_asked = self.replay.key(request, decoding)
+        if times_asked and seed is not None:
+            decoding = replace(decoding, seed=seed + times_asked * _SEEDS_BETWEEN_VOTES)
+        return Call(key, request, decoding, size)
+
+    def _answered(self, call: Call, reply: Reply, latency: float) -> StoredCall:
+        cost = self.connection.config.price.cost(reply)
+        return StoredCall(self.row.generation_id, call.key, reply, call.attempts, latency, cost)
+
+    async def _permit(self, call: Call) -> Permit:
+        if self._ended:
+            raise asyncio.CancelledError
+        dispatcher, follow_up = self.connection.dispatcher, bool(self.transcript.calls)
+        granted = dispatcher.permit(
+            self.connection.model, call.size, call.decoding.max_tokens, follow_up, self.job
+        )
+        self._awaited_permits.add(granted)
         try:
-            reply = await with_retries(attempt, config.limits.attempts, config.limits.backoff)
-        except UnfairReply as error:
-            if error.reply:
-                # It was paid for, and shows what went wrong, so the failed row keeps it.
-                self._calls.append((request, cap, error.reply))
-                self.row.finish(Generation.of(error.reply))
+            permit = await granted
+            if permit.delay:
+                await asyncio.sleep(permit.delay)
+            if self._ended:
+                raise asyncio.CancelledError
+            return permit
+        except asyncio.CancelledError:
+            if granted.done() and not granted.cancelled():
+                dispatcher.give_back(granted.result())
             raise
-        self._calls.append((request, cap, reply))
-        return reply
+        finally:
+            self._awaited_permits.discard(granted)
 
-    def fill_in_row(self) -> None:
-        row, replies = self.row, [reply for _, _, reply in self._calls]
-        row.calls, row.attempts = len(replies), self._attempts
-        if not replies:
-            return
-        row.latency_s = self._latency
-        row.served_model, row.fingerprint = replies[-1].served_model, replies[-1].fingerprint
-        row.input_tokens = _total([reply.input_tokens for reply in replies])
-        row.output_tokens = _total([reply.output_tokens for reply in replies])
-        price = self.connection.config.price
-        if price.known and row.input_tokens is not None and row.output_tokens is not None:
-            row.cost_usd = price.of(row.input_tokens, row.output_tokens)
-        first, _, reply = self._calls[0]
-        plain = len(replies) == len(first.messages) == 1 and not first.tools and not first.schema
-        if not plain or reply.text != row.response:
-            row.turns = to_json(self._turns())
-
-    async def _attempt(self, request: Request, decoding: Decoding, size: PromptSize) -> Reply:
-        connection, cap = self.connection, decoding.max_tokens
-        permit = await connection.dispatcher.permit(connection.model, size, cap, follow_up=bool(self._calls))
+    async def _attempt(self, call: Call) -> StoredCall:
+        connection, permit = self.connection, await self._permit(call)
         # Should we be cancelled, nobody will learn whether the request was billed.
         ended = CallResult(permit.call, failure=Failure.BROKEN_REPLY, first_attempt=False)
         self.in_flight += 1
         self._attempts += 1
-        began = time.monotonic() + permit.delay
+        call.attempts += 1
+        began = time.monotonic()
         try:
-            if permit.delay:
-                await asyncio.sleep(permit.delay)
-            deadline = connection.config.limits.timeout or deadline_for(cap)
-            watch = LoopWatch() if connection.stop_loops else None
-            sent = connection.transport.send(permit.address, request, decoding, deadline, watch)
-            tokens_before = self._calls[-1][2].input_tokens if self._calls else None
-            checked = connection.guard.checked
-            reply = await (sent if self._is_probe else checked(request, sent, tokens_before, self.last_error))
+            sent, before = self.send(call, permit.address), self.transcript.last_reply
+            if not self._is_probe:
+                tokens_before = before.input_tokens if before else None
+                sent = connection.guard.checked(call.request, sent, tokens_before, call.last_error)
+            reply = await sent
         except RequestError as error:
-            first = self.last_error is None or self.last_error.kind in (
-                Failure.THROTTLED,
-                Failure.UNREACHABLE,
-            )
-            ended = CallResult(permit.call, None, None, error.kind, str(error), error.retry_after, first)
-            if isinstance(error, UnfairReply) and error.reply:
-                ended.answered = True
-                ended.input_tokens, ended.output_tokens = error.reply.input_tokens, error.reply.output_tokens
-            self.last_error = error
+            ended = self._failure(permit, call, error)
+            call.last_error = self.last_error = error
             raise
         except UnsupportedFeature as error:
             ended = CallResult(permit.call, failure=Failure.REJECTED, message=str(error))
             raise
         else:
-            ended = CallResult(permit.call, reply.input_tokens, reply.output_tokens)
+            answered = self._answered(call, reply, time.monotonic() - began)
+            ended = CallResult(
+                permit.call, reply.input_tokens, reply.output_tokens, cost_usd=answered.cost_usd
+            )
             self.last_error = None
-            self._latency += time.monotonic() - began
-            return reply
+            return answered
         finally:
             self.in_flight -= 1
             connection.dispatcher.ended(ended, time.monotonic() - began)
 
-    def _turns(self) -> list[dict[str, Any]]:
-        turns, before = [], Request(())
-        said: list[dict[str, Any]] = []
-        for request, cap, reply in self._calls:
-            shown = [_shown(message) for message in request.messages]
-            pairs = enumerate(zip(said, shown, strict=False))
-            kept = next((at for at, (old, new) in pairs if old != new), min(len(said), len(shown)))
-            turn = {
-                "kept": kept,
-                "sent": shown[kept:],
-                "max_tokens": cap,
-                "response": reply.text,
-                "reasoning": reply.reasoning,
-                "tool_calls": reply.tool_calls,
-                "finish_reason": reply.finish_reason,
-                "input_tokens": reply.input_tokens,
-                "output_tokens": reply.output_tokens,
-            }
-            if (request.tools, request.schema) != (before.tools, before.schema):
-                turn |= {"tools": request.tools, "schema": request.schema}
-            turns.append(turn)
-            said, before = [*shown, _shown(reply.as_message())], request
-        return turns
-
-
-def _shown(message: Message) -> dict[str, Any]:
-    calls = {"tool_calls": message.tool_calls} if message.tool_calls else {}
-    answers = {"tool_call_id": message.answers.id} if message.answers else {}
-    return {"role": message.role, "content": message.content, **calls, **answers}
-
-
-def _total(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(filter(None, counts))
+    def _failure(self, permit: Permit, call: Call, error: RequestError) -> CallResult:
+        first = call.last_error is None or call.last_error.kind in (Failure.THROTTLED, Failure.UNREACHABLE)
+        ended = CallResult(permit.call, None, None, error.kind, str(error), error.retry_after, first)
+        if isinstance(error, UnfairReply) and error.reply:
+            ended.answered, ended.cost_usd = True, self.connection.config.price.cost(error.reply)
+            ended.input_tokens, ended.output_tokens = error.reply.input_tokens, error.reply.output_tokens
+        return ended

@@ -3,7 +3,14 @@
 import asyncio
 import itertools
 
-from orchestrator.dispatcher.messages import CallResult, Permit, PermitRequest, StoredJob, WorkerUpdate
+from orchestrator.dispatcher.messages import (
+    CallResult,
+    EndedJob,
+    Permit,
+    PermitRequest,
+    StoredJob,
+    WorkerUpdate,
+)
 from orchestrator.planning.tokens import PromptSize
 
 _SHORTEST_DELAY_S, _LONGEST_DELAY_S = 0.01, 0.05
@@ -13,21 +20,20 @@ _DELAY_SHARE_OF_LATENCY = 0.01
 class DispatcherClient:
     def __init__(self) -> None:
         self.update = WorkerUpdate()
-        self.closed_models: set[int] = set()
         self._waiting: dict[int, asyncio.Future[Permit]] = {}
         self._calls = itertools.count()
         self._pending = asyncio.Event()
         self._quickest = 0.0
 
-    def permit(self, model: int, prompt: PromptSize, cap: int, follow_up: bool) -> asyncio.Future[Permit]:
+    def permit(
+        self, model: int, prompt: PromptSize, cap: int, follow_up: bool, job: int
+    ) -> asyncio.Future[Permit]:
+        """It is never granted once the model or the sweep has stopped."""
         granted: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
-        if model in self.closed_models:
-            granted.cancel()
-            return granted
         call = next(self._calls)
         self._waiting[call] = granted
         self.update.permit_requests.append(
-            PermitRequest(call, model, prompt.likely, prompt.most, cap, follow_up)
+            PermitRequest(call, model, prompt.likely, prompt.most, cap, follow_up, job)
         )
         self._pending.set()
         return granted
@@ -35,13 +41,24 @@ class DispatcherClient:
     def grant(self, permit: Permit) -> None:
         granted = self._waiting.pop(permit.call)
         if granted.cancelled():
-            self.ended(CallResult(permit.call, 0, 0), 0.0)
+            self.give_back(permit)
         else:
             granted.set_result(permit)
+
+    def give_back(self, permit: Permit) -> None:
+        self.ended(CallResult(permit.call, sent=False), 0.0)
 
     def ended(self, ended: CallResult, latency: float) -> None:
         self._quickest = min(self._quickest, latency) if self.update.ended else latency
         self.update.ended.append(ended)
+        self._pending.set()
+
+    def job_ended(self, ended: EndedJob) -> None:
+        self.update.ended_jobs.append(ended)
+        self._pending.set()
+
+    def written(self, jobs: list[tuple[int, int]]) -> None:
+        self.update.written += jobs
         self._pending.set()
 
     def stored(self, stored: list[StoredJob]) -> None:

@@ -31,6 +31,11 @@ class Prober:
         self._folder, self._scrub = folder, scrub
         self._findings: dict[str, Finding] = {}
         self._lock = asyncio.Lock()
+        self._conversation: Conversation | None = None
+
+    @property
+    def in_flight(self) -> int:
+        return self._conversation.in_flight if self._conversation else 0
 
     async def ask(self, conversation: Conversation, request: Request) -> Reply:
         if request.tools:
@@ -62,7 +67,7 @@ class Prober:
     async def _probe(self, feature: str) -> Finding:
         # This row is never stored. It only adds up the probe's tokens.
         row = Row("", self._label, "", "", "", "", 0, feature, 0)
-        conversation = Conversation(self._connection, row, is_probe=True)
+        conversation = self._conversation = Conversation(self._connection, row, is_probe=True)
         try:
             finding = await PROBES[feature](conversation.ask)
         except RequestError as error:

@@ -14,26 +14,26 @@ from msgspec import msgpack
 from ray.exceptions import RayActorError
 
 from orchestrator import __version__
-from orchestrator.dispatcher.messages import DispatcherReply
+from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
 from orchestrator.dispatcher.probe_board import Probe
-from orchestrator.fairness.fair_try import Cause, Evidence
-from orchestrator.fairness.guard import ReplyGuard, UnfairReply
+from orchestrator.fairness.fair_try import Evidence
+from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.fairness.probes import Finding
+from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
-from orchestrator.store.items import items_of
 from orchestrator.store.lease import current_lease
-from orchestrator.store.rows import Row, generation_id
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
 from orchestrator.worker.dispatcher_client import DispatcherClient
+from orchestrator.worker.generation import Job, Outcome, cause_of, generate, jobs_of
 from orchestrator.worker.probing import Prober
 from orchestrator.worker.writer import RowWriter
-from providers.failures import RequestError
-from providers.messages import UnsupportedFeature
-from suites.base import Item, Strategy
 from suites.files.atomic import TEMPORARY_SUFFIX
 
 _decode_reply = msgpack.Decoder(DispatcherReply).decode
+_POLL_S = 0.05
+# Open files that a worker needs for Ray and for the run's folder.
+_RESERVED_FILES = 96
 
 
 def check_node(folder: Folder, lease_token: str, version: str) -> str | None:
@@ -69,35 +69,45 @@ def work(name: str, config: WorkerConfig, dispatcher: Any, home: str | None) -> 
     asyncio.run(main())
 
 
+def sockets_for_each_model(config: WorkerConfig, open_files: int) -> int | None:
+    """How many requests a worker can have in flight. Each address of each model keeps its own sockets."""
+    if open_files == resource.RLIM_INFINITY:
+        return None
+    addresses = sum(len(each.config.addresses) or each.config.serve.replicas for each in config.targets)
+    return max(1, (open_files - _RESERVED_FILES) // addresses)
+
+
 class Worker:
     def __init__(self, name: str, config: WorkerConfig, dispatcher: Any) -> None:
         self._name, self._config, self._dispatcher = name, config, dispatcher
         self._client = DispatcherClient()
-        self._writer = RowWriter(config, self._client.stored)
-        self._connections: list[ModelConnection] = []
-        self._probers: list[Prober] = []
-        for model, target in enumerate(config.targets):
-            guard = ReplyGuard(Evidence(target.served_model, target.config.aliases, target.config.context))
-            connection = ModelConnection(
-                model, target.config, target.make_transport(), self._client, config.stop_loops, guard
-            )
-            self._connections.append(connection)
-            self._probers.append(
-                Prober(connection, target.label, self._probe_state, config.folder, config.scrub)
-            )
+        self._writer = RowWriter(config, self._client.stored, self._client.written)
+        self._connections = [self._connect(model) for model in range(len(config.targets))]
+        self._probers = [
+            Prober(connection, target.label, self._probe_state, config.folder, config.scrub)
+            for connection, target in zip(self._connections, config.targets, strict=True)
+        ]
+        self._sockets = sockets_for_each_model(config, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        self._call_log, self._deaths_known = CallLog(config.folder), -1
         self._running: dict[asyncio.Task[None], Conversation] = {}
         self._running_by_model: Counter[int] = Counter()
+        self._stopped_models: list[int] = []
+        self._stopped_strategies: list[tuple[int, int]] = []
+        self._draining = False
 
     async def run(self) -> None:
         writing = asyncio.create_task(self._writer.run())
         try:
             await self._follow_dispatcher(writing)
-            for task in self._running:
-                task.cancel()
         except RayActorError:
             # A new dispatcher will plan from the disk, so let paid requests land there first.
-            self._close_models(set(range(len(self._connections))))
+            self._draining = True
+            while self._running and not writing.done():
+                self._cancel_what_waits()
+                await asyncio.sleep(_POLL_S)
         finally:
+            for task in self._running:
+                task.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
             self._writer.close()
             for connection in self._connections:
@@ -106,28 +116,42 @@ class Worker:
         with suppress(RayActorError):
             await self._exchange()
 
+    def _connect(self, model: int) -> ModelConnection:
+        target = self._config.targets[model]
+        guard = ReplyGuard(Evidence(target.served_model, target.config.aliases, target.config.context))
+        transport, stop_loops, log = target.make_transport(), self._config.stop_loops, self._writer.add_call
+        return ModelConnection(
+            model, target.config, transport, self._client, stop_loops, guard, log, target.settings
+        )
+
     async def _follow_dispatcher(self, writing: asyncio.Task[None]) -> None:
         while not writing.done():
             reply = await self._exchange()
             for permit in reply.permits:
                 self._client.grant(permit)
-            if reply.stopped:
-                # Lets those requests start, or their permits would never be given back.
-                await asyncio.sleep(0)
-            self._close_models(set(reply.stopped) - self._client.closed_models)
-            if reply.over:
+            self._stopped_models, self._stopped_strategies = reply.stopped, reply.stopped_strategies
+            self._draining = reply.draining
+            if reply.draining:
+                self._writer.stop_grading()
+            if reply.over or (reply.draining and not self._running):
                 return
+            if reply.draining or reply.stopped or reply.stopped_strategies:
+                self._cancel_what_waits()
+            if reply.jobs and reply.deaths != self._deaths_known:
+                # A worker that died may have logged calls of the jobs that now come to us.
+                await asyncio.to_thread(self._call_log.refresh)
+                self._deaths_known = reply.deaths
             for model, jobs in reply.jobs.items():
-                self._start(model, jobs)
+                await self._start(model, jobs)
             if not self._running:
                 self._writer.flush_soon()
             await self._client.wait_for_update(reply.next_update_s)
             while self._writer.backed_up and not writing.done():
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(_POLL_S)
 
     async def _exchange(self) -> DispatcherReply:
         update = self._client.take()
-        update.running = dict(self._running_by_model)
+        update.running, update.sockets = dict(self._running_by_model), self._sockets
         update.announced = {
             connection.model: connection.transport.announced
             for connection in self._connections
@@ -139,57 +163,49 @@ class Worker:
         state: Finding | bool = await self._dispatcher.probe_state.remote(self._name, probe, finding)
         return state
 
-    def _close_models(self, models: set[int]) -> None:
-        if not models:
-            return
-        self._client.closed_models |= models
+    def _cancel_what_waits(self) -> None:
+        """Ends the generations that will get no more permits, each once its requests have landed."""
         for task, conversation in self._running.items():
-            if conversation.connection.model in models and not conversation.in_flight:
+            model, strategy = conversation.connection.model, self._config.codec.decode(conversation.job)[1]
+            stopped = model in self._stopped_models or (model, strategy) in self._stopped_strategies
+            if (stopped or self._draining) and not (conversation.in_flight or self._probers[model].in_flight):
                 task.cancel()
 
-    def _start(self, model: int, jobs: list[int]) -> None:
-        config, label = self._config, self._config.targets[model].label
-        decoded = list(map(config.codec.decode, jobs))
-        chosen = config.items.take([item for _, _, item in decoded])
-        keys = chosen["item_key"].to_pylist()
-        for job, (repeat, index, _), item, key in zip(jobs, decoded, items_of(chosen), keys, strict=True):
-            name, strategy = config.strategies[index]
-            identity = generation_id(label, key, name, repeat)
-            row = Row(
-                identity, label, config.suite.name, item.dataset, item.item_id, key, item.steps, name, repeat
-            )
-            conversation = Conversation(self._connections[model], row)
-            task = asyncio.create_task(self._generate(job, item, strategy, conversation))
+    async def _start(self, model: int, numbers: list[int]) -> None:
+        jobs = list(jobs_of(self._config, self._config.targets[model].label, numbers))
+        resumed = [job.row.generation_id for job in jobs if job.row.generation_id in self._call_log]
+        stored = await asyncio.to_thread(self._call_log.read, resumed) if resumed else {}
+        for job in jobs:
+            calls = stored.get(job.row.generation_id)
+            conversation = Conversation(self._connections[model], job.row, job.number, calls)
+            task = asyncio.create_task(self._generate(job, conversation))
             self._running[task] = conversation
             task.add_done_callback(self._forget)
         self._running_by_model[model] += len(jobs)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
-        self._running_by_model[self._running.pop(task).connection.model] -= 1
+        conversation = self._running.pop(task)
+        self._running_by_model[conversation.connection.model] -= 1
+        if task.cancelled():
+            self._client.job_ended(EndedJob(conversation.connection.model, conversation.job, dropped=True))
 
-    async def _generate(self, job: int, item: Item, strategy: Strategy, conversation: Conversation) -> None:
-        row, model, graded = conversation.row, conversation.connection.model, None
+    async def _generate(self, job: Job, conversation: Conversation) -> None:
+        row, model, scrub = job.row, conversation.connection.model, self._config.scrub
         try:
-            generation = await strategy.run(item, partial(self._probers[model].ask, conversation))
-            row.finish(generation)
-            graded = item, generation
+            outcome = await generate(
+                job, conversation, partial(self._probers[model].ask, conversation), scrub
+            )
         except asyncio.CancelledError:
-            if conversation.last_error is None or model not in self._client.closed_models:
+            if conversation.last_error is None or model not in self._stopped_models:
                 raise
-            row.fail(_cause(conversation.last_error))
-        except RequestError as error:
-            row.fail(_cause(error))
-            if isinstance(error, UnfairReply) and error.unfair.cause is Cause.UNSUPPORTED:
-                self._client.update.unsupported.append((model, job, f"{row.strategy}: {error}"))
-        except UnsupportedFeature as error:
-            row.fail(f"unsupported: {error}")
-            self._client.update.unsupported.append((model, job, f"{row.strategy}: {error}"))
-        except Exception as error:
-            row.fail(f"strategy_error: {error!r}")
-        row.error = row.error and self._config.scrub(row.error)
-        conversation.fill_in_row()
-        self._writer.add(model, job, row, graded)
-
-
-def _cause(error: RequestError) -> str:
-    return str(error.unfair) if isinstance(error, UnfairReply) else f"{error.kind}: {error}"
+            # Its model was stopped while it waited to try again.
+            outcome = Outcome()
+            row.fail(scrub(cause_of(conversation.last_error)))
+            conversation.fill_in_row()
+        ended = EndedJob(model, job.number, outcome.generation is not None, row.cost_usd)
+        if outcome.unsupported:
+            ended.unsupported = f"{row.strategy}: {outcome.unsupported}"
+        elif outcome.crashed and conversation.paid_calls:
+            ended.crash = f"{row.strategy}: {row.error}"
+        self._client.job_ended(ended)
+        self._writer.add(model, job.number, row, outcome.generation and (job.item, outcome.generation))

@@ -1,9 +1,11 @@
-"""Gets a worker's finished rows onto the disk within a second, and only then says that they are done."""
+"""Gets a worker's answered calls and finished rows onto the disk within a second, and then grades them."""
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from orchestrator.dispatcher.messages import StoredJob
 from orchestrator.store import shards
+from orchestrator.store.calls import CallRecord, StoredCall, write_records
 from orchestrator.store.folder import StorageError
 from orchestrator.store.rows import OK, Row, rows_to_table
 from orchestrator.store.scores import ScoreCache
@@ -23,8 +26,8 @@ _BACKLOG_CHARACTERS = 32 * 2**20
 # Scores can be made again, so they are written in fewer, larger files.
 _SCORES_FLUSH_S = 10.0
 _WRITE_TRIES = 3
-# Grading several at a stretch keeps the grader in the CPU's cache, which makes it quicker.
-_GRADING_WAIT_S = 0.03
+# Grading holds up the event loop, so it stops this often for replies to be read and written.
+_GRADING_S = 0.02
 
 
 class _Finished(NamedTuple):
@@ -35,78 +38,120 @@ class _Finished(NamedTuple):
 
 
 class RowWriter:
-    def __init__(self, config: WorkerConfig, on_stored: Callable[[list[StoredJob]], None]) -> None:
-        self._config, self._on_stored = config, on_stored
+    def __init__(
+        self,
+        config: WorkerConfig,
+        on_stored: Callable[[list[StoredJob]], None],
+        on_written: Callable[[list[tuple[int, int]]], None] = lambda _: None,
+    ) -> None:
+        """`on_written` hears of the jobs that are on disk and await their grade, and `on_stored` of all."""
+        self._config, self._on_stored, self._on_written = config, on_stored, on_written
         self._cache, self._headline = ScoreCache(config.suite), config.suite.measures.headline
-        self._ungraded: list[_Finished] = []
-        self._rows: list[Row] = []
-        self._stored_jobs: list[StoredJob] = []
+        self._calls: dict[str, list[CallRecord]] = {}  # by generation
+        self._unwritten: list[_Finished] = []
+        self._ungraded: deque[_Finished] = deque()
         self._scores: list[tuple[Scalar, ...]] = []
-        self._backlog = 0
+        self._unwritten_size = self._ungraded_size = 0
         self._closing = False
+        self._grading = config.score
         self._flush_now = asyncio.Event()
+        self._flushing = asyncio.Lock()
 
     @property
     def backed_up(self) -> bool:
-        return self._backlog > _BACKLOG_CHARACTERS
+        return self._unwritten_size + self._ungraded_size > _BACKLOG_CHARACTERS
+
+    def add_call(self, call: StoredCall) -> None:
+        record = call.record()
+        self._calls.setdefault(call.generation_id, []).append(record)
+        self._grew(len(record[2]))
 
     def add(self, model: int, job: int, row: Row, graded: tuple[Item, Generation] | None) -> None:
-        if not self._ungraded:
-            asyncio.get_running_loop().call_later(_GRADING_WAIT_S, self._grade_waiting)
-        self._ungraded.append(_Finished(model, job, row, graded if self._config.score else None))
-        self._backlog += len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "")
-        if self._backlog > _BACKLOG_CHARACTERS / 2:
-            self.flush_soon()
+        if row.status == OK:
+            # The row makes these needless, so a generation of one call never reaches the call log.
+            self._unwritten_size -= sum(len(each[2]) for each in self._calls.pop(row.generation_id, ()))
+        self._unwritten.append(_Finished(model, job, row, graded))
+        self._grew(_size(row))
 
     def flush_soon(self) -> None:
         self._flush_now.set()
+
+    def stop_grading(self) -> None:
+        """Whoever reads the run next will grade what is left."""
+        self._grading = False
 
     def close(self) -> None:
         self._closing = True
         self.flush_soon()
 
+    async def flush(self) -> None:
+        """Returns once all that was added is on disk."""
+        async with self._flushing:
+            finished, calls = self._unwritten, self._calls
+            self._unwritten, self._calls, self._unwritten_size = [], {}, 0
+            if calls:
+                records = [record for each in calls.values() for record in each]
+                await _write(partial(write_records, self._config.folder, records))
+            if finished:
+                await self._write_table(shards.WORKING, rows_to_table([each.row for each in finished]))
+                self._ungraded += finished
+                self._ungraded_size += sum(_size(each.row) for each in finished)
+                self._on_written([(each.model, each.job) for each in finished if each.graded])
+
     async def run(self) -> None:
-        flushed = time.monotonic()
-        scores_due = flushed + _SCORES_FLUSH_S
-        while not self._closing or self._ungraded or self._rows or self._scores:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._flush_now.wait(), flushed + _FLUSH_S - time.monotonic())
-            flushed = time.monotonic()
-            if not self._closing:
+        flush_due, scores_due = time.monotonic() + _FLUSH_S, time.monotonic() + _SCORES_FLUSH_S
+        while not self._closing or self._unwritten or self._calls or self._ungraded or self._scores:
+            if not self._ungraded and not self._closing:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._flush_now.wait(), flush_due - time.monotonic())
+            if self._closing or self._flush_now.is_set() or time.monotonic() >= flush_due:
+                flush_due = time.monotonic() + _FLUSH_S
                 self._flush_now.clear()
-            self._grade_waiting()
-            if self._rows:
-                rows, stored_jobs, self._rows, self._stored_jobs = self._rows, self._stored_jobs, [], []
-                self._backlog = 0
-                await self._write(shards.WORKING, rows_to_table(rows))
-                self._on_stored(stored_jobs)
-            if self._scores and (self._closing or time.monotonic() > scores_due):
+                await self.flush()
+            if self._ungraded:
+                self._grade_some()
+                await asyncio.sleep(0)
+            if self._scores and ((self._closing and not self._ungraded) or time.monotonic() > scores_due):
                 scores, self._scores, scores_due = self._scores, [], time.monotonic() + _SCORES_FLUSH_S
                 with suppress(pa.ArrowException, OverflowError):
-                    await self._write(self._cache.subfolder, self._cache.table(scores))
+                    await self._write_table(self._cache.subfolder, self._cache.table(scores))
 
-    def _grade_waiting(self) -> None:
-        for model, job, row, graded in self._ungraded:
-            self._rows.append(row)
-            self._stored_jobs.append(
-                StoredJob(model, job, row.status == OK, graded and self._grade(row, *graded))
-            )
-        self._ungraded.clear()
+    def _grew(self, characters: int) -> None:
+        self._unwritten_size += characters
+        if self._unwritten_size > _BACKLOG_CHARACTERS / 2:
+            self.flush_soon()
+
+    def _grade_some(self) -> None:
+        stored, until = [], time.monotonic() + _GRADING_S
+        while self._ungraded and time.monotonic() < until:
+            model, job, row, graded = self._ungraded.popleft()
+            self._ungraded_size -= _size(row)
+            correct = self._grade(row, *graded) if graded and self._grading else None
+            stored.append(StoredJob(model, job, row.status == OK, correct))
+        self._on_stored(stored)
 
     def _grade(self, row: Row, item: Item, generation: Generation) -> bool | None:
-        # A grader's fault must not cost a reply that was paid for. The later scoring pass reports it.
+        # A grader's fault must not stop the sweep. The later scoring pass reports it.
         with suppress(Exception):
             scores = self._config.suite.grade(item, generation)
             self._scores.append(self._cache.record(row.row_id, scores))
             return None if scores[self._headline] is None else bool(scores[self._headline])
         return None
 
-    async def _write(self, subfolder: str, table: pa.Table) -> None:
-        async for attempt in AsyncRetrying(
-            retry=retry_if_exception_type(StorageError),
-            stop=stop_after_attempt(_WRITE_TRIES),
-            wait=wait_fixed(1),
-            reraise=True,
-        ):
-            with attempt:
-                await asyncio.to_thread(shards.write, self._config.folder, subfolder, [table])
+    async def _write_table(self, subfolder: str, table: pa.Table) -> None:
+        await _write(partial(shards.write, self._config.folder, subfolder, [table]))
+
+
+def _size(row: Row) -> int:
+    return len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "") + len(row.turns or "")
+
+
+async def _write(write: Callable[[], object]) -> None:
+    async for attempt in AsyncRetrying(
+        retry=retry_if_exception_type(StorageError),
+        stop=stop_after_attempt(_WRITE_TRIES),
+        wait=wait_fixed(1),
+        reraise=True,
+    ):
+        with attempt:
+            await asyncio.to_thread(write)

@@ -58,7 +58,7 @@ def model(base_url="http://a", price=None, **limits):
 
 class World:
     def __init__(self, models, server=healthy, jobs=10**5, workers=2, latency=0.1, pools=None, budget=None):
-        self.now, self.server = 1.0, server
+        self.now, self.server, self.models = 1.0, server, models
         self.latency = latency if isinstance(latency, list) else [latency] * len(models)
         self.records = []
         self.budget = Budget(budget, Spend(), self.records.append)
@@ -132,7 +132,9 @@ class World:
         if (report := self.reports.get(worker)) is None:
             return
         tokens = (None, None) if failure else (INPUT, OUTPUT)
-        report.ended.append(CallResult(call, *tokens, failure, f"it said {failure}", retry_after, first))
+        cost = None if failure else self.models[index].price.of(*tokens)
+        said = f"it said {failure}"
+        report.ended.append(CallResult(call, *tokens, failure, said, retry_after, first, cost_usd=cost))
         if failure and failure.retryable:
             self._want(worker, index, job, first=False)
         else:

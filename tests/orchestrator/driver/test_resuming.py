@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -66,12 +67,16 @@ def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhil
         await asyncio.sleep(0 if len(server.bodies) <= 10 else 600)
 
     with scripted(stall_after_ten) as server:
-        command = [*models(server, "m", limits__concurrency=1), *grid(20), 'out="my run"']
+        command = [*models(server, "m", limits__concurrency=1), *grid(20), 'out="my run"', "stop_timeout=1"]
         sweep = start(*command, cwd=tmp_path)
         wait_until(lambda: len(server.bodies) == 11, sweep)
         children = family(sweep)
         if stop == signal.SIGINT:
             os.killpg(sweep.pid, stop)  # as the terminal does
+            while "waiting for 1 request in flight. Press Ctrl-C again" not in sweep.stdout.readline():
+                assert sweep.poll() is None
+            time.sleep(0.2)
+            os.killpg(sweep.pid, stop)
         else:
             assert "Another sweep" in stepsweep(*command, cwd=tmp_path, expect=2)
             status = json.loads(stepsweep("status", "my run", "--json", cwd=tmp_path))
