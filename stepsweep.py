@@ -34,13 +34,14 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
 from providers.messages import Message, Reply, Request, Tool
-from suites.base import Generation, Item, Strategy, Suite
+from suites.base import Generation, Growth, Item, Strategy, Suite
 from suites.errors import InputError
 from suites.measures import Column, Measures
 
 __all__ = [
     "Column",
     "Generation",
+    "Growth",
     "InputError",
     "Item",
     "Measures",

@@ -46,12 +46,28 @@ class Generation:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """The most bytes by which a strategy's prompts can be longer than its first."""
+
+    once: int = 0
+    # In a conversation, what each turn adds besides the model's reply. None where no reply is sent back.
+    each_turn: int | None = None
+    reply_factor: int = 1  # the tokens that one token of a reply can add to later prompts
+
+
+@dataclass(frozen=True)
 class Strategy:
     """It is pickled and sent to every worker, so `run` carries whatever it needs from the user's files."""
 
     run: Callable[[Item, Ask], Awaitable[Generation]]
     # Whatever shapes its requests, by config key. A run refuses to mix generations made under two values.
     identity: Mapping[str, Scalar] = field(default_factory=dict)
+    # From these two, `plan` works out the most that a sweep can cost. None states no limit.
+    max_calls: int | Callable[[Item], int] | None = None
+    growth: Growth | None = None
+
+    def most_calls(self, item: Item) -> int | None:
+        return self.max_calls(item) if callable(self.max_calls) else self.max_calls
 
 
 @dataclass(frozen=True)

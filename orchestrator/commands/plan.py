@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -53,7 +54,7 @@ def main(args: Namespace) -> int:
     table = Table("plan", "Estimates for what is left", _COLUMNS, rows, pl.DataFrame(), simulated=simulated)
     print_table(table, console)
     for line in _notes(plan, model_plans, estimated):
-        say(console, line)
+        say(console, config.scrub(line))
     return DONE
 
 
@@ -62,17 +63,16 @@ async def _without_sending(texts: list[str]) -> list[list[float]]:
 
 
 def _row(model_plan: ModelPlan, estimate: Estimate, time: float) -> list[str]:
-    price = model_plan.model.config.price
-    costs = [
-        price.of(estimate.input_tokens, out) for out in (estimate.output_tokens, estimate.most_output_tokens)
-    ]
+    costs = ["no price", "no price"]
+    if bound := estimate.bound:
+        costs = [dollars(estimate.usd), "no bound" if bound.usd is None else dollars(bound.usd)]
     return [
         model_plan.model.label,
         f"{model_plan.stored:,}",
         f"{estimate.left:,}",
         _tokens(estimate.input_tokens),
         _tokens(estimate.output_tokens),
-        *(dollars(cost) if price.known else "no price" for cost in costs),
+        *costs,
         duration(time if estimate.left else 0),
         f"{estimate.observed:,} seen" if estimate.observed else "dry run",
     ]
@@ -89,11 +89,9 @@ def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) 
         notes.append(
             f"A dry run assumes {assumed}, at {ASSUMED_TOKENS_PER_S} tokens a second; a "
             "reasoning model writes many times more. Sweep suite.samples=1 first: the full grid reuses it, "
-            "and plan then estimates from it. 'At most' has every reply reach its cap."
+            "and plan then estimates from it."
         )
-    if priced := [(model.config.price, each) for model, each in pairs if model.config.price.known]:
-        cost = sum(price.of(each.input_tokens, each.output_tokens) for price, each in priced)
-        notes.append(f"The {len(priced)} models with a price: about {dollars(cost)} more.")
+    notes += _cost_notes([each for _, each in pairs])
     if (spent := spent_so_far(plan.folder)).total or config.run.budget.usd is not None:
         budget = "" if config.run.budget.usd is None else f" The budget is {dollars(config.run.budget.usd)}."
         notes.append(f"Spent so far: {spent}.{budget}")
@@ -104,6 +102,23 @@ def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) 
     notes += [f"{model.label} cannot run: {why}." for model, _ in pairs if (why := obstacle(model, config))]
     unfinished = [model for model, _ in pairs]
     return [*notes, *notices(config, unfinished), *grid_notices(plan, unfinished)]
+
+
+def _cost_notes(estimated: list[Estimate]) -> Iterator[str]:
+    if not (bounds := [each.bound for each in estimated if each.bound]):
+        return
+    causes = list(dict.fromkeys(bound.why_none for bound in bounds if bound.usd is None))
+    most = "" if causes else f", and at most {dollars(sum(bound.usd or 0 for bound in bounds))}"
+    cost = dollars(sum(each.usd for each in estimated))
+    yield f"{counted(len(bounds), 'model')} with a price: about {cost} more{most}."
+    if any(bound.usd is not None for bound in bounds):
+        yield (
+            "'At most' has each strategy make all the calls it may, with the longest prompts, and every "
+            "reply reach its cap. Probes, embeddings and failed attempts that are billed come on top; "
+            "budget.usd limits them all."
+        )
+    for cause in causes:
+        yield f"There is no bound on the cost, because {cause}."
 
 
 def _tokens(count: float) -> str:

@@ -36,7 +36,7 @@ def scrubber_for(source: Tree, resolved: Tree, key_variables: Iterable[str | Non
 
 def masked(tree: Tree) -> Tree:
     """A stored config without the secrets that the first release let into it."""
-    found = (secret for _, secret in secrets_in(tree) if len(secret) >= _SHORTEST_SECRET)
+    found = (secret for _, secret in _secrets(tree) if len(secret) >= _SHORTEST_SECRET)
     scrubbed: Tree = Scrubber(found, MASK, _SHORTEST_SECRET).tree(tree)
     return scrubbed
 
@@ -82,7 +82,11 @@ def _secrets(tree: Tree) -> Iterator[tuple[tuple[str, ...], str]]:
             yield path, text
         # The shell turns $OPENAI_API_KEY into the key before we see it.
         yield from ((path, value) for value in exported if value in text and value not in os.environ)
-    yield from secrets_in(tree)
+    for path, secret in secrets_in(tree):
+        # A task may well speak of keys and passwords, so there only the look of a value counts.
+        is_task = path[0] == "suite" or "system" in path
+        if not is_task or looks_random(secret):
+            yield path, secret
 
 
 def _is_key_itself(name: str) -> bool:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from orchestrator.planning.bounds import Bound, Bounds
 from orchestrator.planning.endpoints import pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.pricing import billed_price
 from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
@@ -30,6 +32,8 @@ class Estimate:
     most_output_tokens: float
     calls: float
     busy_s: float  # summed over requests
+    usd: float
+    bound: Bound | None  # None for a model with no price
 
 
 class _NoReply(Exception):
@@ -38,7 +42,7 @@ class _NoReply(Exception):
 
 def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
     seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK).drop_nulls(_USAGE)
-    dry = _dry_run(plan)
+    dry, bounds = _dry_run(plan), Bounds(plan)
     lengths = plan.items["steps"].to_numpy()
     results = []
     for model_plan in model_plans:
@@ -52,7 +56,9 @@ def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
             .group_by(_CELL)
             .len()
         )
-        results.append(_estimate(model_plan, left.join(dry, on=_CELL), own))
+        model = model_plan.model
+        bound = bounds.of(model, pl.Series(jobs)) if model.config.price.known else None
+        results.append(_estimate(model_plan, left.join(dry, on=_CELL), own, bound))
     return results
 
 
@@ -80,7 +86,9 @@ def seconds(model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[flo
     return times
 
 
-def _estimate(model_plan: ModelPlan, cells: pl.DataFrame, seen: pl.DataFrame) -> Estimate:
+def _estimate(
+    model_plan: ModelPlan, cells: pl.DataFrame, seen: pl.DataFrame, bound: Bound | None
+) -> Estimate:
     config = model_plan.model.config
     caps = [fitted_cap(config.decoding.max_tokens, config.context, round(size)) for size in cells["prompt"]]
     cells = cells.with_columns(cap=pl.Series(caps, dtype=pl.Int64) * pl.col("calls"))
@@ -88,15 +96,24 @@ def _estimate(model_plan: ModelPlan, cells: pl.DataFrame, seen: pl.DataFrame) ->
     cells = cells.with_columns(latency_s=pl.col("output_tokens") / ASSUMED_TOKENS_PER_S)
     cells = cells.join(seen.group_by(_CELL).agg(pl.col(_USAGE).mean()), on=_CELL, how="left", suffix="_seen")
 
-    def total(name: str) -> float:
+    def expected(name: str) -> pl.Expr:
         # A length that has not been seen is scaled by how far the dry run was off at those that have.
         observed = pl.col(f"{name}_seen")
         scale = (observed.sum() / pl.col(name).filter(observed.is_not_null()).sum()).fill_nan(1)
-        return float(cells.select((observed.fill_null(pl.col(name) * scale) * pl.col("len")).sum()).item())
+        return observed.fill_null(pl.col(name) * scale).alias(name)
 
     most = float((cells["cap"] * cells["len"]).sum())
-    inputs, outputs, busy, calls = map(total, _USAGE)
-    return Estimate(int(cells["len"].sum()), len(seen), inputs, outputs, max(most, outputs), calls, busy)
+    cells = cells.select("len", *map(expected, _USAGE))
+    inputs, outputs, busy, calls = (float((cells[name] * cells["len"]).sum()) for name in _USAGE)
+    # A tier goes by the length of one prompt, so each cell is priced by its mean call.
+    price = billed_price(model_plan.model)
+    usd = sum(
+        count * made * price.of(read / made, written / made)
+        for count, read, written, _, made in cells.iter_rows()
+        if made
+    )
+    left = int(cells["len"].sum())
+    return Estimate(left, len(seen), inputs, outputs, max(most, outputs), calls, busy, usd, bound)
 
 
 def _dry_run(plan: Plan) -> pl.DataFrame:

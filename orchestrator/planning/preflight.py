@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.endpoints import api_key
 from orchestrator.planning.model_cache import cached_revision
+from orchestrator.planning.pricing import price_notices
 from suites.errors import InputError
 
 
@@ -47,6 +48,7 @@ def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
         settings = model.config
         if settings.managed and settings.serve.download_gb and not cached_revision(settings, os.environ):
             yield f"{model.label}: its server will first download about {settings.serve.download_gb:g} GB."
+        yield from price_notices(model, config.run.budget.usd is not None)
     if config.run.repeats > 1 and any(model.config.decoding.temperature == 0 for model in models):
         yield "At temperature 0, repeats will be nearly identical. Set decoding.temperature to sample."
     defaults = type(config.run.decoding)()

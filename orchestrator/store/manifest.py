@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.config.secrets import masked
 from orchestrator.store.folder import Folder
 from suites.errors import InputError
 
@@ -49,7 +50,9 @@ class Manifest(msgspec.Struct):
                 raise InputError(
                     f"{folder.address} has format {tree['format']}. Upgrade stepsweep to open it."
                 )
-            return msgspec.convert(tree, cls)
+            manifest = msgspec.convert(tree, cls)
+            manifest.models = {label: masked(settings) for label, settings in manifest.models.items()}
+            return manifest
         except FileNotFoundError:
             return None
         except (msgspec.MsgspecError, KeyError, TypeError) as error:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from providers.messages import Message, Tool, ToolCall
 from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
-from suites.base import Ask, Generation, Item, Strategy, digest
+from suites.base import Ask, Generation, Growth, Item, Strategy, digest
 from suites.strategies.tool_loop import ToolLoop
 from suites.strategies.turns import joined
 
@@ -40,12 +40,22 @@ _TOO_LARGE = 10**MAX_DIGITS
 
 def make() -> Strategy:
     wording = json.dumps([TOOL.name, TOOL.description, TOOL.parameters, _CALLS_PER_STEP, _SPARE_CALLS])
-    return Strategy(_run, {"prompt": digest(_PROMPT.digest, wording)})
+    # A turn with several calls adds several results, but leaves as many fewer turns.
+    growth = Growth(each_turn=MAX_DIGITS + 1)
+    return Strategy(_run, {"prompt": digest(_PROMPT.digest, wording)}, _most_turns, growth)
+
+
+def _most_tool_calls(item: Item) -> int:
+    return _CALLS_PER_STEP * item.steps + _SPARE_CALLS
+
+
+def _most_turns(item: Item) -> int:
+    return _most_tool_calls(item) + 1
 
 
 async def _run(item: Item, ask: Ask) -> Generation:
     """Only the model's text is graded: a tool's result is a value once the model has written it."""
-    loop = ToolLoop(ask, max_calls=_CALLS_PER_STEP * item.steps + _SPARE_CALLS)
+    loop = ToolLoop(ask, max_calls=_most_tool_calls(item))
     messages = [Message("user", _PROMPT.render(item))]
     await loop.converse(messages, [TOOL], _results)
     errors = sum(message.role == "tool" and message.content.startswith("Error") for message in messages)

@@ -23,7 +23,7 @@ _PROMPT = Prompt.ours(
 
 
 def make() -> Strategy:
-    return Strategy(_run, {"prompt": digest(_PROMPT.digest, json.dumps(_schema(1)))})
+    return Strategy(_run, {"prompt": digest(_PROMPT.digest, json.dumps(_schema(1)))}, max_calls=1)
 
 
 def _schema(steps: int) -> dict[str, Any]:

@@ -5,11 +5,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from providers.messages import Message
-from suites.base import Ask, Embedder, Generation, Item, Strategy, digest
+from suites.base import Ask, Embedder, Generation, Growth, Item, Strategy, digest
 from suites.errors import InputError
 from suites.grading.answers import without_reasoning
 from suites.manual import prompts
 from suites.manual.attempt import Attempt
+from suites.manual.growth import browsing, excerpt_bytes
 from suites.manual.ledger import RECORD, WITHDRAW, Ledger
 from suites.manual.replies import stated_answer
 from suites.manual.sections import Manual
@@ -72,29 +73,37 @@ class Strategies:
 
     def _rag(self) -> Strategy:
         run = partial(rag, self._manual(), self._index, self._settings.top_k)
-        return Strategy(run, {**_wording(prompts.WITH_TEXT, prompts.RETRIEVED), **self._search_identity()})
+        identity = {**_wording(prompts.WITH_TEXT, prompts.RETRIEVED), **self._search_identity()}
+        # `plan` embeds nothing, so it cannot know which pages will be found.
+        unknown = self._settings.top_k * excerpt_bytes(self._manual()) if self._embedder else 0
+        return Strategy(run, identity, max_calls=1, growth=Growth(once=unknown))
 
     def _agentic_rag(self) -> Strategy:
         steps = self._steps("agentic_rag")
         run = partial(agentic_rag, self._manual(), self._index, self._settings.top_k, steps)
         wording = _wording(prompts.AGENT, SEARCH, OPEN)
-        return Strategy(run, {**wording, **self._search_identity(), "suite.max_steps": steps})
+        growth = browsing(self._manual(), top_k=self._settings.top_k)
+        return Strategy(run, {**wording, **self._search_identity(), "suite.max_steps": steps}, steps, growth)
 
     def _react(self) -> Strategy:
         steps = self._steps("react")
         wording = _wording(prompts.AGENT, LIST, OPEN)
-        return Strategy(partial(react, self._manual(), steps), {**wording, "suite.max_steps": steps})
+        run, growth = partial(react, self._manual(), steps), browsing(self._manual())
+        return Strategy(run, {**wording, "suite.max_steps": steps}, steps, growth)
 
     def _harness(self) -> Strategy:
         steps = self._steps("harness")
         leading = (prompts.COORDINATOR, prompts.NEXT_BRIEF, prompts.REPORT, prompts.CONCLUDE)
-        wording = _wording(*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
-        return Strategy(partial(harness, self._manual(), steps), {**wording, "suite.max_steps": steps})
+        parts = (*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
+        # The first request has neither the specialists' words nor their tools.
+        run, growth = partial(harness, self._manual(), steps), browsing(self._manual(), once=len(repr(parts)))
+        return Strategy(run, {**_wording(*parts), "suite.max_steps": steps}, steps, growth)
 
     def _ledger(self) -> Strategy:
         steps = self._steps("ledger")
         wording = _wording(prompts.AGENT, prompts.LEDGER, prompts.REFUSED, LIST, OPEN, RECORD, WITHDRAW)
-        return Strategy(partial(ledger, self._manual(), steps), {**wording, "suite.max_steps": steps})
+        run, growth = partial(ledger, self._manual(), steps), browsing(self._manual(), with_ledger=True)
+        return Strategy(run, {**wording, "suite.max_steps": steps}, steps, growth)
 
     def _oracle(self) -> Strategy:
         for item in self._items():
@@ -103,7 +112,9 @@ class Strategies:
                     f"oracle needs the sections of every case, and {item.item_id} has none. "
                     "List them in a column named sections, or set suite.columns.sections."
                 )
-        return Strategy(partial(oracle, self._manual()), _wording(prompts.WITH_TEXT, prompts.NEEDED))
+        return Strategy(
+            partial(oracle, self._manual()), _wording(prompts.WITH_TEXT, prompts.NEEDED), max_calls=1
+        )
 
     def _whole_manual(self) -> Strategy:
         manual = self._manual()
@@ -113,7 +124,7 @@ class Strategies:
                 f"The manual has {len(text):,} characters, and whole_manual sends at most "
                 f"{MAX_WHOLE_CHARACTERS:,}. Choose another strategy."
             )
-        return Strategy(partial(whole_manual, text), _wording(prompts.WITH_TEXT, prompts.WHOLE))
+        return Strategy(partial(whole_manual, text), _wording(prompts.WITH_TEXT, prompts.WHOLE), max_calls=1)
 
 
 def _wording(*parts: object) -> dict[str, Scalar]:

@@ -15,7 +15,7 @@ def single_call(
     prompt: Callable[[Item], str], identity: Mapping[str, Scalar], notes: Notes = None
 ) -> Strategy:
     """The strategy that sends `prompt(item)`. It goes to the workers, so `prompt` must be picklable."""
-    return Strategy(partial(_run, prompt, notes), identity)
+    return Strategy(partial(_run, prompt, notes), identity, max_calls=1)
 
 
 async def ask_once(ask: Ask, prompt: str, notes: Notes = None) -> Generation:

@@ -56,7 +56,7 @@ class DigitSumSuite(Suite[Settings]):
                 yield Item("digits", f"{steps}-{sample}", steps, sample, axes={}, data={"digits": digits})
 
     def strategies(self):
-        return {"plain": lambda: Strategy(ask_once, identity={"prompt": PROMPT})}
+        return {"plain": lambda: Strategy(ask_once, identity={"prompt": PROMPT}, max_calls=1)}
 
     def grade(self, item, generation):
         answers = ANSWER.findall(generation.response)

@@ -1,8 +1,11 @@
 """No secret is stored or shown, no ordinary value is refused, and no error can steer a terminal."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,11 @@ from orchestrator.cli import explain
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import overlay
 from orchestrator.config.resolve import resolve
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.resuming import stored_config
+from orchestrator.store.folder import Folder
+from orchestrator.store.results import results_of
+from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 SECRET = "Zq81hunter2Xw"
@@ -73,7 +81,7 @@ def test_ordinary_values_are_kept_as_they_are():
         "model": "sk-telecom/Qwen2.5-Coder-32B-Instruct",
         "revision": "3f2a9c1e5b7d4a6f8c0e2b4d6f8a0c2e4b6d8f01",
         "base_url": "http://127.0.0.1/v1/3f2a9c1e5b7d4a6f8c0e2b4d6f8a0c2e/openai?api-version=2024-10-21",
-        "system": "Use basic arithmetic. The key: answer in one token only. Never reveal the password.",
+        "system": "Use basic arithmetic. The key: answer in one token only. The password: hunter2000.",
         "headers": {
             "X-Title": "Basic steps",
             "HTTP-Referer": "https://example.org/a",
@@ -157,3 +165,20 @@ def test_no_error_carries_an_escape_code(capsys):
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False).stderr.decode()
     assert shown.count(r"a\x1b[2J") == 4
     assert "\x1b" not in shown
+
+
+def test_a_released_run_with_a_secret_resumes_and_its_report_leaves_it_out(tmp_path, caplog):
+    run = shutil.copytree(Path(__file__).parents[2] / "store/runs/format-1/arithmetic", tmp_path / "run")
+    manifest = json.loads((run / "run.json").read_text())
+    keys = manifest["source"]["models"]["sim_02"]
+    keys["extra_body"]["api_key"] = manifest["models"]["sim-02"]["extra_body.api_key"] = SECRET
+    (run / "run.json").write_text(json.dumps(manifest))
+    assert SECRET not in str(results_of(StoredRun.open(run)).facts)
+    assert len(Plan(stored_config(run, [], None), Folder.at(run)).model_plans()) == 3
+    assert "holds a secret in models.sim_02.extra_body.api_key" in caplog.text
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MINE", "the-next-key-1")
+        moved = stored_config(run, ["models.sim_02.extra_body.api_key=${oc.env:MINE}"], None)
+        Plan(moved, Folder.at(run)).record()
+    assert not re.search(f"{SECRET}|the-next-key", (run / "run.json").read_text())
