@@ -1,3 +1,4 @@
+import importlib
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -5,9 +6,9 @@ from rich.console import Console
 from rich.prompt import Confirm
 
 from analysis.escaping import printable
-from orchestrator.cli import add_config_arguments
-from orchestrator.commands.sweep import run_and_show
+from orchestrator.cli import COMMANDS, add_config_arguments
 from orchestrator.planning.resuming import stored_config, unapproved
+from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 
@@ -26,7 +27,12 @@ def main(args: Namespace) -> int:
         print(f"You have not approved what this run's stored config would do:{listing}", file=sys.stderr)
         if not args.yes and not (sys.stdin.isatty() and _confirmed()):
             raise InputError("Nothing was run or sent. If you trust all of that, resume again with --yes.")
-    return run_and_show(config)
+    # A run that was made in rounds goes on with the command that chose them.
+    command = StoredRun.open(args.run).manifest.identity.get("command", "sweep")
+    if command not in COMMANDS:
+        raise InputError(f"{args.run} was made by a command that this release lacks. Upgrade stepsweep.")
+    status: int = importlib.import_module(f"orchestrator.commands.{command}").run_and_show(config)
+    return status
 
 
 def _confirmed() -> bool:

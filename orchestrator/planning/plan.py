@@ -41,10 +41,12 @@ class ModelPlan:
 
 
 class Plan:
-    def __init__(self, config: Config, folder: Folder) -> None:
+    has_rounds = False  # whether `advance` may add work
+
+    def __init__(self, config: Config, folder: Folder, command: str | None = None) -> None:
         self.config, self.folder = config, folder
         self.run = StoredRun(folder, Manifest.load(folder) or Manifest())
-        self._identity = config.identity()
+        self._identity = config.identity() | ({"command": command} if command else {})
         self._retry_all = config.run.retry_all
         stored = self.run.stored()
         self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
@@ -100,6 +102,17 @@ class Plan:
         manifest.planned = current + [
             each for each in manifest.planned if (each.model, each.strategy) in earlier
         ]
+        self._save_manifest()
+
+    def advance(self, stopped: Mapping[str, str]) -> bool:
+        """Plans a further round for the models that have not stopped. False if there is none."""
+        return False
+
+    def left(self) -> int:
+        return sum(len(model_plan.queue) for model_plan in self.model_plans())
+
+    def _save_manifest(self) -> None:
+        config, manifest = self.config, self.run.manifest
         manifest.models |= {model.label: config.scrub.tree(model.identity()) for model in config.models}
         for model in config.models:
             manifest.aliases[model.label] = list(model.config.aliases)

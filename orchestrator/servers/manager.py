@@ -19,6 +19,7 @@ from orchestrator.servers.exit_cause import may_pass
 from orchestrator.servers.process import ServerProcess, Started, server_environment
 from orchestrator.store.folder import StorageError
 
+WAITING_FOR_GPUS = "waiting for GPUs"
 # A server that ran this long before it died is not in a crash loop.
 _STEADY_S = 600
 _STOP_S = 25
@@ -72,7 +73,7 @@ class ServerManager:
             if group.instances and not group.addresses:
                 queued = all(each.phase == "queued" for each in group.instances)
                 state = (
-                    "waiting for GPUs"
+                    WAITING_FOR_GPUS
                     if queued and group.first_model.config.serve.gpus
                     else "starting its server"
                 )

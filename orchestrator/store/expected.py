@@ -90,7 +90,10 @@ def _grid(run: StoredRun, plans: Sequence[Planned]) -> pl.DataFrame:
         for each in plans
         for repeat in range(each.repeats)
     ]
-    return pl.concat([_KEYS, *grids])
+    keys = pl.concat([_KEYS, *grids])
+    # A run that was made in rounds has several plans for a model and strategy, and they may overlap.
+    may_overlap = len({(each.model, each.strategy) for each in plans}) < len(plans)
+    return keys.unique(maintain_order=True) if may_overlap else keys
 
 
 def _keys(items: pl.DataFrame, model: str, strategy: str, repeat: int) -> pl.DataFrame:
