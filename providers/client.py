@@ -50,6 +50,11 @@ class _Embedding(Struct):
 class _Embeddings(Struct):
     data: list[_Embedding] = []
     error: Any = None
+    usage: Any = None
+
+
+class Vectors(list[list[float]]):
+    tokens: int | None = None  # in the texts, where the server said
 
 
 _EMBEDDINGS = Decoder(_Embeddings)
@@ -255,7 +260,11 @@ class Client:
             raise ReportedError(found.error)
         if len(found.data) != count:
             raise MalformedReply(f"{len(found.data)} embeddings came for {count} texts")
-        return [each.embedding for each in sorted(found.data, key=lambda each: each.index)]
+        vectors = Vectors(each.embedding for each in sorted(found.data, key=lambda each: each.index))
+        usage = found.usage if isinstance(found.usage, dict) else {}
+        if isinstance(tokens := usage.get("prompt_tokens") or usage.get("total_tokens"), int) and tokens > 0:
+            vectors.tokens = tokens
+        return vectors
 
     def _check_size(self, size: int) -> None:
         if size > (limit := self.endpoint.max_reply_bytes):

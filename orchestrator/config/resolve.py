@@ -218,7 +218,9 @@ def _embedder(config: Embeddings) -> Embedder | None:
     return Embedder(config.model, partial(_embed, config.base_url.rstrip("/"), config.model, key))
 
 
-async def _embed(base_url: str, model: str, key: str | None, texts: list[str]) -> list[list[float]]:
+async def _embed(
+    base_url: str, model: str, key: str | None, texts: list[str], around: Any = None
+) -> list[list[float]]:
     from providers.embeddings import embed
 
-    return await embed(base_url, model, key, texts)
+    return await embed(base_url, model, key, texts, around)

@@ -118,6 +118,7 @@ class Embeddings:
     base_url: Name | None = None
     model: Name | None = None
     api_key_env: Name | None = None
+    price: Price = field(default_factory=Price)
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Dispatcher:
             for pool in pools.values()
         ]
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
+        self._embedding_holds: dict[str, list[float]] = defaultdict(list)
         self._dead_workers: set[str] = set()
         self._probes = ProbeBoard()
         self._workers = 1
@@ -110,9 +111,29 @@ class Dispatcher:
     def probe_state(self, worker: str, probe: Probe, finding: Finding | None) -> Finding | bool:
         return self._probes.state(worker, probe, finding)
 
+    def hold_for_embeddings(self, worker: str, most: float) -> bool:
+        """If it is False, ask again later."""
+        if self._draining or worker in self._dead_workers or time.time() >= self._lease_ends:
+            return False
+        if not self._budget.hold(most):
+            for scheduler in () if self._budget.holds else self._schedulers:
+                if not scheduler.finished:
+                    scheduler.stop(f"budget.usd={self._budget.limit:g} leaves too little for an embedding")
+            return False
+        self._embedding_holds[worker].append(most)
+        self._budget.record_ahead(self._clock())
+        return True
+
+    def settle_embeddings(self, worker: str, most: float, cost: float | None) -> None:
+        if most in self._embedding_holds[worker]:
+            self._embedding_holds[worker].remove(most)
+            self._budget.settle(most, cost)
+
     def worker_died(self, worker: str) -> None:
         self._probes.worker_died(worker)
         self._dead_workers.add(worker)
+        for most in self._embedding_holds.pop(worker, ()):
+            self._budget.settle(most, None)
         for reservation in self._reservations.pop(worker, {}).values():
             reservation.scheduler.abandon(reservation, self._clock())
         for scheduler in self._schedulers:

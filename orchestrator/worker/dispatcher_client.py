@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from typing import Any
 
 from orchestrator.dispatcher.messages import (
     CallResult,
@@ -15,6 +16,21 @@ from orchestrator.planning.tokens import PromptSize
 
 _SHORTEST_DELAY_S, _LONGEST_DELAY_S = 0.01, 0.05
 _DELAY_SHARE_OF_LATENCY = 0.01
+_HOLD_AGAIN_S = 0.25
+
+
+class EmbeddingAccount:
+    """Embedding calls are few, so each has messages of its own."""
+
+    def __init__(self, worker: str, dispatcher: Any) -> None:
+        self._worker, self._dispatcher = worker, dispatcher
+
+    async def hold(self, most: float) -> None:
+        while not await self._dispatcher.hold_for_embeddings.remote(self._worker, most):
+            await asyncio.sleep(_HOLD_AGAIN_S)
+
+    async def settle(self, most: float, cost: float | None) -> None:
+        await self._dispatcher.settle_embeddings.remote(self._worker, most, cost)
 
 
 class DispatcherClient:

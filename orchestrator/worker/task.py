@@ -19,12 +19,13 @@ from orchestrator.dispatcher.probe_board import Probe
 from orchestrator.fairness.fair_try import Evidence
 from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.fairness.probes import Finding
+from orchestrator.planning.embeddings import worker_account
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import current_lease
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
-from orchestrator.worker.dispatcher_client import DispatcherClient
+from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount
 from orchestrator.worker.generation import Job, Outcome, cause_of, generate, jobs_of
 from orchestrator.worker.probing import Prober
 from orchestrator.worker.writer import RowWriter
@@ -96,6 +97,7 @@ class Worker:
         self._draining = False
 
     async def run(self) -> None:
+        worker_account.set(EmbeddingAccount(self._name, self._dispatcher))
         writing = asyncio.create_task(self._writer.run())
         try:
             await self._follow_dispatcher(writing)

@@ -36,7 +36,7 @@ class Strategies:
     def __init__(
         self,
         settings: ManualSettings,
-        embedder: Embedder | None,
+        embedder: Callable[[], Embedder | None],
         manual: Callable[[], Manual],
         items: Callable[[], Iterable[Item]],
     ) -> None:
@@ -60,12 +60,12 @@ class Strategies:
     def _index(self) -> "Index":
         from suites.manual.search import Index
 
-        return Index(self._manual(), self._embedder)
+        return Index(self._manual(), self._embedder())
 
     def _search_identity(self) -> dict[str, Scalar]:
         from suites.manual.search import RANKING
 
-        model = self._embedder.model if self._embedder else None
+        model = embedder.model if (embedder := self._embedder()) else None
         return {"search": RANKING, "suite.top_k": self._settings.top_k, "embeddings.model": model}
 
     def _steps(self, name: str) -> int:
@@ -75,7 +75,7 @@ class Strategies:
         run = partial(rag, self._manual(), self._index, self._settings.top_k)
         identity = {**_wording(prompts.WITH_TEXT, prompts.RETRIEVED), **self._search_identity()}
         # `plan` embeds nothing, so it cannot know which pages will be found.
-        unknown = self._settings.top_k * excerpt_bytes(self._manual()) if self._embedder else 0
+        unknown = self._settings.top_k * excerpt_bytes(self._manual()) if self._embedder() else 0
         return Strategy(run, identity, max_calls=1, growth=Growth(once=unknown))
 
     def _agentic_rag(self) -> Strategy:

@@ -68,7 +68,8 @@ class ManualSuite(Suite[ManualSettings]):
 
     @cached_property
     def _strategies(self) -> Strategies:
-        return Strategies(self.settings, self.embedder, lambda: self._manual, self.items)
+        # A command may wrap the embedder after the strategies were first listed.
+        return Strategies(self.settings, lambda: self.embedder, lambda: self._manual, self.items)
 
     @cached_property
     def _generated(self) -> GeneratedManual:

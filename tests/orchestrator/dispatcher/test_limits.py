@@ -7,6 +7,7 @@ from orchestrator.dispatcher.messages import WorkerUpdate
 from orchestrator.planning.tokens import fitted_cap, prompt_size
 from providers.failures import AnnouncedLimits, Failure
 from providers.messages import Request
+from providers.rate_headers import announced_limits
 from tests.orchestrator.dispatcher.world import (
     CAP,
     INPUT,
@@ -187,3 +188,67 @@ def test_the_cap_leaves_room_for_a_prompt_whose_every_digit_is_a_token():
     size = prompt_size(Request.of(prompt))
     assert 29_000 < fitted_cap(32_000, 32_768, size.likely) < 32_768 - 17 * 86
     assert fitted_cap(100, 32_768, size.likely) == 100
+
+
+@pytest.mark.parametrize("failure", [Failure.THROTTLED, Failure.OVERLOADED])
+def test_a_wait_that_would_pass_the_outage_timeout_stops_the_model_with_the_servers_words(failure):
+    world = World([model()], lambda *_: (failure, 7200.0))
+    world.run(1)
+    assert f"it said {failure} (the server asks for a wait of 7200 s" in world.progress_by_model()[0].stopped
+
+
+def test_shorter_waits_show_their_cause_and_add_up_to_the_outage_timeout():
+    world = World([model(outage_timeout=50)], lambda *_: (Failure.THROTTLED, 20.0))
+    world.run(30)
+    assert world.progress_by_model()[0].state == "paused by the server: it said throttled"
+    world.run(20)
+    assert "limits.outage_timeout=50" in world.progress_by_model()[0].stopped
+
+
+@pytest.mark.parametrize(
+    "refusal", [(Failure.THROTTLED, 60.0), (Failure.THROTTLED, None), (Failure.OVERLOADED, None)]
+)
+def test_one_models_refusals_do_not_slow_another_on_its_key(refusal):
+    world = World([model("http://a", concurrency=10), model("http://b")], pools=["key"] * 2, latency=0.5)
+    world.server = lambda _, address: refusal if address == "http://a" else (None, None)
+    world.run(2)
+    alone = 10 * 10 / 0.55
+    assert Counter(index for _, index, *_ in world.run(10))[1] > (0.9 if refusal[1] else 0.45) * alone
+
+
+def test_each_model_on_a_key_keeps_its_own_announced_limit():
+    world = World([model("http://a"), model("http://b")], pools=["key"] * 2)
+    world.reports["0"] = WorkerUpdate(announced={0: AnnouncedLimits(rpm=3000), 1: AnnouncedLimits(rpm=120)})
+    sent = Counter(index for _, index, *_ in world.run(10))
+    assert sent == {0: pytest.approx(495, abs=15), 1: pytest.approx(20, abs=1)}
+
+
+def test_a_given_limit_is_shared_by_different_models_on_a_key():
+    sent = World([model("http://a", rpm=1200), model("http://b")], pools=["key"] * 2).run(10)
+    assert Counter(index for _, index, *_ in sent) == dict.fromkeys(range(2), pytest.approx(99, abs=6))
+
+
+@pytest.mark.parametrize(("limits", "each"), [((60_000, 600_000), INPUT), ((600_000, 60_000), OUTPUT)])
+def test_input_and_output_tokens_are_limited_apart(limits, each):
+    names = [f"anthropic-ratelimit-{kind}tokens-limit" for kind in ("input-", "output-", "")]
+    headers = dict(zip(names, map(str, (*limits, sum(limits))), strict=True))
+    world = World([model()])
+    world.reports["0"] = WorkerUpdate(announced={0: announced_limits(headers, "host")})
+    assert 0.95 <= len(world.run(30)) * each / 30_000 <= 1
+
+
+def test_a_model_that_was_only_refused_stops_when_the_worker_with_its_last_request_dies():
+    world = World([model()], workers=1, latency=1000)
+    world.server = lambda *_: (Failure.REJECTED if world.sent else None, None)
+    world.run(10)
+    assert world.progress_by_model()[0].stopped is None
+    world.kill("0")
+    assert "no request succeeded" in world.progress_by_model()[0].stopped
+
+
+def test_nothing_is_sent_once_the_lease_may_have_run_out():
+    world = World([model()])
+    world.dispatcher.progress_by_model(2, lease_s=-1)
+    assert not world.run(1)
+    world.dispatcher.progress_by_model(2, lease_s=60)
+    assert world.run(1)

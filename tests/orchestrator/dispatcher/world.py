@@ -53,7 +53,7 @@ def healthy(_now, _address):
 
 
 def model(base_url="http://a", price=None, **limits):
-    return ModelConfig("m", base_url=base_url, limits=Limits(**limits), price=price or Price())
+    return ModelConfig(base_url, base_url=base_url, limits=Limits(**limits), price=price or Price())
 
 
 class World:
