@@ -1,58 +1,94 @@
-"""Judges each step of a trace: does it follow, and if not, what did the model do instead?"""
+"""Judges each step of a trace: is it faithful, wrong, missing, or more than the reader can tell?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal, localcontext
 
+from suites.arithmetic.doubts import Reviewer
+from suites.arithmetic.following import calculate, error_type, is_near
 from suites.arithmetic.notation import Written
-from suites.arithmetic.procedure import FIRST_RESULT, OPERATORS, Procedure, Step, Value
-from suites.arithmetic.replies import UNDEFINED, Trace
+from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
 from suites.arithmetic.soundness import AMPLE, must_be_exact
+from suites.arithmetic.trace import UNDEFINED, Doubt, Trace
 
-NO_VALUE = ("skipped_step", "stopped_early")
-
-_STEP_TOLERANCE = Decimal("0.001")
 _PLAINLY_RIGHT = 1e-4
-_RECENT_RESULTS = 8
 
 
-def with_undefined_propagated(trace: Trace, procedure: Procedure) -> Trace:
-    """Steps that depend on an undefined value are undefined, whether the model says so or not."""
-    undefined = {variable for variable, written in trace.values.items() if written.value.is_nan()}
-    if not undefined:
-        return trace
-    values, before_answer = dict(trace.values), set(trace.before_answer)
-    for variable, step in enumerate(procedure.steps, FIRST_RESULT):
-        if sources := undefined & {step.left, step.right}:
-            if values.setdefault(variable, UNDEFINED).value.is_nan():
-                undefined.add(variable)
-            if sources & before_answer:
-                before_answer.add(variable)
-    return Trace(values, frozenset(before_answer))
+@dataclass(slots=True)
+class Verdict:
+    """Steps are known by their variables, and listed in order."""
+
+    wrong: list[int] = field(default_factory=list)
+    first_wrong_type: str | None = None
+    missing: list[int] = field(default_factory=list)
+    unsure: set[int] = field(default_factory=set)  # a number was read, and the model may not have meant it
 
 
-def step_errors(trace: Trace, procedure: Procedure, references: Sequence[Value]) -> dict[int, str]:
-    """The error type of each step that is not faithful, by its number, in order."""
-    values = trace.values
-    last_valued = max(values.keys() & range(procedure.last_variable + 1), default=0)
-    own = [Decimal(str(value)) for value in references[: FIRST_RESULT - 1]]
-    errors = {}
+def judge(
+    trace: Trace, procedure: Procedure, references: Sequence[Value], answers: Sequence[Decimal], whole: bool
+) -> Verdict:
+    """It mends the trace's values on the way. Unless `whole`, it judges none after the first wrong one."""
     with localcontext(AMPLE):
+        verdict = Verdict(unsure=_drop_trial_values(trace, references))
+        _propagate_undefined(trace, procedure)
+        values, reviewer = trace.values, Reviewer(trace, procedure, references, answers)
+        own = [Decimal(str(value)) for value in references[: FIRST_RESULT - 1]]
         for variable, step in enumerate(procedure.steps, FIRST_RESULT):
             written, reference = values.get(variable), references[variable - 1]
             if written and _is_plainly_right(written, reference):
                 own.append(written.value)
                 continue
-            follows = _calculate(step.operator, own[step.left - 1], own[step.right - 1])
-            if written is None:
-                errors[variable - 2] = "skipped_step" if variable < last_valued else "stopped_early"
-                own.append(follows)  # so that later steps are not blamed for the gap
-                continue
-            if written.value != follows:
-                exact = must_be_exact(reference)
-                if not (_is_near(written, follows, exact) or _is_near(written, Decimal(reference), exact)):
-                    errors[variable - 2] = _error_type(written, step, own, exact)
-            own.append(written.value)
-    return errors
+            follows = calculate(step.operator, own[step.left - 1], own[step.right - 1])
+            exact = must_be_exact(reference)
+            if written and not _is_faithful(written, follows, reference):
+                written, unfinished = reviewer.review(variable, own, follows, exact)
+                is_wrong = written and not _is_faithful(written, follows, reference)
+                if written is None or (is_wrong and verdict.unsure & {step.left, step.right}):
+                    verdict.unsure.add(variable)
+                    written = None
+                    if unfinished:
+                        trace.drop(variable)
+                else:
+                    values[variable] = written
+                if written and is_wrong:
+                    if not verdict.wrong:
+                        verdict.first_wrong_type = error_type(
+                            written, step, own, exact, reviewer.passage(variable)
+                        )
+                    verdict.wrong.append(variable)
+                    if not whole:
+                        break
+            own.append(written.value if written else follows)  # later steps are not blamed for a gap
+    verdict.missing = sorted(set(range(FIRST_RESULT, procedure.last_variable + 1)) - values.keys())
+    return verdict
+
+
+def _is_faithful(written: Written, follows: Decimal, reference: Value) -> bool:
+    exact = must_be_exact(reference)
+    return is_near(written, follows, exact) or is_near(written, Decimal(reference), exact)
+
+
+def _drop_trial_values(trace: Trace, references: Sequence[Value]) -> set[int]:
+    """A value after other inputs counts only if it is right for the item's, as where the trial had ended."""
+    dropped = set()
+    for variable, doubt in trace.doubts.items():
+        if doubt is Doubt.TRIAL:
+            due = references[variable - 1 : variable]
+            if not (due and is_near(trace.values[variable], Decimal(due[0]), must_be_exact(due[0]))):
+                trace.drop(variable)
+                dropped.add(variable)
+    return dropped
+
+
+def _propagate_undefined(trace: Trace, procedure: Procedure) -> None:
+    """Steps that depend on an undefined value are undefined, whether the model says so or not."""
+    undefined = {variable for variable, written in trace.values.items() if written.value.is_nan()}
+    for variable, step in enumerate(procedure.steps if undefined else (), FIRST_RESULT):
+        if sources := undefined & {step.left, step.right}:
+            if trace.values.setdefault(variable, UNDEFINED).value.is_nan():
+                undefined.add(variable)
+            if sources & trace.before_answer:
+                trace.before_answer.add(variable)
 
 
 def _is_plainly_right(written: Written, reference: Value) -> bool:
@@ -63,45 +99,3 @@ def _is_plainly_right(written: Written, reference: Value) -> bool:
         return abs(float(written.text) - reference) < abs(reference) * _PLAINLY_RIGHT
     except ValueError:
         return False
-
-
-def _calculate(operator: str, left: Decimal, right: Decimal) -> Decimal:
-    if operator == "/" and not right:
-        return UNDEFINED.value
-    result: Decimal = OPERATORS[operator](left, right)
-    return result
-
-
-def _is_near(written: Written, target: Decimal, exact: bool) -> bool:
-    value = written.value
-    if exact or not (value.is_finite() and target.is_finite()):
-        return value == target or (value.is_nan() and target.is_nan())
-    gap = abs(value - target)
-    return gap <= abs(target) * _STEP_TOLERANCE or gap <= _last_digit(written)
-
-
-def _last_digit(written: Written) -> Decimal:
-    """One unit of the last digit written, where the value may have been rounded there."""
-    rounded = written.approximate or any(mark in written.text for mark in ".e^")
-    if not rounded or "/" in written.text:
-        return Decimal(0)
-    return Decimal(1).scaleb(int(written.value.as_tuple().exponent))
-
-
-def _error_type(written: Written, step: Step, own: list[Decimal], exact: bool) -> str:
-    for error_type, value in _mistakes(step, own):
-        # A mistaken division among integers has no exact value to ask for.
-        if _is_near(written, value, exact and value == value.to_integral_value()):
-            return error_type
-    return "arithmetic_slip"
-
-
-def _mistakes(step: Step, own: list[Decimal]) -> Iterator[tuple[str, Decimal]]:
-    left, right = own[step.left - 1], own[step.right - 1]
-    yield "swapped_operands", _calculate(step.operator, right, left)
-    for operator in OPERATORS:
-        if operator != step.operator:
-            yield "wrong_operation", _calculate(operator, left, right)
-    for other in own[: FIRST_RESULT - 1] + own[max(len(own) - _RECENT_RESULTS, FIRST_RESULT - 1) :]:
-        yield "wrong_operand", _calculate(step.operator, other, right)
-        yield "wrong_operand", _calculate(step.operator, left, other)

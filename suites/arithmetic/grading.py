@@ -2,21 +2,27 @@
 
 import re
 from decimal import Decimal
-from typing import Literal
 
 from suites.arithmetic import paper_scoring
-from suites.arithmetic.faithfulness import NO_VALUE, step_errors, with_undefined_propagated
+from suites.arithmetic.faithfulness import Verdict, judge
 from suites.arithmetic.items import unpack
+from suites.arithmetic.notation import is_exact_expression
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
-from suites.arithmetic.replies import UNDEFINED, read_trace
+from suites.arithmetic.replies import read_trace
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.soundness import matches
+from suites.arithmetic.trace import UNDEFINED
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
-from suites.grading.answers import Answer, find_answers, whole_text, without_reasoning
+from suites.grading.answers import Answer, answer_tags, boxes, find_answers, whole_text, without_reasoning
 from suites.grading.numbers import canonical, plain, read_number
 from suites.measures import Column, Scalar
 
+FLAGS = {
+    **taxonomy.FLAGS,
+    "exact_expression": Column(bool, "Left as an expression"),
+    "reader_unsure": Column(bool, "Reader unsure"),
+}
 COLUMNS = {
     **paper_scoring.COLUMNS,
     "first_correct": Column(bool, "First-answer accuracy (our scoring)"),
@@ -27,7 +33,7 @@ COLUMNS = {
     "first_error_step": Column(int, "First wrong step"),
     "first_error_type": Column(str, "First error"),
     "traced_steps": Column(int, "Steps checked"),
-    **taxonomy.FLAGS,
+    **FLAGS,
     "outcome": Column(str, "Outcome"),
 }
 
@@ -62,51 +68,57 @@ class Diagnosis:
         self._references = self._procedure.evaluate(x, y)
         self._text = whole_text(generation)
         self._answers = find_answers(self._text, self._read_answer)
-        trace = read_trace(self._text, self._answers, self._procedure, generation.cut_off)
-        self._trace = with_undefined_propagated(trace, self._procedure)
-        self._errors = step_errors(self._trace, self._procedure, self._references)
+        self._trace = read_trace(self._text, self._answers, self._procedure, generation.cut_off, (x, y))
 
     def scores(self) -> dict[str, Scalar]:
         steps = len(self._procedure.steps)
         last = self._procedure.last_variable
-        answers = self._answers
-        right = [self._is_right(answer) for answer in answers]
-        unvalued = sum(error in NO_VALUE for error in self._errors.values())
-        traced = unvalued < steps
-        error_step, error_type = next(iter(self._errors.items() if traced else ()), (None, None))
-        texts = [_answer_text(answer.value) for answer in answers]
+        verdict = self._verdict(whole=False)
+        right = [self._is_right(answer) for answer in self._answers]
+        traced = len(verdict.missing) < steps
+        error_step, error_type = self._first_error(verdict) if traced else (None, None)
+        texts = [_answer_text(answer.value) for answer in self._answers]
         findings = taxonomy.Findings(
             answers=texts,
             right=right,
             traced=traced,
             answered_early=last not in self._trace.before_answer,
-            step_missing=unvalued > 0,
-            step_wrong=len(self._errors) > unvalued,
+            step_missing=bool(verdict.missing),
+            step_wrong=bool(verdict.wrong),
             extra_steps=max(self._trace.values, default=0) > last,
         )
+        steps_correct = taxonomy.steps_correct(findings, self._generation)
+        unsure = min(verdict.unsure, default=last + 1) <= last
         return {
             **paper_scoring.paper_scores(self._text, as_float(self._references[-1]), steps),
             "final_correct": self._final_correct(right),
-            "steps_correct": taxonomy.steps_correct(findings, self._generation),
+            "steps_correct": None if steps_correct and unsure else steps_correct,
             "answer": texts[0] if texts else None,
             "first_error_step": error_step,
             "first_error_type": error_type,
             "traced_steps": (error_step or steps) if traced else None,
+            "exact_expression": bool(self._steps_left_as_expressions() or self._answer_left_as_expression()),
+            "reader_unsure": unsure,
             **taxonomy.classify(findings, self._generation),
         }
 
     def step_views(self) -> list[StepView]:
         """A line for each step, then for each variable past the last, then for the first answer."""
         procedure, values = self._procedure, self._trace.values
+        verdict = self._verdict(whole=True)
+        wrong, expressions = set(verdict.wrong), self._steps_left_as_expressions()
         views = []
-        for number, reference in enumerate(self._references[FIRST_RESULT - 1 :], 1):
-            written = values.get(number + FIRST_RESULT - 1)
-            line, expected = procedure.instruction(number), _shown(str(reference))
-            if written is None:
-                views.append(StepView(line, expected, None, "missing"))
+        for variable, reference in enumerate(self._references[FIRST_RESULT - 1 :], FIRST_RESULT):
+            line, expected = procedure.instruction(variable - FIRST_RESULT + 1), _shown(str(reference))
+            given = _shown(values[variable].text) if variable in values else None
+            if variable in expressions:
+                line += f" (left as {_shown(expressions[variable])})"
+            elif variable in verdict.unsure:
+                line += " (the reader is unsure)"
+            if given is None or variable in verdict.unsure:
+                views.append(StepView(line, expected, given, "missing"))
             else:
-                verdict: Literal["ok", "wrong"] = "wrong" if number in self._errors else "ok"
-                views.append(StepView(line, expected, _shown(written.text), verdict))
+                views.append(StepView(line, expected, given, "wrong" if variable in wrong else "ok"))
         extra = [variable for variable in values if variable > procedure.last_variable]
         views += [
             StepView(f"S{each} is not in the procedure", "", _shown(values[each].text), "wrong")
@@ -114,11 +126,44 @@ class Diagnosis:
         ]
         return [*views, self._answer_view()]
 
+    def _verdict(self, whole: bool) -> Verdict:
+        answers = [answer.value for answer in self._answers]
+        return judge(self._trace, self._procedure, self._references, answers, whole)
+
+    def _first_error(self, verdict: Verdict) -> tuple[int | None, str | None]:
+        variable = min(verdict.wrong[:1] + verdict.missing[:1], default=None)
+        if variable is None:
+            return None, None
+        if variable in self._trace.values:
+            return variable - FIRST_RESULT + 1, verdict.first_wrong_type
+        none_after = len(verdict.missing) > self._procedure.last_variable - variable
+        return variable - FIRST_RESULT + 1, "stopped_early" if none_after else "skipped_step"
+
+    def _steps_left_as_expressions(self) -> dict[int, str]:
+        """Not the step where the cap fell, which the model might have gone on to work out."""
+        trace = self._trace
+        return {
+            variable: expression
+            for variable, expression in trace.expressions.items()
+            if variable not in trace.values
+            and (not trace.cut_off or variable + 1 in trace.values or variable + 1 in trace.expressions)
+        }
+
+    def _answer_left_as_expression(self) -> str | None:
+        if self._answers:
+            return None
+        contents = dict.fromkeys(each.value for each in (*answer_tags(self._text), *boxes(self._text)))
+        short = (content for content in contents if len(content) <= _LONGEST_STATEMENT)
+        last_links = (plain(content).lower().rpartition("=")[2].strip() for content in short)
+        return next(filter(is_exact_expression, last_links), None)
+
     def _answer_view(self) -> StepView:
         line, expected = (
             f"Final Step: Return S{self._procedure.last_variable}",
             _shown(str(self._references[-1])),
         )
+        if expression := self._answer_left_as_expression():
+            line += f" (left as {_shown(expression)})"
         if not self._answers:
             return StepView(line, expected, None, "missing")
         first = self._answers[0]

@@ -6,7 +6,6 @@ starts is always consumed, so a scan is linear in the text.
 
 import re
 from decimal import Decimal
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +16,11 @@ ANSWER_START = "\x01"
 ANSWER_END = "\x02"
 
 _VARIABLE = r"s[0-9]{1,6}+(?!\w)"
-_SIMPLE_NUMBER = r"-?[0-9]{1,400}+(?:\.[0-9]{1,400}+)?+(?:e[-+]?[0-9]{1,6}+)?+"
+# A number with nothing to it but thousands commas.
+PLAIN_NUMBER = (
+    r"-?(?:[0-9]{1,400}+(?!,[0-9]{3}(?![0-9]))|[1-9][0-9]{0,2}+(?:,[0-9]{3}(?![0-9])){1,130}+)"
+    r"(?:\.[0-9]{1,400}+)?+(?:e[-+]?[0-9]{1,6}+)?+"
+)
 _MIXED_NUMBER = r"[0-9]{1,30}+(?: [0-9]{1,2}+/[0-9]{1,30}+| ?\([0-9]{1,30}+\)/\([0-9]{1,30}+\))"
 _ATOM = (
     rf"(?:{_VARIABLE}|{_MIXED_NUMBER}|{NUMBER}(?:[a-z]\w*+(?:\.[0-9]++)?)?+"
@@ -70,19 +73,28 @@ _LINK = re.compile(
 
 # In "the product of S3 and S2 is 30", S2 is an operand. In "we have 10 and S4 = 30", S4 is not.
 _IN_WORDS = rf"(?: (?:by|to|from|(?P<and>and|with)) {_TERM}(?(and)(?!{_SIGN})))?+"
-_SHORT_OPERAND = r"[-+s0-9.e()]++"
+_SPACED_OPERAND = r"[-+s0-9.,e()]++"
+_TIGHT_OPERAND = r"[-(]*+[s0-9][0-9.,]*+\)?"
+_SHORT_OPERATION = rf"{_SPACED_OPERAND} [-+*/] {_SPACED_OPERAND}|{_TIGHT_OPERAND}[-+*/]{_TIGHT_OPERAND}"
+# The links between a chain's first sign and its number, where each is one operation.
+SHORT_WORKING = rf"(?:(?:{_SHORT_OPERATION}) [=~] ){{0,3}}+"
 
+# Most traces are made of whole lines like `Step 1: S3 = S1 + S2 = 4 + 1 = 5`, which need no further parsing.
+LINE = re.compile(
+    r"\n\s{0,16}+(?:[-*] )?+(?:step ?(?P<line_label>[0-9]{1,6}+): ++)?+s(?P<line_variable>[0-9]{1,6}+) "
+    rf"(?P<line_working>[=~] {SHORT_WORKING})"
+    rf"(?P<line>{PLAIN_NUMBER})(?=\n\n?+[a-z]|(?!{_SIGN})\.?+ {{0,8}}+\n)"
+)
 # A head is the text that starts a chain. The name of the last group that matched gives its kind.
 HEAD = re.compile(
-    # Most traces are made of whole lines like this, which need no further parsing.
-    r"\n[-* ]{0,8}+(?:step (?P<line_label>[0-9]{1,6}+): )?+s(?P<line_variable>[0-9]{1,6}+) = "
-    rf"(?P<line_working>(?:{_SHORT_OPERAND} [-+*/] {_SHORT_OPERAND} [=~] ){{0,2}}+)"
-    rf"(?P<line>{_SIMPLE_NUMBER})(?!{_SIGN})\s{{0,8}}(?=\n)"
+    rf"{LINE.pattern}"
+    r"|\n\s{0,16}+step ?(?P<restated_label>[0-9]{1,6}+): ++s(?P<restated_variable>[0-9]{1,6}+) = "
+    r"(?P<restated>s[0-9]{1,6}+ [-+*/] s[0-9]{1,6}+)(?=\.\s| *+\n| [=~])"
     r"|\n {0,8}+(?P<item>[0-9]{1,4}+)[.)] "
     rf"|(?P<mark>[{ANSWER_START}{ANSWER_END}])"
     r"|(?<![\w'])(?=[\w.])(?:"
     r"step(?: ?#?| ?: (?= ?[0-9]{1,6}+ ?,) ?)(?P<label>[0-9]{1,6}+)(?!\w|\.[0-9])"
-    rf"|(?P<expression>{_OPERAND}{_MORE_TERMS}{_IN_WORDS})"
+    rf"|(?=[0-9.xyuni]|s[0-9])(?P<expression>{_OPERAND}{_MORE_TERMS}{_IN_WORDS})"
     r"|(?P<final>final step|return(?= ))"
     rf"|set (?P<setting>{_VARIABLE}) (?=to )"
     r"|(?P<correction>(?:(?:wait|no|actually|sorry|oops)[,.!]? ){1,3}+(?=(?:it|that|this)\b)"
@@ -94,14 +106,16 @@ HEAD = re.compile(
 )
 
 _SPECIAL = {"undefined": "NaN", "nan": "NaN", "inf": "Inf", "infinity": "Inf"}
+_QUANTITY = rf"(?:{NUMBER}|[xy])"
 _LONE_VARIABLE = re.compile(rf"[(\[ ]*+s([0-9]{{1,6}}+)[)\] ]*+(?:{_ASIDE})?")
-_IS_SIMPLE_NUMBER = re.compile(_SIMPLE_NUMBER)
+_IS_PLAIN_NUMBER = re.compile(PLAIN_NUMBER)
 _IS_MIXED_NUMBER = re.compile(rf"-?{_MIXED_NUMBER}")
 _IS_ROUGH = re.compile(rf"~|{_ROUGHLY}|rounds")
-_IS_SIGN = re.compile(_SIGN)
+_AWAITS_RESULT = re.compile(rf"{_SIGN}(?! ?[a-z]{{2}})")
 _WORKING = re.compile(r"[\w)](?: {0,8}+[-+*/^(]| [a-z])")
 _DANGLING_OPERATOR = re.compile(r" {0,8}+(?:[+*/^]|-(?: *+\n| *+\Z))")
 _TRAILING_ASIDE = re.compile(r" \((?<=[0-9.a-z] \()[^()]{0,80}+\)$")
+_IS_ARITHMETIC = re.compile(rf"[-+(\[ ]*+{_QUANTITY}(?:[-+*/^()\[\]{{}} ]*+{_QUANTITY})++[)\]}} ]*+")
 _DIGITS = re.compile(r"[0-9]+")
 _BRACKET = re.compile(r"[()]")
 
@@ -114,7 +128,7 @@ class Written(Struct, frozen=True, gc=False):
     approximate: bool = False  # it follows ≈, or a word to that effect
 
 
-class Link(NamedTuple):
+class Link(Struct, gc=False):
     text: str
     by_sign: bool = False  # it follows a sign such as =, and not words such as "is"
     written: Written | None = None
@@ -129,7 +143,7 @@ class Link(NamedTuple):
         return not self.is_number and bool(_WORKING.search(self.text))
 
 
-class Chain(NamedTuple):
+class Chain(Struct, gc=False):
     """The expressions after a head: in `S3 = S1 + S2 = 5`, the links `S1 + S2` and `5`."""
 
     links: list[Link]
@@ -156,6 +170,9 @@ class Chain(NamedTuple):
         """In `(S3 = 10) * (S2 = 3) = 30`, the chain of S3 ends at its bracket."""
         depth = 0
         for place, link in enumerate(self.links):
+            if ")" not in link.text:
+                depth += link.text.count("(")
+                continue
             last_term = len(link.text.rstrip(") "))
             for bracket in _BRACKET.finditer(link.text):
                 depth += 1 if bracket[0] == "(" else -1
@@ -167,8 +184,9 @@ class Chain(NamedTuple):
         return self
 
 
-def read_chain(text: str, position: int) -> Chain:
-    links: list[Link] = []
+def read_chain(text: str, position: int, first: str | None = None) -> Chain:
+    """`first` is a link that the caller has read already."""
+    links = [Link(first, by_sign=True)] if first else []
     while match := _LINK.match(text, position):
         joint, sign, expression = match.group("joint", "sign", "text")
         rough = joint != " =" and bool(_IS_ROUGH.search(joint))
@@ -179,8 +197,9 @@ def read_chain(text: str, position: int) -> Chain:
     if not links:
         return Chain(links, position)
     # In `29 / 16 = ?` the division has no result yet, so it must not be read as a fraction.
+    # In `17/7 = can it be reduced?` the fraction stands, until a result replaces it.
     waiting = _DANGLING_OPERATOR.match(text, position) or (
-        not links[-1].is_number and _IS_SIGN.match(text, position)
+        not links[-1].is_number and _AWAITS_RESULT.match(text, position)
     )
     return Chain(links, position, not waiting)
 
@@ -191,8 +210,10 @@ def written_value(expression: str, approximate: bool = False) -> Written | None:
         expression = _TRAILING_ASIDE.sub("", expression)
     if "s" in expression:
         return None
-    if _IS_SIMPLE_NUMBER.fullmatch(expression):
-        return Written(expression, Decimal(expression), approximate)
+    if _IS_PLAIN_NUMBER.fullmatch(expression):
+        return plain_written(expression, approximate)
+    if "^" not in expression and ("*" in expression or " + " in expression):
+        return None
     text = expression.replace(ANSWER_START, "").strip("[] ")
     sign = "-" if text.startswith("-") else ""
     if _IS_MIXED_NUMBER.fullmatch(text):
@@ -203,6 +224,17 @@ def written_value(expression: str, approximate: bool = False) -> Written | None:
     return None if value is None else Written(text.replace("(", "").replace(")", ""), value, approximate)
 
 
+def plain_written(number: str, approximate: bool) -> Written:
+    """Of text that PLAIN_NUMBER matches."""
+    return Written(number, Decimal(number.replace(",", "")), approximate)
+
+
+def is_exact_expression(text: str) -> bool:
+    """Whether it is arithmetic on numbers or the inputs that is not worked out, such as `96*39^94`."""
+    is_arithmetic = "s" not in text and _IS_ARITHMETIC.fullmatch(text) and _WORKING.search(text)
+    return bool(is_arithmetic) and written_value(text) is None
+
+
 def lone_variable(text: str) -> int | None:
-    match = _LONE_VARIABLE.fullmatch(text)
+    match = _LONE_VARIABLE.fullmatch(text) if "s" in text else None
     return int(match[1]) if match else None

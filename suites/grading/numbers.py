@@ -35,7 +35,9 @@ _SYMBOLS = {
     "inf": "∞",
     "→": "⇒⟶⟹➔➜",
 }
-_SCRIPTS = re.compile("[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+|[₀-₉]+")
+_RAISED = "⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+# It starts with one class of characters, which makes the search quick.
+_SCRIPTS = re.compile(f"[{_RAISED}₀-₉](?:(?<=[₀-₉])[₀-₉]*+|[{_RAISED}]*+)")
 _SCRIPT_DIGITS = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉", "+-01234567890123456789")
 _COMMANDS = {
     "*": "* times cdot ast",

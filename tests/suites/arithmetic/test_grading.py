@@ -190,6 +190,13 @@ LONG_TEXTS = [
         for block in ("<answer>", "</answer>", "<think>", "\\boxed{", "\\frac{", "5 is ", "no, ")
     ),
     ("", "Step 1: ", ""),
+    ("", "Step 1: S3 = S1 + S2. ", ""),
+    ("Step 1: S3 = S1 + S2. ", "S2 is 3. 1 + 1 = 2. ", ""),
+    ("S3 = 1\n", "so ", "\n"),
+    ("S3 = 1\n", "undefined ", "\n"),
+    ("", "try x = 1, y = 2. x = 7, y = 3. ", ""),
+    ("S3 = ", "1 ", "* 2 + z"),
+    ("<answer>", "1 (", "</answer>"),
     ("", "<answer>\n", "</answer>"),
     ("", "\ud83d\x01\x02\x00", ""),
 ]

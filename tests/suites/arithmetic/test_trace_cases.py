@@ -6,8 +6,13 @@ import pytest
 from suites.arithmetic.procedure import Procedure
 from tests.suites.arithmetic.grading_tools import grade, item_of
 
-CASES_FILE = Path(__file__).parents[2] / "data" / "trace-cases.jsonl"
-CASES = [json.loads(line) for line in CASES_FILE.read_text(encoding="utf-8").split("\n") if line]
+DATA = Path(__file__).parents[2] / "data"
+CASES = [
+    json.loads(line)
+    for name in ("trace-cases.jsonl", "trace-faults.jsonl")
+    for line in (DATA / name).read_text(encoding="utf-8").split("\n")
+    if line
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])

@@ -1,0 +1,166 @@
+"""Takes a second look at a value that does not follow, since the fault may be the reader's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+from suites.arithmetic.following import calculate, is_near, written_steps
+from suites.arithmetic.notation import ANSWER_START, Written, written_value
+from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
+from suites.arithmetic.trace import Doubt, Trace
+from suites.grading.numbers import NUMBER
+
+_LONGEST_PASSAGE = 4_000
+_USES_CHECKED = 3
+_RESULTS_CHECKED = 8
+_DISTINCTIVE_LENGTH = 4  # a shorter number may turn up anywhere by chance
+_RESULT = re.compile(
+    rf"(?:(?P<rough>~|about|approximately|roughly|around)|[=:→]|\b(?:is|be|gives|gets?|equals|total|so))"
+    rf" ?(?P<value>-?{NUMBER}(?: ?/ ?-?{NUMBER})?+)(?! ?[-+*/^(] ?[-(\w]|\w)(?=[^0-9]{{2}}|\n)"
+)
+_NEXT_STEP = re.compile(rf"step ?[0-9]|final step|{ANSWER_START}")
+_CALCULATION = re.compile(r"[0-9)] ?(?:[-+*/^x]|times|plus|minus|divided by|multiplied by) ?[-(]*+[0-9]")
+_ENDED = re.compile(r" *+\n|[.,;]\s| \(")
+_SECOND_THOUGHTS = re.compile(
+    rf"\b(?:wait|hmm|but|actually|let me|let['’]s|check|verify|precise|accurate)|{_CALCULATION.pattern}"
+)
+_TRAILS_OFF = re.compile(r",(?:\?|\.\.)")
+_THOUSAND = 1000
+
+
+class Review(NamedTuple):
+    """With neither field set, the step has a value, and the reader cannot tell what it is."""
+
+    value: Written | None = None  # the value that the model meant
+    unfinished: bool = False
+
+
+class Reviewer:
+    def __init__(
+        self, trace: Trace, procedure: Procedure, references: Sequence[Value], answers: Sequence[Decimal]
+    ) -> None:
+        self._trace = trace
+        self._procedure = procedure
+        self._references = references
+        self._answers = answers
+
+    def review(self, variable: int, own: Sequence[Decimal], follows: Decimal, exact: bool) -> Review:
+        """`own` holds the model's values of all earlier variables, S1 first."""
+        trace = self._trace
+        written, doubt = trace.values[variable], trace.doubts.get(variable)
+        if variable not in trace.spans:
+            return Review(written)
+        start, end = trace.spans[variable]
+        unfinished = self._is_cut_short(variable) or _is_abandoned(
+            written, trace.text[end : end + 3], follows
+        )
+        if not unfinished:
+            if doubt is None or self._is_carried_on(variable, written, follows):
+                return Review(written)
+            if doubt is Doubt.UNNAMED and any(
+                written_steps(trace.text[start:end], own, self._step(variable))
+            ):
+                return Review(written)
+        results = list(_results(self.passage(variable, to_next_step=True)))
+        right = (each for each in results if is_near(each, follows, exact))
+        used = (each for each in results[:_RESULTS_CHECKED] if self._is_carried_on(variable, each, follows))
+        if meant := next(right, None) or next(used, None):
+            return Review(meant)
+        if not unfinished and doubt is Doubt.UNNAMED and not _CALCULATION.search(trace.text, start, end):
+            return Review(written)  # as in `Result: 31`
+        return Review(unfinished=unfinished)
+
+    def passage(self, variable: int, to_next_step: bool = False) -> str:
+        """The text from where a step is taken up to its value, or on to where the next one is."""
+        text, spans = self._trace.text, self._trace.spans
+        start, end = spans.get(variable, (0, 0))
+        earliest = max(min(spans.get(variable - 1, (0, 0))[1], start), end - _LONGEST_PASSAGE)
+        named = text.find(f"s{variable}", earliest, end)
+        start = max(named if named >= 0 else text.rfind("step", earliest, end), earliest)
+        if to_next_step:
+            limit = end + _LONGEST_PASSAGE
+            label, name = _NEXT_STEP.search(text, end, limit), text.find(f"s{variable + 1}", end, limit)
+            end = min(label.start() if label else limit, name if name >= 0 else limit)
+        return text[start:end]
+
+    def _step(self, variable: int) -> tuple[int, str, int]:
+        return self._procedure.steps[variable - FIRST_RESULT]
+
+    def _is_cut_short(self, variable: int) -> bool:
+        """The cap fell within the value's own sentence, or while the model was still working on it."""
+        trace = self._trace
+        end = trace.spans[variable][1]
+        if not trace.cut_off:
+            return False
+        if variable != trace.in_progress:
+            return trace.text.find("\n", end) < 0 and not re.search(r"[.,;] |[=~]", trace.text[end:])
+        return bool(
+            variable in trace.doubts
+            or not _ENDED.match(trace.text, end)
+            or _SECOND_THOUGHTS.search(trace.text, end)
+        )
+
+    def _is_carried_on(self, variable: int, written: Written, follows: Decimal) -> bool:
+        """A later step or an answer builds on the value, which shows that the model meant it."""
+        values = self._trace.values
+        if variable == self._procedure.last_variable:
+            return any(is_near(written, answer, exact=False) for answer in self._answers)
+        for user in self._users[variable][:_USES_CHECKED]:
+            if user not in values or self._trace.doubts.get(user) is Doubt.HEDGED:
+                continue
+            is_new = written.text not in self._operand_texts(variable)
+            if is_new and len(written.text) >= _DISTINCTIVE_LENGTH and written.text in self.passage(user):
+                return True
+            as_written, as_due = (self._redone(user, variable, each) for each in (written.value, follows))
+            given = values[user]
+            is_nearer = abs(given.value - as_written) < abs(given.value - as_due)
+            if is_near(given, as_written, exact=False) and (is_nearer or as_written.is_nan()):
+                return True
+        return False
+
+    def _operand_texts(self, variable: int) -> list[str]:
+        left, _, right = self._step(variable)
+        values = self._trace.values
+        return [
+            values[each].text if each in values else str(self._references[each - 1]) for each in (left, right)
+        ]
+
+    def _redone(self, user: int, variable: int, value: Decimal) -> Decimal:
+        """The step that sets `user`, with this value for `variable` and the model's for its other operand."""
+
+        def operand(each: int) -> Decimal:
+            if each == variable:
+                return value
+            written = self._trace.values.get(each)
+            return written.value if written else Decimal(self._references[each - 1])
+
+        left, operator, right = self._step(user)
+        return calculate(operator, operand(left), operand(right))
+
+    @cached_property
+    def _users(self) -> defaultdict[int, list[int]]:
+        users = defaultdict(list)
+        for variable, (left, _, right) in enumerate(self._procedure.steps, FIRST_RESULT):
+            for operand in {left, right}:
+                users[operand].append(variable)
+        return users
+
+
+def _is_abandoned(written: Written, after: str, follows: Decimal) -> bool:
+    """As in `1147 * 735 = 843, or ...`, where the right value is 843,045."""
+    if not after.startswith(",") or "." in written.text or not (follows.is_finite() and written.value):
+        return False
+    groups = (follows.adjusted() - written.value.adjusted()) // 3
+    leads = groups > 0 and abs(follows / Decimal(_THOUSAND) ** groups - written.value) < 1
+    return leads or bool(_TRAILS_OFF.match(after))
+
+
+def _results(passage: str) -> Iterator[Written]:
+    """The numbers that it gives as results, the last first."""
+    for result in reversed(list(_RESULT.finditer(passage))):
+        is_division = "/" in result["value"] and not result[0].startswith("=")
+        if not is_division and (written := written_value(result["value"], bool(result["rough"]))):
+            yield written
