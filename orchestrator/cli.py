@@ -20,6 +20,7 @@ COMMANDS = {
     "sweep": "run the sweep, or continue it (the default)",
     "plan": "show the grid, what is left, and estimated tokens, cost and time; sends nothing",
     "check": "send each model a few small requests, and say what works on its server",
+    "list": "show the models, suites, strategies and experiments, your own included",
     "datasets": "write the items as DIR/<dataset>.jsonl",
     "resume": "continue a run from the config stored in it",
     "status": "done, failed and left for each model, with causes",
@@ -32,6 +33,7 @@ COMMANDS = {
     "outline": "show how a manual is read: its sections' ids, and references that do not resolve",
     "simulate": "serve the simulator",
 }
+_MODULES = {"import": "importing", "list": "listing"}  # where a command's name is one of Python's
 _EXAMPLES = """examples:
   stepsweep                                  a small real model on this machine
   stepsweep experiment=rehearsal             14 simulated models, no download
@@ -93,7 +95,7 @@ def port_number(text: str) -> int:
 
 def _dispatch(words: list[str]) -> int:
     name = _take_command(words)
-    command = importlib.import_module(f"orchestrator.commands.{'importing' if name == 'import' else name}")
+    command = importlib.import_module(f"orchestrator.commands.{_MODULES.get(name, name)}")
     if name == "sweep":
         listing = "\n".join(f"  {each:<10}{purpose}" for each, purpose in COMMANDS.items())
         parser = _Parser(

@@ -41,6 +41,8 @@ class Request:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
     schema: Mapping[str, Any] | None = None  # a JSON Schema that the server must hold the reply to
+    temperature: float | None = None  # in place of the model's own
+    reasoning_effort: str | None = None
 
     @classmethod
     def of(cls, prompt: str) -> "Request":

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.errors import InputError
 from suites.measures import Measures, Scalar
+from suites.prompting import Prompting
 from suites.stepping import Stepper, StepValue
 
 SettingsT = TypeVar("SettingsT")
@@ -111,6 +112,8 @@ class Suite(ABC, Generic[SettingsT]):
     # A frozen dataclass of the `suite.*` keys. Fields of type Path are made absolute.
     settings_type: ClassVar[type]
     default_strategies: ClassVar[tuple[str, ...]]
+    # Those of `prompt_fields` that a template must have, unless it has {prompt}.
+    required_prompt_fields: ClassVar[tuple[str, ...]] = ()
     # A suite whose items can be taken step by step names its Stepper class here, and overrides `reference`.
     stepper_type: ClassVar[type[Stepper] | None] = None
 
@@ -145,6 +148,14 @@ class Suite(ABC, Generic[SettingsT]):
     @abstractmethod
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         """A value for each of `measures.scores`, for any text, in time linear in its length."""
+
+    def prompt_fields(self, item: Item) -> Mapping[str, str]:
+        """What a user's template may name in braces, besides {prompt}."""
+        return {}
+
+    def prompting(self) -> Prompting:
+        """The system prompt and template in the suite's own files. The `prompt.*` keys outrank them."""
+        return Prompting()
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return []

@@ -49,6 +49,11 @@ def choices(group: str, config_dir: Path | None = None) -> list[str]:
     return sorted(_files(group, config_dir).union(registered() if group == "suite" else ()))
 
 
+def file_of(group: str, name: str, config_dir: Path | None = None) -> Path | None:
+    files = (folder / group / f"{name}.yaml" for folder in (SHIPPED, config_dir) if folder)
+    return next((file for file in files if file.is_file()), None)
+
+
 def _files(group: str, config_dir: Path | None) -> set[str]:
     folders = [SHIPPED, config_dir] if config_dir else [SHIPPED]
     return {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
@@ -59,7 +64,20 @@ def _names(selection: Override) -> list[str]:
     if selection.is_delete() or selection.is_add() or isinstance(value, dict) or not value:
         example = "'models=[a,b]'" if selection.key_or_group == "models" else f"{selection.key_or_group}=NAME"
         raise InputError(f"Cannot use {selection.input_line}. Name the whole choice, as in {example}.")
-    return list(dict.fromkeys(map(str, value))) if isinstance(value, list) else [str(value)]
+    names = list(map(str, value)) if isinstance(value, list) else [str(value)]
+    keys = [_key_of(name) for name in names]
+    if selection.key_or_group == "models" and (twice := [key for key in keys if keys.count(key) > 1]):
+        file = twice[0] if twice[0] in names else "FILE"
+        raise InputError(
+            f"models has {twice[0]} twice. To use one file for two models, name each: "
+            f"'models=[a:{file},b:{file}]', and then set models.a.* and models.b.*."
+        )
+    return list(dict.fromkeys(names))
+
+
+def _key_of(name: str) -> str:
+    """A model is chosen as FILE, or as NAME:FILE."""
+    return name.partition(":")[0]
 
 
 def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | None) -> Tree:
@@ -69,15 +87,22 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
             raise InputError(
                 f"A stored run keeps its {selection.key_or_group}. Override single keys instead."
             )
-        new = [name for name in names if name not in tree["models"]]
+        new = [name for name in names if _key_of(name) not in tree["models"]]
         known = tree["models"] | (_select({"models": new}, config_dir)["models"] if new else {})
-        tree["models"] = {name: known[name] for name in names}
+        tree["models"] = {key: known[key] for key in map(_key_of, names)}
     return tree
 
 
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
+    file_by_model = {_key_of(name): name.rpartition(":")[2] for name in selected.get("models", ())}
+    for key in file_by_model:
+        if not re.fullmatch(r"[\w-]+", key):
+            raise InputError(
+                f"A model's name is part of its keys, so use only letters, digits, _ and -: {key}"
+            )
+    files = {"models": list(dict.fromkeys(file_by_model.values()))} if file_by_model else {}
     with staged_config_dir(config_dir, SHIPPED) as staged:
-        lines = _selections(selected, config_dir)
+        lines = _selections(selected | files, config_dir)
         # An installed suite needs no file.
         for name in registered().keys() - _files("suite", config_dir):
             ConfigStore.instance().store(name, {"factory": name}, group="suite")
@@ -91,6 +116,8 @@ def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
             raise InputError(f"Cannot compose the config: {cause}") from None
     tree: Tree = OmegaConf.to_container(composed)  # type: ignore[assignment]
     tree["experiment"] = tree.pop("hydra")["runtime"]["choices"]["experiment"]
+    if any(key != file for key, file in file_by_model.items()):
+        tree["models"] = {key: copy.deepcopy(tree["models"][file]) for key, file in file_by_model.items()}
     return overlay(_defaults(), tree)
 
 

@@ -141,6 +141,7 @@ def _wire_turn(turn: Turn) -> dict[str, Any]:
 
 
 class Anthropic(Protocol):
+    effort_field = ("output_config", "effort")
     key_header = "x-api-key"
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 

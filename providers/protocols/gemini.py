@@ -125,6 +125,7 @@ def _wire_turn(turn: Turn) -> dict[str, Any]:
 
 
 class Gemini(Protocol):
+    effort_field = ("generationConfig", "thinkingConfig", "thinkingLevel")
     key_header = "x-goog-api-key"
 
     def path(self, endpoint: Endpoint) -> str:

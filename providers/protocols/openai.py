@@ -1,6 +1,6 @@
 """OpenAI's chat completions, as the many servers that copy them speak them."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -268,6 +268,8 @@ def _wire_message(message: Message) -> Any:
 
 
 class OpenAIChat(Protocol):
+    effort_field: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
+
     def path(self, endpoint: Endpoint) -> str:
         return "chat/completions"
 

@@ -8,6 +8,7 @@ from providers.protocols.openai import OpenAIChat
 
 
 class OpenAICompletions(OpenAIChat):
+    effort_field = ()
     carries_tools = False
     carries_schema = False
 

@@ -188,6 +188,7 @@ def _input_items(message: Message) -> list[Item]:
 
 
 class OpenAIResponses(Protocol):
+    effort_field = ("reasoning", "effort")
     carries_stop = False
 
     def path(self, endpoint: Endpoint) -> str:

@@ -42,6 +42,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     name = "arithmetic"
     settings_type = ArithmeticSettings
     default_strategies = ("trace",)
+    required_prompt_fields = ("procedure", "x", "y")
     stepper_type = stepping.ArithmeticStepper
 
     @cached_property
@@ -107,6 +108,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return Diagnosis(item, generation, self.settings).scores()
+
+    def prompt_fields(self, item: Item) -> Mapping[str, str]:
+        return {"procedure": item.data["algorithm"], "x": str(item.data["x"]), "y": str(item.data["y"])}
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return Diagnosis(item, generation, self.settings).step_views()

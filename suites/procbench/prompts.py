@@ -42,6 +42,15 @@ def prompt(item: Item, answer_format: str = ALL_STATES, examples: str = "") -> s
     return f"{body}\n\n{FORMAT_MARK}\n{task.state_format}\n{answer_format}"
 
 
+def fields(item: Item) -> dict[str, str]:
+    task = TASKS[item.dataset]
+    return {
+        "instruction": item.data.get("instruction", task.instruction),
+        "question": item.data["question"],
+        "answer_format": f"{task.state_format}\n{ALL_STATES}",
+    }
+
+
 def next_steps(done: int, known: Sequence[StepValue], count: int) -> str:
     lines = "".join(f"{label}: {value}\n" for label, value in known)
     return NEXT_STEPS.format(done=done, known=lines, count=count)

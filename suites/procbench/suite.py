@@ -20,6 +20,7 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     name = "procbench"
     settings_type = ProcBenchSettings
     default_strategies = ("standard",)
+    required_prompt_fields = ("question",)
     stepper_type = stepping.ProcBenchStepper
 
     @property
@@ -50,6 +51,9 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)
+
+    def prompt_fields(self, item: Item) -> Mapping[str, str]:
+        return prompts.fields(item)
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)

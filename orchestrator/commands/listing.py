@@ -1,0 +1,68 @@
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from analysis.escaping import printable
+from orchestrator.cli import DONE, add_config_arguments
+from orchestrator.config.compose import choices, compose_tree, file_of
+from orchestrator.config.resolve import resolve_suite
+from suites.errors import InputError, suggest
+from suites.files.text import read_text
+from suites.strategies.catalog import strategies_of
+
+_GROUPS = {"models": "models", "suites": "suite", "strategies": "", "experiments": "experiment"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = f"%(prog)s [{' | '.join(_GROUPS)}] [--config-dir DIR]"
+    add_config_arguments(parser)
+
+
+def main(args: Namespace) -> int:
+    for kind in args.overrides:
+        if kind not in _GROUPS:
+            raise InputError(f"There is no list of {kind}. {suggest(kind, _GROUPS)}")
+    # It refuses the mistakes in the user's files that a sweep would.
+    compose_tree([], args.config_dir)
+    for kind in args.overrides or _GROUPS:
+        group = _GROUPS[kind]
+        rows = list(_described(group, args.config_dir) if group else _strategies(args.config_dir))
+        width = max(len(name) for name, _ in rows)
+        print(kind.capitalize())
+        for name, about in rows:
+            print(printable(f"  {name:<{width}}  {about}".rstrip()))
+    return DONE
+
+
+def _described(group: str, config_dir: Path | None) -> Iterator[tuple[str, str]]:
+    """Each name with its file's first comment, or else the model that it names."""
+    for name in choices(group, config_dir):
+        if (file := file_of(group, name, config_dir)) is None:
+            yield name, "(installed)"
+            continue
+        text = read_text(file)
+        comments = (line.lstrip("# ") for line in text.splitlines() if line.startswith("#"))
+        about = next((line for line in comments if not line.startswith("@package")), "")
+        keys = yaml.safe_load(text)
+        model = str(keys.get("model", "")).strip("?") if isinstance(keys, dict) else ""
+        yours = "(yours)" if config_dir and file.is_relative_to(config_dir) else ""
+        yield name, " ".join(filter(None, [yours, f"{model}." if model else "", about.rstrip(":")]))
+
+
+def _strategies(config_dir: Path | None) -> Iterator[tuple[str, str]]:
+    """Presets of one suite share its strategies, so each class is listed once."""
+    seen = set()
+    for name in choices("suite", config_dir):
+        try:
+            suite = resolve_suite(compose_tree([f"suite={name}"], config_dir))
+            names = [
+                each + " (default)" * (each in suite.default_strategies) for each in strategies_of(suite)
+            ]
+        except InputError as error:
+            yield name, str(error)
+            continue
+        if type(suite) not in seen:
+            seen.add(type(suite))
+            yield name, ", ".join(names)
