@@ -101,3 +101,9 @@ class ModelProgress(Struct):
     state: str = ""
     stopped: str | None = None
     in_flight: int = 0
+
+    def count(self, stored: StoredJob) -> None:
+        self.ok += stored.ok
+        self.failed += not stored.ok
+        self.graded += stored.correct is not None
+        self.correct += bool(stored.correct)

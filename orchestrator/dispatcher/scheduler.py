@@ -233,10 +233,7 @@ class ModelScheduler:
         share.jobs.discard(stored.job)
         share.written.discard(stored.job)
         self._queue.record(stored.job, stored.correct)
-        self._counts.ok += stored.ok
-        self._counts.failed += not stored.ok
-        self._counts.graded += stored.correct is not None
-        self._counts.correct += bool(stored.correct)
+        self._counts.count(stored)
 
     def worker_died(self, worker: str) -> None:
         for job in list(self.shares[worker].written):

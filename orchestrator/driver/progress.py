@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -29,6 +29,7 @@ class ModelStatus:
     stored: int  # before this sweep
     progress: ModelProgress
     state: str
+    steady: bool = True  # False where results come in bursts, so that a rate would mislead
 
 
 class Progress:
@@ -39,6 +40,7 @@ class Progress:
         self._printed: dict[str, tuple[object, ...]] = {}
         self._gap = _FIRST_LINES_S
         self._lines_due = 0.0
+        self._overrides: Callable[[], Sequence[ModelStatus]] = tuple
 
     def say(self, message: str) -> None:
         with self._unless_hung_up():
@@ -60,6 +62,15 @@ class Progress:
                 live.stop()
 
     @contextmanager
+    def overriding(self, statuses: Callable[[], Sequence[ModelStatus]]) -> Iterator[None]:
+        """Shows these in place of what `update` is told of the same models."""
+        self._overrides = statuses
+        try:
+            yield
+        finally:
+            self._overrides = tuple
+
+    @contextmanager
     def _unless_hung_up(self) -> Iterator[None]:
         """A terminal or a pipe that has closed must not cost the replies in flight."""
         try:
@@ -69,7 +80,8 @@ class Progress:
 
     def update(self, models: Sequence[ModelStatus], spent: Spend, last: bool = False) -> None:
         now = time.monotonic()
-        rows = [self._cells(model, now) for model in models]
+        overrides = {model.label: model for model in self._overrides()}
+        rows = [self._cells(overrides.get(model.label, model), now) for model in models]
         notes = [f"Spent {spent}."] if spent.total else []
         if self._live:
             if any(model.label.startswith(SIMULATED_PREFIX) for model in models):
@@ -100,7 +112,11 @@ class Progress:
         # A slow model is timed over as long as it takes to see a few replies.
         while now - history[0][0] > _RATE_WINDOW_S and ended - history[1][1] >= 10:
             history.popleft()
-        rate = 0.0 if progress.finished else (ended - history[0][1]) / max(now - history[0][0], 1e-9)
+        rate = (
+            0.0
+            if progress.finished or not model.steady
+            else (ended - history[0][1]) / max(now - history[0][0], 1e-9)
+        )
         shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
         return (
             model.label,

@@ -1,13 +1,12 @@
 """The driver's loop while Ray is up: workers, servers, merging and progress."""
 
-import json
+import operator
 import resource
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import ray
@@ -15,16 +14,16 @@ from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskErro
 
 from orchestrator.cluster.nodes import on_node
 from orchestrator.cluster.session import RaySession
-from orchestrator.config.resolve import Config, Model
 from orchestrator.dispatcher.actor import Dispatcher, ModelWork
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.progress import ModelStatus, Progress
 from orchestrator.driver.signals import Interruption
+from orchestrator.driver.worker_config import worker_config
 from orchestrator.driver.worker_pool import WorkerPool, WorkersFailed
-from orchestrator.planning.endpoints import endpoint_of, pool_name
+from orchestrator.planning.endpoints import pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.servers.manager import ServerManager
+from orchestrator.servers.manager import WAITING_FOR_GPUS, ServerManager
 from orchestrator.store import shards
 from orchestrator.store.calls import merge_calls
 from orchestrator.store.folder import StorageError
@@ -32,10 +31,7 @@ from orchestrator.store.lease import HeldLease
 from orchestrator.store.merge import merge_small_files
 from orchestrator.store.scores import ScoreCache
 from orchestrator.store.spend import Spend, SpendLog, spent_so_far
-from orchestrator.worker.config import ModelTarget, WorkerConfig
 from orchestrator.worker.task import sockets_for_each_model
-from providers.client import Client
-from suites.base import digest
 
 _TICK_S = 0.25
 _MERGE_EVERY_S = 5.0
@@ -59,14 +55,14 @@ class Supervisor:
     def __init__(self, plan: Plan, stopped: dict[str, str], context: SweepContext) -> None:
         self._plan, self._stopped, self._context = plan, stopped, context
         self._say = context.progress.say
-        self._worker_config = _worker_config(plan)
+        self._worker_config = worker_config(plan)
         self._workers = WorkerPool(self._worker_config, context.lease, context.session, self._say)
         self._merger = ThreadPoolExecutor(1)
         self._merging: Future[None] | None = None
         self._merge_due = 0.0
         self._ended = self._deaths = 0
 
-    def run(self, model_plans: Sequence[ModelPlan]) -> None:
+    def run(self, model_plans: Sequence[ModelPlan], plan_again: Callable[[], Sequence[ModelPlan]]) -> None:
         self._workers.check_nodes()
         self._mention_open_files(model_plans)
         to_serve = {
@@ -79,9 +75,9 @@ class Supervisor:
         servers = ServerManager(self._plan, to_serve, self._context.session, self._say)
         try:
             with self._merger, self._context.progress.showing():
-                while not self._run_dispatcher(model_plans, servers):
+                while not self._run_dispatcher(model_plans, servers) or self._advance():
                     self._finish_merging()
-                    model_plans = self._plan.model_plans()
+                    model_plans = plan_again()
         except RayError as error:
             if isinstance(error, RayTaskError) and isinstance(error.cause, StorageError):
                 raise error.cause from None
@@ -101,8 +97,18 @@ class Supervisor:
                 "requests in flight for each model."
             )
 
+    def _advance(self) -> bool:
+        """Whether the plan has a further round. The servers stay up for it."""
+        if self._context.interrupted.is_set() or not self._plan.has_rounds:
+            return False
+        self._finish_merging()
+        if not self._plan.advance(self._stopped):
+            return False
+        self._workers.reconfigure(worker_config(self._plan))
+        return True
+
     def _run_dispatcher(self, model_plans: Sequence[ModelPlan], servers: ServerManager) -> bool:
-        """False if the dispatcher died, and another round must plan from the disk."""
+        """False if the dispatcher died, and a new one must plan from the disk."""
         dispatcher, interrupted = self._start_dispatcher(model_plans), self._context.interrupted
         self._ended = 0
         try:
@@ -133,9 +139,11 @@ class Supervisor:
         told: set[int] = set()
         useful = min(_MOST_WORKERS, -(-sum(map(_most_in_flight, model_plans)) // _REQUESTS_PER_WORKER))
         done = [False] * len(model_plans)
+        # A model with work in this round may get more in the next, so its server is kept.
+        kept = [self._plan.has_rounds and len(model_plan.queue) > 0 for model_plan in model_plans]
         while not self._context.interrupted.is_set():
             self._context.lease.check()
-            servers.poll(done)
+            servers.poll([ended and not keep for ended, keep in zip(done, kept, strict=True)])
             for index, model_plan in enumerate(model_plans):
                 if index not in told and (
                     cause := servers.failures.get(index) or self._stopped.get(model_plan.model.label)
@@ -155,7 +163,10 @@ class Supervisor:
                 )
                 self._show(model_plans, servers, progress_by_model, spent)
                 done = [progress.finished for progress in progress_by_model]
-            if all(done):
+            # Those that wait for the GPUs of a kept server get their turn in a later round.
+            holds_gpus = any(map(operator.and_, done, kept))
+            waiting = {index for index, state in servers.states().items() if state == WAITING_FOR_GPUS}
+            if all(ended or (holds_gpus and index in waiting) for index, ended in enumerate(done)):
                 return
             self._context.interrupted.wait(_TICK_S)
 
@@ -240,35 +251,6 @@ class Supervisor:
     def _finish_merging(self) -> None:
         if self._merging:
             self._merging.result()
-
-
-def _worker_config(plan: Plan) -> WorkerConfig:
-    config = plan.config
-    return WorkerConfig(
-        folder=plan.folder,
-        suite=config.suite,
-        items=plan.items,
-        strategies=list(plan.strategies.items()),
-        targets=[
-            ModelTarget(
-                each.label,
-                each.config,
-                partial(Client, endpoint_of(each)),
-                plan.served_models.get(each.label),
-                _reply_settings(each, config),
-            )
-            for each in config.models
-        ],
-        scrub=config.scrub,
-        score=config.run.score,
-        stop_loops=config.run.savers.stop_loops,
-    )
-
-
-def _reply_settings(model: Model, config: Config) -> str:
-    """The window is left out, since it shapes a reply only through the cap, which is in each call's key."""
-    identity = {key: value for key, value in model.identity().items() if key != "context"}
-    return digest(json.dumps([identity, config.run.savers.stop_loops], sort_keys=True))
 
 
 def _most_in_flight(model_plan: ModelPlan) -> int:

@@ -1,18 +1,22 @@
 """A sweep from start to end: plan it, run it, merge its files, and say how it went."""
 
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 
 from rich.console import Console
 
 from orchestrator.cluster.session import ray_session
 from orchestrator.config.approvals import actions_of, approve, suite_imports
-from orchestrator.config.resolve import Config
+from orchestrator.config.resolve import Config, Model
+from orchestrator.driver.batching import batch_obstacle, run_with_batches
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
 from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
+from orchestrator.planning.rounds import RoundsPlan, Study
+from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import prune_calls
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import HeldLease, LeaseLost, hold_lease
@@ -23,29 +27,39 @@ from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
 
-def sweep(config: Config, console: Console) -> int:
-    """Returns how many generations of this config's grid are left. On Ctrl-C it saves, then raises."""
+def sweep(config: Config, console: Console, study: Study | None = None) -> int:
+    """Returns how many generations of this config's grid are left. On Ctrl-C it saves, then raises.
+
+    With a study, the rounds that it chooses take the grid's place.
+    """
     check_budget(config)
     folder, progress = Folder.at(config.out), Progress(console, config.scrub)
     refuse_foreign_folder(folder)
     with hold_lease(folder) as lease:
         verify(folder)
         prune_calls(folder)
-        plan = Plan(config, folder)
+        plan = RoundsPlan(study, folder) if study else Plan(config, folder)
         plan.record()
         approve([*actions_of(plan.config), *suite_imports(config.suite)])
         model_plans = plan.model_plans()
         left = sum(len(model_plan.queue) for model_plan in model_plans)
         stored = sum(model_plan.stored for model_plan in model_plans)
         progress.say(f"Run {folder.address}: {left:,} generations to make, {stored:,} already stored.")
+        waiting = {record.model for record in waiting_batches(folder)}
+        for label in sorted(waiting - {model.label for model in config.models}):
+            progress.say(
+                f"{label} has batches waiting. They are collected when it is among the models again."
+            )
+        to_run = [each.model for each in model_plans if len(each.queue) or each.model.label in waiting]
         try:
-            if left:
-                _collect(plan, model_plans, lease, progress)
+            if to_run:
+                _collect(plan, model_plans, to_run, waiting, lease, progress)
         except KeyboardInterrupt:
             with suppress(StorageError):
                 lease.check()
                 _consolidate(plan)
-            progress.say(f"Interrupted; every reply that arrived is saved. {resume_hint(folder)}")
+            go_on = " The batches that were sent go on." * bool(waiting_batches(folder))
+            progress.say(f"Interrupted; every reply that arrived is saved.{go_on} {resume_hint(folder)}")
             raise
         except LeaseLost:
             raise
@@ -54,39 +68,64 @@ def sweep(config: Config, console: Console) -> int:
         _consolidate(plan)
         if (spent := spent_so_far(folder)).total:
             progress.say(f"All attempts at this run have spent {spent}.")
-        return sum(len(model_plan.queue) for model_plan in plan.model_plans()) if left else 0
+        return plan.left() if left else 0
 
 
 def resume_hint(folder: Folder) -> str:
     return f"Continue with: stepsweep resume {shlex.quote(folder.address)}"
 
 
-def _collect(plan: Plan, model_plans: list[ModelPlan], lease: HeldLease, progress: Progress) -> None:
+def _collect(
+    plan: Plan,
+    model_plans: list[ModelPlan],
+    models: list[Model],
+    waiting: set[str],
+    lease: HeldLease,
+    progress: Progress,
+) -> None:
+    """`models` are those with work to do, and `waiting` the labels of those with batches to collect."""
     config, manifest = plan.config, plan.run.manifest
-    models = [model_plan.model for model_plan in model_plans if len(model_plan.queue)]
-    stopped = {model.label: cause for model in models if (cause := obstacle(model, config))}
+    stopped = {
+        model.label: cause
+        for model in models
+        if (cause := batch_obstacle(model, plan, model.label in waiting) or obstacle(model, config))
+    }
     if stopped:
         manifest.stopped = dict(stopped)
         manifest.save(plan.folder)
     refusals = [f"{label} cannot run: {cause}." for label, cause in stopped.items()]
     if len(stopped) == len(models):
         raise InputError("\n".join(refusals))
-    for line in (*refusals, *notices(config, models), *grid_notices(plan, models)):
-        progress.say(line)
-    with (
-        catching_interrupts() as interrupted,
-        ray_session(config.run.ray, type(config.suite).__module__) as session,
+    for line in (
+        *refusals,
+        *notices(config, models),
+        *(() if plan.has_rounds else grid_notices(plan, models)),
     ):
-        from orchestrator.driver.supervisor import Supervisor, SweepContext
-        from orchestrator.driver.worker_pool import WorkersFailed, grade_on_cluster
+        progress.say(line)
+    with catching_interrupts() as interrupted:
 
-        try:
-            Supervisor(plan, stopped, SweepContext(lease, session, progress, interrupted)).run(model_plans)
-        except WorkersFailed as error:
-            progress.say(str(error))
+        def halted() -> bool:
+            lease.check()
+            return interrupted.is_set()
+
+        def run_live(live: list[ModelPlan], plan_again: Callable[[], list[ModelPlan]]) -> None:
+            with ray_session(config.run.ray, type(config.suite).__module__) as session:
+                from orchestrator.driver.supervisor import Supervisor, SweepContext
+                from orchestrator.driver.worker_pool import WorkersFailed, grade_on_cluster
+
+                context = SweepContext(lease, session, progress, interrupted)
+                try:
+                    Supervisor(plan, stopped, context).run(live, plan_again)
+                except WorkersFailed as error:
+                    progress.say(str(error))
+                else:
+                    if config.run.score and not session.embedded and not interrupted.is_set():
+                        plan.run.scored(grader=grade_on_cluster)
+
+        if any(each.label not in stopped and (each.config.batch or each.label in waiting) for each in models):
+            run_with_batches(plan, model_plans, stopped, progress, halted, run_live)
         else:
-            if config.run.score and not session.embedded and not interrupted.is_set():
-                plan.run.scored(grader=grade_on_cluster)
+            run_live(model_plans, plan.model_plans)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

@@ -92,6 +92,10 @@ class WorkerPool:
                 worker
             )
 
+    def reconfigure(self, worker_config: WorkerConfig) -> None:
+        """For the workers that start from now on."""
+        self._worker_config = ray.put(worker_config)
+
     def made_progress(self) -> None:
         self._deaths = 0
 

@@ -27,6 +27,7 @@ class BatchRecord(msgspec.Struct):
     sent_at: float  # when the create call began or, if it failed, when it did
     since: float  # the vendor created it no earlier than this, by its own clock
     lines: list[BatchLine]  # emptied once its results are stored
+    strategies: set[str] = set()
     id: str | None = None  # the vendor's; None while it is not known whether the batch exists
     confirmed_usd: float = 0.0
     unconfirmed_usd: float = 0.0  # while it waits, the most that it can cost

@@ -4,6 +4,7 @@ import json
 import uuid
 from dataclasses import asdict, dataclass
 
+from orchestrator.store.batches import batch_records
 from orchestrator.store.folder import Folder, StorageError
 
 _SPEND = "spend"
@@ -42,7 +43,7 @@ class SpendLog:
 
 
 def spent_so_far(folder: Folder) -> Spend:
-    total = Spend()
+    total = sum((Spend(each.confirmed_usd, each.unconfirmed_usd) for each in batch_records(folder)), Spend())
     for entry in folder.entries(_SPEND, ".json"):
         try:
             total += Spend(**json.loads(folder.read(entry.name)))

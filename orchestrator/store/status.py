@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from analysis.results import failures_by_cause
+from orchestrator.store.batches import BatchRecord, waiting_batches
 from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.lease import current_lease
 from orchestrator.store.probe_log import probes_so_far
@@ -36,13 +38,14 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         row.pop("model"): row
         for row in counts.with_columns(simulated=pl.col("model").str.starts_with(SIMULATED_PREFIX)).to_dicts()
     }
-    probes = probes_so_far(run.folder)
+    probes, batches = probes_so_far(run.folder), waiting_batches(run.folder)
     for label, model in models.items():
         model["causes"] = dict(
             causes.filter(model=label).head(_CAUSES_SHOWN).select("error", "len").iter_rows()
         )
         model["failed_by_cause"] = failures_by_cause(rows.filter(model=label, status=FAILED))
         model["probes"] = [msgspec.to_builtins(each) for each in probes if each.model == label]
+        model["batches"] = [_batch_status(each) for each in batches if each.model == label]
         model["stopped"] = run.manifest.stopped.get(label)
     totals = {name: int(counts[name].sum()) for name in names}
     for_good = is_not_resent() | pl.col("model").is_in(run.manifest.imported)
@@ -59,6 +62,22 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         "spent_usd": asdict(spent_so_far(run.folder)),
         "models": models,
     }
+
+
+def _batch_status(record: BatchRecord) -> dict[str, Any]:
+    sent_at = datetime.fromtimestamp(record.sent_at, UTC).isoformat(" ", "minutes")
+    held = record.unconfirmed_usd
+    return {"id": record.id, "requests": len(record.lines), "sent_at": sent_at, "held_usd": held}
+
+
+def batches_in_words(status: dict[str, Any]) -> Iterator[str]:
+    for label, model in status["models"].items():
+        for batch in model["batches"]:
+            name = f"the batch {batch['id']}" if batch["id"] else "a batch that the vendor has not confirmed"
+            held = f", and hold {dollars(batch['held_usd'])}" * bool(batch["held_usd"])
+            yield f"{label}: {batch['requests']:,} requests wait in {name} since {batch['sent_at']}{held}."
+    if not status["running"] and any(model["batches"] for model in status["models"].values()):
+        yield "The vendor was not asked. A resume collects the batches that have ended."
 
 
 def causes_in_words(status: dict[str, Any]) -> Iterator[str]:

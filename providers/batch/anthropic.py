@@ -117,4 +117,4 @@ def _result(result: _Result) -> Result:
         return Result(200, encode(result.message))
     if result.error:
         return Result.error(_STATUSES.get(str(result.error.error.get("type")), 500), result.error.error)
-    return Result.not_run(f"its batch was {result.type}")
+    return Result.not_run(result.type)

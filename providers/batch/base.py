@@ -28,8 +28,9 @@ class Result:
         return cls(status, encode({"error": error}))
 
     @classmethod
-    def not_run(cls, why: str) -> "Result":
-        return cls(NOT_RUN, why.encode())
+    def not_run(cls, ending: str) -> "Result":
+        """`ending` is the vendor's word for what became of the batch."""
+        return cls(NOT_RUN, encode(ending))
 
 
 NOT_RUN = 0
@@ -106,7 +107,7 @@ class BatchApi(ABC):
         """Raises RequestError or UnsupportedFeature, as a live request would."""
         failure: Exception
         if result.status == NOT_RUN:
-            failure = RequestError(Failure.SERVER_ERROR, result.body.decode())
+            failure = RequestError(Failure.SERVER_ERROR, f"its batch ended as {result.body.decode()}")
         elif result.status >= 300:
             failure = classify.http_error(result.status, {}, result.body, request)
         elif len(result.body) > (limit := self.endpoint.max_reply_bytes):

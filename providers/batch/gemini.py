@@ -81,7 +81,7 @@ class GeminiBatches(BatchApi):
         metadata, error = operation.metadata, operation.error
         state = metadata.state.rpartition("_")[2].lower()
         if state in ("cancelled", "expired"):
-            rest: Result | None = Result.not_run(f"its batch was {state}")
+            rest: Result | None = Result.not_run(state)
         elif state == "failed":
             if error and error.get("code") == _RESOURCE_EXHAUSTED:
                 return BatchState(True, queue_full=self.http.scrubber.error_line(str(error.get("message"))))

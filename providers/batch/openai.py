@@ -100,7 +100,7 @@ class OpenAIBatches(BatchApi):
         if batch.status == "completed":
             return BatchState(True, files=files)
         if batch.status != "failed":
-            return BatchState(True, files=files, rest=Result.not_run(f"its batch was {batch.status}"))
+            return BatchState(True, files=files, rest=Result.not_run(batch.status))
         errors = (batch.errors and batch.errors.data) or [{"message": "its batch failed"}]
         if errors[0].get("code") == "token_limit_exceeded":
             return BatchState(True, queue_full=self.http.scrubber.error_line(str(errors[0].get("message"))))
@@ -120,6 +120,6 @@ def _result(line: _Line) -> Result:
         return Result(line.response.status_code, encode(line.response.body))
     code = line.error.get("code") if isinstance(line.error, dict) else None
     if code in ("batch_expired", "batch_cancelled"):
-        return Result.not_run(f"its batch was {code.removeprefix('batch_')}")
+        return Result.not_run(code.removeprefix("batch_"))
     status = line.response.status_code if line.response else 0
     return Result.error(status if status >= 400 else 500, line.error)

@@ -8,7 +8,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.dispatcher.actor import Dispatcher, ModelWork
 from orchestrator.dispatcher.budget import Budget
-from orchestrator.driver.supervisor import _worker_config
+from orchestrator.driver.worker_config import worker_config
 from orchestrator.planning.plan import Plan
 from orchestrator.store.folder import Folder
 from orchestrator.store.merge import consolidate
@@ -44,7 +44,7 @@ def sweep(out, server, *overrides, samples=4, workers=1):
     dispatcher.progress_by_model(workers)
 
     async def main():
-        config = _worker_config(plan)
+        config = worker_config(plan)
         await asyncio.gather(
             *(Worker(str(name), config, Handle(dispatcher)).run() for name in range(workers))
         )

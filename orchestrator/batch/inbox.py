@@ -1,0 +1,100 @@
+"""Hands a batch's results to the conversations that wait for them, and decides what is sent again."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orchestrator.batch.tracker import BatchTracker, EndedBatch
+from orchestrator.config.schema import ModelConfig
+from orchestrator.fairness.fair_try import why_unfair
+from orchestrator.fairness.guard import ReplyGuard
+from orchestrator.store.batches import BatchLine, CallId
+from orchestrator.store.calls import StoredCall
+from orchestrator.store.spend import Spend
+from providers.batch.base import Result
+from providers.failures import Failure, RequestError
+from providers.messages import Reply, Request, UnsupportedFeature
+
+_UNKNOWN_REQUEST = Request(())
+
+
+@dataclass(frozen=True)
+class _Failed:
+    attempts: int
+    error: RequestError | UnsupportedFeature
+    final: bool
+
+
+class Inbox:
+    def __init__(self, config: ModelConfig, tracker: BatchTracker, guard: ReplyGuard) -> None:
+        self.price = config.price.batched(config.provider)
+        self._attempts, self._tracker, self.guard = config.limits.attempts, tracker, guard
+        self._results: dict[CallId, tuple[BatchLine, Result | None]] = {}
+        self._failed: defaultdict[str, dict[str, _Failed]] = defaultdict(dict)  # by generation and key
+
+    def receive(self, batch: EndedBatch) -> Spend:
+        """Returns what the batch cost."""
+        self._results = dict(batch.results)
+        confirmed = unconfirmed = 0.0
+        for line, result in batch.results.values():
+            try:
+                cost = self.price.cost(self._reply(result, _UNKNOWN_REQUEST))
+            except RequestError as error:
+                cost = None if error.kind.maybe_billed else 0.0
+            confirmed += cost or 0.0
+            unconfirmed += line.most_usd if cost is None else 0.0
+        return Spend(confirmed, unconfirmed)
+
+    async def take(self, call: CallId, request: Request, tokens_before: int | None) -> StoredCall | None:
+        """None if the call has no answer yet. Raises the failure of a call that is not to be sent again."""
+        failed = self._last_failure(call)
+        if call in self._results:
+            line, result = self._results.pop(call)
+
+            async def reply() -> Reply:
+                return self._reply(result, request)
+
+            before = failed.error if failed and isinstance(failed.error, RequestError) else None
+            try:
+                return self._stored(line, await self.guard.checked(request, reply(), tokens_before, before))
+            except RequestError as error:
+                failed = _Failed(
+                    line.attempt, error, not error.kind.retryable or line.attempt >= self._attempts
+                )
+                if error.kind is Failure.FATAL:
+                    self._tracker.stop(str(error))
+            except UnsupportedFeature as error:
+                failed = _Failed(line.attempt, error, True)
+            self._failed[call.generation_id][call.key] = failed
+        if failed and failed.final:
+            raise failed.error
+        return None
+
+    def failed_attempts(self, call: CallId) -> int:
+        failed = self._last_failure(call)
+        return failed.attempts if failed else 0
+
+    def unclaimed(self) -> Iterator[StoredCall]:
+        """The replies that no conversation asked for, as when the grid has been narrowed since."""
+        results, self._results = self._results, {}
+        for line, result in results.values():
+            try:
+                reply = self._reply(result, _UNKNOWN_REQUEST)
+            except RequestError:
+                continue
+            if not why_unfair(_UNKNOWN_REQUEST, reply, self.guard.evidence):
+                yield self._stored(line, reply)
+
+    def forget(self, generation_id: str) -> None:
+        self._failed.pop(generation_id, None)
+
+    def _last_failure(self, call: CallId) -> _Failed | None:
+        return self._failed.get(call.generation_id, {}).get(call.key)
+
+    def _reply(self, result: Result | None, request: Request) -> Reply:
+        if result is None:
+            raise RequestError(Failure.BROKEN_REPLY, "its batch ended with no result for it")
+        return self._tracker.api.reply(result, request)
+
+    def _stored(self, line: BatchLine, reply: Reply) -> StoredCall:
+        return StoredCall(*line.call, reply, line.attempt, cost_usd=self.price.cost(reply))

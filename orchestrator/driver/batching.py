@@ -1,0 +1,123 @@
+"""Divides a sweep between batches and live requests, and waits for the batches."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator.batch.replay import generation_ids
+from orchestrator.batch.runner import BatchRunner
+from orchestrator.config.resolve import Model
+from orchestrator.driver.progress import ModelStatus, Progress
+from orchestrator.driver.worker_config import worker_config
+from orchestrator.planning.jobs import JobQueue
+from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.store.batches import BatchRecord, waiting_batches
+
+_TICK_S = 0.25
+# Runs the live part. The second argument plans it again from the disk.
+RunLive = Callable[[list[ModelPlan], Callable[[], list[ModelPlan]]], None]
+
+
+def batch_obstacle(model: Model, plan: Plan, has_waiting: bool) -> str | None:
+    """Why this model cannot send or collect batches."""
+    if plan.has_rounds and model.config.batch:
+        return (
+            f"this command chooses each request from earlier replies, so {model.key('batch')} must be false"
+        )
+    if model.config.managed and has_waiting:
+        return f"it has batches waiting, and {model.key('base_url')} is not set"
+    if model.config.managed and model.config.batch:
+        return f"{model.key('batch')} needs the base_url of a hosted service, and this server is managed"
+    return None
+
+
+def run_with_batches(
+    plan: Plan,
+    model_plans: Sequence[ModelPlan],
+    stopped: dict[str, str],
+    progress: Progress,
+    halted: Callable[[], bool],
+    run_live: RunLive,
+) -> None:
+    """Models that cannot go on end up in `stopped`, with the cause."""
+    waiting = waiting_batches(plan.folder)
+    live, batched = _split(plan, model_plans, waiting)
+    batched = [each for each in batched if each.model.label not in stopped]
+    live_jobs = sum(len(each.queue) for each in live if each.model.label not in stopped)
+    runner = BatchRunner(plan, batched, worker_config(plan), progress.say, halted)
+
+    def statuses() -> list[ModelStatus]:
+        found = ((each, runner.progress.get(each.model.label)) for each in batched)
+        return [
+            ModelStatus(each.model.label, each.stored, now, now.state, False) for each, now in found if now
+        ]
+
+    with runner.running(live_jobs):
+        if not runner.wait(0):
+            progress.say("You may stop this with Ctrl-C. The batches go on, and a resume collects them.")
+        if live_jobs and not halted():
+            in_batches = {each.model.label for each in batched if each.model.config.batch}
+            with progress.overriding(lambda: [each for each in statuses() if each.label in in_batches]):
+                run_live(live, lambda: _live_plans(plan))
+        runner.live_jobs = 0
+        with progress.showing():
+            while not runner.wait(_TICK_S):
+                progress.update(statuses(), runner.spent)
+            progress.update(statuses(), runner.spent, last=True)
+    # These were short of the money that batches held, or had generations that waited for one.
+    again = {label for label, cause in stopped.items() if cause.startswith("budget.usd")}
+    again |= {each.model.label for each in batched if not each.model.config.batch} - stopped.keys()
+    for label in again:
+        stopped.pop(label, None)
+    for label, model in runner.progress.items():
+        if model.stopped:
+            stopped[label] = plan.config.scrub(model.stopped)
+            progress.say(f"{label} stopped: {model.stopped.rstrip('.')}.")
+    again -= stopped.keys()
+    plan.run.manifest.stopped = dict(stopped)
+    plan.run.manifest.save(plan.folder)
+    live = _live_plans(plan, again) if again and not halted() else []
+    if any(len(each.queue) for each in live):
+        run_live(live, lambda: _live_plans(plan, again))
+
+
+def _live_plans(plan: Plan, only: Collection[str] | None = None) -> list[ModelPlan]:
+    # In this order, a batch that is collected meanwhile is seen in one place or the other.
+    waiting = waiting_batches(plan.folder)
+    live, _ = _split(plan, plan.model_plans(), waiting)
+    return [each if only is None or each.model.label in only else _with_jobs(each, []) for each in live]
+
+
+def _split(
+    plan: Plan, model_plans: Sequence[ModelPlan], waiting: Sequence[BatchRecord]
+) -> tuple[list[ModelPlan], list[ModelPlan]]:
+    """The live part of every model, and the part in batches of each model that has one."""
+    live, batched = [], []
+    for model_plan in model_plans:
+        model = model_plan.model
+        sent = {
+            line.call.generation_id for each in waiting if each.model == model.label for line in each.lines
+        }
+        if not sent and not (model.config.batch and len(model_plan.queue)):
+            live.append(model_plan)
+        elif model.config.batch or plan.config.run.savers.precision:
+            # Early stopping takes a model's results in order, so its queue cannot be divided.
+            live.append(_with_jobs(model_plan, []))
+            batched.append(model_plan)
+        else:
+            jobs = model_plan.queue.take(len(model_plan.queue))
+            is_sent = dict(
+                zip(
+                    jobs,
+                    (each in sent for each in generation_ids(worker_config(plan), model.label, jobs)),
+                    strict=True,
+                )
+            )
+            live.append(_with_jobs(model_plan, [job for job in jobs if not is_sent[job]]))
+            batched.append(_with_jobs(model_plan, [job for job in jobs if is_sent[job]]))
+    return live, batched
+
+
+def _with_jobs(model_plan: ModelPlan, jobs: Sequence[int]) -> ModelPlan:
+    return replace(model_plan, queue=JobQueue(np.array(jobs, np.int64)))
