@@ -11,7 +11,16 @@ from tempfile import TemporaryDirectory
 
 from bench.peer_tools import install_peers
 
-SIMULATED = ("overhead", "streaming", "grading", "window", "limits", "scale", "early_stopping")
+SIMULATED = (
+    "overhead",
+    "streaming",
+    "grading",
+    "wrong_traces",
+    "window",
+    "limits",
+    "scale",
+    "early_stopping",
+)
 ALL = (*SIMULATED, "loops")
 _ISOLATED = "STEPSWEEP_BENCH_ISOLATED"
 _ISOLATE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

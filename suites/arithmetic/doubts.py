@@ -14,16 +14,19 @@ from suites.arithmetic.trace import Doubt, Trace
 from suites.grading.numbers import NUMBER
 
 _LONGEST_PASSAGE = 4_000
+_LONGEST_NAME = 8
 _USES_CHECKED = 3
 _RESULTS_CHECKED = 8
 _DISTINCTIVE_LENGTH = 4  # a shorter number may turn up anywhere by chance
+# A number that no operator follows. One that ends a remark in brackets is left out.
 _RESULT = re.compile(
-    rf"(?:(?P<rough>~|about|approximately|roughly|around)|[=:→]|\b(?:is|be|gives|gets?|equals|total|so))"
-    rf" ?(?P<value>-?{NUMBER}(?: ?/ ?-?{NUMBER})?+)(?! ?[-+*/^(] ?[-(\w]|\w)(?=[^0-9]{{2}}|\n)"
+    r"(?:s(?P<name>[0-9]{1,6}+) (?:is (?=[ar]))?)?"
+    r"(?:(?P<rough>~|about|approximately|roughly|around)|[=:→>]|\b(?:is|be|gives|gets?|equals|total|so|or))"
+    rf" ?(?P<value>-?{NUMBER}(?: ?/ ?-?{NUMBER})?+)(?! ?[-+*/^(] ?[-(\w]|[\w)])(?=[^0-9]{{2}}|\n)"
 )
 _NEXT_STEP = re.compile(rf"step ?[0-9]|final step|{ANSWER_START}")
 _CALCULATION = re.compile(r"[0-9)] ?(?:[-+*/^x]|times|plus|minus|divided by|multiplied by) ?[-(]*+[0-9]")
-_ENDED = re.compile(r" *+\n|[.,;]\s| \(")
+_ENDED = re.compile(r" *+\n|\.\s| \(|[,;] s(?:[0-9]|tep|\Z)")
 _SECOND_THOUGHTS = re.compile(
     rf"\b(?:wait|hmm|but|actually|let me|let['’]s|check|verify|precise|accurate)|{_CALCULATION.pattern}"
 )
@@ -49,47 +52,78 @@ class Reviewer:
 
     def review(self, variable: int, own: Sequence[Decimal], follows: Decimal, exact: bool) -> Review:
         """`own` holds the model's values of all earlier variables, S1 first."""
-        trace = self._trace
-        written, doubt = trace.values[variable], trace.doubts.get(variable)
+        trace, written = self._trace, self._trace.values[variable]
         if variable not in trace.spans:
             return Review(written)
-        start, end = trace.spans[variable]
-        unfinished = self._is_cut_short(variable) or _is_abandoned(
+        end = trace.spans[variable][1]
+        unfinished = self._is_cut_short(variable, own) or _is_abandoned(
             written, trace.text[end : end + 3], follows
         )
-        if not unfinished:
-            if doubt is None or self._is_carried_on(variable, written, follows):
-                return Review(written)
-            if doubt is Doubt.UNNAMED and any(
-                written_steps(trace.text[start:end], own, self._step(variable))
-            ):
-                return Review(written)
-        results = list(_results(self.passage(variable, to_next_step=True)))
-        right = (each for each in results if is_near(each, follows, exact))
-        used = (each for each in results[:_RESULTS_CHECKED] if self._is_carried_on(variable, each, follows))
-        if meant := next(right, None) or next(used, None):
-            return Review(meant)
-        if not unfinished and doubt is Doubt.UNNAMED and not _CALCULATION.search(trace.text, start, end):
-            return Review(written)  # as in `Result: 31`
-        return Review(unfinished=unfinished)
+        unclear = self._is_unclear(variable, own)
+        others = [each for each in self._results(variable) if each.value != written.value]
+        if not unfinished and (not (unclear or others) or self._is_carried_on(variable, written, follows)):
+            return Review(written)
+        right = (each for each in others if is_near(each, follows, exact))
+        meant = next(right, None) or self._used(variable, others, follows)
+        return Review(meant) if meant else Review(None if unfinished or unclear else written, unfinished)
 
-    def passage(self, variable: int, to_next_step: bool = False) -> str:
-        """The text from where a step is taken up to its value, or on to where the next one is."""
+    def find(self, variable: int, follows: Decimal) -> Written | None:
+        """A value for a step that has none: a result in its scratch work that a later step builds on."""
+        spans = self._trace.spans
+        if variable + 1 not in spans:
+            return None
+        end = spans[variable + 1][0]
+        start = max(spans.get(variable - 1, (0, 0))[1], end - _LONGEST_PASSAGE)
+        named = self._trace.text.find(f"s{variable} =", start, end)
+        if named < 0 or self._trace.text[named - 1].isalnum():
+            return None
+        spans[variable] = named, named + 1
+        return self._used(variable, list(self._results(variable)), follows)
+
+    def passage(self, variable: int) -> str:
+        """The text from where a step is taken up to its value."""
+        return self._trace.text[self._passage_start(variable) : self._trace.spans.get(variable, (0, 0))[1]]
+
+    def _passage_start(self, variable: int) -> int:
         text, spans = self._trace.text, self._trace.spans
         start, end = spans.get(variable, (0, 0))
         earliest = max(min(spans.get(variable - 1, (0, 0))[1], start), end - _LONGEST_PASSAGE)
-        named = text.find(f"s{variable}", earliest, end)
-        start = max(named if named >= 0 else text.rfind("step", earliest, end), earliest)
-        if to_next_step:
-            limit = end + _LONGEST_PASSAGE
-            label, name = _NEXT_STEP.search(text, end, limit), text.find(f"s{variable + 1}", end, limit)
-            end = min(label.start() if label else limit, name if name >= 0 else limit)
-        return text[start:end]
+        named = text.find(f"s{variable}", earliest, max(end, start + _LONGEST_NAME))
+        return max(named if named >= 0 else text.rfind("step", earliest, end), earliest)
+
+    def _results(self, variable: int) -> Iterator[Written]:
+        """Each number that a step's text gives as a result, the last first."""
+        text, end = self._trace.text, self._trace.spans[variable][1]
+        limit = end + _LONGEST_PASSAGE
+        label = _NEXT_STEP.search(text, end, limit)
+        limit = label.start() if label else limit
+        if (named := text.find(f"s{variable + 1}", end, limit)) >= 0:
+            limit = named
+        for result in reversed(list(_RESULT.finditer(text, self._passage_start(variable), limit))):
+            is_division = "/" in result["value"] and not result[0].startswith("=")
+            is_quoted = result["name"] and int(result["name"]) != variable
+            written = written_value(result["value"], bool(result["rough"]))
+            if written and not (is_division or is_quoted):
+                yield written
+
+    def _used(self, variable: int, results: list[Written], follows: Decimal) -> Written | None:
+        used = (each for each in results[:_RESULTS_CHECKED] if self._is_carried_on(variable, each, follows))
+        return next(used, None)
+
+    def _is_unclear(self, variable: int, own: Sequence[Decimal]) -> bool:
+        doubt = self._trace.doubts.get(variable)
+        return self._is_scratch_work(variable, own) if doubt is Doubt.UNNAMED else doubt is not None
+
+    def _is_scratch_work(self, variable: int, own: Sequence[Decimal]) -> bool:
+        """Its chain ends in a calculation on other numbers than the model's values."""
+        chain = self._trace.text[slice(*self._trace.spans[variable])]
+        rests = [rest for _, rest in written_steps(chain, own, self._step(variable))]
+        return bool(_CALCULATION.search(rests[-1] if rests else chain))
 
     def _step(self, variable: int) -> tuple[int, str, int]:
         return self._procedure.steps[variable - FIRST_RESULT]
 
-    def _is_cut_short(self, variable: int) -> bool:
+    def _is_cut_short(self, variable: int, own: Sequence[Decimal]) -> bool:
         """The cap fell within the value's own sentence, or while the model was still working on it."""
         trace = self._trace
         end = trace.spans[variable][1]
@@ -101,6 +135,7 @@ class Reviewer:
             variable in trace.doubts
             or not _ENDED.match(trace.text, end)
             or _SECOND_THOUGHTS.search(trace.text, end)
+            or self._is_scratch_work(variable, own)
         )
 
     def _is_carried_on(self, variable: int, written: Written, follows: Decimal) -> bool:
@@ -117,7 +152,8 @@ class Reviewer:
             as_written, as_due = (self._redone(user, variable, each) for each in (written.value, follows))
             given = values[user]
             is_nearer = abs(given.value - as_written) < abs(given.value - as_due)
-            if is_near(given, as_written, exact=False) and (is_nearer or as_written.is_nan()):
+            is_no_farther = is_nearer or as_written.is_nan() or is_near(written, follows, exact=False)
+            if is_no_farther and is_near(given, as_written, exact=False):
                 return True
         return False
 
@@ -156,11 +192,3 @@ def _is_abandoned(written: Written, after: str, follows: Decimal) -> bool:
     groups = (follows.adjusted() - written.value.adjusted()) // 3
     leads = groups > 0 and abs(follows / Decimal(_THOUSAND) ** groups - written.value) < 1
     return leads or bool(_TRAILS_OFF.match(after))
-
-
-def _results(passage: str) -> Iterator[Written]:
-    """The numbers that it gives as results, the last first."""
-    for result in reversed(list(_RESULT.finditer(passage))):
-        is_division = "/" in result["value"] and not result[0].startswith("=")
-        if not is_division and (written := written_value(result["value"], bool(result["rough"]))):
-            yield written

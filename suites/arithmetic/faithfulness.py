@@ -40,6 +40,10 @@ def judge(
                 continue
             follows = calculate(step.operator, own[step.left - 1], own[step.right - 1])
             exact = must_be_exact(reference)
+            if written is None and (written := reviewer.find(variable, follows)):
+                values[variable] = written
+                if variable + 1 in trace.before_answer:
+                    trace.before_answer.add(variable)
             if written and not _is_faithful(written, follows, reference):
                 written, unfinished = reviewer.review(variable, own, follows, exact)
                 is_wrong = written and not _is_faithful(written, follows, reference)

@@ -25,7 +25,10 @@ from suites.grading.answers import Answer
 
 _LINE_START = re.compile(r"\n[-*#>0-9.)( ]*+\Z")
 _SUPPOSING = re.compile(r"\b(?:if|whether|unless|suppose) \Z")
-_HEDGE_BEFORE = re.compile(r"\b(?:if|maybe|perhaps|suppose|assuming|guess)\b")
+# A condition or a guess, or the name as an argument, as in `half of S4` and `ln(S4)`.
+_HEDGE_BEFORE = re.compile(
+    r"\b(?:if|maybe|perhaps|suppose|assuming|guess|thought)\b|(?:(?<!value)(?<!result) of |\w\()s\Z"
+)
 # A question, a condition, or something that the number multiplies or divides.
 _HEDGE_AFTER = re.compile(
     r"\?|\(| \(if | (?:[xy]|s[0-9]++(?! ?[~:]| is)|over|or|if|maybe|yet|so far|at this point)\b(?! ?=)"

@@ -8,7 +8,7 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.arithmetic import importing, items, simulated, stepping, strategies
-from suites.arithmetic.grading import COLUMNS, Diagnosis
+from suites.arithmetic.grading import COLUMNS, FLAGS, Diagnosis
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
@@ -60,7 +60,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
                 "final_correct",
                 "steps_correct",
             ),
-            flags=tuple(taxonomy.FLAGS),
+            flags=tuple(FLAGS),
             breakdowns=("look_back", "operation", "inputs", "soundness", "forgiveness", "largest_value"),
             mixes=("outcome", "paper_execution"),
             traced="traced_steps",

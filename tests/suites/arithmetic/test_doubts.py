@@ -31,6 +31,14 @@ WORKED_STEPS = [
     "Step 2: \\( S_4 = 83 \\times 36 = @ \\)",
     "| 2 | `S4 = S3 * S2` | 83 × 36 = **@** |",
     "Step 2: S4 = 83 * 36 = @ (I did 83 * 3 = 249 first)",
+    "Step 2: S4 = S3 * S2 = 83 * 36 = 83 * 30 = 2490; plus 83 * 6 = 498; total @.",
+    "Step 2: S4 = 83*36 = 80*36 = 2880 plus 3*36 = 108 => @.",
+    "Step 2: S4 = S3 * S2.\n\nCompute 83 * 36.\n\n83 * 30 = 2490.\n\n83 * 6 = 498.\n\nSum = @.",
+    "Step 2: S4 = S3 * S2. So S4 is about 3000, but let me be exact: 83 * 36 = @.",
+    "Step 2: S4 = S3 * S2. Tripling S3 gives 249, and 12 times that is @.",
+    "Step 2: S4 = @. Then log10(S4) = 3.475, and half of S4 is 1494.",
+    "Step 2: S4 = @. Earlier I thought S4 was 2998, which was wrong.",
+    "Step 2: S4 = 83 * 36 = @. Check: 83 * 36 ≈ 3000, fine.",
 ]
 
 
@@ -50,6 +58,11 @@ def test_no_cut_of_a_right_trace_is_blamed(step):
     text = BEFORE + step.replace("@", "2,988") + AFTER[:30]
     for end in range(len(BEFORE), len(text)):
         assert verdict(text[:end], finish_reason="length")[1] == "stopped_early", text[:end]
+
+
+def test_a_revision_that_the_model_goes_on_with_stands_though_it_is_wrong():
+    step = "Step 2: S4 = 83 * 36 = 2988. Wait, no. S4 = 2888."
+    assert verdict(BEFORE + step + AFTER_A_SLIP) == (2, "arithmetic_slip", False)
 
 
 @pytest.mark.parametrize(
