@@ -122,6 +122,14 @@ class Embeddings:
 
 
 @dataclass(frozen=True)
+class HorizonConfig:
+    level: Annotated[float, Meta(ge=0.05, le=0.99)] = 0.5
+    precision: Annotated[float, Meta(ge=1.05, le=10)] = 1.25
+    longest: Count | None = None
+    score: Name | None = None
+
+
+@dataclass(frozen=True)
 class RunConfig:
     """The keys outside `models`, `model_defaults` and `suite`."""
 
@@ -134,6 +142,7 @@ class RunConfig:
     ray: RayConfig = RayConfig()
     savers: Savers = Savers()
     embeddings: Embeddings = Embeddings()
+    horizon: HorizonConfig = HorizonConfig()
     retry_all: bool = False
     stop_timeout: NotNegative = 20.0
     score: bool = True

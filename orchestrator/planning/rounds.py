@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 import pyarrow as pa
@@ -53,6 +53,10 @@ class Study(ABC):
         empty: `run.manifest.planned` says whether it can be read.
         """
 
+    def identity(self) -> Mapping[str, Any]:
+        """What the run's rounds must have in common, besides what any run's generations do. Plain JSON."""
+        return {"command": self.command}
+
     def strategy(self, name: str) -> Strategy:
         return strategies_of(self.config.suite)[name]()
 
@@ -67,10 +71,10 @@ class RoundsPlan(Plan):
     has_rounds = True
 
     def __init__(self, study: Study, folder: Folder) -> None:
+        self._study = study
         super().__init__(study.config, folder, study.command)
         if self.config.run.savers.precision or not self.config.run.score:
             raise InputError(f"stepsweep {study.command} needs score=true and no savers.precision.")
-        self._study = study
         self.run.suite = self.config.suite
         self._active = list(self.config.models)
         self._jobs = pl.DataFrame()
@@ -100,6 +104,10 @@ class RoundsPlan(Plan):
     def left(self) -> int:
         labels = [model.label for model in self.config.models]
         return len(self._planned_rows().filter(self._is_left(False), pl.col("model").is_in(labels)))
+
+    def _refuse_mixing(self) -> None:
+        self._identity |= self._study.identity()
+        super()._refuse_mixing()
 
     def _refuse_size(self, items: int) -> None:
         """The config's own grid is never drawn."""
