@@ -67,7 +67,8 @@ def list_date() -> str:
     """The list has no date of its own, so this is the last on which its notes say a price was checked."""
     from genai_prices.data import providers
 
-    notes = (each.price_comments or "" for vendor in providers for each in (vendor, *vendor.models))
+    notes = [vendor.price_comments or "" for vendor in providers]
+    notes += [entry.price_comments or "" for vendor in providers for entry in vendor.models]
     checked = max(_CHECKED.findall(" ".join(notes)), default=None)
     return f"genai-prices {version('genai-prices')}" + (f", last checked {checked}" if checked else "")
 

@@ -10,6 +10,7 @@ from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 
 from orchestrator.config.convert import Tree, overlay
+from orchestrator.config.secrets import refuse_typed_secrets
 from suites.errors import InputError, suggest
 
 GROUPS = ("experiment", "models", "suite")
@@ -28,6 +29,7 @@ def parse(lines: Sequence[str]) -> list[Override]:
             parsed.append(parser.parse_overrides([line])[0])
         except HydraException:
             key, _, value = line.partition("=")
+            refuse_typed_secrets({key: value}, {})
             hint = f"Quote the value twice: '{key}=\"{value}\"'" if value else "Write it as KEY=VALUE."
             raise InputError(f"Cannot read the override {line}. {hint}") from None
     return parsed
@@ -56,6 +58,7 @@ def refuse_sweeps(overrides: Sequence[Override]) -> None:
     for override in overrides:
         if override.is_sweep_override():
             key, _, value = str(override.input_line).partition("=")
+            refuse_typed_secrets({key: value}, {})
             raise InputError(
                 f"{key} has several values. For a list write '{key}=[{value}]', for text with a comma "
                 f"'{key}=\"{value}\"', and for one run each add --multirun."

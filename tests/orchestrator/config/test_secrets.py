@@ -68,6 +68,15 @@ def test_a_typed_secret_is_refused_without_being_shown(keys):
     assert RANDOM.lower() not in str(refusal.value).lower()
 
 
+@pytest.mark.parametrize(
+    "line", ["query.code=hunter/two==", "headers.X-Auth=a,hunter", "base_url=h?key=hunter"]
+)
+def test_an_override_that_cannot_be_read_does_not_repeat_its_secret(line):
+    with pytest.raises(InputError, match="stored in the run") as refusal:
+        compose_tree([f"models.endpoint.{line}"])
+    assert "hunter" not in str(refusal.value)
+
+
 def test_a_key_that_the_shell_filled_in_is_known_wherever_it_lands(monkeypatch):
     monkeypatch.setenv("TEAM_API_KEY", SECRET)
     with pytest.raises(InputError, match="base_url holds a key"):
