@@ -17,7 +17,7 @@ from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request
 from providers.retry import with_retries
 
-_DEADLINE_S, _SLOWEST_TOKENS_PER_S = 90, 10
+_DEADLINE_S, _SLOWEST_TOKENS_PER_S = 120, 3
 _LONGEST_WAIT_S = 60
 # A sweep waits these out for a long time. Someone who runs a check wants an answer.
 _TRIED_TWICE = (Failure.UNREACHABLE, Failure.TIMEOUT)

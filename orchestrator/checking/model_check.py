@@ -1,6 +1,7 @@
 """The questions that are put to one model, in order."""
 
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ _HELLO = Request.of("Say hello, in one word.")
 _INVENTION = Request.of("Write one surprising sentence about a strange animal that says hello.")
 # Output caps. A model that thinks first needs room to reach its answer.
 _BRIEF, _SHORT, _SAMPLE, _THINKING = 24, 96, 1024, 4096
+_SAMPLE_S = 15  # a stream of the sample item is closed after this long
 _SAMPLES_WHEN_HOT = 3
 _LISTED_NAMES = 5
 _ABOUT_THE_KEY = re.compile(r"HTTP 40[123]|api.key|quota|credit|billing|per day", re.IGNORECASE)
@@ -141,8 +143,13 @@ class ModelCheck:
 
     async def _streaming(self) -> Result:
         pieces: list[str] = []
+
+        def watch(piece: str) -> bool:
+            pieces.append(piece)
+            return False
+
         try:
-            reply = await self._caller.ask(_HELLO, _BRIEF, True, lambda piece: bool(pieces.append(piece)))
+            reply = await self._caller.ask(_HELLO, _BRIEF, True, watch)
         except RequestError as error:
             text = f"{error}. Keep {self._key('stream')}=false"
             return Result.of("streaming", False, self._config.stream, text)
@@ -183,8 +190,11 @@ class ModelCheck:
     async def _reasoning(self) -> Result:
         reply, request = self._hello, self._needs.sample or _HELLO
         if not reply.reasoning and not reasoning_mark(reply.text):
+            cap, until = _SHORT if self._is_raw else _SAMPLE, time.monotonic() + _SAMPLE_S
             try:
-                reply = await self._caller.ask(request, _SHORT if self._is_raw else _SAMPLE)
+                reply = await self._caller.ask(
+                    request, cap, self._streams, lambda _: time.monotonic() > until
+                )
             except RequestError as error:
                 if not window.window_in(error):
                     raise
@@ -205,9 +215,9 @@ class ModelCheck:
             return Result("reasoning", State.OK, f"arrives in the text, marked by {mark}")
         if unseen > _BRIEF // 2:
             return Result("reasoning", State.OK, "is counted in the output tokens, but not returned")
-        self._thinks = self._config.thinks_first
+        self._thinks = bool(self._config.thinks_first)
         if Generation.of(reply).cut_off:
-            return Result("reasoning", State.UNKNOWN, "none was marked before the check's small output cap")
+            return Result("reasoning", State.UNKNOWN, "none was marked in the part of a reply that was read")
         return Result("reasoning", State.OK, "none was seen")
 
     async def _output_cap(self) -> Result:
@@ -272,7 +282,8 @@ class ModelCheck:
 
     async def _ask_with_room(self, request: Request) -> Reply:
         reply = None if self._thinks else await self._caller.ask(request, _SHORT)
-        if reply and (reply.tool_calls or not Generation.of(reply).cut_off):
+        has_more_room = self._config.decoding.max_tokens > _SHORT
+        if reply and (reply.tool_calls or not (Generation.of(reply).cut_off and has_more_room)):
             return reply
         return await self._caller.ask(request, _THINKING)
 

@@ -22,7 +22,8 @@ def as_begun(config: Config, stored: Tree, with_results: Collection[str]) -> tup
 
     `stored` is the run's unresolved config, and `with_results` the labels that it holds generations of.
     """
-    source, left_out = copy.deepcopy(config.source), []
+    source = copy.deepcopy(config.source)
+    left_out: list[str] = []
     for model in config.models:
         path, begun = SHIPPED / "models" / f"{model.name}.yaml", stored.get("models", {}).get(model.name)
         if model.label not in with_results or not isinstance(begun, dict) or not path.is_file():

@@ -35,7 +35,9 @@ class ServerStarter:
     def _on_ray(self, model: Model) -> Iterator[Started]:
         config = self._config
         if self._session is None:
-            self._session = self._stack.enter_context(ray_session(config.run.ray, "suites."))
+            self._session = self._stack.enter_context(
+                ray_session(config.run.ray, type(config.suite).__module__)
+            )
         import ray
         from ray.exceptions import RayError, RayTaskError
 

@@ -30,13 +30,13 @@ def main() -> None:
         sys.exit(f"PreparationError: {error}")
     if args.prepare:
         return
-    command = [server, "--model", weights, "--alias", args.model, "--jinja", "--no-webui"]
+    command = [str(server), "--model", str(weights), "--alias", args.model, "--jinja", "--no-webui"]
     # The server divides its context among its slots.
     command += ["--parallel", str(args.parallel), "--ctx-size", str(args.context * args.parallel)]
     # Otherwise a long reply pushes the start of its own prompt out of the window, without a word.
     command += ["--no-context-shift"]
     if "SmolLM2" in args.model:
-        command += ["--chat-template-file", _SMOLLM2_TEMPLATE]
+        command += ["--chat-template-file", str(_SMOLLM2_TEMPLATE)]
     os.execv(server, [*command, *flags])
 
 

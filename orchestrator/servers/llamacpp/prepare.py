@@ -75,8 +75,8 @@ def converted_model(model: str) -> Path:
         print(f"Downloading {name} and converting it to {quantization}, once.", flush=True)
         snapshot = _download(name)
         whole, small = scratch / "whole.gguf", scratch / "small.gguf"
-        convert = [sys.executable, tools / "convert_hf_to_gguf.py", "--outtype", "f16", "--outfile", whole]
-        _run(f"converting {name}", *convert, snapshot)
+        converter = tools / "convert_hf_to_gguf.py"
+        _run(f"converting {name}", sys.executable, converter, "--outtype=f16", f"--outfile={whole}", snapshot)
         _run(f"quantizing to {quantization}", tools / "llama-quantize", whole, small, quantization)
         return small.rename(path_for(snapshot.name))
 
