@@ -8,18 +8,21 @@ from msgspec.structs import replace
 
 from orchestrator.batch.budget import Allowance
 from orchestrator.batch.inbox import Inbox
-from orchestrator.batch.replay import Paused, Replayer, generation_ids
+from orchestrator.batch.replay import MissingCall, Paused, Replayer, generation_ids
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
 from orchestrator.dispatcher.messages import ModelProgress, StoredJob
 from orchestrator.fairness.fair_try import Evidence
 from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId, waiting_batches
+from orchestrator.store.spend import spent_so_far
 from orchestrator.worker.config import WorkerConfig
-from orchestrator.worker.generation import Job
 
 _JOBS_AT_A_TIME = 500
+_ROUNDING_USD = 1e-9
 _FIRST_WAVE_PER_CELL = 50
+# A batch's results are held in memory. This many tokens are about a gigabyte.
+_MOST_OUTPUT_TOKENS = 250_000_000
 
 
 @dataclass
@@ -29,7 +32,15 @@ class _Draft:
     record: BatchRecord
     lines: list[bytes] = field(default_factory=list)
     size: int = 0
+    max_tokens: int = 0
     generations: list[str] = field(default_factory=list)  # those whose last missing call it holds
+
+    def fits(self, call: MissingCall, most_requests: int, most_bytes: int) -> bool:
+        return not self.lines or (
+            len(self.lines) < most_requests
+            and self.size + call.size <= most_bytes
+            and self.max_tokens + call.max_tokens <= _MOST_OUTPUT_TOKENS
+        )
 
 
 class BatchModel:
@@ -65,7 +76,8 @@ class BatchModel:
         self._first_wave = _FIRST_WAVE_PER_CELL * cells if plan.config.run.savers.precision else None
         self.short_of_budget = False
         self._take_jobs()
-        if plan.config.run.budget.usd is not None:
+        self._limit = plan.config.run.budget.usd
+        if self._limit is not None:
             self._replayer.costs.add_stored(plan.run, self.model.label)
 
     @property
@@ -134,9 +146,11 @@ class BatchModel:
         if row.strategy in self._replayer.unsupported:
             missing = []
         hold = sum(call.most_usd for call in missing)
-        later = self._replayer.costs.later_turns(row.strategy, _most_calls(paused.job), hold, paused.spent)
+        later = self._replayer.costs.later_turns(
+            row.strategy, paused.job.strategy.most_calls(paused.job.item), hold, paused.spent
+        )
         for position, call in enumerate(missing):
-            if len(draft.lines) >= self.tracker.room or draft.size + call.size > api.most_bytes:
+            if not draft.fits(call, self.tracker.room, api.most_bytes):
                 if not await self._send(draft) or not self.tracker.room:
                     return None
                 draft = self._new_draft()
@@ -148,6 +162,7 @@ class BatchModel:
             record = draft.record
             draft.lines.append(api.line(record.line_id(len(draft.lines)), call.body))
             draft.size += call.size
+            draft.max_tokens += call.max_tokens
             record.lines.append(BatchLine(call.id, self._inbox.failed_attempts(call.id) + 1, call.most_usd))
             record.unconfirmed_usd += held
             record.strategies.add(row.strategy)
@@ -157,12 +172,23 @@ class BatchModel:
     async def _send(self, draft: _Draft) -> bool:
         if self.tracker.stopped or self._halted():
             return False
-        if draft.lines and not await self.tracker.create(draft.record, draft.lines):
+        if draft.lines and not (
+            self._is_covered(draft) and await self.tracker.create(draft.record, draft.lines)
+        ):
             return False
         self._sent.update(line.call for line in draft.record.lines)
         for generation in draft.generations:
             self._ready.pop(generation, None)
         return True
+
+    def _is_covered(self, draft: _Draft) -> bool:
+        """A strategy may have paid for embeddings since the allowance was worked out."""
+        held = draft.record.unconfirmed_usd
+        return (
+            self._limit is None
+            or not held
+            or spent_so_far(self._config.folder).total + held <= self._limit + _ROUNDING_USD
+        )
 
     def _new_draft(self) -> _Draft:
         return _Draft(BatchRecord(uuid.uuid4().hex[:16], self.model.label, 0, 0, []))
@@ -186,8 +212,3 @@ class BatchModel:
             self._inbox.forget(generation)
             self._queue.record(stored.job, stored.correct)
             self._counts.count(stored)
-
-
-def _most_calls(job: Job) -> int | None:
-    bound = getattr(job.strategy, "max_calls", None)
-    return bound(job.item) if callable(bound) else bound

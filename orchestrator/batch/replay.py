@@ -31,6 +31,7 @@ class MissingCall:
     id: CallId
     body: dict[str, Any]
     size: int  # the bytes that it adds to a batch
+    max_tokens: int
     most_usd: float
 
 
@@ -90,9 +91,8 @@ class _BatchConversation(Conversation):
             raise RequestError(
                 Failure.REJECTED, f"the request is larger than a batch may be ({size:,} bytes)"
             )
-        return MissingCall(
-            call_id, body, size, self._inbox.price.most(call.size.most, call.decoding.max_tokens)
-        )
+        cap = call.decoding.max_tokens
+        return MissingCall(call_id, body, size, cap, self._inbox.price.most(call.size.most, cap))
 
 
 def generation_ids(config: WorkerConfig, label: str, jobs: Sequence[int]) -> list[str]:

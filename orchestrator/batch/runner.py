@@ -84,9 +84,11 @@ class BatchRunner:
         )
         gap, before = first_gap, set[str]()
         while not self._halted():
-            for model in models:
+            may_spend = self._limit is None or not self.live_jobs or not self._first_round_sent.is_set()
+            # Collecting runs the strategies, and those may pay for embeddings.
+            for model in models if may_spend or not self._config.suite.embedder else ():
                 await model.collect()
-            if self._limit is None or not self.live_jobs or not self._first_round_sent.is_set():
+            if may_spend:
                 await self._submit(models)
             self.progress = {model.model.label: model.progress() for model in models}
             self.spent = spent_so_far(self._plan.folder)

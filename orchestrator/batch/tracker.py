@@ -1,6 +1,7 @@
 """One model's batches at its vendor: each is recorded before it is created, and followed until it ends."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from providers.failures import Failure, RequestError
 _TIMEOUT_S = 300.0
 _LONGEST_UPLOAD_S = 3600.0
 _QUEUE_GROWTH = 1.25
+_READS_OF_SHORT_RESULTS = 3
 # After these, the vendor has certainly made no batch.
 _REFUSALS = (Failure.THROTTLED, Failure.UNREACHABLE, Failure.REJECTED, Failure.FATAL)
 
@@ -41,6 +43,7 @@ class BatchTracker:
         self.stopped: str | None = None  # why it creates no more batches
         self.answered: dict[str, int] = {}  # by token
         self._doubted_at: dict[str, float] = {}
+        self._short_reads: Counter[str] = Counter()
         self._most_queued: int | None = None  # requests, once the vendor has refused more
         self._failed_creates = 0
         self._failing_since: float | None = None
@@ -142,13 +145,21 @@ class BatchTracker:
             self._queue_full(len(record.lines), state.queue_full, counted=True)
             return EndedBatch(record, {})
         results = await self.api.results(state)
+        lines = {
+            line.call: (line, results.get(record.line_id(position), state.rest))
+            for position, line in enumerate(record.lines)
+        }
+        # A download may have been cut short, and sending its requests again would pay for them twice.
+        if absent := sum(result is None for _, result in lines.values()):
+            self._short_reads[record.token] += 1
+            if absent == len(lines) or self._short_reads[record.token] < _READS_OF_SHORT_RESULTS:
+                raise RequestError(
+                    Failure.BROKEN_REPLY, f"{record.id} gave no result for {absent:,} requests"
+                )
         self._failed_creates = 0
         if self._most_queued is not None:
             self._most_queued = int(self._most_queued * _QUEUE_GROWTH) + 1
-        lines = enumerate(record.lines)
-        return EndedBatch(
-            record, {line.call: (line, results.get(record.line_id(at), state.rest)) for at, line in lines}
-        )
+        return EndedBatch(record, lines)
 
     def _queue_full(self, requests: int, words: str, counted: bool = False) -> None:
         """`counted` says that the refused batch is among those waiting."""

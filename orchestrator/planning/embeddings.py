@@ -95,12 +95,13 @@ class _StoredEmbeddings:
         self._model, self._folder, self._price, self._account = model, folder, price, account
         self._log = CallLog(folder, EMBEDDINGS)
         self._read_by: int | None = None  # the process
+        self._written: set[str] = set()  # since the log was last read
 
     async def __call__(self, texts: list[str]) -> Vectors:
-        if self._read_by != os.getpid():
-            self._log.refresh()
-            self._read_by = os.getpid()
         name = digest(self._model, *texts)
+        if self._read_by != os.getpid() or name in self._written:
+            self._log.refresh()
+            self._read_by, self._written = os.getpid(), set()
         if name in self._log and (found := (await asyncio.to_thread(self._log.read, [name])).get(name)):
             return _unpacked(found[""].reply.text, len(texts))
         vectors = await self.send(texts, partial(self._paid_for, texts) if self._price else None)
@@ -108,6 +109,7 @@ class _StoredEmbeddings:
             return vectors  # The suite says what is wrong with them.
         packed = base64.b64encode(np.asarray(vectors, "<f4").tobytes()).decode()
         await asyncio.to_thread(write_calls, self._folder, [StoredCall(name, "", Reply(packed))], EMBEDDINGS)
+        self._written.add(name)
         # Rounded as they are stored, so that a resumed search ranks as this one did.
         return _unpacked(packed, len(texts))
 

@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from providers.batch.base import BatchApi, BatchState, Intent, Result, Undecided
+from providers.endpoint import Endpoint
+from providers.failures import Failure, RequestError
 from providers.wire_json import Decoder, encode
 
 _PATH = "messages/batches"
@@ -58,6 +60,10 @@ class AnthropicBatches(BatchApi):
     most_requests = 100_000
     most_bytes = 255_000_000
 
+    def __init__(self, endpoint: Endpoint, base_url: str, timeout_s: float) -> None:
+        super().__init__(endpoint, base_url, timeout_s)
+        self._a_line_id: dict[str, str] = {}  # by batch, so that no results are read twice to find one
+
     def line(self, line_id: str, body: dict[str, Any]) -> bytes:
         return encode({"custom_id": line_id, "params": body})
 
@@ -80,8 +86,11 @@ class AnthropicBatches(BatchApi):
             if batch.processing_status != "ended":
                 running = True
             elif batch.results_url:
-                line_ids = await self._read_file(self._results_path(batch))
-                if any(line_id.startswith(intent.token) for line_id in line_ids):
+                if batch.id not in self._a_line_id:
+                    if not (results := await self._read_file(self._results_path(batch))):
+                        raise RequestError(Failure.BROKEN_REPLY, f"the results of {batch.id} are empty")
+                    self._a_line_id[batch.id] = next(iter(results))
+                if self._a_line_id[batch.id].startswith(intent.token):
                     return batch.id
         if running:
             raise Undecided

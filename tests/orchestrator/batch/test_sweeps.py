@@ -1,5 +1,6 @@
 """Whole batch sweeps, checked against the server's own counts."""
 
+import asyncio
 import os
 import signal
 from pathlib import Path
@@ -13,6 +14,9 @@ from orchestrator.store.run import StoredRun
 from orchestrator.store.spend import spent_so_far
 from orchestrator.store.status import status_of
 from providers.batch import BATCH_APIS
+from providers.messages import Request
+from suites.base import Generation
+from suites.strategies.catalog import SHARED, SharedStrategy
 from tests.orchestrator.batch.sweeping import PROVIDERS, sweep, vendor
 from tests.orchestrator.harness import generations
 
@@ -58,6 +62,38 @@ def test_lost_replies_faults_and_expiry_cost_nothing_twice(provider, tmp_path):
         assert len(generations(tmp_path)) == server.counts()["served"] == 12
         assert generations(tmp_path)["attempts"].sum() == sum(server.batch_sizes) > 12
         assert spent(tmp_path).total == pytest.approx(server.bill())
+
+
+def test_votes_share_a_round_and_each_is_its_own_sample(tmp_path, monkeypatch):
+    async def vote(item, ask):
+        await asyncio.sleep(0.02)  # as when it waits for an embedding
+        votes = await asyncio.gather(*(ask(Request.of("Say hello.")) for _ in range(3)))
+        last = await ask(Request.of(f"Say hello after {[each.text for each in votes]}."))
+        return Generation("|".join(each.text for each in (*votes, last)))
+
+    monkeypatch.setitem(SHARED, "vote", SharedStrategy(lambda _: Strategy(vote)))
+    monkeypatch.setattr(BATCH_APIS["openai"], "most_requests", 5)
+    with vendor() as server:
+        settings = [*server.settings(tmp_path, samples=2), "strategies=[vote]", "decoding.temperature=1"]
+        submit_and_leave(server, *settings)
+        assert sweep(*settings)[0] == 0
+        assert server.batch_sizes == [5, 1, 2]
+    assert len(set("|".join(generations(tmp_path)["response"]).split("|"))) == 8
+
+
+def test_results_that_are_cut_short_are_fetched_again_and_not_paid_for_again(tmp_path):
+    kept_lines = [0, 2]
+
+    async def cut(step, request, handler):
+        response = await handler(request)
+        if step == "download" and kept_lines:
+            response.body = b"".join(response.body.splitlines(keepends=True)[: kept_lines.pop(0)])
+        return response
+
+    with vendor() as server:
+        server.hook = cut
+        assert sweep(*server.settings(tmp_path))[0] == 0
+        assert server.batch_sizes == [4] and not kept_lines
 
 
 def test_a_request_that_keeps_expiring_fails_after_its_attempts(tmp_path):
