@@ -15,7 +15,7 @@ from orchestrator.store.spend import spent_so_far
 from orchestrator.store.status import status_of
 from providers.batch import BATCH_APIS
 from providers.messages import Request
-from suites.base import Generation
+from suites.base import Generation, Strategy
 from suites.strategies.catalog import SHARED, SharedStrategy
 from tests.orchestrator.batch.sweeping import PROVIDERS, sweep, vendor
 from tests.orchestrator.harness import generations
