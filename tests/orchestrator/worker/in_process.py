@@ -7,7 +7,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.dispatcher.actor import Dispatcher, ModelWork
 from orchestrator.dispatcher.budget import Budget
-from orchestrator.driver.supervisor import _worker_config
+from orchestrator.driver.worker_config import worker_config
 from orchestrator.planning.embeddings import keep_embeddings
 from orchestrator.planning.plan import Plan
 from orchestrator.store.calls import prune_calls
@@ -48,7 +48,7 @@ def sweep(out, overrides, run=None, stop_when=None, grade=None):
     dispatcher = Dispatcher(work, plan.codec, budget)
 
     async def main():
-        worker = asyncio.create_task(Worker("one", _worker_config(plan), Handle(dispatcher)).run())
+        worker = asyncio.create_task(Worker("one", worker_config(plan), Handle(dispatcher)).run())
         while stop_when and not worker.done() and not stop_when():
             await asyncio.sleep(0.002)
         if stop_when:
