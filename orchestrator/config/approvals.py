@@ -63,6 +63,9 @@ def actions_of(config: "Config") -> Iterator[Action]:
     from_environment = [(key, value) for key, value in leaves(config.source) if _RESOLVER.search(str(value))]
     for key, value in from_environment:
         yield Action(f"read {value} into {key}", (key,))
+    prompts = {f"prompt.{key}": [file] for key, file in vars(config.run.prompt).items()}
+    prompts |= {f"variants.{key}": getattr(config.run.variants, key) for key in ("system", "template")}
+    files = [(key, file) for key, paths in prompts.items() for file in paths if file]
     for model in config.models:
         if model.config.managed:
             yield from _commands(model, config.scrub)
@@ -71,6 +74,7 @@ def actions_of(config: "Config") -> Iterator[Action]:
         keys = (model.key("base_url"), model.key("api_key_env"), "model_defaults.base_url")
         for address in model.config.addresses:
             yield from _sending(model.config.api_key_env, address, keys)
+            yield from (Action(f"send the file {file} to {address}", (key,)) for key, file in files)
             yield from (Action(f"send {value} to {address}", keys[:1]) for value in secrets)
     embeddings = config.run.embeddings
     keys = ("embeddings.base_url", "embeddings.api_key_env", "embeddings")

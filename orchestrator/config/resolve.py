@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from orchestrator.config import variants
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
 from orchestrator.config.listed_prices import Listing, listing, price_in_force
 from orchestrator.config.price import Price
@@ -22,9 +23,10 @@ from orchestrator.config.system_prompt import check_system_prompt
 from providers.messages import SIMULATED_PREFIX
 from providers.protocols import PROTOCOLS
 from providers.scrubbing import Scrubber
-from suites.base import Embedder, Suite, digest
+from suites.base import Embedder, Strategy, Suite, digest
 from suites.errors import InputError, suggest
 from suites.strategies.catalog import strategies_of
+from suites.strategies.variants import VARIANT_MARK, Variant, with_variant
 
 _GROUP_KEYS = ("models", "model_defaults", "suite")
 # The fields in which the protocols carry the prompt.
@@ -58,11 +60,22 @@ class Config:
     strategies: tuple[str, ...]
     source: Tree  # with interpolations unresolved, and so with no secret: what `resume` starts from
     scrub: Scrubber
+    # For each of `strategies`, the suite's strategy that it runs, and under which settings.
+    variants: Mapping[str, tuple[str, Variant]] = field(default_factory=dict)
+
+    def make_strategy(self, name: str) -> Strategy:
+        base, variant = self.variants.get(name, (name, Variant()))
+        own = self.suite.prompting()
+        if not variants.takes_template(self.suite, base, own.template):
+            own = replace(own, template=None)
+        variant = replace(variant, prompting=own.under(variant.prompting))
+        return with_variant(strategies_of(self.suite)[base](), variant, self.suite)
 
     def identity(self) -> Tree:
         """What every generation of a run must have in common."""
         loops = {"savers.stop_loops": True} if self.run.savers.stop_loops else {}
-        return {"suite": self.suite.name, **self.suite.identity(), **loops}
+        prompts = variants.run_wide(self.run).identity()
+        return {"suite": self.suite.name, **self.suite.identity(), **loops, **prompts}
 
     @property
     def out(self) -> str:
@@ -72,7 +85,11 @@ class Config:
     def resolved(self) -> Tree:
         """Every key with the value in force, secrets hidden."""
         models = {model.name: to_tree(replace(model.config, label=model.label)) for model in self.models}
-        rest = {"strategies": list(self.strategies), "suite": suite_tree(self.suite), "models": models}
+        rest = {
+            "strategies": list(dict.fromkeys(name.partition(VARIANT_MARK)[0] for name in self.strategies)),
+            "suite": suite_tree(self.suite),
+            "models": models,
+        }
         scrubbed: Tree = self.scrub.tree(to_tree(self.run) | rest)
         return scrubbed
 
@@ -94,7 +111,10 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
     key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
     stored = source | {"suite": suite_tree(suite), "out": None, "retry_all": False}
     scrub = scrubber_for(source, tree, key_variables)
-    return Config(run, models, suite, _strategies(run, suite), stored, scrub)
+    # Stored with absolute paths, so that the run resumes from any folder.
+    stored |= {"prompt": to_tree(run.prompt), "variants": to_tree(run.variants)}
+    expanded = variants.expand(run, suite, _strategies(run, suite))
+    return Config(run, models, suite, tuple(expanded), stored, scrub, expanded)
 
 
 def resolve_suite(source: Tree) -> Suite[Any]:
@@ -132,6 +152,7 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         raise InputError(
             f"{prefix}provider cannot be {config.provider!r}. {suggest(config.provider, PROTOCOLS)}"
         )
+    variants.check_model(run, config, prefix)
     if not config.model:
         raise InputError(f"{prefix}model is not set. Give the name that the server knows the model by.")
     for field in _TASK_FIELDS & config.extra_body.keys():

@@ -130,6 +130,22 @@ class HorizonConfig:
 
 
 @dataclass(frozen=True)
+class PromptFiles:
+    system: Path | None = None
+    template: Path | None = None
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Each list is an axis of the grid. A null in one stands for the setting as it would otherwise be."""
+
+    system: tuple[Path | None, ...] = ()
+    template: tuple[Path | None, ...] = ()
+    temperature: tuple[Annotated[float, Meta(ge=0, le=2)] | None, ...] = ()
+    reasoning_effort: tuple[Name | None, ...] = ()
+
+
+@dataclass(frozen=True)
 class RunConfig:
     """The keys outside `models`, `model_defaults` and `suite`."""
 
@@ -138,6 +154,8 @@ class RunConfig:
     strategies: tuple[str, ...] | None = None
     repeats: Annotated[int, Meta(ge=1, le=10_000)] = 1
     decoding: DecodingConfig = DecodingConfig()
+    prompt: PromptFiles = PromptFiles()
+    variants: Variants = Variants()
     budget: BudgetConfig = BudgetConfig()
     ray: RayConfig = RayConfig()
     savers: Savers = Savers()
