@@ -5,6 +5,7 @@ from dataclasses import replace
 import polars as pl
 from rich.console import Console
 
+from analysis.escaping import readable
 from analysis.tables.display import Table, counted, duration
 from analysis.tables.terminal import print_table, say
 from orchestrator.cli import DONE, add_config_arguments
@@ -12,6 +13,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
+from orchestrator.planning.first_request import first_requests
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import notices, obstacle
 from orchestrator.planning.resuming import stored_config
@@ -26,6 +28,7 @@ _COLUMNS = ("model", "stored", "left", "tokens in", "tokens out", "cost", "at mo
 def add_arguments(parser: ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("--run", help="start from this run's stored config, as resume does")
+    parser.add_argument("--show", action="store_true", help="print the first request, as it would be sent")
 
 
 def main(args: Namespace) -> int:
@@ -36,6 +39,10 @@ def main(args: Namespace) -> int:
     if config.suite.embedder:
         config.suite.embedder = replace(config.suite.embedder, embed=_without_sending)
     plan, console = Plan(config, Folder.at(config.out)), Console()
+    if args.show:
+        for text in first_requests(plan):
+            print(readable(config.scrub(text)))
+        return DONE
     model_plans = plan.model_plans()
     estimated = estimates(plan, model_plans)
     times = seconds(model_plans, estimated)

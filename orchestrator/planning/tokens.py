@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from orchestrator.config.schema import ModelConfig
+from providers.endpoint import Decoding
 from providers.messages import Request
 from providers.tokens import likely_tokens as likely_tokens
 
@@ -32,6 +34,14 @@ def fitted_cap(max_tokens: int, context: int | None, prompt_tokens: int) -> int:
     room = context - prompt_tokens - min(_TEMPLATE_TOKENS, context // 8)
     # With less room than this a reply is worthless, so ask for it and let the server's true count decide.
     return min(max_tokens, max(room, context // 16, 1))
+
+
+def decoding_for(config: ModelConfig, size: PromptSize, repeat: int) -> Decoding:
+    wanted = config.decoding
+    cap = fitted_cap(wanted.max_tokens, config.context, size.likely)
+    # With one seed for all, every repeat would be the same sample.
+    seed = None if wanted.seed is None else wanted.seed + repeat
+    return Decoding(cap, wanted.temperature, wanted.top_p, seed, wanted.stop)
 
 
 def deadline_for(cap: int) -> float:

@@ -18,7 +18,7 @@ from suites.simulation.faults import Faults, Lapse
 from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
 _NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
-_INPUTS = re.compile(rf"^x = ({_NUMBER}), y = ({_NUMBER})", re.MULTILINE)
+_INPUTS = re.compile(rf"\bx ?= ?({_NUMBER})(?:,?\s+|,| and )y ?= ?({_NUMBER})")
 _RETURN = re.compile(r"Final Step: Return S\d+")
 _KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({_NUMBER}|undefined|-?infinity)$", re.MULTILINE)
 _STEP = re.compile(r"^Step \d+: S(\d{1,9}) = S(\d{1,9}) ([-+*/]) S(\d{1,9})$", re.MULTILINE)
