@@ -21,7 +21,6 @@ from orchestrator.store.run import MISSING, StoredRun
 from orchestrator.store.unfair import is_not_resent
 from suites.base import Item, Strategy, digest
 from suites.errors import InputError
-from suites.strategies.catalog import strategies_of
 
 # With a larger share of its requests failed, a model gets no further round until the run is resumed.
 _MOST_FAILED = 0.1
@@ -58,7 +57,7 @@ class Study(ABC):
         return {"command": self.command}
 
     def strategy(self, name: str) -> Strategy:
-        return strategies_of(self.config.suite)[name]()
+        return self.config.make_strategy(name)
 
     def is_finding(self) -> pl.Expr:
         """The failed rows that it learns from, and that are therefore not sent again."""
