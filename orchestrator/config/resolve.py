@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -61,7 +61,7 @@ class Config:
     source: Tree  # with interpolations unresolved, and so with no secret: what `resume` starts from
     scrub: Scrubber
     # For each of `strategies`, the suite's strategy that it runs, and under which settings.
-    variants: Mapping[str, tuple[str, Variant]] = field(default_factory=dict)
+    variants: Mapping[str, tuple[str, Variant]]
 
     def make_strategy(self, name: str) -> Strategy:
         base, variant = self.variants.get(name, (name, Variant()))
