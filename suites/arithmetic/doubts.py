@@ -68,13 +68,13 @@ class Reviewer:
         return Review(meant) if meant else Review(None if unfinished or unclear else written, unfinished)
 
     def find(self, variable: int, follows: Decimal) -> Written | None:
-        """A value for a step that has none: a result in its scratch work that a later step builds on."""
+        """A value for a step that was only restated: a result in its scratch work that a later step builds on."""
         spans = self._trace.spans
         if variable + 1 not in spans:
             return None
         end = spans[variable + 1][0]
         start = max(spans.get(variable - 1, (0, 0))[1], end - _LONGEST_PASSAGE)
-        named = self._trace.text.find(f"s{variable} =", start, end)
+        named = self._trace.text.find(f"s{variable} = s", start, end)
         if named < 0 or self._trace.text[named - 1].isalnum():
             return None
         spans[variable] = named, named + 1
@@ -146,7 +146,7 @@ class Reviewer:
         for user in self._users[variable][:_USES_CHECKED]:
             if user not in values or self._trace.doubts.get(user) is Doubt.HEDGED:
                 continue
-            is_new = written.text not in self._operand_texts(variable)
+            is_new = written.text not in (*self._operand_texts(variable), values[user].text)
             if is_new and len(written.text) >= _DISTINCTIVE_LENGTH and written.text in self.passage(user):
                 return True
             as_written, as_due = (self._redone(user, variable, each) for each in (written.value, follows))
