@@ -68,7 +68,7 @@ class Reviewer:
         return Review(meant) if meant else Review(None if unfinished or unclear else written, unfinished)
 
     def find(self, variable: int, follows: Decimal) -> Written | None:
-        """A value for a step that was only restated: a result in its scratch work that a later step builds on."""
+        """For a step that was only restated, a result in its scratch work that a later step builds on."""
         spans = self._trace.spans
         if variable + 1 not in spans:
             return None

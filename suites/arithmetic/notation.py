@@ -105,6 +105,13 @@ HEAD = re.compile(
     r")|(?P<bare>(?=[=~→])(?<![!<>])(?<!answer ))"
 )
 
+# Most links are a number or one operation, which this reads sooner than _LINK. A division may be a fraction.
+_SIMPLE_LINK = re.compile(
+    rf" ?([=~]) ?(?:({PLAIN_NUMBER})"
+    rf"|({_SPACED_OPERAND}(?<![,e]) [-+*] (?!10 ?\^){_SPACED_OPERAND})(?= [=~] ))"
+    r"(?= [=~] |(\.\s(?!(?:that|this|it|which|so|total|in|altogether)\b)|\n\n?[a-z0-9]))"
+)
+
 _SPECIAL = {"undefined": "NaN", "nan": "NaN", "inf": "Inf", "infinity": "Inf"}
 _QUANTITY = rf"(?:{NUMBER}|[xy])"
 _LONE_VARIABLE = re.compile(rf"[(\[ ]*+s([0-9]{{1,6}}+)[)\] ]*+(?:{_ASIDE})?")
@@ -187,7 +194,17 @@ class Chain(Struct, gc=False):
 def read_chain(text: str, position: int, first: str | None = None) -> Chain:
     """`first` is a link that the caller has read already."""
     links = [Link(first, by_sign=True)] if first else []
-    while match := _LINK.match(text, position):
+    while True:
+        if simple := _SIMPLE_LINK.match(text, position):
+            joint, number, operation, stop = simple.groups()
+            written = plain_written(number, joint == "~") if number else None
+            links.append(Link(number or operation, True, written))
+            position = simple.end()
+            if number and stop:
+                return Chain(links, position)
+            continue
+        if not (match := _LINK.match(text, position)):
+            break
         joint, sign, expression = match.group("joint", "sign", "text")
         rough = joint != " =" and bool(_IS_ROUGH.search(joint))
         if links and sign is None and not rough and links[-1].is_number:

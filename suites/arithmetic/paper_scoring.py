@@ -72,8 +72,8 @@ def _tags(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _answer_position(text: str) -> float | None:
-    offset = max(text.find(_OPEN), 0)
-    for line in text[offset:].split("\n"):
+    offset = text.find(_OPEN)
+    for line in text[offset:].split("\n") if offset >= 0 else ():
         for start, content in _tags(line):
             if _as_float(content) is not None:
                 return 100 * (offset + start) / len(text)

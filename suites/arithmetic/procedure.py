@@ -99,7 +99,10 @@ class Procedure:
         """The reference value of every variable, S1 first, so that the last is the answer."""
         values = [x, y]
         for left, symbol, right in self.steps:
-            value = apply(symbol, values[left - 1], values[right - 1])
+            try:  # grading evaluates every generation's procedure, so the usual case is spared a call
+                value = OPERATORS[symbol](values[left - 1], values[right - 1])
+            except ArithmeticError:
+                value = apply(symbol, values[left - 1], values[right - 1])
             if type(value) is int and abs(value) >= _TOO_LARGE:
                 raise IntegerTooLarge(
                     f"Step {len(values) - 1} makes an integer of more than {MAX_DIGITS:,} digits, which is "

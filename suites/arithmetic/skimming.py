@@ -1,8 +1,15 @@
-"""Passes over text that cannot change a trace, such as scratch work. It only saves the reader time."""
+"""Saves the reader time by passing over restatements, prose, and scratch work that ends in a named value."""
 
 import re
 
-from suites.arithmetic.notation import ANSWER_END, ANSWER_START, PLAIN_NUMBER, SHORT_WORKING, plain_written
+from suites.arithmetic.notation import (
+    ANSWER_END,
+    ANSWER_START,
+    PLAIN_NUMBER,
+    SHORT_WORKING,
+    plain_written,
+    read_chain,
+)
 from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.progress import Progress
 
@@ -12,16 +19,20 @@ _LANDMARK = re.compile(
     r"(?:(?<!s)|(?P<variable>[0-9]{1,6}+)|tep[ #:]{0,3}+(?P<label>[0-9]{1,6}+))"
 )
 # As in `So S4 is 30.`, which replaces whatever the scratch work before it came to.
-_CONCLUSION = re.compile(
-    r"(?:(?<=\n)|(?<=\n- )|(?<=\. )|(?<=\. so )|(?<=\nso )|(?<=\. so, )|(?<=\nso, )|(?<=thus ))s[0-9]++ ?"
-    rf"(?P<working>[=~] ?{SHORT_WORKING}|is (?:(?P<rough>approximately|about|roughly) )?)"
+_CONCLUDING = re.compile(
+    r"(?:(?<=\n)|(?<=\n- )|(?<=\. )|(?<=\. so )|(?<=\nso )|(?<=\. so, )|(?<=\nso, )|(?<=thus ))s[0-9]++"
+)
+_PLAIN_ENDING = re.compile(
+    rf" ?(?P<working>[=~] ?{SHORT_WORKING}|is (?:(?P<rough>approximately|about|roughly) )?)"
     rf"(?P<value>{PLAIN_NUMBER})(?=\.\s| *+\n\s{{0,120}}+(?:[-*] )?+[^=~<←:])"
 )
+_FIRST_NUMBER = re.compile(r"(?:^|[=~])[-( ]*+([0-9s][0-9.,]*+)[) ]*+[-+*/^xtpmd]")
 _QUOTING = re.compile(rf" [-+*/] | (?:is|=) ({PLAIN_NUMBER})(?=[.,]\s| and |\n)")
 _CORRECTING = re.compile(r"wait|no[,.! ]|actually|sorry|oops|should be|i mean|make that|correction")
 _DIGIT_OR_MARK = re.compile(rf"[0-9{ANSWER_START}{ANSWER_END}]")
 _WORDS_THAT_COUNT = ("undefined", "nan", "inf", "zero", "return", "final step")
 _LONGEST_LEAD_IN = 60  # from a chain's first word to its first digit
+_LONGEST_WORKING = 400
 
 
 class Skimmer:
@@ -45,25 +56,28 @@ class Skimmer:
         return self._past_prose(position) if position > self._next_digit else position
 
     def conclude(self, position: int) -> int | None:
-        """Where the current variable is next named to be given its value, takes that value."""
+        """Where the current variable is next named to be given its value, takes that value or goes there."""
         if position <= self._skimmed:
             return None
         progress, text = self._progress, self._text
         current = progress.open.variable if progress.open else progress.latest
-        self._skimmed = len(text)
+        began, self._skimmed = position, len(text)
         while landmark := _LANDMARK.search(text, position):
             variable = int(landmark["variable"] or 0)
             if variable == current or not (progress.open and self._is_only_quoted(variable, landmark.end())):
                 self._skimmed = start = landmark.start()
                 break
             position = landmark.end()
-        if not (landmark and variable == current and (conclusion := _CONCLUSION.match(text, start))):
+        if not (landmark and variable == current and (name := _CONCLUDING.match(text, start))):
             return None
-        working, rough, number = conclusion.groups()
+        if not (ending := _PLAIN_ENDING.match(text, name.end())):
+            is_worth_it = progress.open and start - began > _LONGEST_LEAD_IN and text.find("\n", start) >= 0
+            return start if is_worth_it and read_chain(text, name.end()).within_brackets().value else None
+        working, rough, number = ending.groups()
         value = plain_written(number, bool(rough) or working.rstrip().endswith("~"))
         progress.correct_label(current, value, start)
-        progress.assign(current, value, working[1:] if working[0] in "=~" else number, conclusion.span())
-        return conclusion.end()
+        progress.assign(current, value, working[1:] if working[0] in "=~" else number, (start, ending.end()))
+        return ending.end()
 
     def _is_only_quoted(self, variable: int, end: int) -> bool:
         """As S3 and S2 are in `S4 = S3 * S2. S3 is 10 and S2 is 3.`"""
@@ -75,10 +89,14 @@ class Skimmer:
         return quoting is not None and quoting[1] in (None, known.text)
 
     def _past_afterthoughts(self, position: int) -> int:
-        """After a value that was given without working, only a correction can change it."""
+        """After a value, only a correction or a fresh go at its working can change it."""
         progress, text = self._progress, self._text
-        has_working = any(operator in progress.working[1].lstrip(" -") for operator in "+-*/x")
-        if progress.open or has_working or _CORRECTING.search(text, position, self._skimmed):
+        if progress.open or self._skimmed - position < _LONGEST_LEAD_IN:
+            return position
+        working = progress.working[1]
+        if len(working) > _LONGEST_WORKING or _CORRECTING.search(text, position, self._skimmed):
+            return position
+        if any(text.find(number, position, self._skimmed) >= 0 for number in _FIRST_NUMBER.findall(working)):
             return position
         return max(position, text.rfind("\n", position, self._skimmed))
 

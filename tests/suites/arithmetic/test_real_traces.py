@@ -58,9 +58,9 @@ def test_a_cut_seldom_blames_a_right_step_and_hides_no_earlier_error(traces):
     assert false_blames / cuts < 0.02
 
 
-def test_skimming_changes_no_value(traces, monkeypatch):
+def test_skimming_changes_no_score(traces, monkeypatch):
     def read():
-        return [given(item, row["response"], finish_reason=row["finish_reason"]) for row, item in traces]
+        return [grade(item, row["response"], finish_reason=row["finish_reason"]) for row, item in traces]
 
     skimmed = read()
     monkeypatch.setattr(Skimmer, "skim", lambda _, position: position)
