@@ -1,6 +1,7 @@
 """One attempt at one request, over HTTP. Retries and limits are the caller's."""
 
 import asyncio
+import math
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -38,7 +39,7 @@ _GET_TIMEOUT_S = 20
 _ERROR_BYTES = 2**16
 _MAX_REDIRECTS = 3
 # The pause between reads of a stream, as a share of its age, and the bounds of that pause.
-_PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.03, 0.002, 0.3
+_PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2**-8, 2**-2
 _FULL_CHUNK_BYTES = 2**15
 
 
@@ -277,8 +278,10 @@ async def _let_events_gather(response: ClientResponse, age_s: float) -> None:
     socket = response.connection and response.connection.transport
     if socket and pause_s >= _SHORTEST_PAUSE_S and socket.is_reading():
         socket.pause_reading()
+        # Pauses end on the ticks of a few shared clocks, so that one waking serves many streams.
+        tick_s = 2 ** math.floor(math.log2(pause_s))
         try:
-            await asyncio.sleep(pause_s)
+            await asyncio.sleep(tick_s - time.monotonic() % tick_s)
         finally:
             if not socket.is_closing():
                 socket.resume_reading()
