@@ -14,34 +14,36 @@ from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 
 _HERE = Path(__file__).parents[1]
-# Streams at once, and seconds a token. The last case has every event waiting before the first is read.
-_CASES = ((16, 0.02), (64, 0.005), (64, 0.0))
-_ROUNDS = 2
-_STEPS = 62  # gives replies of about 1,000 events
+# Streams at once, seconds a token, and steps in the task. In the last case every event is
+# waiting before the first is read.
+_CASES = ((16, 0.02, 62), (64, 0.005, 62), (64, 0.005, 250), (64, 0.0, 62))
 
 
 def run(scratch: Path) -> None:
-    settings = ArithmeticSettings(inputs=("float_1_10",), operations=("mixed",), steps=(_STEPS,), samples=1)
-    prompt = load_prompts(None)["trace"].render(next(ArithmeticSuite(settings).items()))
     checkouts = {"this version": _HERE}
     if baseline := os.environ.get("STEPSWEEP_BASELINE"):
         checkouts = {"baseline": Path(baseline).resolve(), **checkouts}
     print(
-        f"{'µs an event':<34}"
+        f"{'µs an event':<38}"
         + "".join(f"{name:>14}" for name in checkouts)
         + f"{'ratio':>8}" * bool(baseline)
     )
     with simulator("chunk_tokens=1") as server:
-        for streams, token_s in _CASES:
+        for streams, token_s, steps in _CASES:
             server.change(token_s=token_s)
-            rounds = [
-                [_microseconds(checkout, server.url, streams, prompt) for checkout in checkouts.values()]
-                for _ in range(_ROUNDS)
-            ]
-            costs = [min(each) for each in zip(*rounds, strict=True)]
+            costs = [_microseconds(each, server.url, streams, _prompt(steps)) for each in checkouts.values()]
             pace = f"{1 / token_s:.0f} tokens a second" if token_s else "no wait"
             ratio = f"{costs[-1] / costs[0]:8.2f}" if baseline else ""
-            print(f"{f'{streams} streams, {pace}':<34}" + "".join(f"{cost:14.1f}" for cost in costs) + ratio)
+            print(
+                f"{f'{streams} x {steps} steps, {pace}':<38}"
+                + "".join(f"{cost:14.1f}" for cost in costs)
+                + ratio
+            )
+
+
+def _prompt(steps: int) -> str:
+    settings = ArithmeticSettings(inputs=("float_1_10",), operations=("mixed",), steps=(steps,), samples=1)
+    return load_prompts(None)["trace"].render(next(ArithmeticSuite(settings).items()))
 
 
 def _microseconds(checkout: Path, url: str, streams: int, prompt: str) -> float:

@@ -1,8 +1,8 @@
 """One attempt at one request, over HTTP. Retries and limits are the caller's."""
 
 import asyncio
-import math
 import json
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
