@@ -11,3 +11,4 @@ prompts: null  # the authors' prompts.json, in place of our wording
 tolerance: 1.0e-4  # relative, for our scoring
 chunk_steps: 10  # steps in each turn of the chunked strategy
 shots: 2  # worked examples in the few_shot strategy
+imported_prompt: null  # for `stepsweep import`: authors, if the replies are to their prompt, whose example is 42

@@ -63,7 +63,9 @@ class Diagnosis:
     def __init__(self, item: Item, generation: Generation, settings: ArithmeticSettings) -> None:
         self._generation = generation
         self._tolerance = settings.tolerance
-        self._authors_prompt = bool(settings.prompts or (generation.notes or {}).get("authors_prompt"))
+        self._authors_prompt = bool(
+            settings.prompts or (generation.notes or {}).get(paper_scoring.AUTHORS_PROMPT_NOTE)
+        )
         self._procedure, x, y = unpack(item)
         self._references = self._procedure.evaluate(x, y)
         self._text = whole_text(generation)

@@ -11,6 +11,7 @@ from pathlib import Path
 from providers.messages import FINISH_LENGTH
 from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, SYMBOLS, Dataset
 from suites.arithmetic.items import generate_item, make_item
+from suites.arithmetic.paper_scoring import AUTHORS_PROMPT_NOTE
 from suites.arithmetic.procedure import Procedure, Value
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, digest
@@ -56,6 +57,7 @@ def read_generations(path: Path, settings: ArithmeticSettings) -> Iterator[Impor
 
 def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
     first_seen: dict[tuple[str, str], tuple[str, int]] = {}
+    notes = {AUTHORS_PROMPT_NOTE: True} if settings.imported_prompt else None
     for row in read_table(path, _REQUIRED, _OPTIONAL, numbers=("x", "y")):
         item = _item(row, settings)
         content, line = first_seen.setdefault((item.dataset, item.item_id), (_content(item), row.line))
@@ -67,7 +69,7 @@ def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
         reason = (row.label("finish_reason") or "").lower().rstrip(".") or None
         reasoning = row.text("reasoning") if row.label("reasoning") else None
         generation = Generation(
-            row.text("response"), reasoning, FINISH_LENGTH if reason in _CAP_REASONS else reason
+            row.text("response"), reasoning, FINISH_LENGTH if reason in _CAP_REASONS else reason, notes
         )
         yield _imported(row, item, generation, row.label("model") or IMPORTED)
 
@@ -128,7 +130,7 @@ def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) ->
         _check_against(row, item)
         sent, written = (_tokens(row, name) or 0 for name in _TOKENS)
         reason = FINISH_LENGTH if written >= _AUTHORS_CAP or sent + written >= _AUTHORS_CONTEXT else None
-        generation = Generation(row.text(_AUTHORS_TEXT), None, reason, {"authors_prompt": True})
+        generation = Generation(row.text(_AUTHORS_TEXT), None, reason, {AUTHORS_PROMPT_NOTE: True})
         yield _imported(row, item, generation, model)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from suites.measures import Column, Scalar
 
 EXAMPLE_ANSWER = 42  # their prompt shows it, so they skip it
+AUTHORS_PROMPT_NOTE = "authors_prompt"  # marks an imported reply to that prompt
 COLUMNS = {
     "paper_answered": Column(bool, "Answered (paper's scoring)"),
     "paper_first_correct": Column(bool, "First-answer accuracy (paper's scoring)"),

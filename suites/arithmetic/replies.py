@@ -136,6 +136,11 @@ class _Reader:
         variable, end = int(name), head.end()
         progress.close_step()
         progress.only_listed = False
+        if (
+            self._text.startswith("\n", end)
+            and (last := self._skimmer.past_restated_steps(head.start())) >= end
+        ):
+            return last
         if is_new := progress.is_new(variable):
             progress.label_offset = variable - int(label)
             progress.open_named(variable, end, first)

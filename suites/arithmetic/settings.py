@@ -38,6 +38,7 @@ class ArithmeticSettings:
     tolerance: Annotated[float, Meta(ge=0, lt=1)] = TOLERANCE
     chunk_steps: StepCount = 10
     shots: Annotated[int, Meta(ge=1, le=100)] = 2
+    imported_prompt: Literal["authors"] | None = None
 
     def __post_init__(self) -> None:
         for key in ("inputs", "operations", "look_back", "steps"):

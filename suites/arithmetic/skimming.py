@@ -27,6 +27,8 @@ _PLAIN_ENDING = re.compile(
     rf"(?P<value>{PLAIN_NUMBER})(?=\.\s| *+\n\s{{0,120}}+(?:[-*] )?+[^=~<←:])"
 )
 _FIRST_NUMBER = re.compile(r"(?:^|[=~])[-( ]*+([0-9s][0-9.,]*+)[) ]*+[-+*/^xtpmd]")
+_RESTATING = r"\n\s{0,16}+step ?[0-9]++: s[0-9]++ = s[0-9]++ [-+*/] s[0-9]++"
+_RESTATED_STEPS = re.compile(rf"(?:{_RESTATING}\.?+ *+(?={_RESTATING}))*+")
 _QUOTING = re.compile(rf" [-+*/] | (?:is|=) ({PLAIN_NUMBER})(?=[.,]\s| and |\n)")
 _CORRECTING = re.compile(r"wait|no[,.! ]|actually|sorry|oops|should be|i mean|make that|correction")
 _DIGIT_OR_MARK = re.compile(rf"[0-9{ANSWER_START}{ANSWER_END}]")
@@ -78,6 +80,11 @@ class Skimmer:
         progress.correct_label(current, value, start)
         progress.assign(current, value, working[1:] if working[0] in "=~" else number, (start, ending.end()))
         return ending.end()
+
+    def past_restated_steps(self, position: int) -> int:
+        """Of several steps that are restated one after another, only the last can go on to get a value."""
+        run = _RESTATED_STEPS.match(self._text, position)
+        return run.end() if run else position
 
     def _is_only_quoted(self, variable: int, end: int) -> bool:
         """As S3 and S2 are in `S4 = S3 * S2. S3 is 10 and S2 is 3.`"""

@@ -4,6 +4,8 @@ import math
 import polars as pl
 import pytest
 
+import stepsweep
+from orchestrator.cli import main
 from suites.arithmetic.datasets import Dataset
 from suites.arithmetic.importing import read_generations
 from suites.arithmetic.items import generate, generate_item
@@ -164,3 +166,10 @@ def test_the_authors_results_need_the_papers_items(tmp_path):
         read(write(tmp_path / "results.jsonl", rows * 2))
     with pytest.raises(InputError, match="new run"):
         read(tmp_path, variant="sound")
+
+
+@pytest.mark.parametrize(("options", "answer"), [([], "42"), (["suite.imported_prompt=authors"], "1")])
+def test_an_option_names_the_authors_prompt(tmp_path, options, answer):
+    file = write(tmp_path / "a.jsonl", [ROW | {"response": "As in <answer>42</answer>: <answer>1</answer>"}])
+    assert main(["import", str(tmp_path / "run"), str(file), *options]) == 0
+    assert stepsweep.open_run(tmp_path / "run").generations().collect()["answer"].to_list() == [answer]
