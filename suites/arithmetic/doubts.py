@@ -27,6 +27,7 @@ _RESULT = re.compile(
 _NEXT_STEP = re.compile(rf"step ?[0-9]|final step|{ANSWER_START}")
 _CALCULATION = re.compile(r"[0-9)] ?(?:[-+*/^x]|times|plus|minus|divided by|multiplied by) ?[-(]*+[0-9]")
 _ENDED = re.compile(r" *+\n|\.\s| \(|[,;] s(?:[0-9]|tep|\Z)")
+_UNFINISHED_SENTENCE = re.compile(r"[^\n.,;=~]{0,80}+\Z")
 _SECOND_THOUGHTS = re.compile(
     rf"\b(?:wait|hmm|but|actually|let me|let['’]s|check|verify|precise|accurate)|{_CALCULATION.pattern}"
 )
@@ -130,7 +131,7 @@ class Reviewer:
         if not trace.cut_off:
             return False
         if variable != trace.in_progress:
-            return trace.text.find("\n", end) < 0 and not re.search(r"[.,;] |[=~]", trace.text[end:])
+            return bool(_UNFINISHED_SENTENCE.match(trace.text, end))
         return bool(
             variable in trace.doubts
             or not _ENDED.match(trace.text, end)

@@ -73,7 +73,11 @@ class Skimmer:
         if not (landmark and variable == current and (name := _CONCLUDING.match(text, start))):
             return None
         if not (ending := _PLAIN_ENDING.match(text, name.end())):
-            is_worth_it = progress.open and start - began > _LONGEST_LEAD_IN and text.find("\n", start) >= 0
+            is_worth_it = (
+                progress.open
+                and start - began > _LONGEST_LEAD_IN
+                and text.find("\n", start, start + _LONGEST_WORKING) >= 0
+            )
             return start if is_worth_it and read_chain(text, name.end()).within_brackets().value else None
         working, rough, number = ending.groups()
         value = plain_written(number, bool(rough) or working.rstrip().endswith("~"))
