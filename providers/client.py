@@ -6,8 +6,8 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 import aiohttp
@@ -86,7 +86,14 @@ def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[
         raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry tools")
     if request.schema is not None and not protocol.carries_schema:
         raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry a schema")
+    if request.temperature is not None:
+        decoding = replace(decoding, temperature=request.temperature)
     body = protocol.body(endpoint, request, decoding)
+    if request.reasoning_effort is not None:
+        if not protocol.effort_field:
+            raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry a reasoning effort")
+        *parents, name = protocol.effort_field
+        reduce(lambda node, key: node.setdefault(key, {}), parents, body)[name] = request.reasoning_effort
     return _merged(body, endpoint.extra_body) if endpoint.extra_body else body
 
 
