@@ -147,9 +147,9 @@ class ServerProcess:
                     words, env=self._env, capture_output=True, timeout=_VERSION_S, check=True
                 )
                 return printed.stdout.decode(errors="replace").strip()[-200:]
-        for path in ("/version", "/api/version"):
+        for path, field in (("/version", "version"), ("/api/version", "version"), ("/props", "build_info")):
             with suppress(ValueError, KeyError, TypeError):
-                return str(json.loads(_get(root + path) or b"")["version"])
+                return str(json.loads(_get(root + path) or b"")[field])
         return None
 
 

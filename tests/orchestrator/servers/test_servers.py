@@ -90,3 +90,15 @@ def test_new_weights_behind_the_same_name_are_refused(tmp_path):
     output = stepsweep("resume", "run", "suite.samples=2", cwd=tmp_path, env=env, expect=1)
     assert "Set models.sim_01.revision=aaa" in output
     assert len(generations(tmp_path / "run")) == 1
+
+
+@pytest.mark.slow
+def test_a_first_start_whose_download_broke_off_is_tried_again(tmp_path):
+    script = tmp_path / "serve.sh"
+    script.write_text(
+        '#!/bin/sh\n[ -e tried ] && exec stepsweep simulate --host "$1" --port "$2"\n'
+        "touch tried; echo 'httpx.ReadTimeout: The read operation timed out'; exit 1\n"
+    )
+    script.chmod(0o755)
+    serve = f"models.sim_01.serve.command='{script} {{host}} {{port}}'"
+    assert "Starting it again" in stepsweep("models=[sim_01]", serve, *grid(1), "out=run", cwd=tmp_path)
