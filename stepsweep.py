@@ -33,26 +33,45 @@ _refuse_shadows()
 
 from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
+from orchestrator.library import LoadedSuite, load_suite
 from providers.messages import Message, Reply, Request, Tool
-from suites.base import Generation, Growth, Item, Strategy, Suite
+from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
 from suites.errors import InputError
+from suites.grading.answers import find_answers, without_reasoning
+from suites.grading.numbers import read_number
+from suites.grading.taxonomy import FLAGS, OUTCOMES, Findings, classify
 from suites.measures import Column, Measures
+from suites.stepping import Chunk, State, Stepper, StepValue
 
 __all__ = [
+    "FLAGS",
+    "OUTCOMES",
+    "Chunk",
     "Column",
+    "Findings",
     "Generation",
     "Growth",
     "InputError",
     "Item",
+    "LoadedSuite",
     "Measures",
     "Message",
     "Reply",
     "Request",
     "Run",
+    "State",
+    "StepValue",
+    "StepView",
+    "Stepper",
     "Strategy",
     "Suite",
     "Tool",
     "__version__",
+    "classify",
+    "find_answers",
+    "load_suite",
     "open_run",
+    "read_number",
     "sweep",
+    "without_reasoning",
 ]

@@ -26,7 +26,7 @@ from providers.scrubbing import Scrubber
 from suites.base import Embedder, Strategy, Suite, digest
 from suites.errors import InputError, suggest
 from suites.strategies.catalog import strategies_of
-from suites.strategies.variants import VARIANT_MARK, Variant, with_variant
+from suites.strategies.variants import VARIANT_MARK, Variant, make_strategy
 
 _GROUP_KEYS = ("models", "model_defaults", "suite")
 # The fields in which the protocols carry the prompt.
@@ -64,12 +64,7 @@ class Config:
     variants: Mapping[str, tuple[str, Variant]]
 
     def make_strategy(self, name: str) -> Strategy:
-        base, variant = self.variants.get(name, (name, Variant()))
-        own = self.suite.prompting()
-        if not variants.takes_template(self.suite, base, own.template):
-            own = replace(own, template=None)
-        variant = replace(variant, prompting=own.under(variant.prompting))
-        return with_variant(strategies_of(self.suite)[base](), variant, self.suite)
+        return make_strategy(self.suite, *self.variants.get(name, (name, Variant())))
 
     def identity(self) -> Tree:
         """What every generation of a run must have in common."""

@@ -13,7 +13,7 @@ from suites.base import Suite
 from suites.errors import InputError
 from suites.files.text import read_text
 from suites.prompting import Prompting, Template
-from suites.strategies.variants import VARIANT_MARK, Variant
+from suites.strategies.variants import VARIANT_MARK, Variant, takes_template
 
 _MOST_FILE_BYTES = 2**22
 _MOST_VARIANTS = 1000
@@ -47,11 +47,6 @@ def expand(run: RunConfig, suite: Suite[Any], strategies: Sequence[str]) -> dict
                 f"{suite.default_strategies[0]}, which is not among the strategies. Add either."
             )
     return expanded
-
-
-def takes_template(suite: Suite[Any], strategy: str, template: Template | None) -> bool:
-    """Other strategies are defined by their wording, so a template may wrap it but not replace it."""
-    return template is None or not template.replaces_wording or strategy == suite.default_strategies[0]
 
 
 def check_model(run: RunConfig, model: ModelConfig, prefix: str) -> None:

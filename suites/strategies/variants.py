@@ -7,7 +7,8 @@ from typing import Any
 from providers.messages import Message, Reply, Request
 from suites.base import Ask, Generation, Item, Strategy, Suite, digest
 from suites.measures import Scalar
-from suites.prompting import Prompting
+from suites.prompting import Prompting, Template
+from suites.strategies.catalog import strategies_of
 
 # Between a strategy's name and its variant's settings, as in trace@temperature=0.7.
 VARIANT_MARK = "@"
@@ -30,7 +31,17 @@ class Variant:
         return {key: value for key, value in settings.items() if value is not None}
 
 
-def with_variant(strategy: Strategy, variant: Variant, suite: Suite[Any]) -> Strategy:
+def takes_template(suite: Suite[Any], strategy: str, template: Template | None) -> bool:
+    """Other strategies are defined by their wording, so a template may wrap it but not replace it."""
+    return template is None or not template.replaces_wording or strategy == suite.default_strategies[0]
+
+
+def make_strategy(suite: Suite[Any], name: str, variant: Variant) -> Strategy:
+    """The suite's strategy of that name, under the suite's own prompts and then the variant's settings."""
+    strategy, own = strategies_of(suite)[name](), suite.prompting()
+    if not takes_template(suite, name, own.template):
+        own = replace(own, template=None)
+    variant = replace(variant, prompting=own.under(variant.prompting))
     if variant == Variant():
         return strategy
     if template := variant.prompting.template:
