@@ -1,20 +1,17 @@
 # @package models.magistral_small
 # Checked against vLLM 0.35.0.
-# The system prompt is Mistral AI's own for this model (SYSTEM_PROMPT.txt, Apache-2.0). It is in parts because
-# vLLM writes the special tokens [THINK] and [/THINK] only for a thinking part.
+# It thinks only under a system prompt that shows the form. This one is in our words; the maker's is
+# SYSTEM_PROMPT.txt beside the weights. vLLM writes the tokens [THINK] and [/THINK] only for a thinking part.
 model: mistralai/Magistral-Small-2509
 context: 32768
 system:
   - type: text
-    text: |-
-      First draft your thinking process (inner monologue) until you arrive at a response. Format your response using Markdown, and use LaTeX for any mathematical equations. Write both your thoughts and the response in the same language as the input.
-
-      Your thinking process must follow the template below:
+    text: "Think the task through before you reply, in the language of the task. Use this form:"
   - type: thinking
-    thinking: Your thoughts or/and draft, like working through an exercise on scratch paper. Be as casual and as long as you want until you are confident to generate the response. Use the same language as the input.
+    thinking: Your working goes here, at whatever length you need to be sure of the result.
     closed: true
   - type: text
-    text: Here, provide a self-contained response.
+    text: Then comes your reply, which must make sense without the working.
 serve:
   gpus: 1
   download_gb: 48

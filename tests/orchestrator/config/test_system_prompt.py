@@ -37,7 +37,7 @@ def test_a_sweep_sends_it_stores_it_and_refuses_to_mix_another(tmp_path):
 @pytest.mark.parametrize("provider", sorted(PROTOCOLS.keys() - {"openai_completions"}))
 def test_every_chat_protocol_carries_the_makers_prompt(provider):
     body = body_of(model(f"models.magistral_small.provider={provider}").config)
-    assert "scratch paper" in json.dumps(body)
+    assert "Your working goes here" in json.dumps(body)
 
 
 def test_parts_go_as_parts_and_a_requests_own_system_message_is_joined():
