@@ -7,6 +7,7 @@ from orchestrator.store.manifest import Manifest
 from suites.measures import Published
 
 _DECODING = ("temperature", "max_tokens", "top_p", "stop")
+_VARIANT_KEYS = ("prompt.system", "prompt.template", "temperature", "reasoning_effort")
 _NAMED = 3
 
 
@@ -22,6 +23,8 @@ def departures(published: Published | None, manifest: Manifest) -> tuple[str, ..
     found += [
         text if labels == swept else f"{text}, for {_listed(labels)}" for text, labels in differing.items()
     ]
+    if any(key in each for each in manifest.strategies.values() for key in _VARIANT_KEYS):
+        found.append("your own prompts or variants change what is sent")
     if manifest.imported:
         found.append("imported generations were made under settings that this run does not record")
     if manifest.identity.get("savers.stop_loops"):
