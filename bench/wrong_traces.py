@@ -28,7 +28,8 @@ def run(scratch: Path) -> None:
         few, many = _REPEATS
         diagnosing = ours(True, few, scratch)
         rows = stepsweep.open_run(scratch / "out").generations().collect()
-        print(f"{(rows['first_error_step'] == 1).mean():.0%} of traces are judged wrong at their first step.")
+        wrong = len(rows.filter(first_error_step=1)) / len(rows)
+        print(f"{wrong:.0%} of traces are judged wrong at their first step.")
         prompts = "".join(json.dumps({"input": prompt}) + "\n" for prompt in rows["prompt"])
         slopes = {
             "bare aiohttp loop": bare(many) - bare(few),

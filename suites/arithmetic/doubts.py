@@ -64,9 +64,12 @@ class Reviewer:
         others = [each for each in self._results(variable) if each.value != written.value]
         if not unfinished and (not (unclear or others) or self._is_carried_on(variable, written, follows)):
             return Review(written)
-        right = (each for each in others if is_near(each, follows, exact))
-        meant = next(right, None) or self._used(variable, others, follows)
-        return Review(meant) if meant else Review(None if unfinished or unclear else written, unfinished)
+        # A right number earns nothing by standing among others, or a list of guesses would pass.
+        right = [each for each in others if is_near(each, follows, exact)]
+        if meant := self._used(variable, right[:1] + others, follows):
+            return Review(meant)
+        is_unwitnessed = trace.cut_off or not any(user in trace.values for user in self._users[variable])
+        return Review(None if unfinished or unclear or (right and is_unwitnessed) else written, unfinished)
 
     def find(self, variable: int, follows: Decimal) -> Written | None:
         """For a step that was only restated, a result in its scratch work that a later step builds on."""
@@ -142,18 +145,21 @@ class Reviewer:
     def _is_carried_on(self, variable: int, written: Written, follows: Decimal) -> bool:
         """A later step or an answer builds on the value, which shows that the model meant it."""
         values = self._trace.values
+        is_right = is_near(written, follows, exact=False)
         if variable == self._procedure.last_variable:
-            return any(is_near(written, answer, exact=False) for answer in self._answers)
+            answers = self._answers[:1] if is_right else self._answers
+            return any(is_near(written, answer, exact=False) for answer in answers)
         for user in self._users[variable][:_USES_CHECKED]:
             if user not in values or self._trace.doubts.get(user) is Doubt.HEDGED:
                 continue
             is_new = written.text not in (*self._operand_texts(variable), values[user].text)
-            if is_new and len(written.text) >= _DISTINCTIVE_LENGTH and written.text in self.passage(user):
+            is_telling = is_new and not is_right and len(written.text) >= _DISTINCTIVE_LENGTH
+            if is_telling and written.text in self.passage(user):
                 return True
             as_written, as_due = (self._redone(user, variable, each) for each in (written.value, follows))
             given = values[user]
             is_nearer = abs(given.value - as_written) < abs(given.value - as_due)
-            is_no_farther = is_nearer or as_written.is_nan() or is_near(written, follows, exact=False)
+            is_no_farther = is_nearer or as_written.is_nan() or is_right
             if is_no_farther and is_near(given, as_written, exact=False):
                 return True
         return False

@@ -60,6 +60,27 @@ def test_no_cut_of_a_right_trace_is_blamed(step):
         assert verdict(text[:end], finish_reason="length")[1] == "stopped_early", text[:end]
 
 
+@pytest.mark.parametrize("finish_reason", ["stop", "length"])
+@pytest.mark.parametrize(
+    "guesses",
+    [
+        "{name} = 1001\n{name} = {right}\n{name} = 1002",
+        "{name} = {right}\n{name} = 1001",
+        "{name} = 1001 = {right} = 1002",
+        "{name} = 1001 or {right} or 1002",
+        "{name} = {right}? {name} = 1001?",
+        "{name} = S1 + S2. It is 1002. It is {right}. It is 1001.",
+        "{name} = S1 + S2.\n\nIt is 1002.\n\nIt is {right}.\n\nIt is 1001.",
+    ],
+)
+def test_a_right_number_among_guesses_earns_nothing(guesses, finish_reason):
+    rights = enumerate([83, 2988, 2905, 80.694444], 3)
+    text = "".join(guesses.format(name=f"S{variable}", right=right) + "\n" for variable, right in rights)
+    views = Diagnosis(ITEM, Generation(text, finish_reason=finish_reason), SETTINGS).step_views()
+    assert "ok" not in [view.verdict for view in views]
+    assert not grade(ITEM, text, finish_reason=finish_reason)["steps_correct"]
+
+
 def test_a_revision_that_the_model_goes_on_with_stands_though_it_is_wrong():
     step = "Step 2: S4 = 83 * 36 = 2988. Wait, no. S4 = 2888."
     assert verdict(BEFORE + step + AFTER_A_SLIP) == (2, "arithmetic_slip", False)
