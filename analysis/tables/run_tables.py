@@ -134,8 +134,11 @@ class RunTables:
         header, frames = ["n"], []
         for metric in chosen:
             scores, lengths = self.by_model([metric]), self.horizons_of(metric)
-            found = {(row["model"], row["strategy"], None): row for row in scores.to_dicts()}
-            found |= {(row["model"], row["strategy"], row["level"]): row for row in lengths.to_dicts()}
+            # A score has no level, and each of its horizons has one.
+            found = {
+                (row["model"], row["strategy"], row.get("level")): row
+                for row in (*scores.to_dicts(), *lengths.to_dicts())
+            }
             for cells, row in zip(rows, series, strict=True):
                 key = (row["model"], row["strategy"])
                 cells.append(_cell(found.get((*key, None)), row["n"]))

@@ -63,12 +63,11 @@ def check_model(run: RunConfig, model: ModelConfig, prefix: str) -> None:
 
 def _combinations(run: RunConfig) -> Iterator[tuple[dict[str, str], Variant]]:
     axes = {key: _labelled(key, values) for key, values in vars(run.variants).items()}
-    for count, chosen in enumerate(product(*(each.items() for each in axes.values()))):
+    for count, chosen in enumerate(product(*axes.values())):
         if count == _MOST_VARIANTS:
             raise InputError(f"The variants make more than {_MOST_VARIANTS:,} combinations. Split the run.")
-        labels, values = (
-            {key: each[part] for key, each in zip(axes, chosen, strict=True)} for part in (0, 1)
-        )
+        labels = dict(zip(axes, chosen, strict=True))
+        values = {key: axes[key][label] for key, label in labels.items()}
         prompting = Prompting(_read(values["system"]), _read(values["template"]))
         yield labels, Variant(prompting, values["temperature"], values["reasoning_effort"])
 

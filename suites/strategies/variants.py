@@ -22,9 +22,9 @@ class Variant:
 
     def identity(self) -> dict[str, Scalar]:
         system, template = self.prompting.system, self.prompting.template
-        settings = {
-            "prompt.system": system and digest(system.text),
-            "prompt.template": template and digest(template.text),
+        settings: dict[str, Scalar] = {
+            "prompt.system": digest(system.text) if system else None,
+            "prompt.template": digest(template.text) if template else None,
             "temperature": self.temperature,
             "reasoning_effort": self.reasoning_effort,
         }
