@@ -95,6 +95,8 @@ class BatchModel:
             answered = sum(tracker.answered.values())
             state = f"{tracker.queued:,} requests wait in {batches:,} batch{'es' * (batches > 1)}"
             state += f", {answered:,} of them answered" * bool(answered)
+        if tracker.failing and not tracker.stopped:
+            state = "; ".join(filter(None, [state, f"trying again after {tracker.failing}"]))
         stopped = tracker.stopped or "; ".join(self._replayer.unsupported.values()) or None
         left = len(self._jobs) + len(self._queue)
         return replace(self._counts, left=left, finished=self.finished, state=state, stopped=stopped)

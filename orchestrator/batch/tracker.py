@@ -41,6 +41,7 @@ class BatchTracker:
         self.api = BATCH_APIS[config.provider](endpoint_of(model), config.addresses[0], self._timeout_s)
         self.waiting = list(waiting)  # less those that this command cannot reach
         self.stopped: str | None = None  # why it creates no more batches
+        self.failing: str | None = None  # why its last call failed, until one succeeds
         self.answered: dict[str, int] = {}  # by token
         self._doubted_at: dict[str, float] = {}
         self._short_reads: Counter[str] = Counter()
@@ -184,11 +185,13 @@ class BatchTracker:
 
     def _reached(self) -> None:
         self._has_answered, self._failing_since, self._failures = True, None, 0
+        self.failing = None
 
     def _is_lasting(self, error: RequestError) -> bool:
         """Counts a failed call, and says whether to stop trying."""
         now = time.monotonic()
         self._failures += 1
+        self.failing = str(error)
         self._failing_since = self._failing_since or now
         if not error.kind.retryable or now - self._failing_since >= self._limits.outage_timeout:
             return True

@@ -54,7 +54,7 @@ def run_with_batches(
         ]
 
     with runner.running(live_jobs):
-        if not runner.wait(0):
+        if not runner.wait(0) and waiting_batches(plan.folder):
             progress.say("You may stop this with Ctrl-C. The batches go on, and a resume collects them.")
         if live_jobs and not halted():
             in_batches = {each.model.label for each in batched if each.model.config.batch}

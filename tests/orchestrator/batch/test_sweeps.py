@@ -243,3 +243,15 @@ def test_switching_batch_off_abandons_nothing_and_shares_the_budget(tmp_path):
         assert server.counts()["served"] == rows.filter(model="sim-m")["calls"].sum() + probes
         bill = server.bill(factor=1) - first_turns + server.bill("sim-other")
         assert spent(tmp_path).total == pytest.approx(bill)
+
+
+@pytest.mark.slow
+def test_live_and_batch_models_spend_one_budget_between_them(tmp_path):
+    budget = 0.05
+    with vendor(batch_s=0.2) as server:
+        other = f"+models.other={{model:sim-other,base_url:{server.url}}}"
+        options = [other, "decoding.max_tokens=200", f"budget.usd={budget}"]
+        assert sweep(*server.settings(tmp_path, samples=100), *options)[0] > 0
+        bill = server.bill() + server.bill("sim-other", factor=1)
+        assert 0.85 * budget < bill <= budget and spent(tmp_path).total == pytest.approx(bill)
+        assert generations(tmp_path)["model"].value_counts()["count"].min() >= 10
