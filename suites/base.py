@@ -137,6 +137,10 @@ class Suite(ABC, Generic[SettingsT]):
     @abstractmethod
     def items(self) -> Iterator[Item]: ...
 
+    def published_items(self) -> Iterator[Item]:
+        """The items of the suite's paper that these settings could draw again. Training leaves them out."""
+        return iter(())
+
     def item_count(self) -> int | None:
         """How many items there are, if the settings tell. A huge grid is then refused before it is drawn."""
         return None

@@ -26,7 +26,6 @@ from orchestrator.store.run import StoredRun
 from orchestrator.store.unfair import first_served_models, is_not_resent
 from suites.base import Strategy, digest
 from suites.errors import InputError
-from suites.strategies.catalog import strategies_of
 
 MOST_GENERATIONS = 50_000_000
 
@@ -70,8 +69,7 @@ class Plan:
 
     @cached_property
     def strategies(self) -> Mapping[str, Strategy]:
-        makers = strategies_of(self.config.suite)
-        made = {name: makers[name]() for name in self.config.strategies}
+        made = {name: self.config.make_strategy(name) for name in self.config.strategies}
         for name, strategy in made.items():
             if name in self._ok["strategy"] and name in self.run.manifest.strategies:
                 refuse_change(

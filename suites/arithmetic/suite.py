@@ -99,6 +99,10 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
             settings.datasets(), settings.steps, settings.samples, settings.seed, settings.variant
         )
 
+    def published_items(self) -> Iterator[Item]:
+        paper = ArithmeticSettings()
+        return items.generate(paper.datasets(), set(paper.steps) & set(self.settings.steps))
+
     def item_count(self) -> int | None:
         settings = self.settings
         return len(settings.datasets()) * len(set(settings.steps)) * settings.samples
