@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from analysis.colours import outcome_colour
 from analysis.escaping import readable
 from analysis.results import Detail
 from analysis.tables.display import length
@@ -52,5 +53,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(as_text=_as_text, commas="{:,}".format)
     environment.tests["simulated"] = is_simulated
-    environment.globals.update(policy=POLICY, first_wrong=first_wrong, length=length)
+    environment.globals.update(
+        policy=POLICY, first_wrong=first_wrong, length=length, outcome_colour=outcome_colour
+    )
     return environment
