@@ -14,9 +14,10 @@ from orchestrator.checking.results import Result, State
 from orchestrator.checking.server_facts import is_model, listed_models, stated_window
 from orchestrator.fairness.fair_try import Evidence, other_model, why_unfair
 from orchestrator.fairness.probes import probe_schema, probe_tools
-from orchestrator.planning.tokens import likely_tokens, prompt_size
+from orchestrator.planning.tokens import prompt_size
 from providers.failures import Failure, RequestError
 from providers.messages import Message, Reply, Request, UnsupportedFeature
+from providers.tokens import likely_tokens
 from suites.base import Generation
 from suites.grading.answers import reasoning_mark, starts_inside_reasoning, whole_text
 

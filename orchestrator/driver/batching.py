@@ -43,15 +43,13 @@ def run_with_batches(
     """Models that cannot go on end up in `stopped`, with the cause."""
     waiting = waiting_batches(plan.folder)
     live, batched = _split(plan, model_plans, waiting)
-    batched = [each for each in batched if each.model.label not in stopped]
+    batched = plan.with_grades([each for each in batched if each.model.label not in stopped])
     live_jobs = sum(len(each.queue) for each in live if each.model.label not in stopped)
     runner = BatchRunner(plan, batched, worker_config(plan), progress.say, halted)
 
     def statuses() -> list[ModelStatus]:
         found = ((each, runner.progress.get(each.model.label)) for each in batched)
-        return [
-            ModelStatus(each.model.label, each.stored, now, now.state, False) for each, now in found if now
-        ]
+        return [ModelStatus(each, now, now.state, False) for each, now in found if now]
 
     with runner.running(live_jobs):
         if not runner.wait(0) and waiting_batches(plan.folder):

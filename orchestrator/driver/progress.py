@@ -14,6 +14,7 @@ from rich.text import Text
 from analysis.escaping import printable
 from analysis.tables.display import duration
 from orchestrator.dispatcher.messages import ModelProgress
+from orchestrator.planning.plan import ModelPlan
 from orchestrator.store.spend import Spend
 from providers.messages import SIMULATED_PREFIX
 from providers.scrubbing import Scrubber
@@ -25,11 +26,14 @@ _COLUMNS = ("model", "done", "rate", "failed", "correct", "time left", "")
 
 @dataclass(frozen=True)
 class ModelStatus:
-    label: str
-    stored: int  # before this sweep
-    progress: ModelProgress
+    plan: ModelPlan
+    progress: ModelProgress  # since it was planned
     state: str
     steady: bool = True  # False where results come in bursts, so that a rate would mislead
+
+    @property
+    def label(self) -> str:
+        return self.plan.model.label
 
 
 class Progress:
@@ -103,10 +107,11 @@ class Progress:
             self.say(note)
 
     def _cells(self, model: ModelStatus, now: float) -> tuple[str, ...]:
-        progress = model.progress
-        ended = model.stored + progress.ok + progress.failed
+        progress, stored = model.progress, model.plan.stored
+        graded, correct = model.plan.graded + progress.graded, model.plan.correct + progress.correct
+        ended = stored + progress.ok + progress.failed
         history = self._history.setdefault(model.label, deque())
-        if ended == model.stored and model.state:
+        if ended == stored and model.state:
             history.clear()
         history.append((now, ended))
         # A slow model is timed over as long as it takes to see a few replies.
@@ -120,10 +125,10 @@ class Progress:
         shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
         return (
             model.label,
-            f"{model.stored + progress.ok:,}/{ended + progress.left:,}",
+            f"{stored + progress.ok:,}/{ended + progress.left:,}",
             shown_rate if rate > 0 else "",
             f"{progress.failed:,}",
-            f"{progress.correct / progress.graded:.0%} of {progress.graded:,}" if progress.graded else "",
+            f"{correct / graded:.0%} of {graded:,}" if graded else "",
             duration(progress.left / rate) if rate > 0 else "",
             "stopped" if progress.stopped and progress.finished else self._scrub(model.state),
         )

@@ -109,6 +109,7 @@ class Supervisor:
 
     def _run_dispatcher(self, model_plans: Sequence[ModelPlan], servers: ServerManager) -> bool:
         """False if the dispatcher died, and a new one must plan from the disk."""
+        model_plans = self._plan.with_grades(model_plans)
         dispatcher, interrupted = self._start_dispatcher(model_plans), self._context.interrupted
         self._ended = 0
         try:
@@ -222,9 +223,7 @@ class Supervisor:
         states, statuses = servers.states(), []
         for index, (model_plan, progress) in enumerate(zip(model_plans, progress_by_model, strict=True)):
             label = model_plan.model.label
-            statuses.append(
-                ModelStatus(label, model_plan.stored, progress, states.get(index, progress.state))
-            )
+            statuses.append(ModelStatus(model_plan, progress, states.get(index, progress.state)))
             if progress.stopped and label not in self._stopped and (progress.finished or last):
                 self._stopped[label] = self._plan.config.scrub(progress.stopped)
                 self._say(f"{label} stopped: {progress.stopped.rstrip('.')}.")

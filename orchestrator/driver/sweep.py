@@ -13,11 +13,12 @@ from orchestrator.driver.batching import batch_obstacle, run_with_batches
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
 from orchestrator.planning.demands import grid_notices
+from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_embeddings
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
 from orchestrator.planning.rounds import RoundsPlan, Study
 from orchestrator.store.batches import waiting_batches
-from orchestrator.store.calls import prune_calls
+from orchestrator.store.calls import merge_calls, prune_calls
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import HeldLease, LeaseLost, hold_lease
 from orchestrator.store.manifest import refuse_foreign_folder
@@ -35,9 +36,14 @@ def sweep(config: Config, console: Console, study: Study | None = None) -> int:
     check_budget(config)
     folder, progress = Folder.at(config.out), Progress(console, config.scrub)
     refuse_foreign_folder(folder)
+    if config.run.budget.usd is not None and config.suite.embedder and embedding_price(config) is None:
+        progress.say(
+            "budget.usd cannot count the embeddings. Set embeddings.price.input (0 if they are free)."
+        )
     with hold_lease(folder) as lease:
         verify(folder)
         prune_calls(folder)
+        keep_embeddings(config, folder)
         plan = RoundsPlan(study, folder) if study else Plan(config, folder)
         plan.record()
         approve([*actions_of(plan.config), *suite_imports(config.suite)])
@@ -133,4 +139,5 @@ def _collect(
 def _consolidate(plan: Plan) -> None:
     consolidate(plan.folder)
     prune_calls(plan.folder)
+    merge_calls(plan.folder, EMBEDDINGS, at_least=2)
     merge_small_files(plan.folder, ScoreCache(plan.config.suite).subfolder, at_least=2)

@@ -1,7 +1,6 @@
 """The most that the rest of a grid can cost, whatever the models write."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +8,12 @@ import polars as pl
 
 from orchestrator.config.price import Price
 from orchestrator.config.resolve import Model
+from orchestrator.planning.dry_run import opening_requests
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.pricing import billed_price, unbounded_output
 from orchestrator.planning.tokens import fitted_cap, prompt_size
 from orchestrator.store.items import items_of
-from providers.messages import Reply, Request
-from suites.base import Growth, Item, Strategy
+from suites.base import Growth
 
 # A later turn's role, call ids and template.
 _TURN_TOKENS = 100
@@ -27,10 +26,6 @@ _ITEMS_AT_ONCE = 1000
 class Bound:
     usd: float | None
     why_none: str = ""
-
-
-class _Asked(Exception):
-    pass
 
 
 class Bounds:
@@ -75,7 +70,8 @@ class Bounds:
             for start in range(0, self._plan.codec.items, _ITEMS_AT_ONCE):
                 for item in items_of(self._plan.items.slice(start, _ITEMS_AT_ONCE)):
                     calls = strategy.most_calls(item)
-                    size = await _first_prompt(strategy, item) if calls else 0
+                    opening = await opening_requests(strategy, item) if calls else []
+                    size = max((prompt_size(request).most for request in opening), default=0)
                     rows.append((name, calls, -(-size // _SIZE_STEP) * _SIZE_STEP))
         return rows
 
@@ -90,16 +86,3 @@ def _most_for_item(
         return calls * most(first + growth.once)
     turn = growth.reply_factor * cap + growth.each_turn + _TURN_TOKENS
     return sum(most(first + growth.once + earlier * turn) for earlier in range(calls))
-
-
-async def _first_prompt(strategy: Strategy, item: Item) -> int:
-    sizes = [0]
-
-    async def ask(request: Request) -> Reply:
-        sizes.append(prompt_size(request).most)
-        raise _Asked
-
-    # A strategy that asks from several tasks at once may raise them as a group.
-    with suppress(_Asked, ExceptionGroup):
-        await strategy.run(item, ask)
-    return max(sizes)

@@ -4,29 +4,17 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from orchestrator.config.resolve import Model
+from orchestrator.planning.dry_run import DryCall, flawless_calls
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
+from orchestrator.planning.tokens import fitted_cap
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
-from providers.messages import Reply, Request
-from suites.base import Suite, seeded
-
-
-@dataclass(frozen=True)
-class Call:
-    request: Request
-    prompt_tokens: int
-    reply_tokens: int  # 0 where the suite has no simulated model
-
-
-class _NoReply(Exception):
-    pass
+from suites.base import Suite
 
 
 class Demands:
@@ -35,29 +23,15 @@ class Demands:
         lengths = to_frame(plan.items.select(["steps"])).with_row_index("row")
         self._rows = dict(lengths.group_by("steps").agg(pl.col("row").first()).sort("steps").iter_rows())
         self.lengths: list[int] = list(self._rows)
-        self._calls: dict[tuple[str, int], list[Call]] = {}
+        self._calls: dict[tuple[str, int], list[DryCall]] = {}
 
-    def calls(self, strategy: str, steps: int) -> list[Call]:
+    def calls(self, strategy: str, steps: int) -> list[DryCall]:
         """Those that one item of this length takes."""
         if (strategy, steps) not in self._calls:
-            self._calls[strategy, steps] = asyncio.run(self._dry_run(strategy, steps))
+            (item,) = items_of(self._plan.items.slice(self._rows[steps], 1))
+            dry_run = flawless_calls(self._plan.strategies[strategy], item, self._plan.config.suite)
+            self._calls[strategy, steps] = asyncio.run(dry_run)
         return self._calls[strategy, steps]
-
-    async def _dry_run(self, strategy: str, steps: int) -> list[Call]:
-        (item,) = items_of(self._plan.items.slice(self._rows[steps], 1))
-        calls = []
-
-        async def ask(request: Request) -> Reply:
-            reply = self._plan.config.suite.simulate(request, {}, seeded(item.item_id))
-            written = reply.text + "".join(call.arguments for call in reply.tool_calls) if reply else ""
-            calls.append(Call(request, prompt_size(request).likely, likely_tokens(written)))
-            if reply is None:
-                raise _NoReply
-            return reply
-
-        with suppress(_NoReply):
-            await self._plan.strategies[strategy].run(item, ask)
-        return calls
 
 
 def grid_notices(plan: Plan, models: Sequence[Model], demands: Demands | None = None) -> Iterator[str]:
@@ -99,9 +73,9 @@ def _cap_warnings(demands: Demands, models: Sequence[Model], strategies: Sequenc
                 )
 
 
-def _first_cut_off(demands: Demands, model: Model, strategy: str, steps: int) -> Call | None:
+def _first_cut_off(demands: Demands, model: Model, strategy: str, steps: int) -> DryCall | None:
     return next((c for c in demands.calls(strategy, steps) if c.reply_tokens > _cap(model, c)), None)
 
 
-def _cap(model: Model, call: Call) -> int:
+def _cap(model: Model, call: DryCall) -> int:
     return fitted_cap(model.config.decoding.max_tokens, model.config.context, call.prompt_tokens)

@@ -1,21 +1,19 @@
 """What the rest of a grid is likely to take, from what the run has seen or else from a dry run."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from orchestrator.planning.bounds import Bound, Bounds
+from orchestrator.planning.dry_run import DryCall, flawless_calls
 from orchestrator.planning.endpoints import pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.pricing import billed_price
-from orchestrator.planning.tokens import fitted_cap, likely_tokens, prompt_size
+from orchestrator.planning.tokens import fitted_cap
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OK
-from providers.messages import Reply, Request
-from suites.base import Item, Strategy, seeded
 
 _CELL = ("strategy", "steps")
 _USAGE = ("input_tokens", "output_tokens", "latency_s", "calls")
@@ -34,10 +32,6 @@ class Estimate:
     busy_s: float  # summed over requests
     usd: float
     bound: Bound | None  # None for a model with no price
-
-
-class _NoReply(Exception):
-    pass
 
 
 def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
@@ -119,32 +113,20 @@ def _estimate(
 def _dry_run(plan: Plan) -> pl.DataFrame:
     """Runs each strategy against the suite's flawless simulated model, on a few items of each length."""
     chosen = to_frame(plan.items).sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)
-    items = items_of(chosen.to_arrow())
+    items, suite = items_of(chosen.to_arrow()), plan.config.suite
     rows = [
-        {"strategy": name, "steps": item.steps, **asyncio.run(_rehearse(plan, strategy, item))}
+        {"strategy": name, "steps": item.steps, **_usage(asyncio.run(flawless_calls(strategy, item, suite)))}
         for name, strategy in plan.strategies.items()
         for item in items
     ]
     return pl.DataFrame(rows).group_by(_CELL).mean()
 
 
-async def _rehearse(plan: Plan, strategy: Strategy, item: Item) -> dict[str, int]:
-    sizes, written = [], []
-
-    async def ask(request: Request) -> Reply:
-        sizes.append(prompt_size(request))
-        reply = plan.config.suite.simulate(request, {}, seeded(item.item_id))
-        if reply is None:
-            written.append(sizes[-1].likely)
-            raise _NoReply
-        written.append(likely_tokens(reply.text + "".join(call.arguments for call in reply.tool_calls)))
-        return reply
-
-    with suppress(_NoReply):
-        await strategy.run(item, ask)
+def _usage(calls: list[DryCall]) -> dict[str, int]:
     return {
-        "input_tokens": sum(size.likely for size in sizes),
-        "output_tokens": sum(written),
-        "calls": len(sizes),
-        "prompt": sizes[0].likely if sizes else 0,
+        "input_tokens": sum(call.prompt_tokens for call in calls),
+        # Where the suite has no simulated model, a reply is taken to be as long as its prompt.
+        "output_tokens": sum(call.reply_tokens if call.reply else call.prompt_tokens for call in calls),
+        "calls": len(calls),
+        "prompt": calls[0].prompt_tokens if calls else 0,
     }

@@ -3,26 +3,21 @@
 import asyncio
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 
 import msgspec
 
 from orchestrator.config.resolve import Model
 from orchestrator.config.system_prompt import with_system_prompt
+from orchestrator.planning.dry_run import opening_requests
 from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import decoding_for, prompt_size
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from providers.client import wire_body
-from providers.messages import Reply, Request, UnsupportedFeature
+from providers.messages import Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
-from suites.base import Item, Strategy
 from suites.errors import InputError
-
-
-class _Asked(BaseException):
-    """Not an Exception, so that a strategy's own error handling lets it pass."""
 
 
 def first_requests(plan: Plan) -> Iterator[str]:
@@ -32,20 +27,8 @@ def first_requests(plan: Plan) -> Iterator[str]:
     model = plan.config.models[0]
     for name, strategy in plan.strategies.items():
         yield f"=== {model.label}, {name}, {item.dataset} {item.item_id}"
-        if request := asyncio.run(_first_request(strategy, item)):
+        for request in asyncio.run(opening_requests(strategy, item))[:1]:
             yield from _shown(with_system_prompt(request, model.config), model)
-
-
-async def _first_request(strategy: Strategy, item: Item) -> Request | None:
-    asked = []
-
-    async def ask(request: Request) -> Reply:
-        asked.append(request)
-        raise _Asked
-
-    with suppress(_Asked, BaseExceptionGroup):
-        await strategy.run(item, ask)
-    return asked[0] if asked else None
 
 
 def _shown(request: Request, model: Model) -> Iterator[str]:

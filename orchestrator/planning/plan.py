@@ -2,9 +2,9 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -15,13 +15,14 @@ from orchestrator.config.resolve import Config, Model
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
 from orchestrator.planning.revised_models import as_begun
+from orchestrator.store.calls import CallLog
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
 from orchestrator.store.manifest import Manifest, Planned, refuse_change
-from orchestrator.store.rows import FAILED, OK
+from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, generation_id
 from orchestrator.store.run import StoredRun
 from orchestrator.store.unfair import first_served_models, is_not_resent
 from suites.base import Strategy, digest
@@ -37,6 +38,8 @@ class ModelPlan:
     model: Model
     stored: int  # ok before this sweep, or failed and not to be sent again
     queue: JobQueue
+    graded: int = 0  # of those stored
+    correct: int = 0
 
 
 class Plan:
@@ -129,6 +132,7 @@ class Plan:
         self.run.suite = self.config.suite
         stored = self.run.scored() if precision else self.run.stored()
         grid, model_plans = self._grid(), []
+        logged = set(CallLog(self.folder).refresh())
         for model in self.config.models:
             rows = grid.with_columns(model=pl.lit(model.label)).join(
                 stored.filter(model=model.label), on=KEY, how="left", maintain_order="left"
@@ -139,7 +143,9 @@ class Plan:
                 queue: JobQueue = EarlyStoppingQueue(cells, left.filter(status=FAILED)["job"].to_list())
             else:
                 # Failures go last, oldest first, so that items which always fail hold up nothing.
-                in_order = left.sort("finished_at", nulls_last=False, maintain_order=True)
+                # Of the rest, those that were paid for in part go first.
+                fresh = ~pl.col("job").is_in(_under_way(left, logged))
+                in_order = left.sort("finished_at", fresh, nulls_last=False, maintain_order=True)
                 queue = JobQueue(in_order["job"].to_numpy())
             model_plans.append(ModelPlan(model, len(rows) - len(left), queue))
         # What fails so in this sweep is not left to do, nor sent again if the dispatcher restarts.
@@ -153,6 +159,21 @@ class Plan:
             raise InputError(
                 f"The grid has {total:,} generations; the limit is {MOST_GENERATIONS:,}. Split it."
             )
+
+    def with_grades(self, model_plans: Sequence[ModelPlan]) -> list[ModelPlan]:
+        """Fills in how the stored generations scored. It may grade some, and so write to the run."""
+        counts = {}
+        if self.config.run.score and any(each.stored for each in model_plans):
+            headline = pl.col(self.config.suite.measures.headline).cast(pl.Boolean)
+            # A grader's fault must not stop the sweep. The later scoring pass reports it.
+            with suppress(InputError):
+                by_model = self._among_planned(self.run.scored().filter(status=OK)).group_by("model")
+                frame = by_model.agg(graded=headline.count(), correct=headline.sum())
+                counts = frame.rows_by_key("model", named=True, unique=True)
+        return [replace(each, **counts.get(each.model.label, {})) for each in model_plans]
+
+    def _among_planned(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.join(self._grid(), on=KEY[1:], how="semi")
 
     def _refuse_mixing(self) -> None:
         manifest = self.run.manifest
@@ -198,3 +219,13 @@ class Plan:
         grid = repeats.join(items, how="cross").join(strategies, how="cross")
         job = self.codec.encode(*(pl.col(name).cast(pl.Int64) for name in ("repeat", "index", "item")))
         return grid.sort("repeat", "sample", "item_key", "index").select(*KEY[1:], "steps", job.alias("job"))
+
+
+def _under_way(left: pl.DataFrame, logged: set[str]) -> list[int]:
+    """The jobs whose generations have calls in the log."""
+    if not logged:
+        return []
+    prefixes = {each[:ITEM_KEY_PREFIX] for each in logged}
+    likely = left.filter(pl.col("item_key").str.head(ITEM_KEY_PREFIX).is_in(prefixes))
+    named = likely.select("job", "model", "item_key", "strategy", "repeat").iter_rows()
+    return [job for job, *key in named if generation_id(*key) in logged]

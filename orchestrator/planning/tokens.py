@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestrator.config.schema import ModelConfig
 from providers.endpoint import Decoding
 from providers.messages import Request
-from providers.tokens import likely_tokens as likely_tokens
+from providers.tokens import likely_tokens
 
 # A chat template may add a system prompt of its own.
 _TEMPLATE_TOKENS = 256

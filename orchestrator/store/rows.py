@@ -13,6 +13,7 @@ from providers.messages import valid_unicode
 from suites.base import Generation, digest
 
 OK, FAILED = "ok", "failed"
+ITEM_KEY_PREFIX = 8  # the characters of its item's key that a generation's id starts with
 
 
 def new_row_id() -> int:
@@ -75,7 +76,7 @@ ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.
 
 
 def generation_id(model: str, item_key: str, strategy: str, repeat: int) -> str:
-    return item_key[:8] + digest(f"{model}\0{item_key}\0{strategy}\0{repeat}")
+    return item_key[:ITEM_KEY_PREFIX] + digest(f"{model}\0{item_key}\0{strategy}\0{repeat}")
 
 
 def generation_of(row: dict[str, Any]) -> Generation:

@@ -10,7 +10,7 @@ from orchestrator.config.schema import ModelConfig
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import NO_JOB, CallResult, Permit
 from orchestrator.fairness.guard import ReplyGuard, UnfairReply
-from orchestrator.planning.tokens import PromptSize, deadline_for, fitted_cap, prompt_size
+from orchestrator.planning.tokens import PromptSize, deadline_for, decoding_for, prompt_size
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.rows import Row
 from orchestrator.worker.dispatcher_client import DispatcherClient
@@ -127,15 +127,12 @@ class Conversation:
         self.transcript.fill_in(self.row)
 
     def _call_for(self, request: Request) -> Call:
-        config, size = self.connection.config, prompt_size(request)
-        wanted = config.decoding
-        cap = fitted_cap(wanted.max_tokens, config.context, size.likely)
-        # With one seed for all, every repeat, and every vote on one request, would be the same sample.
-        seed = None if wanted.seed is None else wanted.seed + self.row.repeat
-        decoding = Decoding(cap, wanted.temperature, wanted.top_p, seed, wanted.stop)
+        size = prompt_size(request)
+        decoding = decoding_for(self.connection.config, size, self.row.repeat)
         key, times_asked = self.replay.key(request, decoding)
-        if times_asked and seed is not None:
-            decoding = replace(decoding, seed=seed + times_asked * _SEEDS_BETWEEN_VOTES)
+        # With one seed for all, every vote on one request would be the same sample.
+        if times_asked and decoding.seed is not None:
+            decoding = replace(decoding, seed=decoding.seed + times_asked * _SEEDS_BETWEEN_VOTES)
         return Call(key, request, decoding, size)
 
     def _answered(self, call: Call, reply: Reply, latency: float) -> StoredCall:

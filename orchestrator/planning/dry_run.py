@@ -1,0 +1,60 @@
+"""Runs a strategy with nothing sent, to see what it would ask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from orchestrator.planning.tokens import prompt_size
+from providers.messages import Reply, Request
+from providers.tokens import likely_tokens
+from suites.base import Item, Strategy, Suite, seeded
+
+
+@dataclass(frozen=True)
+class DryCall:
+    request: Request
+    reply: Reply | None
+
+    @cached_property
+    def prompt_tokens(self) -> int:
+        return prompt_size(self.request).likely
+
+    @cached_property
+    def reply_tokens(self) -> int:
+        if self.reply is None:
+            return 0
+        return likely_tokens(self.reply.text + "".join(call.arguments for call in self.reply.tool_calls))
+
+
+class _NoReply(BaseException):
+    """Not an Exception, so that a strategy's own error handling lets it pass."""
+
+
+async def flawless_calls(strategy: Strategy, item: Item, suite: Suite[Any]) -> list[DryCall]:
+    """Its calls to the suite's flawless simulated model. If there is none, they end with no reply."""
+    return await _calls(strategy, item, lambda request: suite.simulate(request, {}, seeded(item.item_id)))
+
+
+async def opening_requests(strategy: Strategy, item: Item) -> list[Request]:
+    """What it asks before it has any reply."""
+    return [call.request for call in await _calls(strategy, item, lambda _: None)]
+
+
+async def _calls(strategy: Strategy, item: Item, answer: Callable[[Request], Reply | None]) -> list[DryCall]:
+    calls = []
+
+    async def ask(request: Request) -> Reply:
+        reply = answer(request)
+        calls.append(DryCall(request, reply))
+        if reply is None:
+            raise _NoReply
+        return reply
+
+    try:
+        await strategy.run(item, ask)
+    except (_NoReply, BaseExceptionGroup, Exception):
+        # A strategy that asks from several tasks at once may turn a missing reply into any error.
+        if all(call.reply is not None for call in calls):
+            raise
+    return calls
