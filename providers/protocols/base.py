@@ -36,6 +36,8 @@ class Protocol(ABC):
     carries_tools: ClassVar[bool] = True
     carries_schema: ClassVar[bool] = True
     carries_stop: ClassVar[bool] = True
+    # Whether every server that speaks it says when the output cap ended a reply.
+    reports_cap: ClassVar[bool] = True
     effort_field: ClassVar[tuple[str, ...]] = ()  # the keys that lead to the reasoning effort in a body
     key_header: ClassVar[str] = "Authorization"
     headers: ClassVar[dict[str, str]] = {}

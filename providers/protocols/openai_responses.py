@@ -74,7 +74,8 @@ def _texts(parts: list[Item] | str | None) -> list[str]:
 
 def _text_and_reasoning(items: list[Item]) -> tuple[str, str]:
     has_answer = any(item.get("phase") == "final_answer" for item in items)
-    said, thought = [], []
+    said: list[str] = []
+    thought: list[str] = []
     for item in items:
         if item.get("type") == "reasoning":
             thought += _texts(item.get("content") or item.get("summary"))
@@ -190,6 +191,7 @@ def _input_items(message: Message) -> list[Item]:
 class OpenAIResponses(Protocol):
     effort_field = ("reasoning", "effort")
     carries_stop = False
+    reports_cap = False  # transformers serve and Ollama call such a reply completed
 
     def path(self, endpoint: Endpoint) -> str:
         return "responses"

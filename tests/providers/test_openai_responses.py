@@ -66,6 +66,12 @@ async def test_an_incomplete_response_keeps_its_reason_and_its_bill(stream, reas
     assert (reply.text, reply.finish_reason, reply.output_tokens) == ("", finish, 90)
 
 
+@pytest.mark.parametrize(("tokens", "finish"), [(CAP.max_tokens, "length"), (CAP.max_tokens - 1, "stop")])
+async def test_a_reply_that_fills_the_cap_was_cut_off_whatever_its_status(tokens, finish):
+    reply = await script(False, said("So far"), usage={"output_tokens": tokens}).ask(PROVIDER)
+    assert reply.finish_reason == finish
+
+
 async def test_a_refusal_is_named():
     refusal = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
     reply = await script(False, refusal).ask(PROVIDER)

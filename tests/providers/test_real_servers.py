@@ -51,6 +51,17 @@ async def test_a_capped_reply_is_the_same_streamed_or_not(server, provider):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+async def test_the_responses_api_tells_a_capped_reply_from_a_finished_one(server, stream):
+    if server[1] == LLAMACPP_MODEL:
+        pytest.skip("this llama.cpp has no Responses API")
+    settings = {"provider": "openai_responses", "stream": stream}
+    capped = await ask(server, STORY, Decoding(4, 0), **settings)
+    assert (capped.finish_reason, capped.output_tokens) == (FINISH_LENGTH, 4)
+    whole = await ask(server, QUESTION, Decoding(100, 0), **settings)
+    assert whole.finish_reason == "stop" and "7" in whole.text and whole.input_tokens
+
+
+@pytest.mark.parametrize("stream", [False, True])
 async def test_a_reply_that_ends_by_itself(server, stream):
     reply = await ask(server, QUESTION, Decoding(100, 0), stream=stream)
     assert reply.finish_reason == "stop" and "7" in reply.text
