@@ -19,7 +19,7 @@ from yarl import URL
 from providers import classify, finishes
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import AnnouncedLimits, Failure, RequestError
-from providers.messages import FINISH_LOOP, Reply, Request, UnsupportedFeature
+from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
 from providers.protocols.base import ReportedError
 from providers.rate_headers import announced_limits
@@ -41,6 +41,7 @@ _MAX_REDIRECTS = 3
 # The pause between reads of a stream, as a share of its age, and the bounds of that pause.
 _PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2**-8, 2**-2
 _FULL_CHUNK_BYTES = 2**15
+_AT_THE_CAP = {"stop": FINISH_LENGTH, "tool_calls": FINISH_LENGTH}
 
 
 class _Embedding(Struct):
@@ -130,7 +131,10 @@ class Client:
         """
         body = wire_body(self.endpoint, request, decoding)
         post = _Post(request, body, partial(self._read_reply, watch))
-        return await self._attempt(self._route(base_url, self._path), post, deadline_s)
+        reply = await self._attempt(self._route(base_url, self._path), post, deadline_s)
+        if (key := self._protocol.unreported_cap) and reply.output_tokens == body.get(key, -1):
+            reply.finish_reason = _AT_THE_CAP.get(reply.finish_reason, reply.finish_reason)
+        return reply
 
     async def embed(self, base_url: str, texts: list[str], deadline_s: float) -> list[list[float]]:
         """A vector for each text, from an OpenAI-style /embeddings."""

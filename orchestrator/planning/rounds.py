@@ -13,7 +13,7 @@ from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import to_frame
+from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Planned, refuse_change
 from orchestrator.store.rows import FAILED
@@ -103,6 +103,9 @@ class RoundsPlan(Plan):
     def left(self) -> int:
         labels = [model.label for model in self.config.models]
         return len(self._planned_rows().filter(self._is_left(False), pl.col("model").is_in(labels)))
+
+    def _among_planned(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.join(self._planned_rows(), on=KEY, how="semi")
 
     def _refuse_mixing(self) -> None:
         self._identity |= self._study.identity()

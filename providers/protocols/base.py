@@ -36,8 +36,8 @@ class Protocol(ABC):
     carries_tools: ClassVar[bool] = True
     carries_schema: ClassVar[bool] = True
     carries_stop: ClassVar[bool] = True
-    # Whether every server that speaks it says when the output cap ended a reply.
-    reports_cap: ClassVar[bool] = True
+    # The output cap's key in a body, if some servers fail to say when that cap ended a reply.
+    unreported_cap: ClassVar[str | None] = None
     effort_field: ClassVar[tuple[str, ...]] = ()  # the keys that lead to the reasoning effort in a body
     key_header: ClassVar[str] = "Authorization"
     headers: ClassVar[dict[str, str]] = {}

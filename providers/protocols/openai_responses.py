@@ -191,7 +191,7 @@ def _input_items(message: Message) -> list[Item]:
 class OpenAIResponses(Protocol):
     effort_field = ("reasoning", "effort")
     carries_stop = False
-    reports_cap = False  # transformers serve and Ollama call such a reply completed
+    unreported_cap = "max_output_tokens"  # transformers serve and Ollama call such a reply completed
 
     def path(self, endpoint: Endpoint) -> str:
         return "responses"

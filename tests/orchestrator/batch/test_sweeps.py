@@ -255,3 +255,12 @@ def test_live_and_batch_models_spend_one_budget_between_them(tmp_path):
         bill = server.bill() + server.bill("sim-other", factor=1)
         assert 0.85 * budget < bill <= budget and spent(tmp_path).total == pytest.approx(bill)
         assert generations(tmp_path)["model"].value_counts()["count"].min() >= 10
+
+
+def test_after_a_resume_the_accuracy_so_far_covers_what_was_stored_before(tmp_path):
+    with vendor() as server:
+        sweep(*server.settings(tmp_path, samples=5))
+        said = sweep(*server.settings(tmp_path, samples=7))[1]
+        assert "7/7 done, 0 failed, 100% of 7 correct so far" in said
+        narrowed = sweep(*server.settings(tmp_path, samples=2), "repeats=2")[1]
+    assert "4/4 done, 0 failed, 100% of 4 correct so far" in narrowed

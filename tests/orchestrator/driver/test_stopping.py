@@ -72,7 +72,7 @@ def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, serve
         stdout=theirs,
         stderr=theirs,
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),  # noqa: PLW1509
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
     )
     os.close(theirs)
     wait_until(lambda: os.read(ours, 2**16) and len(server.bodies) == 4, sweep)

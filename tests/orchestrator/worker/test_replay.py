@@ -211,3 +211,14 @@ def test_a_transcript_holds_the_new_text_alone():
         return size
 
     assert peak(120) < 5 * peak(30)
+
+
+def test_a_resume_takes_up_conversations_that_were_paid_for_in_part_before_new_ones(tmp_path, server):
+    settings = [*models(server, "m", limits__concurrency=1, **FAST), *grid(2)]
+    sweep(tmp_path, settings, chat(50), stop_when=lambda: len(server.bodies) >= 3)
+    begun, sent = {body["messages"][0]["content"] for body in server.bodies}, len(server.bodies)
+    # The shorter items would otherwise be sent among these, or before them.
+    wider = [*settings, "suite.steps=[2,3,4,5]", "suite.samples=6"]
+    sweep(tmp_path, wider, chat(50), stop_when=lambda: len(server.bodies) > sent)
+    assert server.bodies[sent]["messages"][0]["content"] in begun
+    assert len(server.bodies[sent]["messages"]) > 1
