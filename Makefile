@@ -4,12 +4,13 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q
 LLAMACPP := $(BIN)/python -m orchestrator.servers.llamacpp
 VLLM := .tools/vllm
+PEERS := .tools/peers
 VLLM_VERSION := 0.35.0
 SIZE ?= 1.7B
 MODEL ?= HuggingFaceTB/SmolLM2-$(SIZE)-Instruct:$(if $(filter 1.7B,$(SIZE)),Q4_0,Q8_0)
 PORT ?= 8080
 
-.PHONY: install run test lint test-slow test-cluster test-model test-vllm llamacpp serve bench
+.PHONY: install run test lint test-slow test-cluster test-model test-vllm test-tools test-trl llamacpp serve bench
 
 install: $(VENV)/.base
 
@@ -52,6 +53,15 @@ test-vllm: $(VENV)/.dev
 	$(BIN)/uv pip install --quiet --python $(VLLM)/bin/python vllm==$(VLLM_VERSION)
 	VLLM_PYTHON=$(VLLM)/bin/python $(PYTEST) -m vllm
 
+# Inspect AI and lm-eval get an environment of their own, so that the other tests run without their packages.
+test-tools: $(VENV)/.dev
+	[ -d $(PEERS) ] || $(PYTHON) -m venv --without-pip $(PEERS)
+	$(BIN)/uv pip install --quiet --python $(PEERS)/bin/python --editable '.[inspect,lm-eval]'
+	PEERS_BIN=$(abspath $(PEERS))/bin $(PYTEST) -n 2 -m tools
+
+test-trl: $(VENV)/.dev $(VENV)/.local $(VENV)/.trl
+	$(PYTEST) -m trl
+
 # Name some of them in ARGS: make bench ARGS='overhead limits'
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)
@@ -70,6 +80,6 @@ $(VENV)/.local: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[local]'
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.cluster: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.cluster $(VENV)/.trl: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(subst .,,$(@F))]'
 	@touch $@

@@ -20,6 +20,7 @@ SIMULATED = (
     "limits",
     "scale",
     "early_stopping",
+    "horizon",
 )
 ALL = (*SIMULATED, "loops")
 _ISOLATED = "STEPSWEEP_BENCH_ISOLATED"

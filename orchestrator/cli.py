@@ -21,6 +21,7 @@ COMMANDS = {
     "plan": "show the grid, what is left, and estimated tokens, cost and time; sends nothing",
     "check": "send each model a few small requests, and say what works on its server",
     "list": "show the models, suites, strategies and experiments, your own included",
+    "horizon": "find the length at which each model falls to a level, choosing lengths as results arrive",
     "datasets": "write the items as DIR/<dataset>.jsonl",
     "resume": "continue a run from the config stored in it",
     "status": "done, failed and left for each model, with causes",

@@ -1,11 +1,14 @@
 """A suite for use from other programs. It starts neither Ray nor Hydra, and sends nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from orchestrator.config import suite_loading
+from orchestrator.logs.reader import METADATA_KEY, SampleMetadata
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.errors import InputError, suggest
@@ -74,6 +77,16 @@ class LoadedSuite:
 
     def reward(self, item: Item, response: Response) -> float:
         return reward(self.suite, item, self._generation(item, response))
+
+    def metadata(self, item: Item) -> dict[str, str]:
+        """Logged beside a reply by another tool, it lets `stepsweep import` find the item again."""
+        notes = self._generation(item, "").notes
+        record = SampleMetadata(self.suite.name, self.strategy, item, notes)
+        return {METADATA_KEY: msgspec.json.encode(record).decode()}
+
+    @staticmethod
+    def item_of(metadata: Mapping[str, Any]) -> Item:
+        return msgspec.json.decode(metadata[METADATA_KEY], type=SampleMetadata).item
 
     def stepper(self, item: Item) -> Stepper:
         if self.suite.stepper_type is None:

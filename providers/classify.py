@@ -78,13 +78,13 @@ _WRONG_PATH = _any_of(
     r"cannot POST /",
     "method not allowed",
 )
+TOO_LONG = (
+    "context.length|exceed_context_size_error|available context size|prompt is too long"
+    "|exceed context limit|input token count"
+)
 # Faults of one prompt, whatever status they come with.
 _BAD_PROMPT = _any_of(
-    "context.length",
-    "exceed_context_size_error",
-    "prompt is too long",
-    "exceed context limit",
-    "input token count",
+    TOO_LONG,
     '"Request too large',
     "flagged_input",
     "input was flagged",

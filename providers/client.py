@@ -89,6 +89,8 @@ def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[
         raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry a schema")
     if request.temperature is not None:
         decoding = replace(decoding, temperature=request.temperature)
+    if decoding.temperature == 0 and request.temperature_if_zero:
+        decoding = replace(decoding, temperature=request.temperature_if_zero)
     body = protocol.body(endpoint, request, decoding)
     if request.reasoning_effort is not None:
         if not protocol.effort_field:

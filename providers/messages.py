@@ -43,6 +43,7 @@ class Request:
     schema: Mapping[str, Any] | None = None  # a JSON Schema that the server must hold the reply to
     temperature: float | None = None  # in place of the model's own
     reasoning_effort: str | None = None
+    temperature_if_zero: float | None = None  # for a request that must be sampled, such as a vote
 
     @classmethod
     def of(cls, prompt: str) -> "Request":

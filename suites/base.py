@@ -3,12 +3,13 @@
 import hashlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
+from suites.by_length import ItemsByLength
 from suites.errors import InputError
 from suites.measures import Measures, Scalar
 from suites.prompting import Prompting
@@ -91,6 +92,8 @@ class Imported:
     strategy: str = "imported"
     input_tokens: int | None = None
     output_tokens: int | None = None
+    error: str | None = None  # why the request failed; the row is then stored as failed, and is not graded
+    prompt: str | None = None  # as the log gives it
 
 
 @dataclass(frozen=True)
@@ -112,10 +115,10 @@ class Suite(ABC, Generic[SettingsT]):
     # A frozen dataclass of the `suite.*` keys. Fields of type Path are made absolute.
     settings_type: ClassVar[type]
     default_strategies: ClassVar[tuple[str, ...]]
-    # Those of `prompt_fields` that a template must have, unless it has {prompt}.
-    required_prompt_fields: ClassVar[tuple[str, ...]] = ()
     # A suite whose items can be taken step by step names its Stepper class here, and overrides `reference`.
     stepper_type: ClassVar[type[Stepper] | None] = None
+    # The `suite.*` keys and values that `by_length` needs. `stepsweep horizon` sets them for the user.
+    by_length_settings: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
         self.settings = settings
@@ -145,6 +148,10 @@ class Suite(ABC, Generic[SettingsT]):
         """How many items there are, if the settings tell. A huge grid is then refused before it is drawn."""
         return None
 
+    def by_length(self) -> ItemsByLength:
+        """What `horizon` and `prescribe` choose from. A suite that can draw any length overrides this."""
+        return ItemsByLength.of_grid(self.items())
+
     @abstractmethod
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         """A factory for each of its own strategies. Those in use are called once, outside any event loop."""
@@ -156,6 +163,10 @@ class Suite(ABC, Generic[SettingsT]):
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         """What a user's template may name in braces, besides {prompt}."""
         return {}
+
+    def needed_fields(self, used: Collection[str]) -> Collection[str]:
+        """The fields that a template with `used`, and no {prompt}, needs to show the whole item."""
+        return ()
 
     def prompting(self) -> Prompting:
         """The system prompt and template in the suite's own files. The `prompt.*` keys outrank them."""
@@ -178,6 +189,14 @@ class Suite(ABC, Generic[SettingsT]):
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         raise InputError(f"The {self.name} suite cannot import generations.")
+
+    def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
+        """The item of a sample in another tool's log, if its prompt or its metadata's `fields` tell."""
+        return None
+
+    def outputs(self, item: Item) -> tuple[str, ...]:
+        """The names of the answer's parts, where it has several. See `Measures.wrong_outputs`."""
+        return ()
 
 
 def digest(*parts: str | bytes) -> str:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from providers.messages import SIMULATED_PREFIX
 
 Scalar = str | int | float | bool | None
+# An item's axis whose name starts with this is a text column of the user's own. `Measures` cannot list it,
+# since it reads no file, so a run finds it among its stored items.
+OWN_AXIS = "case_"
 
 
 def is_simulated(model: str) -> bool:
@@ -63,3 +66,5 @@ class Measures:
     subset: Subset | None = None
     published: Published | None = None
     relative_error: str | None = None  # the score that gives accuracy by tolerance; null counts as wrong
+    # The text score that lists, with ", " between, those of `Suite.outputs` that are wrong or left out.
+    wrong_outputs: str | None = None

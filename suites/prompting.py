@@ -4,20 +4,31 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from pathlib import Path
 
 from providers.messages import Message, Request
-from suites.errors import InputError
+from suites.errors import InputError, short_list
+from suites.files.text import read_text
 
 WHOLE_PROMPT = "prompt"
 # {name} or {{ name }}. Any other brace, and any name that is not a field, is ordinary text.
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}|\{(\w+)\}")
 _MISSPELT = 0.8
+_MOST_FILE_BYTES = 2**22
 
 
 @dataclass(frozen=True)
 class Template:
     text: str
     source: str  # where it came from, for messages
+
+    @classmethod
+    def read(cls, path: Path) -> "Template":
+        # Editors end a file with a line break, which is not meant as part of the prompt.
+        text = read_text(path, _MOST_FILE_BYTES).rstrip("\n")
+        if not text.strip():
+            raise InputError(f"{path} is empty. Write the prompt in it.")
+        return cls(text, str(path))
 
     @property
     def names(self) -> list[str]:
@@ -40,7 +51,7 @@ class Template:
                 raise InputError(
                     f"{self.source} has {{{name}}}, which is no field. Did you mean {{{near[0]}}}?"
                 )
-        listed = ", ".join(f"{{{name}}}" for name in known)
+        listed = short_list(f"{{{name}}}" for name in known)
         if not set(known).intersection(self.names):
             raise InputError(
                 f"{self.source} has no field, so every item would get one prompt. Use: {listed}."

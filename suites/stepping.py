@@ -46,6 +46,8 @@ class Stepper(ABC):
 
     # A digest of the words of its requests, for the identity of a strategy that sends them.
     wording: ClassVar[str]
+    # The most that one step can add to a request. None where a request may hold any earlier reply.
+    most_bytes_a_step: ClassVar[int | None] = None
 
     @abstractmethod
     def __init__(self, item: "Item") -> None: ...

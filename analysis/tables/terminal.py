@@ -19,7 +19,7 @@ LONGEST_HEADER_WORD = 34
 SHORTEST_LABEL = 10
 
 
-def print_summary(results: Results, console: Console) -> None:
+def print_tables(results: Results, console: Console) -> None:
     """The details come first, so that the headline and the warnings are what stays on the screen."""
     sample = Sample(results)
     console.print()
@@ -53,6 +53,10 @@ def _tables(run_tables: RunTables) -> Iterator[Table]:
 
 def say(console: Console, text: str, style: str = "") -> None:
     console.print(_text(console, text, style))
+
+
+def fits(table: Table, console: Console) -> bool:
+    return sum(_widths(table, console)) <= console.width + GAP
 
 
 def print_table(table: Table, console: Console, table_notes: Sequence[str] | None = None) -> None:

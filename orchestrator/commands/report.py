@@ -2,8 +2,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rich.console import Console
+
 from analysis.report import write_report
 from analysis.results import Results
+from analysis.tables.terminal import print_tables
 from orchestrator.cli import DONE
 from orchestrator.store.results import results_of, results_of_each
 from orchestrator.store.run import StoredRun
@@ -16,11 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: RUN/report, or ./report for several"
     )
+    parser.add_argument("--tables", action="store_true", help="print every table, and write nothing")
 
 
 def main(args: Namespace) -> int:
     runs = [StoredRun.open(address) for address in args.runs]
-    if len(runs) == 1 and args.out is None:
+    if args.tables:
+        for results in results_of_each(runs):
+            print_tables(results, Console())
+    elif len(runs) == 1 and args.out is None:
         print(write_into_run(runs[0], results_of(runs[0])))
     else:
         print(write_report(results_of_each(runs), args.out or Path(_REPORT)))

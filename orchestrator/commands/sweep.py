@@ -1,4 +1,5 @@
 import re
+import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -6,6 +7,7 @@ from typing import TYPE_CHECKING
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
 
 if TYPE_CHECKING:
+    from analysis.results import Results
     from orchestrator.config.resolve import Config
 
 
@@ -46,7 +48,8 @@ def run_and_show(config: "Config") -> int:
     from rich.console import Console
 
     from analysis.escaping import printable
-    from analysis.tables.terminal import print_summary
+    from analysis.tables.summary import print_summary
+    from analysis.tables.terminal import print_tables
     from orchestrator.driver.sweep import resume_hint, sweep
     from orchestrator.store.results import results_of
     from orchestrator.store.run import StoredRun
@@ -58,16 +61,26 @@ def run_and_show(config: "Config") -> int:
     if config.run.score:
         results = results_of(run)
         if (results.rows["status"] == "ok").any():
-            print_summary(results, Console())
+            (print_tables if config.run.tables else print_summary)(results, Console())
             if config.run.report:
                 from orchestrator.commands.report import write_into_run
 
                 notices.print(f"Report: {write_into_run(run, results)}")
+            if not left:
+                notices.print(_next_commands(run.folder.address, results))
     if left:
         for line in causes_in_words(status_of(run)):
             notices.print(printable(line))
         notices.print(f"Unfinished: {left:,} generations are left. {resume_hint(run.folder)}")
     return UNFINISHED if left else DONE
+
+
+def _next_commands(address: str, results: "Results") -> str:
+    run = shlex.quote(address)
+    lines = [f"Every table: stepsweep report {run} --tables"]
+    if results.rows["first_error_step"].count():
+        lines.append(f"Why steps go wrong: stepsweep probe {run}")
+    return "\n".join([*lines, f"Next, read the traces: stepsweep view {run}"])
 
 
 def _in_subfolder(config: "Config", varied: list[str]) -> "Config":

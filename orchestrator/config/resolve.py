@@ -25,6 +25,7 @@ from providers.protocols import PROTOCOLS
 from providers.scrubbing import Scrubber
 from suites.base import Embedder, Strategy, Suite, digest
 from suites.errors import InputError, suggest
+from suites.strategies import stepwise
 from suites.strategies.catalog import strategies_of
 from suites.strategies.variants import VARIANT_MARK, Variant, make_strategy
 
@@ -64,7 +65,7 @@ class Config:
     variants: Mapping[str, tuple[str, Variant]]
 
     def make_strategy(self, name: str) -> Strategy:
-        return make_strategy(self.suite, *self.variants.get(name, (name, Variant())))
+        return make_strategy(self.suite, *self.variants.get(name, (name, Variant())), self.run.stepwise)
 
     def identity(self) -> Tree:
         """What every generation of a run must have in common."""
@@ -109,6 +110,9 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
     # Stored with absolute paths, so that the run resumes from any folder.
     stored |= {"prompt": to_tree(run.prompt), "variants": to_tree(run.variants)}
     expanded = variants.expand(run, suite, _strategies(run, suite))
+    if stepwise.NAME in (run.strategies or ()) and run.stepwise.votes > 1:
+        for model in models:
+            variants.refuse_identical_votes(run, model.config, model.key(""))
     return Config(run, models, suite, tuple(expanded), stored, scrub, expanded)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from orchestrator.config.price import Price
+from suites.strategies.stepwise import StepwiseSettings
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
@@ -156,6 +157,7 @@ class RunConfig:
     decoding: DecodingConfig = DecodingConfig()
     prompt: PromptFiles = PromptFiles()
     variants: Variants = Variants()
+    stepwise: StepwiseSettings = field(default_factory=StepwiseSettings)
     budget: BudgetConfig = BudgetConfig()
     ray: RayConfig = RayConfig()
     savers: Savers = Savers()
@@ -165,3 +167,4 @@ class RunConfig:
     stop_timeout: NotNegative = 20.0
     score: bool = True
     report: bool = True
+    tables: bool = False

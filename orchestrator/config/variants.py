@@ -11,11 +11,9 @@ from orchestrator.config.schema import ModelConfig, RunConfig
 from providers.protocols import PROTOCOLS
 from suites.base import Suite
 from suites.errors import InputError
-from suites.files.text import read_text
 from suites.prompting import Prompting, Template
 from suites.strategies.variants import VARIANT_MARK, Variant, takes_template
 
-_MOST_FILE_BYTES = 2**22
 _MOST_VARIANTS = 1000
 # What each protocol calls the settings that a variant can change.
 _BODY_FIELDS = {
@@ -61,6 +59,18 @@ def check_model(run: RunConfig, model: ModelConfig, prefix: str) -> None:
         raise InputError(f"{prefix}provider={model.provider} has no reasoning effort to vary.")
 
 
+def refuse_identical_votes(run: RunConfig, model: ModelConfig, prefix: str) -> None:
+    """Votes are sampled where `decoding.temperature` is 0. These settings ask for greedy replies outright."""
+    greedy = {"temperature": 0, "top_k": 1, "topK": 1, "do_sample": False}
+    keys = [
+        f"{prefix}extra_body.{key}"
+        for key, value in leaves(model.extra_body)
+        if value is not None and greedy.get(key.rpartition(".")[2]) == value
+    ]
+    for key in keys + ["variants.temperature=0"] * (0 in run.variants.temperature):
+        raise InputError(f"With {key}, every vote of stepwise would be the same reply. Remove it.")
+
+
 def _combinations(run: RunConfig) -> Iterator[tuple[dict[str, str], Variant]]:
     axes = {key: _labelled(key, values) for key, values in vars(run.variants).items()}
     for count, chosen in enumerate(product(*axes.values())):
@@ -84,10 +94,4 @@ def _labelled(key: str, values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _read(path: Path | None) -> Template | None:
-    if path is None:
-        return None
-    # Editors end a file with a line break, which is not meant as part of the prompt.
-    text = read_text(path, _MOST_FILE_BYTES).replace("\r\n", "\n").rstrip("\n")
-    if not text.strip():
-        raise InputError(f"{path} is empty. Write the prompt in it.")
-    return Template(text, str(path))
+    return Template.read(path) if path else None

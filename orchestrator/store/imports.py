@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 
 from orchestrator import __version__
 from orchestrator.config.suite_loading import suite_tree
+from orchestrator.logs.reader import LogReader
 from orchestrator.store import shards
 from orchestrator.store.expected import record_imported
 from orchestrator.store.folder import Folder
@@ -25,6 +26,7 @@ from orchestrator.store.merge import consolidate
 from orchestrator.store.rows import Row, generation_id, rows_to_table
 from orchestrator.store.run import StoredRun
 from orchestrator.store.unfair import why_row_is_unfair
+from providers.scrubbing import Scrubber
 from suites.base import Imported, Suite, digest
 from suites.errors import InputError
 
@@ -39,8 +41,9 @@ def import_generations(
     # Every file is read through once first, so that a fault in the last leaves the run as it was.
     items, total = {}, 0
     models: dict[str, None] = {}
-    read = partial(_read, suite, Manifest.load(folder) or Manifest())
-    for path in paths:
+    reader = LogReader(suite, paths)
+    read = partial(_read, reader, Manifest.load(folder) or Manifest())
+    for path in reader.files:
         for imported in read(path):
             items[item_key(imported.item)], models[imported.model] = imported.item, None
             total += 1
@@ -59,7 +62,7 @@ def import_generations(
         manifest.save(folder)
         run = StoredRun(folder, manifest)
         before = len(run.stored())
-        rows = _new_rows(run, suite, map(read, paths))
+        rows = _new_rows(run, suite, map(read, reader.files))
         batches = iter(lambda: list(islice(rows, _BATCH)), [])
         shards.write(folder, shards.WORKING, map(rows_to_table, batches))
         consolidate(folder)
@@ -70,10 +73,10 @@ def import_generations(
     return added, total - added
 
 
-def _read(suite: Suite[Any], manifest: Manifest, path: Path) -> Iterator[Imported]:
+def _read(reader: LogReader, manifest: Manifest, path: Path) -> Iterator[Imported]:
     known = [*manifest.imported, *(each.model for each in manifest.planned)]
     model_of, strategy_of = cache(partial(spelled_as_in, known=known)), cache(plain_label)
-    for imported in suite.read_generations(path):
+    for imported in reader.read(path):
         yield replace(imported, model=model_of(imported.model), strategy=strategy_of(imported.strategy))
 
 
@@ -86,11 +89,8 @@ def _new_rows(run: StoredRun, suite: Suite[Any], files: Iterable[Iterator[Import
     for file in files:
         in_file: Counter[tuple[str, ...]] = Counter()
         for imported in file:
-            generation, cell = (
-                imported.generation,
-                (imported.model, imported.strategy, item_key(imported.item)),
-            )
-            text = (*cell, digest(generation.response, generation.reasoning or ""))
+            cell = (imported.model, imported.strategy, item_key(imported.item))
+            text = (*cell, _fingerprint(imported))
             in_file[text] += 1
             if in_file[text] > copies[text]:
                 copies[text] += 1
@@ -99,6 +99,11 @@ def _new_rows(run: StoredRun, suite: Suite[Any], files: Iterable[Iterator[Import
                     repeats[cell] += 1
                 repeats[cell] += 1
                 yield _row(imported, suite.name, cell[2], repeats[cell] - 1, text[3])
+
+
+def _fingerprint(imported: Imported) -> str:
+    generation = imported.generation
+    return digest(generation.response, generation.reasoning or "", *filter(None, [imported.error]))
 
 
 def _row(imported: Imported, suite: str, key: str, repeat: int, fingerprint: str) -> Row:
@@ -111,6 +116,10 @@ def _row(imported: Imported, suite: str, key: str, repeat: int, fingerprint: str
         fingerprint,
     )
     row.finish(imported.generation)
-    if unfair := why_row_is_unfair(asdict(row)):
+    if imported.error:
+        row.fail(f"logged: {Scrubber().error_line(imported.error)}")
+    elif unfair := why_row_is_unfair(asdict(row)):
         row.fail(str(unfair))
+    # A log may hold only a part of what was sent, so the fair-try rules do not judge by its prompt.
+    row.prompt = imported.prompt
     return row

@@ -1,6 +1,7 @@
 """A run's own copy of its items."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.rows import ARROW_TYPES, to_table
 from suites.base import Item, digest
 from suites.errors import InputError
-from suites.measures import Measures
+from suites.measures import OWN_AXIS, Measures
 
 ITEMS = "items"
 _COMMON = {"item_key": str, "dataset": str, "item_id": str, "steps": int, "sample": int, "data": str}
@@ -24,12 +25,15 @@ def item_key(item: Item) -> str:
 
 
 def items_table(items: Iterable[Item], measures: Measures) -> pa.Table:
-    kinds = _COMMON | {name: column.kind for name, column in measures.axes.items()}
+    first, items = _peeked(items)
+    own = [name for name in (first.axes if first else ()) if name.startswith(OWN_AXIS)]
+    names = list(dict.fromkeys([*measures.axes, *own]))
+    kinds = _COMMON | {name: measures.axes[name].kind if name in measures.axes else str for name in names}
     schema = pa.schema([(name, ARROW_TYPES[kind]) for name, kind in kinds.items()])
     tables, records = [], []
     for item in items:
         key, data = _keyed(item)
-        axes = [item.axes.get(name) for name in measures.axes]
+        axes = [item.axes.get(name) for name in names]
         records.append((key, item.dataset, item.item_id, item.steps, item.sample, data, *axes))
         if len(records) == _BATCH:
             tables.append(to_table(records, schema))
@@ -65,6 +69,11 @@ def read_items(folder: Folder, name: str, without: Sequence[str] = ()) -> pa.Tab
             f"{folder.address}/{ITEMS}/{name} is missing or damaged. "
             "Repeat the sweep or import that made it, and it is written again."
         ) from None
+
+
+def _peeked(items: Iterable[Item]) -> tuple[Item | None, Iterable[Item]]:
+    rest = iter(items)
+    return (first, chain([first], rest)) if (first := next(rest, None)) else (None, ())
 
 
 def _keyed(item: Item) -> tuple[str, bytes]:

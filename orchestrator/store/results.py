@@ -49,7 +49,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
     return Results(
         name=run.name,
         suite=run.suite.name,
-        measures=run.suite.measures,
+        measures=run.measures,
         rows=rows.drop(*_PLACE, OUTSIDE_GRID),
         detail=partial(_detail, run, places, _ItemCache(run)),
         departures=departures(run.suite.measures.published, run.manifest),
@@ -71,7 +71,7 @@ def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
     rows = scored.join(axes, on="item_key", how="left")
     on_disk = [name for name in SCHEMA.names if name not in rows.columns]
     short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id")]
-    order = [*short, *axes.drop("item_key").columns, *run.suite.measures.scores, *TEXT_COLUMNS]
+    order = [*short, *axes.drop("item_key").columns, *run.measures.scores, *TEXT_COLUMNS]
     yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
     for batch in run.with_text(rows, on_disk):
         yield batch.select(order)

@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from orchestrator.config.suite_loading import load_suite
-from orchestrator.store import shards
+from orchestrator.store import own_columns, shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import read_index, to_frame, winners
-from orchestrator.store.items import item_files, read_items
+from orchestrator.store.items import item_files, items_of, read_items
 from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
 from orchestrator.store.scores import ScoreCache
@@ -20,6 +20,7 @@ from orchestrator.store.thinking import IS_CUT_OFF, SERIES, thinking_series
 from orchestrator.store.trust import check_suite
 from suites.base import Suite
 from suites.errors import InputError
+from suites.measures import Measures
 
 MISSING, SKIPPED = "missing", "skipped"
 UNKNOWN = "unknown"
@@ -65,7 +66,19 @@ class StoredRun:
             for frame in sorted(frames, key=lambda frame: -frame.width)
         ]
         items = pl.concat(frames, how="diagonal_relaxed")
-        return items.unique("item_key", keep="first", maintain_order=True)
+        items = items.unique("item_key", keep="first", maintain_order=True)
+        return own_columns.with_plain_names(items, self.suite.measures)
+
+    @cached_property
+    def measures(self) -> Measures:
+        """The suite's, with the columns that come from the user's own files."""
+        axes = self.items(without=["data", "sample", "dataset", "item_id", "steps"]).drop("item_key")
+        return own_columns.extended(self.suite.measures, axes, self._outputs)
+
+    @cached_property
+    def _outputs(self) -> tuple[str, ...]:
+        names = item_files(self.folder) if self.suite.measures.wrong_outputs else []
+        return self.suite.outputs(*items_of(read_items(self.folder, names[0]).slice(0, 1))) if names else ()
 
     def stored(self, columns: Sequence[str] = ()) -> pl.DataFrame:
         """Each generation once, with where it stands on disk."""
@@ -84,6 +97,7 @@ class StoredRun:
             as_thought = as_thought.filter(pl.any_horizontal(pl.exclude("row_id").is_not_null()))
             if len(as_thought):
                 scores = pl.concat([scores.join(as_thought, on="row_id", how="anti"), as_thought])
+            scores = scores.with_columns(own_columns.output_scores(self.suite.measures, self._outputs))
             return rows.join(scores, on="row_id", how="left")
 
     def _scores(self, rows: pl.DataFrame, grader: Grader | None, thinking: bool) -> pl.DataFrame | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from providers.messages import Reply, Request
-from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS
+from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.prompts import GIVE_ANSWER, SHOW_STEPS
 from suites.arithmetic.stepping import ArithmeticStepper
 from suites.base import Ask, Generation, Growth, Item, Strategy, digest
@@ -21,14 +21,12 @@ _PROMPT = (
 )
 _UNDEFINED = "Where a value depends on a division by zero, write the word undefined for it."
 _LAST = f"{_UNDEFINED}\n{GIVE_ANSWER}"
-# A step's line, and its two operands at the longest that are read from a reply.
-_MOST_BYTES_A_STEP = 100 + 2 * 2 * MAX_DIGITS
 
 
 def make(chunk_steps: int) -> Strategy:
     wording = digest(_PROMPT, _LAST)
     identity: dict[str, Scalar] = {"suite.chunk_steps": chunk_steps, "prompt": wording}
-    growth = Growth(once=len(_LAST) + chunk_steps * _MOST_BYTES_A_STEP)
+    growth = Growth(once=len(_LAST) + chunk_steps * ArithmeticStepper.most_bytes_a_step)
     return Strategy(partial(_run, chunk_steps), identity, partial(_chunks, chunk_steps), growth)
 
 

@@ -10,21 +10,21 @@ from pathlib import Path
 
 from providers.messages import FINISH_LENGTH
 from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, SYMBOLS, Dataset
-from suites.arithmetic.items import generate_item, make_item
+from suites.arithmetic.items import generate, generate_item, make_item
 from suites.arithmetic.paper_scoring import AUTHORS_PROMPT_NOTE
 from suites.arithmetic.procedure import Procedure, Value
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, digest
 from suites.errors import InputError
 from suites.files.tables import Row, has_columns, read_table
+from suites.importing import IMPORTED, LOG_COLUMNS, TOKENS, imported_row, token_count
 
-IMPORTED = "imported"  # the model and the dataset of rows that name none
-
-_TOKENS = ("input_tokens", "output_tokens")
-_MAX_TOKENS = 10**9
 _REQUIRED = ("algorithm", "x", "y", "response")
-_OPTIONAL = ("id", "model", "dataset", "reasoning", "finish_reason", *_TOKENS)
-_CAP_REASONS = {"max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+_OPTIONAL = ("id", "dataset", *LOG_COLUMNS)
+_NUMBER = r"-?\d{1,400}(?:\.\d{1,400})?(?:[eE][-+]?\d{1,3})?"
+_INPUTS = re.compile(rf"\bx ?[=:] ?({_NUMBER})(?:,?\s+|,| and )y ?[=:] ?({_NUMBER})")
+_HEADING = "function(x, y):"
+_RETURN = re.compile(r"Final Step: Return S\d+")
 _TYPESET = str.maketrans("−–×÷", "--*/")
 _OUR_DATASET = re.compile(rf"((?:int|float)_-?\d+_-?\d+)-({'|'.join(SYMBOLS)})-lb([1-9]\d{{0,3}})")
 _OUR_ID = re.compile(r"([1-9]\d{0,3})-(0|[1-9]\d{0,5})")
@@ -66,12 +66,35 @@ def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
                 f"the id {item.item_id} has another procedure or other inputs at line {line}. "
                 "Give each item its own id or dataset, or drop the id column."
             )
-        reason = (row.label("finish_reason") or "").lower().rstrip(".") or None
-        reasoning = row.text("reasoning") if row.label("reasoning") else None
-        generation = Generation(
-            row.text("response"), reasoning, FINISH_LENGTH if reason in _CAP_REASONS else reason, notes
-        )
-        yield _imported(row, item, generation, row.label("model") or IMPORTED)
+        imported = imported_row(row, item)
+        yield replace(imported, generation=replace(imported.generation, notes=notes))
+
+
+def item_of_prompt(prompt: str, settings: ArithmeticSettings) -> Item | None:
+    """The last procedure and inputs count, since examples come first. One of the run's items keeps its id."""
+    start, inputs = prompt.rfind(_HEADING), _INPUTS.findall(prompt)
+    if start < 0 or not inputs or not (end := _RETURN.search(prompt, start)):
+        return None
+    try:
+        procedure = Procedure.parse(prompt[start : end.end()])
+        x, y = (int(text) if text.lstrip("-").isdigit() else float(text) for text in inputs[-1])
+        item = make_item(procedure, x, y, _dataset_of(procedure, x, y))
+    except InputError:
+        return None
+    swept = _by_content(settings, item.steps) if item.steps in settings.steps else {}
+    return swept.get(_content(item)) or replace(item, dataset=IMPORTED, item_id=_content(item))
+
+
+@cache
+def _by_content(settings: ArithmeticSettings, steps: int) -> dict[str, Item]:
+    """Where items are alike, as they are with inputs of 0 and 1, the first stands for all."""
+    items = generate(settings.datasets(), [steps], settings.samples, settings.seed, settings.variant)
+    return {_content(item): item for item in reversed(list(items))}
+
+
+def _dataset_of(procedure: Procedure, x: Value, y: Value) -> Dataset:
+    inputs = "int" if isinstance(x, int) and isinstance(y, int) else "float"
+    return Dataset(inputs, procedure.operation, procedure.look_back)
 
 
 def _item(row: Row, settings: ArithmeticSettings) -> Item:
@@ -83,11 +106,8 @@ def _item(row: Row, settings: ArithmeticSettings) -> Item:
     try:
         # Some exporters write each line break as a backslash and an n.
         procedure = Procedure.parse(algorithm.replace("\\n", "\n").translate(_TYPESET))
-        if ours := _OUR_DATASET.fullmatch(name):
-            dataset = Dataset(ours[1], ours[2], int(ours[3]))
-        else:
-            inputs = "int" if isinstance(x, int) and isinstance(y, int) else "float"
-            dataset = Dataset(inputs, procedure.operation, procedure.look_back)
+        ours = _OUR_DATASET.fullmatch(name)
+        dataset = Dataset(ours[1], ours[2], int(ours[3])) if ours else _dataset_of(procedure, x, y)
         item = make_item(procedure, x, y, dataset)
         if ours and (place := _OUR_ID.fullmatch(item_id or "")):
             swept = generate_item(dataset, int(place[1]), int(place[2]), settings.seed, settings.variant)
@@ -116,7 +136,7 @@ def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) ->
     # One of their runners leaves these columns out, and names them only in the path.
     folders = dict(zip(reversed(_AUTHORS_FOLDERS), reversed(path.absolute().parent.parts), strict=False))
     seen: Counter[tuple[str, Dataset, int]] = Counter()
-    for row in read_table(path, _AUTHORS_COLUMNS, (*_AUTHORS_FOLDERS, *_TOKENS), numbers=_AUTHORS_NUMBERS):
+    for row in read_table(path, _AUTHORS_COLUMNS, (*_AUTHORS_FOLDERS, *TOKENS), numbers=_AUTHORS_NUMBERS):
         model, *names = (row.label(name) or folders.get(name, "") for name in _AUTHORS_FOLDERS)
         dataset, steps = _authors_dataset(row, *names), row.integer("num_steps")
         if steps is None or steps not in PAPER_STEPS:
@@ -128,10 +148,11 @@ def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) ->
         seen[model, dataset, steps] += 1
         item = published(dataset, steps, sample)
         _check_against(row, item)
-        sent, written = (_tokens(row, name) or 0 for name in _TOKENS)
-        reason = FINISH_LENGTH if written >= _AUTHORS_CAP or sent + written >= _AUTHORS_CONTEXT else None
+        sent, written = (token_count(row, name) for name in TOKENS)
+        full = (written or 0) >= _AUTHORS_CAP or (sent or 0) + (written or 0) >= _AUTHORS_CONTEXT
+        reason = FINISH_LENGTH if full else None
         generation = Generation(row.text(_AUTHORS_TEXT), None, reason, {AUTHORS_PROMPT_NOTE: True})
-        yield _imported(row, item, generation, model)
+        yield Imported(item, generation, model, input_tokens=sent, output_tokens=written)
 
 
 def _authors_dataset(row: Row, span: str, dtype: str, reach: str, task: str) -> Dataset:
@@ -160,22 +181,8 @@ def _check_against(row: Row, item: Item) -> None:
             )
 
 
-def _imported(row: Row, item: Item, generation: Generation, model: str) -> Imported:
-    sent, written = (_tokens(row, name) for name in _TOKENS)
-    return Imported(item, generation, model, input_tokens=sent, output_tokens=written)
-
-
 def _required_number(row: Row, name: str) -> Value:
     number = row.number(name)
     if number is None:
         raise row.error(f"{name} is blank. Give a number.")
     return number
-
-
-def _tokens(row: Row, name: str) -> int | None:
-    count = row.integer(name)
-    if count is not None and not 0 <= count <= _MAX_TOKENS:
-        raise row.error(
-            f"{name} is {row.text(name)[:40]}. Give a count from 0 to {_MAX_TOKENS:,}, or nothing."
-        )
-    return count

@@ -1,7 +1,7 @@
 """Items, and the grid of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -12,6 +12,7 @@ from suites.arithmetic.procedure import Procedure, Value
 from suites.arithmetic.soundness import soundness
 from suites.arithmetic.strict import draw_strict
 from suites.base import Item
+from suites.by_length import dataset_order
 from suites.errors import InputError
 
 _DRAW = {"paper": draw_paper, "sound": draw_sound, "strict": draw_strict}
@@ -84,6 +85,13 @@ def generate(
             yield make_item(*draw, dataset, place % samples)
     if faults:
         raise _refusal(faults)
+
+
+def at_places(datasets: Sequence[Dataset], seed: int, length: int, places: range) -> list[Item]:
+    """Strict items of one length, taking the datasets in turn. Only those asked for are drawn."""
+    ordered = sorted(datasets, key=lambda dataset: dataset_order(dataset.name, length))
+    wanted = (divmod(place, len(ordered)) for place in places)
+    return [generate_item(ordered[turn], length, sample, seed, "strict") for sample, turn in wanted]
 
 
 def _refusal(faults: Mapping[Dataset, tuple[int, str]]) -> InputError:

@@ -13,6 +13,7 @@ from suites.arithmetic.executor import Executor
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
 from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
 from suites.arithmetic.strategies import SCRATCHPAD_FORM
+from suites.base import seeded
 from suites.errors import InputError
 from suites.simulation.faults import Faults, Lapse
 from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
@@ -154,7 +155,9 @@ class _ReplyBuilder:
         guessed = task.first_variable + self._skipped() if self.lapse == "skipped_step" else None
         done = list(task.steps)
         for variable, step in enumerate(task.steps, task.first_variable):
-            if variable == guessed:
+            if wrong := self._fixed_error(variable, step):
+                executor.set(variable, wrong)
+            elif variable == guessed:
                 executor.slip(variable, step)
             elif variable not in faulty:
                 executor.do(variable, step)
@@ -164,6 +167,14 @@ class _ReplyBuilder:
             else:
                 executor.slip(variable, step)
         return done
+
+    def _fixed_error(self, variable: int, step: Step) -> str | None:
+        left, right = self.executor.texts[step.left], self.executor.texts[step.right]
+        if not self.faults.has_fixed_error(step.operator, variable, left, right):
+            return None
+        alone = Executor({step.left: left, step.right: right}, self.faults.digits, seeded(left, right))
+        alone.slip(variable, step)
+        return alone.texts[variable]
 
     def _skipped(self) -> int:
         return max(self.before_lapse - 1, 0)

@@ -29,6 +29,7 @@ def reference(item: Item) -> list[StepValue]:
 
 class ArithmeticStepper(Stepper):
     wording = digest(NEXT_STEPS)
+    most_bytes_a_step = 100 + 2 * _LONGEST_VALUE  # its line, and its two operands
 
     def __init__(self, item: Item) -> None:
         self.procedure, self._x, self._y = unpack(item)

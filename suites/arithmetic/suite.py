@@ -1,17 +1,20 @@
 """The arithmetic suite."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
 from suites.arithmetic import importing, items, simulated, stepping, strategies
 from suites.arithmetic.grading import COLUMNS, FLAGS, Diagnosis
+from suites.arithmetic.procedure import MAX_STEPS
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
+from suites.by_length import ItemsByLength
+from suites.errors import InputError
 from suites.grading import taxonomy
 from suites.grading.version import code_version
 from suites.measures import Column, Measures, Published, Scalar, Subset
@@ -42,8 +45,8 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     name = "arithmetic"
     settings_type = ArithmeticSettings
     default_strategies = ("trace",)
-    required_prompt_fields = ("procedure", "x", "y")
     stepper_type = stepping.ArithmeticStepper
+    by_length_settings = (("variant", "strict"),)
 
     @cached_property
     def measures(self) -> Measures:
@@ -107,6 +110,18 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
         settings = self.settings
         return len(settings.datasets()) * len(set(settings.steps)) * settings.samples
 
+    def by_length(self) -> ItemsByLength:
+        if self.settings.variant != "strict":
+            raise InputError(
+                f"The items of suite.variant={self.settings.variant} forgive errors, so a length found on "
+                "them would be too long. Leave suite.variant out, or set it to strict."
+            )
+        datasets, seed = self.settings.datasets(), self.settings.seed
+        # This names every dataset that cannot be drawn, before anything is sent.
+        next(items.generate(datasets, [2], 1, seed, "strict"))
+        names = [dataset.name for dataset in datasets]
+        return ItemsByLength(range(1, MAX_STEPS + 1), names, partial(items.at_places, datasets, seed))
+
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers(self.settings)
 
@@ -115,6 +130,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         return {"procedure": item.data["algorithm"], "x": str(item.data["x"]), "y": str(item.data["y"])}
+
+    def needed_fields(self, used: Collection[str]) -> Collection[str]:
+        return "procedure", "x", "y"
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return Diagnosis(item, generation, self.settings).step_views()
@@ -130,6 +148,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         return importing.read_generations(path, self.settings)
+
+    def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
+        return importing.item_of_prompt(prompt, self.settings)
 
 
 def _departures(settings: ArithmeticSettings) -> Iterator[str]:

@@ -83,6 +83,8 @@ def _refuse_lookalikes(source: str) -> None:
     code = _QUOTED.sub("''", source)
     if "#" in code:
         raise ValueProblem("`#` would hide the rest of the line. Put comments above the step.")
+    if date := re.search(r"\b\d{4}-\d\d-\d\d\b", code):
+        raise ValueProblem(f"{date[0]} would be read as a subtraction. Put a date in quotes: '{date[0]}'.")
     if number := re.search(r"\b\d{1,3},\d{3}\b", code):
         raise ValueProblem(
             f"{number[0]} would be read as two values. Leave out the comma, or put a space after it."

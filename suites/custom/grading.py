@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
+from functools import cached_property
 
 from suites.base import Generation, Item, StepView
+from suites.custom.answers import AnswerReader, Outputs
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
-from suites.custom.replay import Judged, Replay, replay
-from suites.custom.replies import Written, agrees, assignments, read_answer
+from suites.custom.replay import Judged, Replay, replay, replay_object
+from suites.custom.replies import Written, assignments
 from suites.custom.values import Simple, places, settled, shown
 from suites.grading import taxonomy
-from suites.grading.answers import Answer, find_answers, visible_span, whole_text, without_reasoning
+from suites.grading.answers import Answer, visible_span, whole_text, without_reasoning
 from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 
@@ -24,6 +25,7 @@ MEASURES = Measures(
         "steps_correct": taxonomy.STEPS_CORRECT,
         "all_steps_correct": Column(bool, "Every step and the answer correct"),
         "final_answer": Column(str, "Final answer"),
+        "wrong_outputs": Column(str, "Wrong outputs"),
         "outcome": Column(str, "Outcome"),
         "first_error_step": Column(int, "First wrong step"),
         "first_error_name": Column(str, "First wrong at"),
@@ -39,6 +41,7 @@ MEASURES = Measures(
     mixes=("outcome", "first_error_name", "first_error_type"),
     traced="steps_checked",
     answer="final_answer",
+    wrong_outputs="wrong_outputs",
 )
 _MAX_EXTRA_SHOWN = 20
 _MAX_SHOWN = 200
@@ -46,42 +49,69 @@ _MAX_SHOWN = 200
 
 @dataclass(frozen=True)
 class _ParsedReply:
-    problem: Problem
-    answers: list[Answer[Simple]]
-    final: Simple | None
+    reader: AnswerReader
+    answers: list[Answer[Outputs]]
+    final: Outputs | None
     written: list[Written]  # everywhere, reasoning included
     trace: Replay
+    # The trace is that of a JSON object. Its author chose which steps it holds, so one left out is no error.
+    from_object: bool = False
 
-    def is_right(self, value: Simple | None) -> bool:
-        return value is not None and agrees(self.problem.answer.step, self.problem.answer.value, value)
+    @property
+    def problem(self) -> Problem:
+        return self.reader.problem
+
+    def is_right(self, outputs: Outputs | None) -> bool:
+        return not self.reader.wrong(outputs)
+
+    @cached_property
+    def judged(self) -> list[Judged]:
+        """The steps that count."""
+        return [step for step in self.trace.steps if step.given is not None or not self.from_object]
+
+    @property
+    def shows_every_name(self) -> bool:
+        return {each.due.step.name for each in self.trace.steps} == {
+            each.due.step.name for each in self.judged
+        }
+
+    @cached_property
+    def traced(self) -> bool:
+        names = {step.due.step.name for step in self.trace.steps if step.given is not None}
+        if self.from_object and not self.shows_every_name:
+            names -= {each.step.name for each in self.problem.outputs}
+        return bool(names)
 
     @property
     def flawless(self) -> bool:
-        faithful = all(step.faithful for step in self.trace.steps)
+        faithful = all(step.faithful for step in self.judged)
         return faithful and not self.trace.extra and self.is_right(self.final)
 
 
 def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     reading = _read(item, generation)
-    steps, answers = reading.trace.steps, reading.answers
-    traced = any(step.given is not None for step in steps)
+    steps, answers, traced = reading.judged, reading.answers, reading.traced
     findings = taxonomy.Findings(
         answers=[answer.value for answer in answers],
         right=[reading.is_right(answer.value) for answer in answers],
         traced=traced,
-        answered_early=bool(answers) and _is_premature(reading),
+        answered_early=bool(answers) and not reading.from_object and _is_premature(reading),
         step_missing=any(step.given is None for step in steps),
-        step_wrong=any(step.given is not None and not step.faithful for step in steps),
+        step_wrong=traced and any(step.given is not None and not step.faithful for step in steps),
         extra_steps=bool(reading.trace.extra),
     )
-    steps_correct = taxonomy.steps_correct(findings, generation)
+    steps_correct = (
+        taxonomy.steps_correct(findings, generation) if traced or not reading.from_object else None
+    )
+    checked = traced and reading.shows_every_name
     return {
         "final_correct": reading.is_right(reading.final),
+        "wrong_outputs": _wrong_outputs(reading),
         "steps_correct": steps_correct and reading.trace.complete,
         "all_steps_correct": None if steps_correct is None else reading.flawless,
-        "final_answer": _answer_text(reading.final),
-        **_first_error(reading.trace if traced else Replay([], []), item.steps),
-        "steps_checked": min(len(steps), item.steps) if traced else 0,
+        "final_answer": _answer_text(reading),
+        **_first_error(reading, item.steps),
+        "steps_checked": min(len(reading.trace.steps), item.steps) if checked else 0,
         **taxonomy.classify(findings, generation),
     }
 
@@ -98,42 +128,49 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
         StepView(f"{label(each.key)}: this step does not apply", "", each.text.strip()[:_MAX_SHOWN], "wrong")
         for each in reading.trace.extra[:_MAX_EXTRA_SHOWN]
     ]
-    return [
-        *views,
-        _view("Answer", reading.problem.answer.value, reading.final, reading.is_right(reading.final)),
-    ]
+    outputs, wrong = reading.problem.outputs, reading.reader.wrong(reading.final)
+    for due, given in zip(outputs, reading.final or [None] * len(outputs), strict=True):
+        title = f"Answer: {due.step.name}" if reading.problem.procedure.has_named_outputs else "Answer"
+        views.append(_view(title, due.value, given, due.step.name not in wrong))
+    return views
 
 
 def _read(item: Item, generation: Generation) -> _ParsedReply:
     problem = Problem.of(item)
-    read = partial(read_answer, like=problem.answer.value)
+    reader = AnswerReader(problem)
     text, visible = whole_text(generation), without_reasoning(generation.response)
+    start = len(text) - len(generation.response) + visible_span(generation.response)[0]
     if generation.cut_off:
         # The cap may have cut the last line's value in two.
         text = text[: max(text.rfind("\n"), text.lower().rfind("</answer>") + len("</answer>"), 0)]
-    answers, finals = find_answers(text, read), find_answers(visible, read)
-    written = assignments(text, {step.name for step in all_steps(problem.procedure.steps)})
-    trace = replay(
-        problem, _graded_steps(written, generation, visible), answers[0].start if answers else None
-    )
-    return _ParsedReply(problem, answers, finals[-1].value if finals else None, written, trace)
+    answers, finals = reader.tagged(text), reader.tagged(visible)
+    names = {step.name for step in all_steps(problem.procedure.steps)}
+    written = assignments(text, names)
+    if not finals and (untagged := reader.untagged(visible, generation.cut_off)):
+        # A caller reads only the last object, so a draft or an echoed example is no first answer.
+        answer, given = untagged[-1]
+        answer = Answer(start + answer.start, start + answer.end, answer.value)
+        working = [each for each in written if each.offset < answer.start and each.has_equals_sign]
+        trace = replay(problem, working, answer.start)
+        # Reasoning is held to the steps only where it shows them all, since nobody asked it to.
+        if any(step.given is None for step in trace.steps) or not working:
+            trace, working = replay_object(problem, given, answer.start), []
+        return _ParsedReply(reader, [*answers, answer], answer.value, working, trace, from_object=not working)
+    trace = replay(problem, _graded_steps(written, start, visible), answers[0].start if answers else None)
+    return _ParsedReply(reader, answers, finals[-1].value if finals else None, written, trace)
 
 
-def _graded_steps(written: list[Written], generation: Generation, visible: str) -> list[Written]:
+def _graded_steps(written: list[Written], start: int, visible: str) -> list[Written]:
     """The trace in the reply itself, unless only the reasoning has a fuller one."""
-    whole = whole_text(generation)
-    start = len(whole) - len(generation.response) + visible_span(generation.response)[0]
     shown_steps = [each for each in written if start <= each.offset < start + len(visible)]
     names = [{each.key[0] for each in steps if each.has_equals_sign} for steps in (shown_steps, written)]
     return shown_steps if shown_steps and names[0] == names[1] else written
 
 
 def _is_premature(reading: _ParsedReply) -> bool:
-    """The first answer comes before any value for the step that gives it."""
-    wanted = reading.problem.procedure.answer
-    last = next(
-        (step for step in reversed(reading.trace.steps) if wanted in (None, step.due.step.name)), None
-    )
+    """The first answer comes before any value for the last step that it needs."""
+    wanted = set(reading.problem.procedure.outputs)
+    last = next((step for step in reversed(reading.trace.steps) if wanted & {None, step.due.step.name}), None)
     if last is None or not reading.trace.complete:
         return False
     if last.offset is None:
@@ -142,12 +179,19 @@ def _is_premature(reading: _ParsedReply) -> bool:
     return reading.answers[0].start < min(next(earlier, last.offset), last.offset)
 
 
-def _first_error(trace: Replay, steps: int) -> dict[str, Scalar]:
-    place = next((place for place, step in enumerate(trace.steps) if not step.faithful), None)
+def _first_error(reading: _ParsedReply, steps: int) -> dict[str, Scalar]:
+    trace = reading.trace
+    errors = (
+        place
+        for place, step in enumerate(trace.steps)
+        if not step.faithful and (step.given is not None or not reading.from_object)
+    )
+    place = next(errors, None) if reading.traced else None
     if place is None:
         return dict.fromkeys(["first_error_step", "first_error_name", "first_error_type"])
     return {
-        "first_error_step": min(place + 1, steps),
+        # Where steps are left out, the slip may lie in one of those, so its place is not known.
+        "first_error_step": min(place + 1, steps) if reading.shows_every_name else None,
         "first_error_name": trace.steps[place].due.step.name,
         "first_error_type": _error_type(trace, place),
     }
@@ -173,9 +217,21 @@ def _is_rounding(step: Judged) -> bool:
     return decimals > 0 and abs(step.given - due) <= Decimal(f"1e-{decimals}")
 
 
-def _answer_text(answer: Simple | None) -> str | None:
+def _wrong_outputs(reading: _ParsedReply) -> str | None:
+    return (
+        ", ".join(reading.reader.wrong(reading.final))
+        if reading.problem.procedure.has_named_outputs
+        else None
+    )
+
+
+def _answer_text(reading: _ParsedReply) -> str | None:
+    return None if reading.final is None else " | ".join(map(_value_text, reading.final))
+
+
+def _value_text(answer: Simple | None) -> str:
     if answer is None:
-        return None
+        return ""
     return canonical(answer) if isinstance(answer, Decimal) else shown(answer).casefold()[:_MAX_SHOWN]
 
 

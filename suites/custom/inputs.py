@@ -4,9 +4,11 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from math import prod
 
+from suites.custom import dates
 from suites.custom.document import Node
-from suites.custom.values import ARITHMETIC, MAX_LIST, Simple, Value, places, rounded
+from suites.custom.values import ARITHMETIC, MAX_LIST, Simple, Value, ValueProblem, places, rounded
 from suites.errors import suggest
 
 MAX_DRAWN_VALUES = 10_000
@@ -16,6 +18,7 @@ _KEYS = {
     "number": ("min", "max", "decimals", "choices"),
     "text": ("choices",),
     "boolean": ("choices",),
+    "date": ("min", "max", "order"),
     "list": ("of", "min_length", "max_length"),
     "record": ("fields",),
 }
@@ -36,6 +39,13 @@ class SimpleInput:
     @property
     def size(self) -> int:
         return 1
+
+    @property
+    def variety(self) -> int:
+        """How many different values can be drawn."""
+        if self.least is None or self.most is None:
+            return len(set(self.choices))
+        return int((self.most - self.least).scaleb(self._decimals_drawn(self.least, self.most))) + 1
 
     def draw(self, rng: random.Random) -> Value:
         if self.least is None or self.most is None:
@@ -66,6 +76,40 @@ class SimpleInput:
 
 
 @dataclass(frozen=True)
+class DateInput:
+    earliest: str | None = None
+    latest: str | None = None
+    order: str | None = None  # of day and month, in dates such as 01/02/2024
+
+    @property
+    def drawable(self) -> bool:
+        return bool(self.earliest and self.latest)
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def variety(self) -> int:
+        return (dates.as_date(self.latest) - dates.as_date(self.earliest)).days + 1
+
+    def draw(self, rng: random.Random) -> Value:
+        first, last = dates.as_date(self.earliest), dates.as_date(self.latest)
+        return dates.add_days(first, rng.randint(0, (last - first).days))
+
+    def read(self, node: Node, what: str) -> str:
+        try:
+            date = dates.read_date(node.text(what), self.order)
+        except ValueProblem as problem:
+            raise node.error(f"{what} is {problem}") from problem
+        if self.earliest and date < self.earliest:
+            raise node.error(f"{what} is {date}, before its min of {self.earliest}.")
+        if self.latest and date > self.latest:
+            raise node.error(f"{what} is {date}, after its max of {self.latest}.")
+        return date
+
+
+@dataclass(frozen=True)
 class ListInput:
     element: "Input"
     shortest: int
@@ -78,6 +122,11 @@ class ListInput:
     @property
     def size(self) -> int:
         return 1 + (self.longest or 0) * self.element.size
+
+    @property
+    def variety(self) -> int:
+        """Counts the longest lists alone, up to a length that already passes any limit."""
+        return int(min(self.element.variety, 2**64) ** min(self.longest or 0, 64))
 
     def draw(self, rng: random.Random) -> Value:
         return [self.element.draw(rng) for _ in range(rng.randint(self.shortest, self.longest or 0))]
@@ -103,6 +152,10 @@ class RecordInput:
     def size(self) -> int:
         return 1 + sum(field.size for field in self.fields.values())
 
+    @property
+    def variety(self) -> int:
+        return prod(field.variety for field in self.fields.values())
+
     def draw(self, rng: random.Random) -> dict[str, Value]:
         return {name: field.draw(rng) for name, field in self.fields.items()}
 
@@ -111,7 +164,7 @@ class RecordInput:
         return {name: field.read(given[name], f"{what}: {name}") for name, field in self.fields.items()}
 
 
-Input = SimpleInput | ListInput | RecordInput
+Input = SimpleInput | DateInput | ListInput | RecordInput
 
 
 def read_inputs(node: Node, drawn: bool) -> RecordInput:
@@ -143,10 +196,13 @@ def _declared(node: Node, what: str, drawn: bool) -> Input:
         declared = _record(given["fields"], f"{what}.", drawn)
     elif kind == "list":
         declared = _list(given, what, drawn)
+    elif kind == "date":
+        declared = _date_input(given, what)
     else:
         declared = _simple_input(kind, given, what)
     if drawn and not declared.drawable:
-        needs = {"list": "`max_length`", "text": "`choices`"}.get(kind, "`min` and `max`, or `choices`")
+        by_kind = {"list": "`max_length`", "text": "`choices`", "date": "`min` and `max`"}
+        needs = by_kind.get(kind, "`min` and `max`, or `choices`")
         raise node.error(f"{what} needs {needs}, unless the file lists `cases`.")
     return declared
 
@@ -158,6 +214,21 @@ def _list(given: Mapping[str, Node], what: str, drawn: bool) -> ListInput:
     if "max_length" in given:
         longest = given["max_length"].whole(f"{what}: max_length", shortest, MAX_LIST)
     return ListInput(_declared(given["of"], what, drawn), shortest, longest)
+
+
+def _date_input(given: Mapping[str, Node], what: str) -> DateInput:
+    order = given["order"].text(f"{what}: order") if "order" in given else None
+    if order is not None and order not in dates.ORDERS:
+        raise given["order"].error(
+            f"{what} has the unknown order {order[:40]}. {suggest(order, dates.ORDERS)}"
+        )
+    earliest, latest = (
+        DateInput(order=order).read(given[key], f"{what}: {key}") if key in given else None
+        for key in ("min", "max")
+    )
+    if earliest and latest and earliest > latest:
+        raise given["min"].error(f"{what} has a min of {earliest}, after its max of {latest}.")
+    return DateInput(earliest, latest, order)
 
 
 def _simple_input(kind: str, given: Mapping[str, Node], what: str) -> SimpleInput:

@@ -6,21 +6,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from suites.base import Item, digest, seeded
+from suites.custom.cases import ANSWER, Case, content_id, expected_value
 from suites.custom.expressions import Evaluator
 from suites.custom.operations import as_truth
 from suites.custom.procedure import (
     Executed,
     ExecutionProblem,
     Procedure,
-    answering,
     decoded,
     execute,
+    last_run,
     tables_of,
 )
+from suites.custom.replies import agrees
 from suites.custom.settings import CustomSettings
-from suites.custom.values import Value, ValueProblem, from_json, to_json
+from suites.custom.values import Value, ValueProblem, from_json, shown, to_json
 from suites.custom.workflow import Workflow
-from suites.errors import InputError
+from suites.errors import InputError, short_list
+from suites.measures import OWN_AXIS
 
 Inputs = Mapping[str, Value]
 
@@ -29,6 +32,7 @@ SURVEY_DRAWS = 300
 # After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
 MAX_DRAWS_WITHOUT_ITEM = 2_000
 _SHOWN_INPUTS = 200
+_SHOWN_DISAGREEMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -38,15 +42,18 @@ class Problem:
     procedure: Procedure
     inputs: Inputs
     trace: list[Executed]
-    answer: Executed
+    outputs: tuple[Executed, ...]  # the steps that give the answer
 
     @classmethod
     def solve(cls, procedure: Procedure, inputs: Inputs) -> "Problem":
         trace = list(execute(procedure, inputs))
-        if (answer := answering(procedure, trace)) is None:
-            cause = f"step {procedure.answer} has not run" if procedure.answer else "no step has run"
-            raise ExecutionProblem(procedure.steps[-1], f"after it, {cause}, so there is no answer.")
-        return cls(procedure, inputs, trace, answer)
+        outputs = []
+        for name in procedure.outputs:
+            if (output := last_run(trace, name)) is None:
+                cause = f"step {name} has not run" if name else "no step has run"
+                raise ExecutionProblem(procedure.steps[-1], f"after it, {cause}, so there is no answer.")
+            outputs.append(output)
+        return cls(procedure, inputs, trace, tuple(outputs))
 
     @classmethod
     def of(cls, item: Item) -> "Problem":
@@ -54,26 +61,62 @@ class Problem:
 
 
 def workflow_items(workflow: Workflow, settings: CustomSettings) -> Iterator[Item]:
-    procedure = workflow.procedure.encoded()
     samples: Counter[int] = Counter()
-    for inputs, steps in _listed(workflow) if workflow.cases else _drawn(workflow, settings):
+    for case, steps in _listed(workflow) if workflow.cases.listed else _drawn(workflow, settings):
         if steps in settings.steps or not settings.steps:
-            data = {"procedure": procedure, "inputs": to_json(inputs)}
-            yield Item(workflow.name, f"{steps}-{samples[steps]}", steps, samples[steps], {}, data)
+            yield _item(workflow, case, steps, samples[steps])
         samples[steps] += 1
     if absent := [steps for steps in settings.steps if steps not in samples]:
         raise InputError(
             f"suite.steps: no inputs were found for which {workflow.name} takes {absent[0]} steps. "
-            f"Choose from: {', '.join(map(str, sorted(samples)))}."
+            f"Choose from: {short_list(sorted(samples))}."
         )
 
 
-def _listed(workflow: Workflow) -> Iterator[tuple[Inputs, int]]:
-    for number, inputs in enumerate(workflow.cases, 1):
-        yield inputs, _length(workflow, inputs, f"case {number}")
+def unlisted_item(workflow: Workflow, inputs: Inputs, source: str) -> Item:
+    """The item for inputs that a log gives, and that are none of the workflow's own."""
+    steps = len(_solved(workflow, inputs, source).trace)
+    return _item(workflow, Case(inputs, source, content_id(inputs)), steps, 0)
 
 
-def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Inputs, int]]:
+def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:
+    data = {"procedure": workflow.encoded_procedure, "inputs": to_json(case.inputs)}
+    axes = {OWN_AXIS + name: case.columns.get(name) for name in workflow.cases.columns}
+    return Item(workflow.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
+
+
+def _listed(workflow: Workflow) -> list[tuple[Case, int]]:
+    lengths, disagreements = [], list[str]()
+    for case in workflow.cases.listed:
+        problem = _solved(workflow, case.inputs, case.source)
+        lengths.append((case, len(problem.trace)))
+        disagreements += _disagreements(workflow, case, problem)
+    if disagreements:
+        more = len(disagreements) - _SHOWN_DISAGREEMENTS
+        lines = [*disagreements[:_SHOWN_DISAGREEMENTS], *[f"... and {more:,} more."] * (more > 0)]
+        raise InputError(
+            f"The cases disagree with the workflow in {len(disagreements):,} expected value(s):\n  "
+            + "\n  ".join(lines)
+            + "\nMend the steps or the cells. A blank cell is not checked."
+        )
+    return lengths
+
+
+def _disagreements(workflow: Workflow, case: Case, problem: Problem) -> Iterator[str]:
+    for row, columns in case.expected:
+        for column, name in columns.items():
+            if (due := problem.outputs[0] if name == ANSWER else last_run(problem.trace, name)) is None:
+                ours = "does not run that step" if row.label(column) else ""
+            else:
+                given = expected_value(row, column, due.value, workflow.cases.date_order)
+                same = given is None and not row.label(column)
+                same = same or (given is not None and agrees(due.step, due.value, given))
+                ours = "" if same else f"gives {shown(due.value)[:40]}"
+            if ours:
+                yield str(row.error(f"{column} is {row.text(column).strip()[:40]}, and the workflow {ours}."))
+
+
+def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Case, int]]:
     """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
     seen: set[str] = set()
     found: Counter[int] = Counter()
@@ -82,11 +125,12 @@ def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Input
         inputs = workflow.inputs.draw(seeded(settings.seed, draw))
         if (name := digest(to_json(inputs))) not in seen and _meets_requirement(workflow, inputs):
             seen.add(name)
-            steps = _length(workflow, inputs, _shortened(inputs))
+            source = _shortened(inputs)
+            steps = len(_solved(workflow, inputs, source).trace)
             if found[steps] < settings.samples:
                 found[steps] += 1
                 last_useful = draw
-                yield inputs, steps
+                yield Case(inputs, source), steps
         full = all(found[steps] == settings.samples for steps in settings.steps or found)
         if (full and len(seen) >= SURVEY_DRAWS) or draw - last_useful >= MAX_DRAWS_WITHOUT_ITEM:
             break
@@ -97,9 +141,9 @@ def _drawn(workflow: Workflow, settings: CustomSettings) -> Iterator[tuple[Input
         )
 
 
-def _length(workflow: Workflow, inputs: Inputs, source: str) -> int:
+def _solved(workflow: Workflow, inputs: Inputs, source: str) -> Problem:
     try:
-        return len(Problem.solve(workflow.procedure, inputs).trace)
+        return Problem.solve(workflow.procedure, inputs)
     except ExecutionProblem as problem:
         raise InputError(f"{workflow.places[problem.part]}: {problem}\nIt happens for {source}.") from problem
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from suites.custom import dates
+from suites.custom.dates import as_date, is_date
 from suites.custom.values import (
     ARITHMETIC,
     MAX_LIST,
@@ -24,6 +26,7 @@ from suites.custom.values import (
 from suites.errors import suggest
 
 PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)")
+_DATE_IN_ANOTHER_FORM = re.compile(r"\d\d?([/.-])\d\d?\1\d{2,4}|\d{4}([/.-])\d\d?\2\d\d?")
 _MAX_DECIMALS = 20
 _MAX_SUGGESTED_KEYS = 20
 
@@ -99,6 +102,10 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[object, object
             raise ValueProblem(f"{described(left)} cannot be compared with {described(right)}.")
         if isinstance(left, Decimal):
             return compare(settled(left), settled(as_number(right)))
+        if is_date(left) != is_date(right) and _DATE_IN_ANOTHER_FORM.fullmatch(
+            str(right if is_date(left) else left)
+        ):
+            raise ValueProblem(f"{left} cannot be compared with {right}. Write dates as 2024-03-31.")
         return compare(left, right)
 
     return apply
@@ -116,9 +123,27 @@ def _contains(member: object, container: object) -> bool:
 
 
 def _add(left: object, right: object) -> Value:
+    if is_date(left) and isinstance(right, Decimal):
+        return dates.add_days(as_date(left), as_whole(right))
     if isinstance(left, str):
         return left + as_text(right)
     return ARITHMETIC.add(as_number(left), as_number(right))
+
+
+def _subtract(left: object, right: object) -> Value:
+    if is_date(left) and isinstance(right, Decimal):
+        return dates.add_days(as_date(left), -as_whole(right))
+    if is_date(left):
+        return _days_between(right, left)
+    return ARITHMETIC.subtract(as_number(left), as_number(right))
+
+
+def _days_between(start: object, end: object) -> Decimal:
+    return Decimal((as_date(end) - as_date(start)).days)
+
+
+def _months_between(start: object, end: object) -> Decimal:
+    return Decimal(dates.months_between(as_date(start), as_date(end)))
 
 
 def _divide(left: object, right: object) -> Decimal:
@@ -188,7 +213,7 @@ def _split(text: object, separator: object = " ") -> list[str]:
 
 OPERATORS: dict[type, Callable[..., Value]] = {
     ast.Add: _add,
-    ast.Sub: lambda left, right: ARITHMETIC.subtract(as_number(left), as_number(right)),
+    ast.Sub: _subtract,
     ast.Mult: lambda left, right: ARITHMETIC.multiply(as_number(left), as_number(right)),
     ast.Div: _divide,
     ast.FloorDiv: _floor_divide,
@@ -231,4 +256,15 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "join": lambda values, separator: as_text(separator).join(map(as_text, as_list(values))),
     "starts_with": lambda text, start: as_text(text).startswith(as_text(start)),
     "ends_with": lambda text, end: as_text(text).endswith(as_text(end)),
+    "date": lambda year, month, day: dates.made(as_whole(year), as_whole(month), as_whole(day)),
+    "year": lambda date: Decimal(as_date(date).year),
+    "month": lambda date: Decimal(as_date(date).month),
+    "day": lambda date: Decimal(as_date(date).day),
+    "weekday": lambda date: Decimal(as_date(date).isoweekday()),
+    "add_days": lambda date, days: dates.add_days(as_date(date), as_whole(days)),
+    "add_months": lambda date, months: dates.add_months(as_date(date), as_whole(months)),
+    "add_years": lambda date, years: dates.add_months(as_date(date), 12 * as_whole(years)),
+    "days_between": _days_between,
+    "months_between": _months_between,
+    "years_between": lambda start, end: ARITHMETIC.add(_months_between(start, end) // 12, 0),
 }

@@ -1,16 +1,16 @@
 """A workflow's steps, and the one way of executing them that the reference, grader and simulator share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
-from typing import TypeVar
+from functools import lru_cache, reduce
+from typing import Any, TypeVar
 
 import msgspec
 
 from suites.custom.expressions import Evaluator
 from suites.custom.operations import as_list, as_simple, as_truth
-from suites.custom.values import Simple, Value, ValueProblem, from_json
+from suites.custom.values import Simple, Value, ValueProblem, from_json, shown, to_json
 
 MAX_STEPS = 1_000
 T = TypeVar("T")
@@ -55,13 +55,35 @@ Part = Step | Branch | ForEach | While
 Key = tuple[str, tuple[int, ...]]
 
 
-class Procedure(msgspec.Struct, frozen=True):
-    """All of a workflow that prompts and grading need. Every item carries it, as JSON text."""
+class Procedure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All of a workflow that prompts and grading need. Every item carries it, as JSON text.
+
+    That text is part of the item's key, so a new field needs a default, which is left out of it.
+    """
 
     description: str
     tables: str  # JSON text, which keeps the digits of numbers
     steps: tuple[Part, ...]
-    answer: str | None  # the step whose last value is the answer; by default, the last step that runs
+    # The step or steps whose last values are the answer; by default, the last step that runs.
+    answer: str | tuple[str, ...] | None
+    json_keys: tuple[tuple[str, str], ...] = ()  # steps that a JSON reply gives under another key or path
+
+    @property
+    def has_named_outputs(self) -> bool:
+        return isinstance(self.answer, tuple)
+
+    @property
+    def outputs(self) -> tuple[str | None, ...]:
+        return self.answer if isinstance(self.answer, tuple) else (self.answer,)
+
+    def json_object(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Steps' values under the keys that a JSON reply has for them."""
+        laid_out: dict[str, Any] = {}
+        paths = dict(self.json_keys)
+        for name, value in values.items():
+            *outer, key = paths.get(name, name).split(".")
+            reduce(lambda inner, each: inner.setdefault(each, {}), outer, laid_out)[key] = value
+        return laid_out
 
     def encoded(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -113,8 +135,16 @@ def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
             yield from all_steps(part.steps + (part.otherwise if isinstance(part, Branch) else ()))
 
 
-def answering(procedure: Procedure, trace: list[Executed]) -> Executed | None:
-    return next((each for each in reversed(trace) if procedure.answer in (None, each.step.name)), None)
+def last_run(trace: list[Executed], name: str | None) -> Executed | None:
+    """Of the step with that name or, with None, of any step."""
+    return next((each for each in reversed(trace) if name in (None, each.step.name)), None)
+
+
+def answer_text(procedure: Procedure, outputs: Sequence[Executed]) -> str:
+    """As it stands inside the answer tags."""
+    if procedure.has_named_outputs:
+        return to_json(procedure.json_object({each.step.name: each.value for each in outputs}))
+    return shown(outputs[0].value)
 
 
 def execute(

@@ -25,6 +25,10 @@ _ANSWER = (
     "Write numbers without units, and the answer to a yes-or-no question as true or false. Finish with "
     "{which}, alone inside <answer></answer> tags."
 )
+_OUTPUTS = (
+    "Write numbers without units, and the answer to a yes-or-no question as true or false. Finish with the "
+    "last values of {names} as one JSON object, alone inside <answer></answer> tags: {layout}"
+)
 # The request of the step-by-step contract.
 FINISHED = "FINISHED"
 PROGRESS_HEADING = "\n\nThe latest value of each name so far, with the last step carried out at the bottom:\n"
@@ -40,9 +44,31 @@ NEXT_STEPS = (
 
 def prompt(item: Item, steps_rule: str = SHOW_STEPS) -> str:
     procedure = decoded(item.data["procedure"])
-    which = f"the last value of {procedure.answer}" if procedure.answer else "the value of your last step"
     inputs = _laid_out(from_json(item.data["inputs"]))
-    return f"{opening(procedure)}{INPUTS_HEADING}{inputs}\n\n{steps_rule} {_ANSWER.format(which=which)}"
+    return f"{opening(procedure)}{INPUTS_HEADING}{inputs}\n\n{steps_rule} {_answer_rule(procedure)}"
+
+
+def fields(item: Item) -> dict[str, str]:
+    """What a user's template may name. An input wins over a field of ours that has its name."""
+    procedure, inputs = decoded(item.data["procedure"]), from_json(item.data["inputs"])
+    ours = {
+        "procedure": _described(procedure),
+        "inputs": _laid_out(inputs),
+        "answer_format": f"{SHOW_STEPS} {_answer_rule(procedure)}",
+    }
+    return ours | {
+        name: value if isinstance(value, str) else to_json(value) for name, value in inputs.items()
+    }
+
+
+def _answer_rule(procedure: Procedure) -> str:
+    if isinstance(procedure.answer, tuple):
+        layout = to_json(procedure.json_object(dict.fromkeys(procedure.answer, "..."))).replace(
+            '"..."', "..."
+        )
+        return _OUTPUTS.format(names=", ".join(procedure.answer), layout=layout)
+    which = f"the last value of {procedure.answer}" if procedure.answer else "the value of your last step"
+    return _ANSWER.format(which=which)
 
 
 def next_steps(
@@ -53,12 +79,16 @@ def next_steps(
     return f"{opening(procedure)}{INPUTS_HEADING}{_laid_out(inputs)}{asking}"
 
 
-@lru_cache(maxsize=16)
 def opening(procedure: Procedure) -> str:
     """The part that is the same for every item."""
+    return f"{_RULES}\n\n{_described(procedure)}"
+
+
+@lru_cache(maxsize=16)
+def _described(procedure: Procedure) -> str:
     tables = f"Tables:\n{_laid_out(tables_of(procedure))}" if tables_of(procedure) else ""
     steps = "\n".join(["Procedure:", *_lines(procedure.steps, "")])
-    return "\n\n".join(filter(None, [_RULES, procedure.description, tables, steps]))
+    return "\n\n".join(filter(None, [procedure.description, tables, steps]))
 
 
 def wording(steps_rule: str) -> str:

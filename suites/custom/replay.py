@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from suites.custom.items import Problem
+from suites.custom.json_replies import Given
 from suites.custom.procedure import Executed, ExecutionProblem, Key, execute
-from suites.custom.replies import Written, agrees, read_value
+from suites.custom.replies import Written, agrees, read_answer, read_value
 from suites.custom.values import Simple
 
 _NOT_DONE = re.compile(r"\W*+(?:n/?a|none|null|skip\w*+|not)\b|\W*+$", re.IGNORECASE)
+_MAX_PATHS = 4
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,84 @@ def replay(problem: Problem, written: list[Written], first_answer: int | None) -
     return Replay(follower.steps, [], complete=False)
 
 
+def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Replay:
+    """The same for the values of a JSON object, which says nothing of their order.
+
+    Which run of a step a value belongs to depends on the path, and the path on the values. So it starts from
+    the reference's path, and tries again along the one that results.
+    """
+    path, tries = [each.key for each in problem.trace], list[Replay]()
+    while len(tries) < _MAX_PATHS:
+        tries.append(_along(path, problem, given, offset))
+        taken = [each.due.key for each in tries[-1].steps]
+        if taken == path or not tries[-1].complete:
+            return tries[-1]
+        path = taken
+    return tries[0]
+
+
+def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: int) -> Replay:
+    runs: defaultdict[str, list[Key]] = defaultdict(list)
+    for key in path:
+        runs[key[0]].append(key)
+    texts: defaultdict[Key, deque[str | None]] = defaultdict(deque)
+    extra = []
+    for name, values in given.items():
+        by_run, unused = _by_run([passes for _, passes in runs[name]], values)
+        for key, text in zip(runs[name], by_run, strict=True):
+            texts[key].append(text)
+        extra += [Written((name, places), text, offset, "=") for places, text in unused.items() if text]
+    references = _values_by_key(problem.trace)
+    steps: list[Judged] = []
+
+    def keep(due: Executed) -> Simple:
+        right = [due.value, references[due.key].popleft()] if references[due.key] else [due.value]
+        text = texts[due.key].popleft() if texts[due.key] else None
+        if text is None or (value := read_answer(text, due.value)) is None:
+            steps.append(Judged(due))
+        else:
+            matched = next((each for each in right if agrees(due.step, each, value)), None)
+            steps.append(Judged(due, value, offset, matched))
+        return steps[-1].kept
+
+    with suppress(ExecutionProblem):
+        deque(execute(problem.procedure, problem.inputs, keep), maxlen=0)
+        return Replay(steps, [each for each in extra if not _NOT_DONE.match(each.text)])
+    return Replay(steps, [], complete=False)
+
+
+def _by_run(runs: list[tuple[int, ...]], values: Given) -> tuple[list[str | None], Given]:
+    """The value for each run of a step, from the passes of each, and the values that belong to none."""
+    places = sorted(values)
+    in_loops = [run for run, passes in enumerate(runs) if passes]
+    if len(places) == len(runs):
+        owners = dict(enumerate(places))
+    elif places == [()] or not in_loops:
+        # A name that is given once is judged on its last value.
+        owners = {len(runs) - 1: places[-1]} if runs else {}
+        values = {places[-1]: values[places[-1]]}
+    elif len(places) == len(in_loops):
+        owners = dict(zip(in_loops, places, strict=True))
+    else:
+        last_runs = {passes: run for run, passes in enumerate(runs)}
+        owners = {last_runs[each]: each for each in places if each in last_runs}
+    used = set(owners.values())
+    by_run = [values[owners[run]] if run in owners else None for run in range(len(runs))]
+    return by_run, {each: text for each, text in values.items() if each not in used}
+
+
+def _values_by_key(trace: list[Executed]) -> defaultdict[Key, deque[Simple]]:
+    values: defaultdict[Key, deque[Simple]] = defaultdict(deque)
+    for executed in trace:
+        values[executed.key].append(executed.value)
+    return values
+
+
 class _Follower:
     def __init__(self, problem: Problem, written: list[Written], first_answer: int | None) -> None:
         self.steps: list[Judged] = []
         self._first_answer = first_answer
-        self._reference: defaultdict[Key, deque[Simple]] = defaultdict(deque)
-        for executed in problem.trace:
-            self._reference[executed.key].append(executed.value)
+        self._reference = _values_by_key(problem.trace)
         self._numbered = {name for name, passes in (each.key for each in written) if passes}
         self._runs = Counter(self._written_key(each.key) for each in problem.trace)
         self._done: Counter[Key] = Counter()

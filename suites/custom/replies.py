@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+from suites.custom import dates
 from suites.custom.procedure import Key, Step
 from suites.custom.values import ARITHMETIC, MAX_NUMBER, MAX_TEXT, Simple, places, settled
 from suites.grading.numbers import plain, read_number
@@ -106,6 +107,8 @@ def read_answer(text: str, like: Simple) -> Simple | None:
     if len(text) > _MAX_LINE or not text.strip():
         return None
     last = _LINK.split(text)[-1]
+    if dates.is_date(like) and len(found := set(dates.readings(_bare(last)).values())) == 1:
+        return found.pop()
     if isinstance(like, str):
         # Text may hold `=` itself.
         return _bare(text if _LINK.search(like) or not last.strip() else last)

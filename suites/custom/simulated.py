@@ -3,24 +3,28 @@
 import random
 import re
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 
 from providers.messages import Reply, Request
+from suites.custom import dates
+from suites.custom.importing import ItemFinder
 from suites.custom.items import Inputs, Problem
 from suites.custom.procedure import (
     Executed,
     ExecutionProblem,
     Procedure,
-    answering,
+    answer_text,
     execute,
     key_of,
     label,
+    last_run,
     resume,
 )
 from suites.custom.prompts import FINISHED, HIDE_STEPS, INPUTS_HEADING, PROGRESS_HEADING, opening
 from suites.custom.stepping import step_value, with_unique_names
-from suites.custom.values import ARITHMETIC, Simple, from_json, rounded, shown
+from suites.custom.values import ARITHMETIC, Simple, from_json, rounded, shown, to_json
 from suites.simulation.faults import Faults
 from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
 
@@ -28,24 +32,24 @@ _COUNT = re.compile(r"^Go on from there, and carry out only the next (\d{1,9}) "
 _KNOWN = re.compile(r"^(\S+) = (.*)$", re.MULTILINE)
 
 
-def respond(procedure: Procedure, request: Request, faults: Faults, rng: random.Random) -> Reply | None:
+def respond(
+    procedure: Procedure, finder: ItemFinder, request: Request, faults: Faults, rng: random.Random
+) -> Reply | None:
     prompt = last_prompt(request)
     if PROGRESS_HEADING in prompt:
         return _next_steps(with_unique_names(procedure), prompt, faults, rng)
-    _, found, rest = prompt.partition(opening(procedure) + INPUTS_HEADING)
-    if not found:
+    if (problem := _problem(procedure, finder, prompt)) is None:
         return None
-    inputs, _, rules = rest.partition("\n}\n")
-    try:
-        problem = Problem.solve(procedure, from_json(inputs + "}"))
-    except (ValueError, ExecutionProblem):
-        return None
-    trace = _executed(procedure, problem.inputs, faults.draw_errors(rng, len(problem.trace)))
-    answer = (answering(procedure, trace) or problem.answer).value
-    wrong = _tag(_slip(problem.answer.value))
+    trace = _executed(procedure, problem.inputs, faults.draw_errors(rng, len(problem.trace)), faults)
+    pairs = zip(procedure.outputs, problem.outputs, strict=True)
+    outputs = [last_run(trace, name) or due for name, due in pairs]
+    if "<answer>" not in prompt and any("JSON" in message.content for message in request.messages):
+        values = procedure.json_object({each.step.name: each.value for each in (*trace, *outputs)})
+        return laid_out("", to_json(values), faults)
+    wrong = _tag(procedure, [replace(each, value=_slip(each.value)) for each in problem.outputs])
     lines = [f"{label(each.key)} = {shown(each.value) or repr('')}" for each in trace]
     place = rng.randrange(1, len(lines)) if len(lines) > 1 else 0
-    ending: str | None = _tag(answer)
+    ending: str | None = _tag(procedure, outputs)
     match faults.draw_lapse(rng, len(problem.trace)):
         case "missing_answer":
             ending = NO_ANSWER
@@ -69,7 +73,17 @@ def respond(procedure: Procedure, request: Request, faults: Faults, rng: random.
             ending = wrong
         case "looping":
             lines[place:], ending = [], None
-    return laid_out("" if HIDE_STEPS in rules else "\n".join(lines), ending, faults)
+    return laid_out("" if HIDE_STEPS in prompt else "\n".join(lines), ending, faults)
+
+
+def _problem(procedure: Procedure, finder: ItemFinder, prompt: str) -> Problem | None:
+    _, is_our_wording, rest = prompt.partition(opening(procedure) + INPUTS_HEADING)
+    if not is_our_wording:
+        return Problem.of(item) if (item := finder.of_prompt(prompt)) else None
+    try:
+        return Problem.solve(procedure, from_json(rest.partition("\n}\n")[0] + "}"))
+    except (ValueError, ExecutionProblem):
+        return None
 
 
 def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.Random) -> Reply | None:
@@ -83,7 +97,7 @@ def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.R
     trace: list[Executed] = []
 
     def kept(due: Executed) -> Simple:
-        return _slip(due.value) if len(trace) + 1 in errors else due.value
+        return _given(due, len(trace) + 1 in errors, faults, from_json(inputs))
 
     scope, after = from_json(inputs), None
     for name, value in _KNOWN.findall(progress):
@@ -109,12 +123,12 @@ def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.R
     return laid_out(work, "\n".join([*lines, ending]).strip(), faults)
 
 
-def _executed(procedure: Procedure, inputs: Inputs, errors: list[int]) -> list[Executed]:
+def _executed(procedure: Procedure, inputs: Inputs, errors: list[int], faults: Faults) -> list[Executed]:
     """Later steps build on each slip, for as long as they can."""
     trace: list[Executed] = []
 
     def kept(due: Executed) -> Simple:
-        return _slip(due.value) if len(trace) + 1 in errors else due.value
+        return _given(due, len(trace) + 1 in errors, faults, inputs)
 
     with suppress(ExecutionProblem):
         for executed in execute(procedure, inputs, kept):
@@ -122,11 +136,18 @@ def _executed(procedure: Procedure, inputs: Inputs, errors: list[int]) -> list[E
     return trace
 
 
+def _given(due: Executed, slips: bool, faults: Faults, inputs: Inputs) -> Simple:
+    fixed = faults.has_fixed_error(due.step.variable, due.passes, inputs)
+    return _slip(due.value) if slips or fixed else due.value
+
+
 def _slip(value: Simple) -> Simple:
     if isinstance(value, Decimal):
         return ARITHMETIC.add(value, 1 + rounded(value.copy_abs() / 10, 0))
+    if dates.is_date(value):
+        return dates.add_days(dates.as_date(value), 1)
     return not value if isinstance(value, bool) else f"{value}x"
 
 
-def _tag(value: Simple) -> str:
-    return f"<answer>{shown(value) or repr('')}</answer>"
+def _tag(procedure: Procedure, outputs: list[Executed]) -> str:
+    return f"<answer>{answer_text(procedure, outputs) or repr('')}</answer>"

@@ -14,7 +14,7 @@ import msgspec
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item
-from suites.custom import prompts
+from suites.custom import dates, prompts
 from suites.custom.procedure import (
     Branch,
     Executed,
@@ -33,6 +33,7 @@ from suites.grading.answers import without_reasoning
 from suites.stepping import Chunk, State, Stepper, StepValue
 
 _FINISHED = re.compile(rf"^[ \t*`>-]*+{prompts.FINISHED}[ \t*`.\r]*+$", re.IGNORECASE | re.MULTILINE)
+_ANY_DATE = "2000-01-01"
 _QUOTED = re.compile(r'[\s*`]*+("(?:[^"\\]|\\.)*+")')
 
 
@@ -104,15 +105,22 @@ class WorkflowStepper(Stepper):
             variable = self._step(each).variable
             latest.pop(variable, None)
             latest[variable] = each
-        answer = latest.get(self._procedure.answer or next(reversed(latest), "")) if chunk.last else None
         done = state.steps_done + len(chunk.steps)
-        return State(done, tuple(latest.values()), chunk.last, answer.value if answer else None)
+        return State(done, tuple(latest.values()), chunk.last, self._answer(latest) if chunk.last else None)
+
+    def _answer(self, latest: dict[str, StepValue]) -> str | None:
+        """As JSON: one value, or an object with those of the outputs that have a value."""
+        wanted = self._procedure.answer
+        if isinstance(wanted, tuple):
+            values = {name: from_json(latest[name].value) for name in wanted if name in latest}
+            return to_json(self._procedure.json_object(values)) if values else None
+        answer = latest.get(wanted or next(reversed(latest), ""))
+        return answer.value if answer else None
 
     def agree(self, expected: StepValue, given: StepValue) -> bool:
-        value = _as_graded(from_json(given.value))
-        return expected.label == given.label and agrees(
-            self._step(expected), from_json(expected.value), value
-        )
+        due = from_json(expected.value)
+        value = _as_graded(from_json(given.value), due)
+        return expected.label == given.label and agrees(self._step(expected), due, value)
 
     def write_up(self, steps: Sequence[StepValue], answer: str | None) -> str:
         lines = [
@@ -142,16 +150,18 @@ def _value(text: str) -> Simple | None:
             return msgspec.json.decode(quoted[1], type=str) if len(quoted[1]) <= 2 * MAX_TEXT else None
         except ValueError:
             return None
+    if dates.is_date(date := read_value(text, _ANY_DATE)) and not text.strip().isdigit():
+        return date
     readings = (read_value(text, True), read_value(text, Decimal(0)), read_answer(text, ""))
     return next((value for value in readings if value is not None), None)
 
 
-def _as_graded(value: Simple) -> Simple:
+def _as_graded(value: Simple, due: Simple) -> Simple:
     """The value as the grader would read it from the write-up."""
     if isinstance(value, str):
-        return read_answer(value, value) or ""
+        return read_answer(value, due if dates.is_date(due) else value) or ""
     return settled(value) if isinstance(value, Decimal) else value
 
 
 def _shown(value: str) -> str:
-    return shown(from_json(value)) or repr("")
+    return value if value.startswith("{") else shown(from_json(value)) or repr("")

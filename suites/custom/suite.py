@@ -2,21 +2,24 @@
 
 import json
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.base import Generation, Item, StepView, Strategy, Suite
+from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
 from suites.custom import grading, prompts, simulated, stepping, strategies
+from suites.custom.importing import ItemFinder
 from suites.custom.items import Problem, workflow_items
-from suites.custom.procedure import label
+from suites.custom.procedure import answer_text, decoded, label
 from suites.custom.settings import CustomSettings
 from suites.custom.values import shown
 from suites.custom.workflow import Workflow, read_workflow
 from suites.errors import InputError
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
+from suites.prompting import WHOLE_PROMPT, Prompting
 from suites.simulation.faults import Faults
 from suites.stepping import StepValue
 
@@ -48,11 +51,33 @@ class CustomSuite(Suite[CustomSettings]):
     def items(self) -> Iterator[Item]:
         return workflow_items(self._workflow, self.settings)
 
+    def item_count(self) -> int | None:
+        settings = self.settings
+        if cases := self._workflow.cases.listed:
+            return None if settings.steps else len(cases)
+        # Inputs with few values can give fewer items, and the lengths are known only once they are drawn.
+        return max(1, len(set(settings.steps))) * min(settings.samples, self._workflow.inputs.variety)
+
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers()
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)
+
+    def outputs(self, item: Item) -> tuple[str, ...]:
+        answer = decoded(item.data["procedure"]).answer
+        return answer if isinstance(answer, tuple) else ()
+
+    def prompting(self) -> Prompting:
+        return self._workflow.prompting
+
+    def prompt_fields(self, item: Item) -> Mapping[str, str]:
+        return prompts.fields(item)
+
+    def needed_fields(self, used: Collection[str]) -> Collection[str]:
+        """The steps may be written out in the user's own words, but every input must be shown."""
+        names = self._workflow.inputs.fields.keys()
+        return () if "inputs" in used and "inputs" not in names else names
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
@@ -66,10 +91,25 @@ class CustomSuite(Suite[CustomSettings]):
             "id": item.item_id,
             "steps": item.steps,
             "inputs": json.loads(item.data["inputs"]),
-            "prompt": prompts.prompt(item),
+            **item.axes,
+            "prompt": self._question(item),
             "trace": [f"{label(each.key)} = {shown(each.value)}" for each in problem.trace],
-            "answer": shown(problem.answer.value),
+            "answer": answer_text(problem.procedure, problem.outputs),
         }
 
+    def _question(self, item: Item) -> str:
+        template, ours = self._workflow.prompting.template, prompts.prompt(item)
+        return template.fill({**prompts.fields(item), WHOLE_PROMPT: ours}) if template else ours
+
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        return simulated.respond(self._workflow.procedure, request, Faults.of(faults), rng)
+        return simulated.respond(self._workflow.procedure, self._finder, request, Faults.of(faults), rng)
+
+    @cached_property
+    def _finder(self) -> ItemFinder:
+        return ItemFinder(self._workflow, self.settings)
+
+    def read_generations(self, path: Path) -> Iterator[Imported]:
+        return self._finder.read_generations(path)
+
+    def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
+        return self._finder.of_fields(fields) or self._finder.of_prompt(prompt)

@@ -5,19 +5,25 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from suites.base import digest
 from suites.custom import expressions
+from suites.custom.cases import Case, Cases, read_cases
 from suites.custom.document import Node, read_document
 from suites.custom.inputs import RecordInput, read_inputs
+from suites.custom.json_replies import plain_key
 from suites.custom.procedure import MAX_STEPS, Branch, ForEach, Part, Procedure, Step, While, all_steps
-from suites.custom.values import Value, ValueProblem, to_json
+from suites.custom.values import ValueProblem, to_json
 from suites.errors import suggest
+from suites.prompting import Prompting, Template
 
 MAX_NAME = 60
+_OPTIONAL_KEYS = ("description", "tables", "require", "cases", "answer", "json_keys", "system", "prompt")
+_FILE_NAME = re.compile(r"[^\n{}]*\.(?:txt|md|prompt|j2|jinja2?|tmpl)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,20 +32,31 @@ class Workflow:
     procedure: Procedure
     inputs: RecordInput
     require: str | None
-    cases: tuple[Mapping[str, Value], ...]
+    cases: Cases
+    prompting: Prompting
     # Where each part stands in the file, for messages. `require` is under None.
     places: Mapping[Part | None, str]
 
+    @cached_property
+    def encoded_procedure(self) -> str:
+        return self.procedure.encoded()
+
     def digest(self) -> str:
         """Comments, quoting, layout and line endings make no difference to it."""
-        source = to_json(self.cases) if self.cases else msgspec.json.encode([self.inputs, self.require])
-        return digest(self.name, self.procedure.encoded(), source)
+        cases = self.cases.listed
+        source = (
+            to_json([case.inputs for case in cases])
+            if cases
+            else msgspec.json.encode([self.inputs, self.require])
+        )
+        columns = [to_json([case.columns for case in cases])] if self.cases.columns else []
+        own = (self.prompting.system, self.prompting.template)
+        wording = [each.text if each else "" for each in own] if any(own) else []
+        return digest(self.name, self.encoded_procedure, source, *columns, *wording)
 
 
 def read_workflow(path: Path) -> Workflow:
-    given = read_document(path).fields(
-        "a workflow", ["name", "inputs", "steps"], ["description", "tables", "require", "cases", "answer"]
-    )
+    given = read_document(path).fields("a workflow", ["name", "inputs", "steps"], _OPTIONAL_KEYS)
     reader = _PartReader()
     inputs = read_inputs(given["inputs"], drawn="cases" not in given)
     tables = given["tables"].entries("`tables`") if "tables" in given else {}
@@ -54,9 +71,23 @@ def read_workflow(path: Path) -> Workflow:
         tables=to_json({name: node.value(f"table {name}") for name, node in tables.items()}),
         steps=steps,
         answer=_answer(given["answer"], steps) if "answer" in given else None,
+        json_keys=_json_keys(given["json_keys"], steps) if "json_keys" in given else (),
     )
-    cases = _cases(given["cases"], inputs) if "cases" in given else ()
-    return Workflow(_dataset_name(given["name"]), procedure, inputs, require, cases, reader.places)
+    cases = _cases(given["cases"], inputs, procedure) if "cases" in given else Cases()
+    prompting = Prompting(
+        *(_template(given[key], key) if key in given else None for key in ("system", "prompt"))
+    )
+    return Workflow(_dataset_name(given["name"]), procedure, inputs, require, cases, prompting, reader.places)
+
+
+def _template(node: Node, key: str) -> Template:
+    """The text itself, or the name of a file that holds it."""
+    text = node.text(f"`{key}`").strip()
+    if _FILE_NAME.fullmatch(text) and (" " not in text or _beside(node, key).exists()):
+        return Template.read(_beside(node, key))
+    if not text:
+        raise node.error(f"`{key}` is empty. Give the text, or the name of a file such as {key}.txt.")
+    return Template(text, f"{node.path}, line {node.line}: `{key}`")
 
 
 def _dataset_name(node: Node) -> str:
@@ -74,14 +105,43 @@ def _require(given: Mapping[str, Node], reader: "_PartReader") -> str | None:
     return reader.expression(node, "`require`")
 
 
-def _answer(node: Node, steps: tuple[Part, ...]) -> str:
+def _answer(node: Node, steps: tuple[Part, ...]) -> str | tuple[str, ...]:
+    if not isinstance(node.content, list):
+        return _step_name(node.text("`answer`"), node, "`answer`", steps)
+    names = [_step_name(each.text("`answer`"), each, "`answer`", steps) for each in node.content]
+    if not names or len(set(names)) < len(names):
+        raise node.error("`answer` must list at least one step, and each only once.")
+    return tuple(names)
+
+
+def _json_keys(node: Node, steps: tuple[Part, ...]) -> tuple[tuple[str, str], ...]:
+    paths = {}
+    for name, entry in node.entries("`json_keys`").items():
+        path = entry.text(f"`json_keys`, {name}").strip().replace("[]", "")
+        if not all(map(plain_key, path.split("."))):
+            raise entry.error(f"`json_keys`, {name}: give a key, or keys with dots between: payment.amount.")
+        paths[_step_name(name, entry, "`json_keys`", steps)] = path
+    every = {step.name: step.name for step in all_steps(steps)} | paths
+    for name, path in paths.items():
+        for other, theirs in every.items():
+            # A mapped key wins over a step of that very name, but neither may lie inside the other.
+            inside = theirs.startswith(f"{path}.") or path.startswith(f"{theirs}.")
+            if other != name and (inside or (other in paths and theirs == path)):
+                raise node.error(f"`json_keys` puts {name} at {path} and {other} at {theirs}. Move one.")
+    return tuple(sorted(paths.items()))
+
+
+def _step_name(name: str, node: Node, what: str, steps: tuple[Part, ...]) -> str:
     names = dict.fromkeys(step.name for step in all_steps(steps))
-    if (name := node.text("`answer`")) not in names:
-        raise node.error(f"`answer` must name a step, and {name[:40]} is none. {suggest(name, names)}")
+    if name not in names:
+        raise node.error(f"{what} must name a step, and {name[:40]} is none. {suggest(name, names)}")
     return name
 
 
-def _cases(node: Node, inputs: RecordInput) -> tuple[Mapping[str, Value], ...]:
+def _cases(node: Node, inputs: RecordInput, procedure: Procedure) -> Cases:
+    if isinstance(node.content, str) and node.content:
+        steps = {step.name: None for step in all_steps(procedure.steps)}
+        return read_cases(_beside(node, "`cases`"), inputs, steps, len(procedure.outputs) == 1)
     cases, numbers = [], dict[str, int]()
     for number, element in enumerate(node.elements("`cases`"), 1):
         cases.append(inputs.read(element, f"case {number}"))
@@ -91,7 +151,12 @@ def _cases(node: Node, inputs: RecordInput) -> tuple[Mapping[str, Value], ...]:
             )
     if not cases:
         raise node.error("`cases` is empty. List at least one, or leave it out to draw the inputs.")
-    return tuple(cases)
+    return Cases(tuple(Case(each, f"case {number}") for number, each in enumerate(cases, 1)))
+
+
+def _beside(node: Node, what: str) -> Path:
+    """A file that the workflow names. A relative path starts at the workflow's folder."""
+    return node.path.parent / Path(node.text(what).strip().replace("\\", "/")).expanduser()
 
 
 @dataclass

@@ -35,6 +35,7 @@ class Record(NamedTuple):
 class Columns:
     required: Sequence[str]
     optional: Sequence[str]
+    others: bool = False  # whether to keep the remaining columns too, under their own headings
 
     def find(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """The places of the wanted columns, whatever the case, spacing and punctuation of their names."""
@@ -67,7 +68,12 @@ class Columns:
         for name, places in found.items():
             if len(places) > 1:
                 raise InputError(f"{where}: {len(places)} columns are named {name}. Keep one.")
-        return {name: places[0] for name, places in found.items()}
+        located = {name: places[0] for name, places in found.items()}
+        wanted = set(located.values())
+        for place, heading in enumerate(header if self.others else ()):
+            if place not in wanted and _key(name := str(heading).strip()):
+                located[f"{name} {place + 1}" if name in located else name] = place
+        return located
 
 
 def _key(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -20,6 +20,9 @@ _EXACT_IN_A_FLOAT = 2**53
 # What keeps a spreadsheet from converting a cell: '007 or ="007".
 _GUARDED = re.compile(r"""'([-+=@\d].*)|="(.*)\"""")
 
+# What a spreadsheet's currency format puts around a number: $1,200.50, -$5 or 12,50 €.
+_CURRENCY = re.compile(r"^(-?)[$€£¥₹]\s*|\s?[$€£¥₹]$")
+
 
 def _number_pattern(point: str, separators: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:[{separators} '’\u00a0\u202f\u2009]\d{{3}})+"
@@ -30,13 +33,18 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), numbers: Sequence[str] = ()
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+    others: bool = False,
 ) -> Iterator["Row"]:
     """The rows that are not blank. There is at least one.
 
-    `numbers` names the columns that show whether the file writes decimal points or decimal commas.
+    `numbers` names the columns that show whether the file writes decimal points or decimal commas. With
+    `others`, a row also has the columns that were not asked for, under their own headings.
     """
-    table = _Table(path, Columns(required, optional), numbers)
+    table = _Table(path, Columns(required, optional, others), numbers)
     record = None
     for record in read_records(path, table.columns):
         yield Row(record, table)
@@ -76,6 +84,10 @@ class Row:
     _table: _Table
 
     @property
+    def path(self) -> Path:
+        return self._table.path
+
+    @property
     def line(self) -> int:
         return self._record.line
 
@@ -86,6 +98,10 @@ class Row:
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self._record.where}: {cause}")
+
+    def without(self, names: Collection[str]) -> "Row":
+        cells = {name: cell for name, cell in self.cells.items() if name not in names}
+        return Row(self._record._replace(cells=cells), self._table)
 
     def text(self, name: str) -> str:
         """Free text, kept as it is."""
@@ -160,7 +176,7 @@ def _bare(text: str) -> str:
 
 def _readings(text: str) -> dict[str, int | float]:
     """The value of the text under each decimal mark that makes it a finite number."""
-    text = _bare(text).replace("−", "-")
+    text = _CURRENCY.sub(r"\1", _bare(text).replace("−", "-"), count=1)
     if len(text) > _MAX_NUMBER_CHARACTERS:
         return {}
     readings: dict[str, int | float] = {}

@@ -8,12 +8,13 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.by_length import ItemsByLength
 from suites.grading.version import code_version
 from suites.manual import grading, items, prompts, simulated
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
 from suites.manual.sections import Manual
-from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, ManualSettings
+from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, MAX_HOPS, ManualSettings
 from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
 from suites.simulation.faults import Faults
@@ -53,6 +54,16 @@ class ManualSuite(Suite[ManualSettings]):
         settings = self.settings
         drawn = len(set(settings.hops or DEFAULT_HOPS)) * (settings.samples or DEFAULT_SAMPLES)
         return drawn if settings.generated else None
+
+    def by_length(self) -> ItemsByLength:
+        if not self.settings.generated:
+            return super().by_length()
+        manual = self._generated
+        return ItemsByLength(
+            range(1, MAX_HOPS + 1),
+            [manual.item(1, 0).dataset],
+            lambda hops, places: [manual.item(hops, sample) for sample in places],
+        )
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return self._strategies.makers()

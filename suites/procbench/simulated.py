@@ -28,7 +28,8 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
     if asked := _NEXT_STEPS.search(prompt):
         done, count = int(asked["done"]), int(asked["count"])
         states, ends = _following(states, done, asked["known"])[:count], done + count >= len(states)
-    if errors := faults.draw_errors(rng, len(states)):
+    fixed = [step for step, state in enumerate(states, 1) if faults.has_fixed_error("", state)]
+    if errors := sorted([*faults.draw_errors(rng, len(states)), *fixed]):
         # Each state is made from the one before, so an error stays.
         states[errors[0] - 1 :] = map(_made_wrong, states[errors[0] - 1 :])
     lapse = faults.draw_lapse(rng, len(states))

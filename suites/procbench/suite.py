@@ -1,15 +1,16 @@
 """ProcBench as a suite."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.base import Generation, Item, StepView, Strategy, Suite
+from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
-from suites.procbench import grading, items, prompts, simulated, stepping, strategies
+from suites.procbench import grading, importing, items, prompts, simulated, stepping, strategies
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.tasks import TASKS
 from suites.simulation.faults import Faults
@@ -20,7 +21,6 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     name = "procbench"
     settings_type = ProcBenchSettings
     default_strategies = ("standard",)
-    required_prompt_fields = ("question",)
     stepper_type = stepping.ProcBenchStepper
 
     @property
@@ -55,6 +55,9 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         return prompts.fields(item)
 
+    def needed_fields(self, used: Collection[str]) -> Collection[str]:
+        return ("question",)
+
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
 
@@ -69,3 +72,13 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return simulated.respond(request, Faults.of(faults), rng)
+
+    @cached_property
+    def _finder(self) -> importing.ItemFinder:
+        return importing.ItemFinder(self.settings)
+
+    def read_generations(self, path: Path) -> Iterator[Imported]:
+        return importing.read_generations(path, self._finder)
+
+    def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
+        return self._finder.of_prompt(prompt)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
+from suites.base import seeded
 from suites.errors import InputError, suggest
 
 Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -45,6 +46,8 @@ class Faults:
     step_growth: Weight = 0.0  # each further step adds this share of error_rate
     look_back_growth: Weight = 0.0  # each further step of look-back adds this share of the result
     error_types: ErrorTypes = ErrorTypes()
+    fixed_error_rate: Chance = 0.0  # the share of steps that get the same wrong value on every draw
+    fixed_error_at: str | None = None  # limits those to one operator, or to a workflow's steps of one name
 
     # A generation has at most one lapse, drawn apart from its step errors.
     missing_answer: Chance = 0.0
@@ -97,6 +100,12 @@ class Faults:
             return []
         chances = _error_chances(self, steps, look_back)
         return [step for step, chance in enumerate(chances, 1) if rng.random() < chance]
+
+    def has_fixed_error(self, kind: str, *content: object) -> bool:
+        """What the step is decides it, and not the draw or the request that the step is in."""
+        if not self.fixed_error_rate or self.fixed_error_at not in (None, kind):
+            return False
+        return seeded("fixed error", kind, *content).random() < self.fixed_error_rate
 
     def draw_lapse(self, rng: random.Random, steps: int) -> Lapse | None:
         draw = rng.random()

@@ -5,21 +5,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from suites.base import Strategy, Suite
+from suites.strategies import stepwise
+from suites.strategies.stepwise import StepwiseSettings
 
 
 class SharedStrategy(NamedTuple):
-    make: Callable[[Suite[Any]], Strategy]
+    make: Callable[[Suite[Any], StepwiseSettings], Strategy]
     needs_stepper: bool = False  # only suites that meet the step-by-step contract get it
 
 
 # An entry here gives the strategy to every suite, users' own included.
-SHARED: dict[str, SharedStrategy] = {}
+SHARED = {stepwise.NAME: SharedStrategy(stepwise.make, needs_stepper=True)}
 
 
-def strategies_of(suite: Suite[Any]) -> dict[str, Callable[[], Strategy]]:
+def strategies_of(
+    suite: Suite[Any], settings: StepwiseSettings | None = None
+) -> dict[str, Callable[[], Strategy]]:
     """A suite's own strategy wins over a shared one of that name, so a new entry changes no stored run."""
     makers = dict(suite.strategies())
     for name, shared in SHARED.items():
         if suite.stepper_type or not shared.needs_stepper:
-            makers.setdefault(name, partial(shared.make, suite))
+            makers.setdefault(name, partial(shared.make, suite, settings or StepwiseSettings()))
     return makers

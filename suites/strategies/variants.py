@@ -9,6 +9,7 @@ from suites.base import Ask, Generation, Item, Strategy, Suite, digest
 from suites.measures import Scalar
 from suites.prompting import Prompting, Template
 from suites.strategies.catalog import strategies_of
+from suites.strategies.stepwise import StepwiseSettings
 
 # Between a strategy's name and its variant's settings, as in trace@temperature=0.7.
 VARIANT_MARK = "@"
@@ -36,16 +37,18 @@ def takes_template(suite: Suite[Any], strategy: str, template: Template | None) 
     return template is None or not template.replaces_wording or strategy == suite.default_strategies[0]
 
 
-def make_strategy(suite: Suite[Any], name: str, variant: Variant) -> Strategy:
+def make_strategy(
+    suite: Suite[Any], name: str, variant: Variant, stepwise: StepwiseSettings | None = None
+) -> Strategy:
     """The suite's strategy of that name, under the suite's own prompts and then the variant's settings."""
-    strategy, own = strategies_of(suite)[name](), suite.prompting()
+    strategy, own = strategies_of(suite, stepwise)[name](), suite.prompting()
     if not takes_template(suite, name, own.template):
         own = replace(own, template=None)
     variant = replace(variant, prompting=own.under(variant.prompting))
     if variant == Variant():
         return strategy
     if template := variant.prompting.template:
-        template.check(suite.prompt_fields(next(suite.items())), suite.required_prompt_fields)
+        template.check(suite.prompt_fields(next(suite.items())), suite.needed_fields(template.names))
     identity = {**strategy.identity, **variant.identity()}
     return replace(strategy, run=partial(_run, strategy, variant, suite), identity=identity)
 

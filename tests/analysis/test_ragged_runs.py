@@ -9,7 +9,8 @@ import pytest
 from analysis.gate import Rule, judge
 from analysis.report import charts, write_report
 from analysis.statistics.scores import table
-from analysis.tables.terminal import print_summary
+from analysis.tables.summary import print_summary
+from analysis.tables.terminal import print_tables
 from tests.analysis.runs import make_run, with_status
 
 IS_A, IS_TRACE, IS_SHORT = pl.col("model") == "a", pl.col("strategy") == "trace", pl.col("steps") == 5
@@ -34,7 +35,11 @@ def test_gaps(gap, planned, printed, tmp_path, monkeypatch):
         with_status(RUN, GAPS[gap], "missing") if planned else replace(RUN, rows=RUN.rows.filter(~GAPS[gap]))
     )
     scored = run.rows.filter(status="ok").height
-    for text in (printed(print_summary, run), write_report([run], tmp_path).read_text()):
+    for text in (
+        printed(print_summary, run),
+        printed(print_tables, run),
+        write_report([run], tmp_path).read_text(),
+    ):
         assert f"{scored} of {run.rows.height} generation" in text
         assert ("Partial run" in text) == planned
         assert not re.search(r"\b(nan|NaN|None|inf)\b", text)

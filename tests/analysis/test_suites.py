@@ -8,7 +8,7 @@ import pytest
 from analysis.statistics import hazard, horizons
 from analysis.statistics.sample import Sample
 from analysis.statistics.scores import table
-from analysis.tables.terminal import print_summary
+from analysis.tables.terminal import print_tables
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.manual.settings import ManualSettings
@@ -96,6 +96,6 @@ def test_it_recovers_lapses(arithmetic):
     ],
 )
 def test_other_suites_are_summarised_in_their_own_terms(printed, suite, strategies, expected):
-    text = printed(print_summary, simulate(suite, {"sim-a": {"error_rate": 0.1}}, strategies))
+    text = printed(print_tables, simulate(suite, {"sim-a": {"error_rate": 0.1}}, strategies))
     assert expected in text
     assert f"Gain over {strategies[0]}" in text

@@ -71,7 +71,7 @@ def test_votes_share_a_round_and_each_is_its_own_sample(tmp_path, monkeypatch):
         last = await ask(Request.of(f"Say hello after {[each.text for each in votes]}."))
         return Generation("|".join(each.text for each in (*votes, last)))
 
-    monkeypatch.setitem(SHARED, "vote", SharedStrategy(lambda _: Strategy(vote)))
+    monkeypatch.setitem(SHARED, "vote", SharedStrategy(lambda *_: Strategy(vote)))
     monkeypatch.setattr(BATCH_APIS["openai"], "most_requests", 5)
     with vendor() as server:
         settings = [*server.settings(tmp_path, samples=2), "strategies=[vote]", "decoding.temperature=1"]

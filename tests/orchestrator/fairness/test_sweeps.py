@@ -8,7 +8,7 @@ from aiohttp import web
 from rich.console import Console
 
 import stepsweep
-from analysis.tables.terminal import print_summary
+from analysis.tables.summary import print_summary
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.store.results import results_of

@@ -8,7 +8,7 @@ from suites.strategies.catalog import SHARED, SharedStrategy, strategies_of
 SUITES = [kind(kind.settings_type()) for kind in (ArithmeticSuite, CustomSuite, ManualSuite, ProcBenchSuite)]
 
 
-def make(suite):
+def make(suite, settings):
     return Strategy(None, {"made_for": suite.name})
 
 

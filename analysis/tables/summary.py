@@ -1,0 +1,214 @@
+"""The one screen that a sweep ends with."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import ceil, floor, inf
+
+import polars as pl
+from rich.console import Console
+
+from analysis.results import Results
+from analysis.statistics import rates
+from analysis.statistics.metrics import STEPS_CORRECT, Metric
+from analysis.statistics.sample import HAS_LENGTH, SERIES, WEIGHT, Sample
+from analysis.tables import display, notes
+from analysis.tables.display import NOTHING, Row, Table
+from analysis.tables.run_tables import RunTables
+from analysis.tables.terminal import fits, print_table, say
+
+_HORIZON_LEVEL = 0.5
+# Up to this many models and strategies, there is room for figures under the curves and a sentence on each.
+_FEW = 3
+# With more rows than this, only the baseline strategy has rows, and the others share a sentence.
+_MOST_ROWS = 16
+_MOST_POINTS = 10
+_BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+
+Series = tuple[str, str]  # a model and a strategy
+
+
+def print_summary(results: Results, console: Console) -> None:
+    sample = Sample(results)
+    console.print()
+    say(console, f"{results.name}: {notes.size(sample)}", "bold")
+    if not sample.count("ok"):
+        say(console, "Nothing has been scored yet, so there are no rates.")
+    else:
+        summary = _Summary(sample, _ASCII_BARS if console.options.ascii_only else _BARS)
+        table = summary.scores(detailed=True)
+        if len(table.rows) > _FEW and not fits(table, console):
+            table = summary.scores(detailed=False)
+        print_table(table, console)
+        if summary.is_small and len(summary.lengths) > 1:
+            print_table(summary.by_length(), console)
+        for sentence in (*summary.first_errors(), *summary.gains()):
+            say(console, sentence)
+    for warning in (*notes.warnings(sample), *_unfinished(sample)):
+        say(console, warning, "yellow")
+
+
+class _Summary:
+    def __init__(self, sample: Sample, bars: str) -> None:
+        self._sample, self._bars = sample, bars
+        self._tables = tables = RunTables(sample)
+        totals = tables.by_model([tables.headline])
+        if len(totals) > _MOST_ROWS:
+            totals = totals.filter(pl.col("strategy") == totals["strategy"].min())
+        self._counts: dict[Series, int] = {_series(row): row["n"] for row in totals.to_dicts()}
+        self._keys = SERIES if totals["strategy"].n_unique() > 1 else SERIES[:1]
+        self.is_small = len(totals) <= _FEW
+        self.lengths = _spread(sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"])
+
+    def scores(self, detailed: bool) -> Table:
+        """Without details, it leaves out the horizons' intervals and the failures' counts."""
+        header, rows = ["n"], {series: [f"{n:,}"] for series, n in self._counts.items()}
+        has_curves = len(self.lengths) > 1 and not self.is_small
+        for metric in self._tables.main:
+            header += [self._name(metric), *["horizon"] * bool(self.lengths), *["curve"] * has_curves]
+            totals = {_series(row): row for row in self._tables.by_model([metric]).to_dicts()}
+            halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
+            horizons, curves = {_series(row): row for row in halves.to_dicts()}, self._curves(metric)
+            for series, cells in rows.items():
+                cells.append(_rate(totals.get(series)))
+                if self.lengths:
+                    cells.append(_horizon(horizons.get(series), detailed))
+                if has_curves:
+                    cells.append("".join(map(self._bar, curves[series])))
+        failed = self._sample.ok.filter(pl.col("outcome") != "correct")
+        commonest = _commonest(failed, "outcome")
+        for series, cells in rows.items():
+            cells.append(_tally(commonest.get(series), detailed))
+        cells_by_row = [[*series[: len(self._keys)], *cells] for series, cells in rows.items()]
+        title = "Results" if len(self._keys) > 1 else f"Results under {next(iter(rows))[1]}"
+        table = self._table(title, [*self._keys, *header, "commonest failure"], cells_by_row, len(self._keys))
+        return replace(table, notes=[self._key(has_curves)])
+
+    def by_length(self) -> Table:
+        rows = []
+        curves = {self._name(metric): self._curves(metric) for metric in self._tables.main}
+        for series in self._counts:
+            for name, points in curves.items():
+                cells = [
+                    f"{self._bar(row)} {row['value']:.0%}".rstrip("%") if row else NOTHING
+                    for row in points[series]
+                ]
+                rows.append([*series[: len(self._keys)], name, *cells])
+        sizes = [row["n"] for points in curves["accuracy"].values() for row in points if row]
+        title = f"By {self._sample.measures.length_title}, n={display.span(min(sizes), max(sizes))} at each"
+        return self._table(title, [*self._keys, "", *map(str, self.lengths)], rows, len(self._keys) + 1)
+
+    def first_errors(self) -> Iterator[str]:
+        """For each model where there are few, and otherwise for all together."""
+        shown = pl.col("strategy").cast(pl.String).is_in([strategy for _, strategy in self._counts])
+        wrong = self._sample.ok.filter(shown, pl.col("first_error_step").is_not_null())
+        if not self.is_small:
+            wrong = wrong.with_columns(
+                model=pl.lit("All models"), strategy=pl.lit(self._sample.strategies[0])
+            )
+        kinds = _commonest(wrong, "first_error_type")
+        middle = pl.col("first_error_step").quantile(0.5, "lower").cast(pl.Int64)
+        for model, strategy, step in wrong.group_by(SERIES).agg(middle).sort(SERIES).collect().iter_rows():
+            name = f"{model}, {strategy}" if self.is_small and len(self._keys) > 1 else model
+            kind = kinds.get((model, strategy))
+            yield f"{name}: median first wrong step {step}" + (
+                f", most often {_tally(kind)}." if kind else "."
+            )
+
+    def gains(self) -> Iterator[str]:
+        if len(self._sample.strategies) < 2:
+            return
+        gains = self._tables.gain_estimates
+        rows = gains.filter(pl.col("model").is_null()) if gains["model"].has_nulls() else gains
+        if listed := [f"{row['strategy']} {display.change(row)}" for row in rows.to_dicts()]:
+            yield f"Gain over {self._sample.strategies[0]} on the same items, in points: {'; '.join(listed)}."
+
+    def _curves(self, metric: Metric) -> dict[Series, list[Row | None]]:
+        points = {
+            (_series(row), row["steps"]): row for row in self._tables.by_model([metric], "steps").to_dicts()
+        }
+        return {series: [points.get((series, each)) for each in self.lengths] for series in self._counts}
+
+    def _bar(self, row: Row | None) -> str:
+        return " " if row is None else self._bars[round(row["value"] * (len(self._bars) - 1))]
+
+    def _name(self, metric: Metric) -> str:
+        return "accuracy" if metric is self._tables.headline else STEPS_CORRECT
+
+    def _key(self, has_curves: bool) -> str:
+        unit = self._sample.measures.length_title
+        said = f"Percentages, with 95% intervals. Accuracy: {display.inline(self._tables.headline.title)}."
+        if self.lengths:
+            said += f" Horizon: the {unit} at which a score falls to {_HORIZON_LEVEL:.0%}."
+        if has_curves:
+            said += f" Curve: from {self.lengths[0]} to {self.lengths[-1]} {unit}."
+        return said
+
+    def _table(self, title: str, header: list[str], rows: list[list[str]], labels: int) -> Table:
+        simulated, partial = bool(self._sample.simulated), bool(self._sample.unfinished)
+        return Table("summary", title, header, rows, pl.DataFrame(), labels, (), simulated, partial)
+
+
+def _series(row: Row) -> Series:
+    return row["model"], row["strategy"]
+
+
+def _spread(lengths: pl.Series) -> list[int]:
+    """No more than fit a small curve, from the shortest to the longest."""
+    every: list[int] = lengths.sort().to_list()
+    if len(every) <= _MOST_POINTS:
+        return every
+    return [every[round(index * (len(every) - 1) / (_MOST_POINTS - 1))] for index in range(_MOST_POINTS)]
+
+
+def _rate(row: Row | None) -> str:
+    """The interval is rounded outwards, so that it is short and claims nothing more."""
+    if row is None or row["low"] is None:
+        return display.estimate(row)
+    low, high = floor(round(100 * row["low"], 6)), ceil(round(100 * row["high"], 6))
+    return f"{display.percent(row['value'])} ({low}-{high})"
+
+
+def _horizon(row: Row | None, with_interval: bool) -> str:
+    if row is None:
+        return NOTHING
+    bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
+    value, low, high = (bounds.get(row[key], f"{row[key]:.0f}") for key in ("value", "low", "high"))
+    return f"{value} ({low} to {high})" if with_interval and row["low"] != row["high"] else value
+
+
+def _commonest(rows: pl.LazyFrame, column: str) -> dict[Series, Row]:
+    """The values that tie for the lead, how many rows have each, and how many have any."""
+    counts = rows.drop_nulls(column).group_by(*SERIES, column).agg(pl.len(), pl.col(WEIGHT).sum().round(9))
+    leads = pl.col(WEIGHT) == pl.col(WEIGHT).max()
+    found = counts.group_by(SERIES).agg(
+        names=pl.col(column).cast(pl.String).filter(leads).sort(),
+        count=pl.col("len").filter(leads).min(),
+        total=pl.col("len").sum(),
+    )
+    return {_series(row): row for row in found.collect().to_dicts()}
+
+
+def _tally(row: Row | None, with_count: bool = True) -> str:
+    if row is None:
+        return "none"
+    names: Sequence[str] = row["names"]
+    if not with_count:
+        return names[0] if len(names) == 1 else f"{len(names)} tied"
+    listed = " and ".join(names) if len(names) <= 2 else f"{len(names)} tied"
+    return f"{listed} ({row['count']:,}{' each' * (len(names) > 1)} of {row['total']:,})"
+
+
+def _unfinished(sample: Sample) -> Iterator[str]:
+    """The rows that finish first are not a fair sample, so the models furthest from done get their bounds."""
+    if not sample.count("ok"):
+        return
+    gap = pl.col("counted_right") - pl.col("counted_wrong")
+    rows = rates.progress(sample).filter(gap > 0).sort(gap, descending=True, maintain_order=True).to_dicts()
+    listed = [
+        f"{row['model']}{' / ' + row['strategy'] if len(sample.strategies) > 1 else ''} "
+        f"{display.percent(row['counted_wrong'])} or {display.percent(row['counted_right'])}"
+        for row in rows[:_FEW]
+    ]
+    if listed:
+        more = f"; {len(rows) - _FEW} more are closer" * (len(rows) > _FEW)
+        yield f"Accuracy with the unfinished counted wrong or right: {'; '.join(listed)}{more}."

@@ -1,0 +1,4 @@
+include: _common_yaml
+task: stepsweep_arithmetic
+dataset_kwargs:
+  suite: arithmetic

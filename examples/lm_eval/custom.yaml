@@ -1,0 +1,4 @@
+include: _common_yaml
+task: stepsweep_custom
+dataset_kwargs:
+  suite: custom

@@ -1,0 +1,4 @@
+include: _common_yaml
+task: stepsweep_manual
+dataset_kwargs:
+  suite: manual

@@ -1,0 +1,4 @@
+include: _common_yaml
+task: stepsweep_procbench
+dataset_kwargs:
+  suite: procbench

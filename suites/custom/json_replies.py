@@ -1,0 +1,104 @@
+"""Reads a reply that gives its values as one JSON object, in time linear in its length."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from suites.custom.procedure import Procedure, all_steps
+
+# A step's values as text, by their place in the lists around them, counted from 1. None is JSON's null.
+Given = dict[tuple[int, ...], str | None]
+
+_START = re.compile(r'\{\s*+"')
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}]')
+_NAME_KEYS, _VALUE_KEY = ("name", "step"), "value"
+_MAX_DEPTH = 12
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+
+
+def objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each outermost object that is valid JSON, after its start and end. Numbers are left as text."""
+    end = 0
+    while opening := _START.search(text, end):
+        depth = 0
+        for token in _TOKEN.finditer(text, opening.start()):
+            depth += (token[0] == "{") - (token[0] == "}")
+            if not depth:
+                end = token.end()
+                break
+        else:
+            return
+        try:
+            yield opening.start(), end, _DECODER.decode(text[opening.start() : end])
+        except (ValueError, RecursionError):
+            continue
+
+
+def plain_key(key: str) -> str:
+    """The same for `net_total`, `netTotal` and `Net total`."""
+    return re.sub(r"[\W_]+", "", key.casefold())
+
+
+class StepFinder:
+    """Finds the steps' values in an object. Where a name occurs at several depths, the outermost counts."""
+
+    def __init__(self, procedure: Procedure, alias: Mapping[str, str]) -> None:
+        """`alias` gives keys that also stand for a step, where no step has that name."""
+        mapped = dict(procedure.json_keys)
+        names = [step.name for step in all_steps(procedure.steps) if step.name not in mapped]
+        self._exact = {name: name for name in names if name not in mapped.values()}
+        self._paths: dict[tuple[str, ...], str] = {(plain_key(key),): name for key, name in alias.items()}
+        self._paths |= {(plain_key(name),): name for name in names}
+        self._paths |= {tuple(map(plain_key, path.split("."))): name for name, path in mapped.items()}
+
+    def values(self, reply: dict[str, Any]) -> dict[str, Given]:
+        found: dict[str, Given] = {}
+        homes: dict[str, tuple[str, ...]] = {}
+        for path, key, places, value in _leaves(reply):
+            if (name := self._name(path, key)) and homes.setdefault(name, path) == path:
+                found.setdefault(name, {})[places] = value
+        return found
+
+    def _name(self, path: tuple[str, ...], key: str) -> str | None:
+        # {"fee": {"value": 20, "why": "..."}} gives fee, as {"fee": 20} does.
+        for keys in (path, path[:-1]) if path[-1] == _VALUE_KEY else (path,):
+            for start in range(len(keys)):
+                if name := self._paths.get(keys[start:]):
+                    # Two steps may differ only in their underscores.
+                    return self._exact.get(key, name) if start == len(path) - 1 else name
+        return None
+
+
+def _leaves(reply: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, tuple[int, ...], str | None]]:
+    """Each plain value with its path, its own key and its places in lists, outermost keys first."""
+    waiting: deque[tuple[tuple[str, ...], str, tuple[int, ...], Any]] = deque([((), "", (), reply)])
+    while waiting:
+        path, key, places, value = waiting.popleft()
+        if len(path) + len(places) > _MAX_DEPTH:
+            continue
+        if isinstance(value, list) and (named := _named_values(value)):
+            value = named
+        if isinstance(value, dict):
+            waiting += (((*path, plain_key(name)), name, places, each) for name, each in value.items())
+        elif isinstance(value, list):
+            inner = [(path, key, (*places, place), each) for place, each in enumerate(value, 1)]
+            waiting.extendleft(reversed(inner))
+        elif isinstance(value, bool):
+            yield path, key, places, str(value).lower()
+        else:
+            yield path, key, places, value if value != "" else '""'
+
+
+def _named_values(records: list[Any]) -> dict[str, Any]:
+    """[{"name": "fee", "value": 20}, ...] as {"fee": 20, ...}. A name that comes again gets a list."""
+    found: dict[str, list[Any]] = {}
+    for record in records:
+        if not isinstance(record, dict) or _VALUE_KEY not in record:
+            return {}
+        name = next((record[key] for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
+        if name is None:
+            return {}
+        found.setdefault(name.partition("[")[0], []).append(record[_VALUE_KEY])
+    return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
