@@ -21,6 +21,8 @@ SIMULATED = (
     "scale",
     "early_stopping",
     "horizon",
+    "probe",
+    "prescribe",
 )
 ALL = (*SIMULATED, "loops")
 _ISOLATED = "STEPSWEEP_BENCH_ISOLATED"

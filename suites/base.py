@@ -117,8 +117,10 @@ class Suite(ABC, Generic[SettingsT]):
     default_strategies: ClassVar[tuple[str, ...]]
     # A suite whose items can be taken step by step names its Stepper class here, and overrides `reference`.
     stepper_type: ClassVar[type[Stepper] | None] = None
-    # The `suite.*` keys and values that `by_length` needs. `stepsweep horizon` sets them for the user.
+    # The `suite.*` keys and values that `by_length` needs. The commands set them for the user.
     by_length_settings: ClassVar[tuple[tuple[str, str], ...]] = ()
+    # A step is no harder in a long item than in a short one, so a pilot may use short ones.
+    steps_are_alike: ClassVar[bool] = False
 
     def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
         self.settings = settings

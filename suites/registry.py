@@ -10,6 +10,9 @@ _SHIPPED = {
     "manual": "suites.manual.suite:ManualSuite",
     "procbench": "suites.procbench.suite:ProcBenchSuite",
 }
+PROBE = "probe"
+# Only its own command makes a run of this one, so it is not offered as a choice.
+INTERNAL = {PROBE: "orchestrator.studies.probe_suite:ProbeSuite"}
 # Version 0.1 stored these paths in its runs. They stay as they are here, wherever the classes move.
 _FORMER_PATHS = {
     "suites.arithmetic.suite:ArithmeticSuite": "arithmetic",
@@ -29,4 +32,4 @@ def registered_path(factory: str) -> str | None:
     """Where the class of a registered suite is, given its name or the path that an older run stored."""
     name = _FORMER_PATHS.get(factory, factory)
     # Looking for entry points takes longer than most of `status` does.
-    return _SHIPPED.get(name) or registered().get(name)
+    return _SHIPPED.get(name) or INTERNAL.get(name) or registered().get(name)

@@ -49,6 +49,9 @@ class Stepper(ABC):
     # The most that one step can add to a request. None where a request may hold any earlier reply.
     most_bytes_a_step: ClassVar[int | None] = None
 
+    # How to write one step, for a request that follows a `history` and shows no values.
+    step_form: ClassVar[str] = "Write it as you wrote those before it."
+
     @abstractmethod
     def __init__(self, item: "Item") -> None: ...
 
@@ -74,6 +77,19 @@ class Stepper(ABC):
     @abstractmethod
     def write_up(self, steps: Sequence[StepValue], answer: str | None) -> str:
         """The steps from the first on, and any answer, as one response that `Suite.grade` can read."""
+
+    def kind(self, step: StepValue) -> str:
+        """What sort of step it is, for saying where errors repeat."""
+        return step.label
+
+    def history(self, right: Sequence[StepValue], shown: Sequence[StepValue]) -> str:
+        """The first steps as a model would write them, giving `shown` as results and working from `right`."""
+        return self.write_up(shown, None)
+
+    def value_in(self, state: State, label: str, reply: Reply) -> StepValue | None:
+        """What a reply gives for the next step, which is called `label`, even if it goes on past that."""
+        chunk = self.read(state, 1, reply)
+        return chunk.steps[0] if chunk and chunk.steps else None
 
     def chunks_agree(self, expected: Chunk, given: Chunk) -> bool:
         same_extent = (len(expected.steps), expected.last) == (len(given.steps), given.last)

@@ -1,4 +1,4 @@
-"""What asking several times buys: pass@k and the majority vote."""
+"""What asking several times buys: pass@k, pass^k and the majority vote."""
 
 import polars as pl
 
@@ -10,25 +10,26 @@ _KEYS = (*SERIES, ITEM)
 
 
 def with_repeats(sample: Sample) -> pl.DataFrame:
-    """Estimates named `pass@k` and VOTE, over the items that have all their repeats. `n` counts items."""
+    """Estimates named `pass@k`, `pass^k` and VOTE, over the items with all their repeats. `n` counts items."""
     complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS))
     correct = pl.col(sample.measures.headline)
     items = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))
     items = items.collect().lazy()
     sizes = sorted({2**power for power in range(sample.repeats.bit_length())} | {sample.repeats})
-    parts = [_mean(items.filter(pl.col("_tries") >= k), f"pass@{k}", _pass_at(k)) for k in sizes]
+    hits, tries = pl.col("_hits"), pl.col("_tries")
+    parts = [_mean(items.filter(tries >= k), f"pass@{k}", 1 - _all_among(tries - hits, k)) for k in sizes]
+    parts += [_mean(items.filter(tries >= k), f"pass^{k}", _all_among(hits, k)) for k in sizes[1:]]
     if sample.measures.answer is not None:
         parts.append(_mean(_votes(complete, sample.measures.answer, correct), VOTE, pl.col("_won")))
     return pl.concat(parts).sort(SERIES, maintain_order=True)
 
 
-def _pass_at(k: int) -> pl.Expr:
-    """The chance that k of an item's repeats, drawn without replacement, hold a right one."""
-    tries, misses = pl.col("_tries"), pl.col("_tries") - pl.col("_hits")
-    all_miss = pl.lit(1.0)
+def _all_among(count: pl.Expr, k: int) -> pl.Expr:
+    """The chance that k of an item's repeats, drawn without replacement, are all among `count` of them."""
+    chance = pl.lit(1.0)
     for drawn in range(k):
-        all_miss *= (misses - drawn).clip(lower_bound=0) / (tries - drawn)
-    return 1 - all_miss
+        chance *= (count - drawn).clip(lower_bound=0) / (pl.col("_tries") - drawn)
+    return chance
 
 
 def _votes(rows: pl.LazyFrame, answer: str, correct: pl.Expr) -> pl.LazyFrame:

@@ -177,7 +177,7 @@ class Replayer:
             self.unsupported.setdefault(row.strategy, f"{row.strategy}: {outcome.unsupported.rstrip('.')}")
         if outcome.generation and row.cost_usd is not None:
             self.costs.add(row.strategy, row.cost_usd)
-        self._writer.add(self._model, job.number, row, outcome.generation and (job.item, outcome.generation))
+        self._writer.add(self._model, job.number, row, outcome.to_grade(job))
 
 
 async def _until_quiet(running: Sequence[tuple[_BatchConversation, asyncio.Task[None]]]) -> None:

@@ -69,7 +69,7 @@ class Caller:
                 reply = await client.send(self.address, request, sent, deadline, watch)
                 self._count(reply)
                 unfair = why_unfair(request, reply)
-                # An empty reply to a request with tools is for the tool probe to judge.
+                # An empty reply to a request with tools is for the tool check to judge.
                 if unfair and unfair.cause in (Cause.EMPTY, Cause.ABORTED) and not request.tools:
                     raise RequestError(Failure.BROKEN_REPLY, unfair.detail)
                 return reply

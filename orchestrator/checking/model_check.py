@@ -13,7 +13,7 @@ from orchestrator.checking.needs import Needs
 from orchestrator.checking.results import Result, State
 from orchestrator.checking.server_facts import is_model, listed_models, stated_window
 from orchestrator.fairness.fair_try import Evidence, other_model, why_unfair
-from orchestrator.fairness.probes import probe_schema, probe_tools
+from orchestrator.fairness.feature_checks import check_schema, check_tools
 from orchestrator.planning.tokens import prompt_size
 from providers.failures import Failure, RequestError
 from providers.messages import Message, Reply, Request, UnsupportedFeature
@@ -249,7 +249,7 @@ class ModelCheck:
             exchanges.append((request, await self._ask_with_room(request)))
             return exchanges[-1][1]
 
-        finding = await probe_tools(ask)
+        finding = await check_tools(ask)
         if finding.works:
             request, reply = exchanges[-1]
             answers = (Message("tool", "hello", answers=call) for call in reply.tool_calls)
@@ -262,7 +262,7 @@ class ModelCheck:
         return self._feature("tools", finding.works, self._needs.tools, finding.detail)
 
     async def _schemas(self) -> Result:
-        finding, strategies = await probe_schema(self._ask_with_room), self._needs.schemas
+        finding, strategies = await check_schema(self._ask_with_room), self._needs.schemas
         if finding.works and self._needs.largest_schema:
             try:
                 await self._caller.ask(self._needs.largest_schema, _BRIEF)

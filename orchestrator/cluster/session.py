@@ -118,7 +118,7 @@ def _ship_by_value(module: str) -> None:
     """A user's suite may live only in the driver's folder, so its code travels with it."""
     from ray import cloudpickle
 
-    if not module.startswith("suites."):
+    if not module.startswith(("suites.", "orchestrator.")):
         cloudpickle.register_pickle_by_value(sys.modules[module.partition(".")[0]])
 
 

@@ -5,27 +5,28 @@ from dataclasses import asdict
 from math import inf
 from typing import Any
 
-from analysis.escaping import printable
 from analysis.statistics.error_trend import CONFIDENCE
 from analysis.tables.display import counted, inline, length
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
-from orchestrator.commands._rounds import run_study
-from orchestrator.config.compose import compose_tree
-from orchestrator.config.resolve import Config, resolve, resolve_suite
-from orchestrator.planning.horizon import Horizon, HorizonStudy
+from orchestrator.commands._rounds import (
+    add_json_argument,
+    config_by_length,
+    name_of,
+    print_paragraphs,
+    run_study,
+)
+from orchestrator.config.resolve import Config
+from orchestrator.studies.horizon import Horizon, HorizonStudy
 from suites.measures import is_simulated
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_config_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print a list, with an entry for each model")
+    add_json_argument(parser)
 
 
 def main(args: Namespace) -> int:
-    tree = compose_tree(args.overrides, args.config_dir)
-    # They come first, so that one which the user contradicts is refused and not ignored.
-    needed = [f"suite.{key}={value}" for key, value in resolve_suite(tree).by_length_settings]
-    return run_and_show(resolve(compose_tree([*needed, *args.overrides], args.config_dir)), args.json)
+    return run_and_show(config_by_length(args), args.json)
 
 
 def run_and_show(config: Config, as_json: bool = False) -> int:
@@ -35,7 +36,7 @@ def run_and_show(config: Config, as_json: bool = False) -> int:
     if as_json:
         print(json.dumps([_entry(study, each) for each in found], indent=2))
     else:
-        print("\n\n".join(printable(" ".join(_sentences(study, each))) for each in found))
+        print_paragraphs(_sentences(study, each) for each in found)
     return UNFINISHED if left or not all(each.generations for each in found) else DONE
 
 
@@ -61,7 +62,7 @@ def _entry(study: HorizonStudy, found: Horizon) -> dict[str, Any]:
 
 def _sentences(study: HorizonStudy, found: Horizon) -> Iterator[str]:
     config = study.config
-    name = found.model.label + " (simulated)" * is_simulated(found.model.label)
+    name = name_of(found.model.label)
     name += f" under {found.strategy}" * (len(config.strategies) > 1)
     if not found.generations:
         yield f"{name} has no generation with a value for {study.score}, so nothing is known of its horizon."

@@ -121,7 +121,7 @@ def _cost_notes(estimated: list[Estimate]) -> Iterator[str]:
     if any(bound.usd is not None for bound in bounds):
         yield (
             "'At most' has each strategy make all the calls it may, with the longest prompts, and every "
-            "reply reach its cap. Probes, embeddings and failed attempts that are billed come on top; "
+            "reply reach its cap. Checks, embeddings and failed attempts that are billed come on top; "
             "budget.usd limits them all."
         )
     for cause in causes:

@@ -1,6 +1,7 @@
 import json
 import os
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from typing import Any
 
 from orchestrator.cli import DONE, add_config_arguments, port_number
@@ -9,6 +10,7 @@ from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import serve
 from suites.base import Suite
 from suites.errors import InputError
+from suites.simulation import follow_ups
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +27,7 @@ def main(args: Namespace) -> int:
         suite, behaviour = load_suite(json.loads(os.environ[SUITE_VARIABLE])), Behaviour()
     else:
         suite, behaviour = _configured(args)
-    serve(suite.simulate, behaviour, args.host, args.port)
+    serve(partial(follow_ups.respond, suite), behaviour, args.host, args.port)
     return DONE
 
 

@@ -5,7 +5,7 @@ from analysis.escaping import printable
 from orchestrator.cli import DONE
 from orchestrator.store.run import StoredRun
 from orchestrator.store.spend import Spend
-from orchestrator.store.status import batches_in_words, causes_in_words, probes_in_words, status_of
+from orchestrator.store.status import batches_in_words, causes_in_words, checks_in_words, status_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +27,6 @@ def main(args: Namespace) -> int:
         lines.append(f"{label:<{width}}" + "".join(f"{counts[name]:>11,}" for name in columns))
     if (spent := Spend(**status["spent_usd"])).total:
         lines.append(f"Spent: {spent}")
-    for line in (*lines, *batches_in_words(status), *probes_in_words(status), *causes_in_words(status)):
+    for line in (*lines, *batches_in_words(status), *checks_in_words(status), *causes_in_words(status)):
         print(printable(line))
     return DONE

@@ -131,6 +131,20 @@ class HorizonConfig:
 
 
 @dataclass(frozen=True)
+class ProbeConfig:
+    steps: Annotated[int, Meta(ge=1, le=100_000)] = 100
+    draws: Annotated[int, Meta(ge=1, le=1000)] = 4
+    temperature: Annotated[float, Meta(gt=0, le=2)] = 0.7
+
+
+@dataclass(frozen=True)
+class PrescribeConfig:
+    steps: Count | None = None
+    target: Annotated[float, Meta(ge=0.5, le=0.9999)] = 0.99
+    confirm: bool = True
+
+
+@dataclass(frozen=True)
 class PromptFiles:
     system: Path | None = None
     template: Path | None = None
@@ -163,6 +177,8 @@ class RunConfig:
     savers: Savers = Savers()
     embeddings: Embeddings = Embeddings()
     horizon: HorizonConfig = HorizonConfig()
+    probe: ProbeConfig = ProbeConfig()
+    prescribe: PrescribeConfig = PrescribeConfig()
     retry_all: bool = False
     stop_timeout: NotNegative = 20.0
     score: bool = True

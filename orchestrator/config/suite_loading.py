@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.config.convert import Tree, to_dataclass, to_tree
 from suites.base import Embedder, Suite
 from suites.errors import InputError, suggest
-from suites.registry import registered, registered_path
+from suites.registry import INTERNAL, registered, registered_path
 
 # How a managed simulator learns which suite it is to play.
 SUITE_VARIABLE = "STEPSWEEP_SUITE"
@@ -25,7 +25,7 @@ def load_suite(tree: Tree, embedder: Embedder | None = None) -> Suite[Any]:
 def suite_tree(suite: Suite[Any]) -> Tree:
     """What `load_suite` needs to make this suite again: its registered name, or else its class's path."""
     kind = type(suite)
-    names = (name for name, path in registered().items() if _if_imported(path) is kind)
+    names = (name for name, path in (INTERNAL | registered()).items() if _if_imported(path) is kind)
     return {"factory": next(names, f"{kind.__module__}:{kind.__name__}"), **to_tree(suite.settings)}
 
 

@@ -12,11 +12,11 @@ from msgspec import msgpack
 
 from orchestrator.dispatcher.admission import Admission
 from orchestrator.dispatcher.budget import Budget
+from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
-from orchestrator.dispatcher.probe_board import Probe, ProbeBoard
 from orchestrator.dispatcher.scheduler import ModelScheduler, ModelWork, Reservation
-from orchestrator.fairness.probes import Finding
+from orchestrator.fairness.feature_checks import Finding
 from orchestrator.planning.jobs import JobCodec
 from orchestrator.store.spend import Spend
 
@@ -59,7 +59,7 @@ class Dispatcher:
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
         self._embedding_holds: dict[str, list[float]] = defaultdict(list)
         self._dead_workers: set[str] = set()
-        self._probes = ProbeBoard()
+        self._checks = CheckBoard()
         self._workers = 1
         self._draining = self._halted = False
         self._lease_ends = math.inf  # by the wall clock, which goes on while a laptop sleeps
@@ -108,8 +108,8 @@ class Dispatcher:
     def stop(self, model: int, cause: str) -> None:
         self._schedulers[model].stop(cause)
 
-    def probe_state(self, worker: str, probe: Probe, finding: Finding | None) -> Finding | bool:
-        return self._probes.state(worker, probe, finding)
+    def check_state(self, worker: str, check: Check, finding: Finding | None) -> Finding | bool:
+        return self._checks.state(worker, check, finding)
 
     def hold_for_embeddings(self, worker: str, most: float) -> bool:
         """If it is False, ask again later."""
@@ -130,7 +130,7 @@ class Dispatcher:
             self._budget.settle(most, cost)
 
     def worker_died(self, worker: str) -> None:
-        self._probes.worker_died(worker)
+        self._checks.worker_died(worker)
         self._dead_workers.add(worker)
         for most in self._embedding_holds.pop(worker, ()):
             self._budget.settle(most, None)

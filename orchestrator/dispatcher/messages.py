@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from providers.failures import AnnouncedLimits, Failure
 
-NO_JOB = -1  # a probe's requests belong to none
+NO_JOB = -1  # a check's requests belong to none
 
 
 class PermitRequest(Struct, array_like=True, gc=False):

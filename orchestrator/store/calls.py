@@ -102,7 +102,8 @@ class CallLog:
         found: dict[str, dict[str, StoredCall]] = defaultdict(dict)
         for record in sorted(records, key=lambda record: record["answered_at"]):
             del record["row_id"]
-            call = StoredCall(**record | {"reply": _decode_reply(record["reply"])})
+            record["reply"] = _decode_reply(record["reply"])
+            call = StoredCall(**record)
             found[call.generation_id][call.key] = call
         return dict(found)
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from analysis.results import failures_by_cause
 from orchestrator.store.batches import BatchRecord, waiting_batches
+from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.lease import current_lease
-from orchestrator.store.probe_log import probes_so_far
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.spend import dollars, spent_so_far
@@ -38,13 +38,13 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         row.pop("model"): row
         for row in counts.with_columns(simulated=pl.col("model").str.starts_with(SIMULATED_PREFIX)).to_dicts()
     }
-    probes, batches = probes_so_far(run.folder), waiting_batches(run.folder)
+    checks, batches = checks_so_far(run.folder), waiting_batches(run.folder)
     for label, model in models.items():
         model["causes"] = dict(
             causes.filter(model=label).head(_CAUSES_SHOWN).select("error", "len").iter_rows()
         )
         model["failed_by_cause"] = failures_by_cause(rows.filter(model=label, status=FAILED))
-        model["probes"] = [msgspec.to_builtins(each) for each in probes if each.model == label]
+        model["checks"] = [msgspec.to_builtins(each) for each in checks if each.model == label]
         model["batches"] = [_batch_status(each) for each in batches if each.model == label]
         model["stopped"] = run.manifest.stopped.get(label)
     totals = {name: int(counts[name].sum()) for name in names}
@@ -104,12 +104,12 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def probes_in_words(status: dict[str, Any]) -> Iterator[str]:
+def checks_in_words(status: dict[str, Any]) -> Iterator[str]:
     for label, model in status["models"].items():
-        if probes := model["probes"]:
-            calls = sum(each["calls"] or 0 for each in probes)
-            cost = sum(each["cost_usd"] or 0 for each in probes)
-            features = " and ".join(dict.fromkeys(each["feature"] for each in probes))
+        if checks := model["checks"]:
+            calls = sum(each["calls"] or 0 for each in checks)
+            cost = sum(each["cost_usd"] or 0 for each in checks)
+            features = " and ".join(dict.fromkeys(each["feature"] for each in checks))
             price = f", {dollars(cost)}" if cost else ""
             took = f"{calls:,} call{'s' * (calls != 1)}{price}"
-            yield f"{label}: probes of {features} took {took}, counted in no generation."
+            yield f"{label}: checks of {features} took {took}, counted in no generation."

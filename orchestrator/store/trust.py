@@ -26,6 +26,8 @@ def check_suite(tree: Tree, folder: Folder, manifest: Manifest) -> None:
     """Refuses a stored `suite.factory` unless it is registered, or is a class in the user's own code."""
     factory = str(tree.get("factory", ""))
     module_name, _, class_name = factory.partition(":")
+    if isinstance(probed := tree.get("probed_suite"), dict):
+        check_suite(probed, folder, manifest)
     if registered_path(factory) or module_name in sys.modules:
         return
     if not class_name:

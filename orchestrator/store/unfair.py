@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from orchestrator.fairness.fair_try import NOT_RESENT, Cause, Evidence, Unfair, other_model, why_unfair
-from orchestrator.fairness.probes import ECHO, NO_TOOL_CALL
+from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
 from orchestrator.store.rows import FAILED, JUDGED, OK
 from providers import finishes
@@ -61,7 +61,7 @@ def why_row_is_unfair(row: Mapping[str, Any]) -> Unfair | None:
     evidence = Evidence(parses_tool_calls=any(reply.tool_calls for _, reply in calls))
     tokens_before = None
     for request, reply in calls:
-        # The first release probed inside each generation that made no call, and went on whatever came back.
+        # The first release checked inside each generation that made no call, and went on whatever came back.
         if request.tools == (ECHO,):
             undecided = reply.tool_calls or reply.finish_reason != "stop"
             return None if undecided else Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL)

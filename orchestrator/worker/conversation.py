@@ -62,10 +62,10 @@ class Conversation:
         row: Row,
         job: int = NO_JOB,
         stored: Mapping[str, StoredCall] | None = None,
-        is_probe: bool = False,
+        is_check: bool = False,
     ) -> None:
-        """A probe judges its replies itself, and they are not logged."""
-        self.connection, self.row, self.job, self._is_probe = connection, row, job, is_probe
+        """A check judges its replies itself, and they are not logged."""
+        self.connection, self.row, self.job, self._is_check = connection, row, job, is_check
         self.replay, self.transcript = Replay(connection.settings, stored), Transcript()
         self.in_flight = 0
         self.paid_calls = 0  # answered now, and not replayed
@@ -95,7 +95,7 @@ class Conversation:
                     self.row.finish(Generation.of(error.reply))
                 raise
             self.paid_calls += 1
-            if not self._is_probe:
+            if not self._is_check:
                 self.connection.log_call(answered)
         self.transcript.add(request, cap, answered)
         return answered.reply
@@ -171,7 +171,7 @@ class Conversation:
         began = time.monotonic()
         try:
             sent, before = self.send(call, permit.address), self.transcript.last_reply
-            if not self._is_probe:
+            if not self._is_check:
                 tokens_before = before.input_tokens if before else None
                 sent = connection.guard.checked(call.request, sent, tokens_before, call.last_error)
             reply = await sent

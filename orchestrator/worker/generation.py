@@ -30,6 +30,9 @@ class Outcome:
     unsupported: str | None = None  # why the server cannot run this strategy at all
     crashed: bool = False  # the strategy's own code raised
 
+    def to_grade(self, job: Job) -> tuple[Item, Generation] | None:
+        return (job.item, self.generation) if self.generation else None
+
 
 def jobs_of(config: WorkerConfig, label: str, numbers: Sequence[int]) -> Iterator[Job]:
     decoded = list(map(config.codec.decode, numbers))

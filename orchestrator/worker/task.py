@@ -14,11 +14,11 @@ from msgspec import msgpack
 from ray.exceptions import RayActorError
 
 from orchestrator import __version__
+from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
-from orchestrator.dispatcher.probe_board import Probe
 from orchestrator.fairness.fair_try import Evidence
+from orchestrator.fairness.feature_checks import Finding
 from orchestrator.fairness.guard import ReplyGuard
-from orchestrator.fairness.probes import Finding
 from orchestrator.planning.embeddings import worker_account
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
@@ -26,8 +26,8 @@ from orchestrator.store.lease import current_lease
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
 from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount
+from orchestrator.worker.feature_checks import FeatureChecker
 from orchestrator.worker.generation import Job, Outcome, cause_of, generate, jobs_of
-from orchestrator.worker.probing import Prober
 from orchestrator.worker.writer import RowWriter
 from suites.files.atomic import TEMPORARY_SUFFIX
 
@@ -41,13 +41,13 @@ def check_node(folder: Folder, lease_token: str, version: str) -> str | None:
     """What keeps this node from taking part, if anything."""
     if version != __version__:
         return f"has stepsweep {__version__}, and the driver has {version}."
-    probe = f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
+    check = f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
     try:
         lease = current_lease(folder)
         if lease is None or lease.token != lease_token:
             return f"does not see {folder.address}. Set out to a folder that all nodes share, or to s3://."
-        folder.write(probe, b"")
-        folder.delete(probe)
+        folder.write(check, b"")
+        folder.delete(check)
     except StorageError as error:
         return f"cannot use the run's folder. {error}"
     return None
@@ -84,8 +84,8 @@ class Worker:
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored, self._client.written)
         self._connections = [self._connect(model) for model in range(len(config.targets))]
-        self._probers = [
-            Prober(connection, target.label, self._probe_state, config.folder, config.scrub)
+        self._checkers = [
+            FeatureChecker(connection, target.label, self._check_state, config.folder, config.scrub)
             for connection, target in zip(self._connections, config.targets, strict=True)
         ]
         self._sockets = sockets_for_each_model(config, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
@@ -161,8 +161,8 @@ class Worker:
         }
         return _decode_reply(await self._dispatcher.exchange.remote(self._name, msgpack.encode(update)))
 
-    async def _probe_state(self, probe: Probe, finding: Finding | None) -> Finding | bool:
-        state: Finding | bool = await self._dispatcher.probe_state.remote(self._name, probe, finding)
+    async def _check_state(self, check: Check, finding: Finding | None) -> Finding | bool:
+        state: Finding | bool = await self._dispatcher.check_state.remote(self._name, check, finding)
         return state
 
     def _cancel_what_waits(self) -> None:
@@ -170,7 +170,9 @@ class Worker:
         for task, conversation in self._running.items():
             model, strategy = conversation.connection.model, self._config.codec.decode(conversation.job)[1]
             stopped = model in self._stopped_models or (model, strategy) in self._stopped_strategies
-            if (stopped or self._draining) and not (conversation.in_flight or self._probers[model].in_flight):
+            if (stopped or self._draining) and not (
+                conversation.in_flight or self._checkers[model].in_flight
+            ):
                 task.cancel()
 
     async def _start(self, model: int, numbers: list[int]) -> None:
@@ -195,7 +197,7 @@ class Worker:
         row, model, scrub = job.row, conversation.connection.model, self._config.scrub
         try:
             outcome = await generate(
-                job, conversation, partial(self._probers[model].ask, conversation), scrub
+                job, conversation, partial(self._checkers[model].ask, conversation), scrub
             )
         except asyncio.CancelledError:
             if conversation.last_error is None or model not in self._stopped_models:
@@ -210,4 +212,4 @@ class Worker:
         elif outcome.crashed and conversation.paid_calls:
             ended.crash = f"{row.strategy}: {row.error}"
         self._client.job_ended(ended)
-        self._writer.add(model, job.number, row, outcome.generation and (job.item, outcome.generation))
+        self._writer.add(model, job.number, row, outcome.to_grade(job))

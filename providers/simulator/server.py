@@ -224,7 +224,7 @@ class _Simulator:
             cap = cap or behaviour.context - input_tokens
         variation = self._rng.random() if call.temperature > 0 and not behaviour.ignores_temperature else 0
         rng = random.Random(f"{behaviour.seed}\0{call.model}\0{variation}\0{prompt}".encode(errors="replace"))
-        written = self._responder(request, behaviour.faults, rng) or server_faults.answer_to_probe(
+        written = self._responder(request, behaviour.faults, rng) or server_faults.answer_to_check(
             request, rng
         )
         if written is None:

@@ -11,7 +11,7 @@ from providers.messages import FINISH_LENGTH, Reply, Request, ToolCall
 from providers.simulator.behaviour import Behaviour
 
 CUT_PROMPT_REPLY = "I can see only the end of a task."
-_PROBE = re.compile(r"\b(hello|ping)\b", re.IGNORECASE)
+_CHECK = re.compile(r"\b(hello|ping)\b", re.IGNORECASE)
 _MARKS = {
     "think": ("<think>\n", "\n</think>\n\n"),
     "opened": ("", "\n</think>\n\n"),
@@ -33,9 +33,9 @@ def shown_to_model(request: Request, behaviour: Behaviour) -> Request:
     return request
 
 
-def answer_to_probe(request: Request, rng: random.Random) -> Reply | None:
+def answer_to_check(request: Request, rng: random.Random) -> Reply | None:
     """The reply to a prompt that says hello or ping, as those do that test a server."""
-    if not _PROBE.search(request.messages[-1].content):
+    if not _CHECK.search(request.messages[-1].content):
         return None
     if request.tools and request.messages[-1].role != "tool":
         tool = request.tools[0]

@@ -1,6 +1,7 @@
 """Arithmetic, step by step. A step's label is its variable, and its value is the number as written."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from providers.messages import Reply, Request
@@ -18,6 +19,7 @@ from suites.stepping import Chunk, State, Stepper, StepValue
 
 # Longer than any exact integer with its separators. A longer value is a model repeating a digit.
 _LONGEST_VALUE = 2 * MAX_DIGITS
+_OPERATIONS = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
 _WORDS = {"nan": UNDEFINED.text, "inf": "infinity", "-inf": "-infinity"}
 
 
@@ -30,6 +32,7 @@ def reference(item: Item) -> list[StepValue]:
 class ArithmeticStepper(Stepper):
     wording = digest(NEXT_STEPS)
     most_bytes_a_step = 100 + 2 * _LONGEST_VALUE  # its line, and its two operands
+    step_form = "Reply with one line, in this form:\nStep n: Sk = Si + Sj = number + number = value"
 
     def __init__(self, item: Item) -> None:
         self.procedure, self._x, self._y = unpack(item)
@@ -71,6 +74,23 @@ class ArithmeticStepper(Stepper):
     def write_up(self, steps: Sequence[StepValue], answer: str | None) -> str:
         lines = [f"Step {number}: {label} = {value}" for number, (label, value) in enumerate(steps, 1)]
         return "\n".join(lines if answer is None else [*lines, f"<answer>{answer}</answer>"])
+
+    def kind(self, step: StepValue) -> str:
+        return _OPERATIONS[self.procedure.steps[int(step.label[1:]) - FIRST_RESULT].operator]
+
+    def history(self, right: Sequence[StepValue], shown: Sequence[StepValue]) -> str:
+        values = [str(self._x), str(self._y), *(each.value for each in right)]
+        lines = []
+        for number, result in enumerate(shown, 1):
+            left, symbol, other = self.procedure.steps[number - 1]
+            working = f"{values[left - 1]} {symbol} {values[other - 1]}"
+            lines.append(f"{self.procedure.instruction(number)} = {working} = {result.value}")
+        return "\n".join(lines)
+
+    def value_in(self, state: State, label: str, reply: Reply) -> StepValue | None:
+        if Generation.of(reply).cut_off:
+            reply = replace(reply, text=reply.text.rpartition("\n")[0])
+        return next(iter(self.values_in(state, 1, reply)), None)
 
     def operands(self, state: State, count: int) -> list[str]:
         """The earlier variables that the next steps read."""

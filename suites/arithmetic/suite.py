@@ -47,6 +47,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     default_strategies = ("trace",)
     stepper_type = stepping.ArithmeticStepper
     by_length_settings = (("variant", "strict"),)
+    steps_are_alike = True
 
     @cached_property
     def measures(self) -> Measures:

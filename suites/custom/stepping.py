@@ -65,6 +65,7 @@ def with_unique_names(procedure: Procedure) -> Procedure:
 
 class WorkflowStepper(Stepper):
     wording = prompts.wording(prompts.NEXT_STEPS)
+    step_form = "Reply with one line of the form `name = value`, with text in double quotes."
 
     def __init__(self, item: Item) -> None:
         self._procedure = with_unique_names(decoded(item.data["procedure"]))
@@ -128,6 +129,25 @@ class WorkflowStepper(Stepper):
             for each in steps
         ]
         return "\n".join(lines if answer is None else [*lines, f"<answer>{_shown(answer)}</answer>"])
+
+    def kind(self, step: StepValue) -> str:
+        return self._step(step).variable
+
+    def value_in(self, state: State, label: str, reply: Reply) -> StepValue | None:
+        """After a history, a model writes a shared name without its number. Another step is a wrong one."""
+        text = self._marks.sub(r"\1__", without_reasoning(reply.text))
+        text = text.rpartition("\n")[0] if Generation.of(reply).cut_off else text
+        due, known = key_of(label), {(self.kind(each), each.value) for each in state.known}
+        for written in assignments(text, self._names):
+            name, value = self._names[written.key[0]], _value(written.text)
+            variable = name.partition("#")[0]
+            if value is None or not written.has_equals_sign:
+                continue
+            if variable == self._steps[due[0]].variable and written.key[1] in ((), due[1]):
+                return StepValue(label, to_json(value))
+            if (variable, to_json(value)) not in known:
+                return StepValue(name, to_json(value))
+        return None
 
     def _step(self, value: StepValue) -> Step:
         return self._steps[key_of(value.label)[0]]

@@ -3,12 +3,14 @@
 import json
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
+from suites.by_length import ItemsByLength, at_places
 from suites.custom import grading, prompts, simulated, stepping, strategies
 from suites.custom.importing import ItemFinder
 from suites.custom.items import Problem, workflow_items
@@ -57,6 +59,15 @@ class CustomSuite(Suite[CustomSettings]):
             return None if settings.steps else len(cases)
         # Inputs with few values can give fewer items, and the lengths are known only once they are drawn.
         return max(1, len(set(settings.steps))) * min(settings.samples, self._workflow.inputs.variety)
+
+    def by_length(self) -> ItemsByLength:
+        grid = super().by_length()
+
+        def draw(length: int, places: range) -> list[Item]:
+            wider = replace(self.settings, steps=(length,), samples=places.stop)
+            return at_places(workflow_items(self._workflow, wider), places)
+
+        return grid if self._workflow.cases.listed else replace(grid, draw=draw)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers()

@@ -20,6 +20,7 @@ def reference(item: Item) -> list[StepValue]:
 
 class ProcBenchStepper(Stepper):
     wording = prompts.wording(prompts.NEXT_STEPS)
+    step_form = 'Reply with the state after it, as <answer>{"intermediate": [STATE]}</answer>.'
 
     def __init__(self, item: Item) -> None:
         self._task = TASKS[item.dataset]
@@ -48,6 +49,18 @@ class ProcBenchStepper(Stepper):
 
     def agree(self, expected: StepValue, given: StepValue) -> bool:
         return expected == given
+
+    def kind(self, step: StepValue) -> str:
+        return self._task.name
+
+    def value_in(self, state: State, label: str, reply: Reply) -> StepValue | None:
+        answer = read_object(reply.text, needs_final=False) or {}
+        given = [*answer.get("intermediate", []), *([answer["final"]] if "final" in answer else [])]
+        kinds = filter(None, (self._task.state_type, self._task.final_type))
+        # A reply that starts again from the first step has this one further on.
+        place = state.steps_done if len(given) > max(state.steps_done, 1) else 0
+        read = (as_state(given[place], kind) for kind in kinds) if given else ()
+        return next((StepValue(label, json.dumps(each)) for each in read if each is not None), None)
 
     def write_up(self, steps: Sequence[StepValue], answer: str | None) -> str:
         intermediate = ", ".join(each.value for each in (steps if answer is None else steps[:-1]))

@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
+from suites.by_length import ItemsByLength, at_places
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
 from suites.procbench import grading, importing, items, prompts, simulated, stepping, strategies
@@ -45,6 +47,17 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
         settings = self.settings
         drawn = len(set(settings.tasks or TASKS)) * len(set(settings.steps)) * settings.samples
         return None if settings.path else drawn
+
+    def by_length(self) -> ItemsByLength:
+        if self.settings.path:
+            return super().by_length()
+        tasks = self.settings.tasks or tuple(TASKS)
+
+        def draw(length: int, places: range) -> list[Item]:
+            wider = replace(self.settings, steps=(length,), samples=-(-places.stop // len(tasks)))
+            return at_places(items.generated_items(wider), places)
+
+        return ItemsByLength(range(2, min(TASKS[name].max_steps for name in tasks) + 1), tasks, draw)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers(self.settings)

@@ -45,6 +45,7 @@ class Faults:
     error_rate: Chance = 0.0  # at the first step, at look-back 1
     step_growth: Weight = 0.0  # each further step adds this share of error_rate
     look_back_growth: Weight = 0.0  # each further step of look-back adds this share of the result
+    imitation_rate: Chance = 0.0  # added to the chance, times the share of earlier steps that are wrong
     error_types: ErrorTypes = ErrorTypes()
     fixed_error_rate: Chance = 0.0  # the share of steps that get the same wrong value on every draw
     fixed_error_at: str | None = None  # limits those to one operator, or to a workflow's steps of one name
@@ -69,10 +70,10 @@ class Faults:
     def of(settings: Mapping[str, Any]) -> "Faults":
         return _parse(msgspec.json.encode(dict(settings)))
 
-    def error_chance(self, step: int, look_back: int = 1) -> float:
-        """The chance of an error at this step, counted from 1, whatever happened before it."""
+    def error_chance(self, step: int, look_back: int = 1, wrong_before: int = 0) -> float:
+        """The chance of an error at this step, counted from 1."""
         growth = (1 + self.step_growth * (step - 1)) * (1 + self.look_back_growth * (look_back - 1))
-        return min(1.0, self.error_rate * growth)
+        return min(1.0, self.error_rate * growth + self.imitation_rate * wrong_before / max(step - 1, 1))
 
     def first_error_chances(self, steps: int, look_back: int = 1) -> list[float]:
         """For each step, the chance that the first step error falls there."""
@@ -98,8 +99,11 @@ class Faults:
         """The steps that go wrong, counted from 1."""
         if not self.error_rate:
             return []
-        chances = _error_chances(self, steps, look_back)
-        return [step for step, chance in enumerate(chances, 1) if rng.random() < chance]
+        errors: list[int] = []
+        for step, chance in enumerate(_error_chances(self, steps, look_back), 1):
+            if rng.random() < (self.error_chance(step, look_back, len(errors)) if errors else chance):
+                errors.append(step)
+        return errors
 
     def has_fixed_error(self, kind: str, *content: object) -> bool:
         """What the step is decides it, and not the draw or the request that the step is in."""

@@ -16,6 +16,7 @@ from suites.strategies.voting import most_draws, vote
 NAME = "stepwise"
 # For each chunk, the rank of the result in each of its turns: 0 has most votes, and null is unreadable.
 VOTES_NOTE = "votes"
+CHUNK_NOTE = "chunk_steps"
 # Why a generation has no answer: unreadable, undecided or too_many_steps.
 STOPPED_NOTE = "stopped"
 # Where a state may hold any earlier reply. JSON can write one token of it as several escapes.
@@ -78,5 +79,5 @@ async def _run(kind: type[Stepper], settings: StepwiseSettings, item: Item, ask:
         return result.winner
 
     steps, state = await take_in_chunks(stepper, next_chunk, _most_steps(item))
-    notes = {VOTES_NOTE: votes} | ({} if state.finished else {STOPPED_NOTE: stopped})
+    notes = {VOTES_NOTE: votes, CHUNK_NOTE: count} | ({} if state.finished else {STOPPED_NOTE: stopped})
     return Generation(stepper.write_up(steps, state.answer), None, finish_reason, notes)

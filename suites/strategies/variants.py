@@ -41,7 +41,11 @@ def make_strategy(
     suite: Suite[Any], name: str, variant: Variant, stepwise: StepwiseSettings | None = None
 ) -> Strategy:
     """The suite's strategy of that name, under the suite's own prompts and then the variant's settings."""
-    strategy, own = strategies_of(suite, stepwise)[name](), suite.prompting()
+    return with_variant(suite, name, strategies_of(suite, stepwise)[name](), variant)
+
+
+def with_variant(suite: Suite[Any], name: str, strategy: Strategy, variant: Variant) -> Strategy:
+    own = suite.prompting()
     if not takes_template(suite, name, own.template):
         own = replace(own, template=None)
     variant = replace(variant, prompting=own.under(variant.prompting))

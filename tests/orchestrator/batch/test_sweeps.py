@@ -237,10 +237,10 @@ def test_switching_batch_off_abandons_nothing_and_shares_the_budget(tmp_path):
         assert sweep(*settings, "models.endpoint.batch=false")[0] == 0
         rows = generations(tmp_path)
         assert len(rows) == 12 and server.counts("sim-other")["served"] == sum(server.batch_sizes[1:])
-        probes = sum(
-            each["calls"] for each in status_of(StoredRun.open(tmp_path))["models"]["sim-m"]["probes"]
+        checks = sum(
+            each["calls"] for each in status_of(StoredRun.open(tmp_path))["models"]["sim-m"]["checks"]
         )
-        assert server.counts()["served"] == rows.filter(model="sim-m")["calls"].sum() + probes
+        assert server.counts()["served"] == rows.filter(model="sim-m")["calls"].sum() + checks
         bill = server.bill(factor=1) - first_turns + server.bill("sim-other")
         assert spent(tmp_path).total == pytest.approx(bill)
 

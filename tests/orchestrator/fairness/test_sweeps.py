@@ -13,7 +13,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.store.results import results_of
 from orchestrator.store.run import StoredRun
-from orchestrator.store.status import causes_in_words, probes_in_words
+from orchestrator.store.status import causes_in_words, checks_in_words
 from providers.messages import Request
 from suites.arithmetic import simulated
 from suites.errors import InputError
@@ -153,11 +153,11 @@ def test_a_strategy_that_cannot_run_stops_before_any_item_is_paid_for(tmp_path, 
         stopped = sweep(tmp_path, server, f"strategies=[trace,{strategy}]").stopped
     assert stopped.startswith(strategy) and words in stopped
     assert rows_of(tmp_path).filter(status="ok")["strategy"].to_list() == ["trace"] * 4
-    (probe,) = status_of(tmp_path)["probes"]
-    assert probe["works"] is False and server.requests == 4 + probe["calls"]
+    (check,) = status_of(tmp_path)["checks"]
+    assert check["works"] is False and server.requests == 4 + check["calls"]
 
 
-def test_tools_are_probed_once_by_all_workers_and_billed_to_no_generation(tmp_path):
+def test_tools_are_checked_once_by_all_workers_and_billed_to_no_generation(tmp_path):
     async def script(body, _):
         if body["tools"][0]["function"]["name"] == "echo":
             return reply(None, "tool_calls", tool_calls=[{"id": "a", "function": {"name": "echo"}}])
@@ -167,15 +167,15 @@ def test_tools_are_probed_once_by_all_workers_and_billed_to_no_generation(tmp_pa
         result = sweep(tmp_path, server, "strategies=[calculator]", PRICES, limits, samples=9, workers=3)
     assert rows_of(tmp_path).select("status", "calls", "cost_usd").rows() == [("ok", 1, 120)] * 9
     assert len(server.bodies) == 10 and result.spent.confirmed == 10 * 120
-    assert list(probes_in_words(stepsweep.open_run(tmp_path).status())) == [
-        "sim-m: probes of tools took 1 call, $120.00, counted in no generation."
+    assert list(checks_in_words(stepsweep.open_run(tmp_path).status())) == [
+        "sim-m: checks of tools took 1 call, $120.00, counted in no generation."
     ]
 
 
-def test_a_strategy_with_no_tools_or_schema_is_not_probed(tmp_path):
+def test_a_strategy_with_no_tools_or_schema_is_not_checked(tmp_path):
     with simulating(tools="refused", schemas="refused") as server:
         assert sweep(tmp_path, server).left == 0
-    assert server.requests == 4 and not status_of(tmp_path)["probes"]
+    assert server.requests == 4 and not status_of(tmp_path)["checks"]
 
 
 @pytest.mark.parametrize("field", ["messages", "contents", "prompt", "input"])
@@ -214,7 +214,7 @@ def test_a_models_file_says_that_its_cut_off_reply_is_all_reasoning(tmp_path):
     assert len(server.bodies) == 1
 
 
-def test_a_manuals_strategies_share_one_probe_and_none_is_taken_to_have_found_nothing(tmp_path):
+def test_a_manuals_strategies_share_one_check_and_none_is_taken_to_have_found_nothing(tmp_path):
     async def script(*_):
         return reply("<answer>10</answer>")
 

@@ -26,5 +26,5 @@ def test_a_conversation_is_billed_for_cache_reads_writes_and_its_tier(tmp_path, 
     assert cached and written
     bill = (cached * 0.4 + written * 5 + counts["output_tokens"] * 20) / 1e6
     assert result.spent.total == pytest.approx(bill)
-    # The probe of tools is paid for, and belongs to no row.
+    # The check of tools is paid for, and belongs to no row.
     assert 0.5 * bill < pl.read_parquet(tmp_path / "generations")["cost_usd"].sum() < bill

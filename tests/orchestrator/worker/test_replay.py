@@ -117,8 +117,8 @@ def test_tool_calls_and_signed_thinking_are_replayed_as_they_came(tmp_path, prov
         calls, server.requests = whole.ok["calls"][0], 0
         assert not len(sweep(tmp_path / "parts", settings, stop_when=lambda: server.requests >= 6).rows)
         parts = sweep(tmp_path / "parts", settings)
-    probes = sum(json.loads(path.read_text())["calls"] for path in tmp_path.glob("parts/probes/*"))
-    assert server.requests == calls + probes
+    checks = sum(json.loads(path.read_text())["calls"] for path in tmp_path.glob("parts/checks/*"))
+    assert server.requests == calls + checks
     assert parts.ok.select("response", "output_tokens").equals(whole.ok.select("response", "output_tokens"))
 
 

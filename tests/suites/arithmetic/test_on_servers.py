@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator.fairness.probes import probe_tools
+from orchestrator.fairness.feature_checks import check_tools
 from providers.endpoint import Decoding
 from providers.messages import UnsupportedFeature
 from suites.arithmetic import simulated
@@ -58,11 +58,11 @@ def test_a_real_model_writes_something_to_grade(server, name):
 
 @pytest.mark.model
 def test_a_real_server_that_has_no_tools_for_the_model_is_reported(server):
-    async def probe(url, model):
+    async def check(url, model):
         async with client(model=model) as connection:
-            return await probe_tools(lambda request: connection.send(url, request, Decoding(150, 0), 300))
+            return await check_tools(lambda request: connection.send(url, request, Decoding(150, 0), 300))
 
-    finding = asyncio.run(probe(*server))
+    finding = asyncio.run(check(*server))
     assert finding.works is False and "tools" in finding.detail
 
 

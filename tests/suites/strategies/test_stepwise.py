@@ -54,7 +54,7 @@ def test_no_vote_mends_errors_that_repeat(name):
 
 def test_it_draws_until_one_result_leads_by_the_votes():
     generation, _ = scripted(["7", "0.5", None, "1/2", "7", "8", "0.50", "0.5", "7"], votes=2)
-    assert generation.notes == {"votes": [[1, 0, None, 0, 1, 2, 0, 0]]}
+    assert generation.notes == {"votes": [[1, 0, None, 0, 1, 2, 0, 0]], "chunk_steps": 1}
     assert generation.response == "Step 1: S3 = 0.5\n<answer>0.5</answer>"
 
 

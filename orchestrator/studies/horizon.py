@@ -11,11 +11,10 @@ import polars as pl
 from analysis.statistics.error_trend import Trend, error_trend
 from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
 from orchestrator.config.resolve import Config, Model
-from orchestrator.planning.rounds import Study, Work
+from orchestrator.planning.rounds import Study, Work, is_too_long
 from orchestrator.store.results import grid_rows
 from orchestrator.store.rows import OK
 from orchestrator.store.run import StoredRun
-from providers.classify import TOO_LONG
 from providers.messages import FINISH_LENGTH
 from suites.base import Item
 from suites.errors import InputError, suggest
@@ -70,8 +69,7 @@ class HorizonStudy(Study):
         return {**super().identity(), "datasets": sorted(self._source.datasets)}
 
     def is_finding(self) -> pl.Expr:
-        """The prompt did not fit the context."""
-        return pl.col("error").str.contains(f"(?i)^prompt_cut: |^rejected: .*({TOO_LONG})").fill_null(False)
+        return is_too_long()
 
     def next_round(self, run: StoredRun, models: Sequence[Model]) -> Iterator[Work]:
         drawn: dict[tuple[int, range], list[Item]] = {}  # models often ask for the same

@@ -1,12 +1,12 @@
-"""Holds back a model's requests with tools or a schema until a probe has shown that these work."""
+"""Holds back a model's requests with tools or a schema until a check has shown that these work."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from orchestrator.dispatcher.probe_board import Probe
-from orchestrator.fairness.probes import PROBES, Finding
+from orchestrator.dispatcher.check_board import Check
+from orchestrator.fairness.feature_checks import CHECKS, Finding
+from orchestrator.store.check_log import CheckRecord, record_check
 from orchestrator.store.folder import Folder
-from orchestrator.store.probe_log import ProbeRecord, record_probe
 from orchestrator.store.rows import Row
 from orchestrator.worker.conversation import Conversation, ModelConnection
 from providers.failures import RequestError
@@ -16,14 +16,14 @@ from providers.scrubbing import Scrubber
 _POLL_S = 0.25
 
 
-class Prober:
-    """One worker's part in probing one model. `board` is the dispatcher's `probe_state`."""
+class FeatureChecker:
+    """One worker's part in checking one model. `board` is the dispatcher's `check_state`."""
 
     def __init__(
         self,
         connection: ModelConnection,
         label: str,
-        board: Callable[[Probe, Finding | None], Awaitable[Finding | bool]],
+        board: Callable[[Check, Finding | None], Awaitable[Finding | bool]],
         folder: Folder,
         scrub: Scrubber,
     ) -> None:
@@ -56,24 +56,24 @@ class Prober:
             self._connection.guard.evidence.parses_tool_calls = True
 
     async def _find(self, feature: str) -> Finding:
-        probe = self._connection.model, feature
-        while not isinstance(state := await self._board(probe, None), Finding):
+        check = self._connection.model, feature
+        while not isinstance(state := await self._board(check, None), Finding):
             if state:
-                await self._board(probe, await self._probe(feature))
+                await self._board(check, await self._check(feature))
             else:
                 await asyncio.sleep(_POLL_S)
         return state
 
-    async def _probe(self, feature: str) -> Finding:
-        # This row is never stored. It only adds up the probe's tokens.
+    async def _check(self, feature: str) -> Finding:
+        # This row is never stored. It only adds up the check's tokens.
         row = Row("", self._label, "", "", "", "", 0, feature, 0)
-        conversation = self._conversation = Conversation(self._connection, row, is_probe=True)
+        conversation = self._conversation = Conversation(self._connection, row, is_check=True)
         try:
-            finding = await PROBES[feature](conversation.ask)
+            finding = await CHECKS[feature](conversation.ask)
         except RequestError as error:
-            finding = Finding(None, f"the probe failed: {error}")
+            finding = Finding(None, f"the check failed: {error}")
         conversation.fill_in_row()
         usage = row.calls, row.input_tokens, row.output_tokens, row.cost_usd
-        record = ProbeRecord(self._label, feature, finding.works, self._scrub(finding.detail), *usage)
-        await asyncio.to_thread(record_probe, self._folder, record)
+        record = CheckRecord(self._label, feature, finding.works, self._scrub(finding.detail), *usage)
+        await asyncio.to_thread(record_check, self._folder, record)
         return finding

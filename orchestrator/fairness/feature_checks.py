@@ -17,7 +17,7 @@ _TOOL_PROMPTS = (
     f"I need to know what the {ECHO.name} function returns for the text ping. Use the function to find out.",
 )
 # The prompt does not speak of JSON, so only a server that applies the schema can give this shape.
-_SCHEMA_PROBE = replace(
+_SCHEMA_CHECK = replace(
     Request.of("Say hello, in one word."),
     schema={
         "type": "object",
@@ -35,7 +35,7 @@ class Finding:
     detail: str  # where it does not work, this names the server's flag
 
 
-async def probe_tools(ask: Ask) -> Finding:
+async def check_tools(ask: Ask) -> Finding:
     """Takes one call where tools work, and three at most. Errors other than a refusal of tools are raised."""
     for prompt in _TOOL_PROMPTS:
         request = replace(Request.of(prompt), tools=(ECHO,))
@@ -54,20 +54,20 @@ async def probe_tools(ask: Ask) -> Finding:
     return Finding(False, NO_TOOL_CALL)
 
 
-async def probe_schema(ask: Ask) -> Finding:
+async def check_schema(ask: Ask) -> Finding:
     """Takes one call. Errors other than a refusal of the schema are raised."""
     try:
-        reply = await ask(_SCHEMA_PROBE)
+        reply = await ask(_SCHEMA_CHECK)
     except UnsupportedFeature as refusal:
         return Finding(False, _with_advice(refusal, SCHEMA_FLAGS))
-    if undecided := _undecided(_SCHEMA_PROBE, reply):
+    if undecided := _undecided(_SCHEMA_CHECK, reply):
         return undecided
-    if unfair := why_unfair(_SCHEMA_PROBE, reply):
+    if unfair := why_unfair(_SCHEMA_CHECK, reply):
         return Finding(False, unfair.detail)
     return Finding(True, "the reply was held to a schema that the prompt did not mention")
 
 
-PROBES = {"tools": probe_tools, "schema": probe_schema}
+CHECKS = {"tools": check_tools, "schema": check_schema}
 
 
 def _undecided(request: Request, reply: Reply) -> Finding | None:

@@ -1,0 +1,1 @@
+"""The rounds of `horizon`, `probe` and `prescribe`, and what each found."""

@@ -1,0 +1,95 @@
+"""The pilot of `stepsweep prescribe`: it measures how often a chunk goes wrong, and whether errors repeat.
+
+Unlike `stepwise`, it uses the reference: each chunk is asked from the right state, and one whose first reply
+is wrong is drawn again. What is graded is the first replies up to the first wrong one, which is what
+`stepwise` with one vote would have given.
+"""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from suites.base import Ask, Generation, Item, Strategy, Suite
+from suites.stepping import Chunk, State, Stepper, StepValue
+from suites.strategies import stepwise
+from suites.strategies.stepwise import StepwiseSettings
+from suites.strategies.voting import Tally
+
+NAME = "pilot"
+_MORE_DRAWS, _MOST_DRAWS, _DECISIVE_LEAD = 6, 25, 4
+# A model that errs this often in one item has shown enough, and the rest of the item is not paid for.
+_MOST_DISPUTED = 8
+
+
+class Disputed(msgspec.Struct, frozen=True):
+    """A chunk whose first readable reply was wrong, or that had none."""
+
+    right: int
+    wrong: tuple[int, ...]  # the replies for each wrong result, most first
+    kind: str  # of the step at which the commonest wrong result departs
+
+    @property
+    def repeats(self) -> bool:
+        """Whether more votes would only make the wrong result surer."""
+        return self.right <= max(self.wrong, default=0)
+
+
+class PilotNotes(msgspec.Struct):
+    chunks: int = 0
+    unreadable: int = 0
+    disputed: list[Disputed] = []
+
+
+def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
+    voting = stepwise.make(suite, settings)
+
+    def most_calls(item: Item) -> int:
+        return -(-item.steps // settings.chunk_steps) * (_MOST_DRAWS + _MORE_DRAWS)
+
+    return replace(voting, run=partial(_run, suite, settings), max_calls=most_calls)
+
+
+async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: Ask) -> Generation:
+    reference, count = suite.reference(item), settings.chunk_steps
+    stepper: Stepper = suite.stepper_type(item)  # type: ignore[misc]
+    state, notes, flawless = stepper.start(), PilotNotes(), True
+    graded: list[StepValue] = []
+
+    async def draw(state: State) -> Chunk | None:
+        request = replace(stepper.request(state, count), temperature_if_zero=settings.temperature)
+        return stepper.read(state, count, await ask(request))
+
+    while not state.finished and len(notes.disputed) < _MOST_DISPUTED:
+        done = state.steps_done
+        due = Chunk(tuple(reference[done : done + count]), last=done + count >= len(reference))
+        tally = Tally(stepper)
+        while not tally.readable and tally.unreadable <= settings.redraws:
+            tally.add(await draw(state))
+        first = tally.candidates()[0][0] if tally.readable else Chunk(())
+        graded += first.steps * flawless
+        if not stepper.chunks_agree(due, first):
+            flawless = False
+            while (
+                tally.readable
+                and tally.lead < _DECISIVE_LEAD
+                and tally.readable + tally.unreadable < _MOST_DRAWS
+            ):
+                for chunk in await asyncio.gather(*(draw(state) for _ in range(_MORE_DRAWS))):
+                    tally.add(chunk)
+            notes.disputed.append(_disputed(stepper, due, tally))
+        notes.chunks += 1
+        notes.unreadable += tally.unreadable
+        state = stepper.advance(state, due)
+    response = stepper.write_up(graded, state.answer if flawless else None)
+    return Generation(response, notes=msgspec.to_builtins(notes))
+
+
+def _disputed(stepper: Stepper, due: Chunk, tally: Tally) -> Disputed:
+    wrong = [(chunk, votes) for chunk, votes in tally.candidates() if not stepper.chunks_agree(due, chunk)]
+    pairs = zip(due.steps, wrong[0][0].steps if wrong else (), strict=False)
+    step = next((step for step, given in pairs if not stepper.agree(step, given)), due.steps[-1])
+    votes = tuple(count for _, count in wrong)
+    return Disputed(tally.readable - sum(votes), votes, stepper.kind(step))
