@@ -22,6 +22,8 @@ _OUTCOMES = {
     "out_of_steps": "#8E2C68",
     "truncated": "#F4A582",
 }
+# For the values of other scores: Paul Tol's colours, less his greens.
+AREA_COLOURS = ("#88CCEE", "#332288", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#EE8866", "#6699CC")
 
 
 def outcome_colour(outcome: str) -> str:

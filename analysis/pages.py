@@ -1,7 +1,6 @@
 """The HTML templates that the report and the viewer share."""
 
 import json
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -10,31 +9,25 @@ from markupsafe import Markup
 
 from analysis.colours import outcome_colour
 from analysis.escaping import readable
-from analysis.results import Detail
+from analysis.marking import around, shortened, tidy
 from analysis.tables.display import length
+from analysis.tables.terms import TERMS
 from suites.measures import is_simulated
 
 # No script runs and nothing is fetched, even if some text were to get past the escaping.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
+# The viewer's own script file runs, and may ask the viewer for news. No script in a page does.
+VIEWER_POLICY = f"{POLICY}; script-src 'self'; connect-src 'self'"
 
 
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
-def first_wrong(row: Mapping[str, Any], detail: Detail) -> int | None:
-    """The index among `detail.steps` to mark. A generation that shows no steps has no first wrong one."""
-    if row["first_error_step"] is None:
-        return None
-    return next((index for index, step in enumerate(detail.steps) if step.verdict != "ok"), None)
-
-
 def _as_text(value: object, limit: int | None = None) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    if limit is None or len(text) <= limit:
-        return text
-    head = limit * 2 // 3
-    return f"{text[:head]}\n\n[... {len(text) - limit:,} characters left out ...]\n\n{text[head - limit :]}"
+    return shortened(
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str), limit
+    )
 
 
 def _finalize(value: object) -> object:
@@ -51,9 +44,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(as_text=_as_text, commas="{:,}".format)
+    environment.filters.update(as_text=_as_text, tidy=tidy, commas="{:,}".format)
     environment.tests["simulated"] = is_simulated
     environment.globals.update(
-        policy=POLICY, first_wrong=first_wrong, length=length, outcome_colour=outcome_colour
+        policy=POLICY, around=around, terms=TERMS, length=length, outcome_colour=outcome_colour
     )
     return environment

@@ -7,7 +7,11 @@ from typing import Any
 import polars as pl
 
 from suites.base import StepView
+from suites.locating import Place
 from suites.measures import Measures
+
+# Of a failed row: the word that starts its error.
+CAUSE = pl.col("error").cast(pl.String).str.extract(r"^(\w+):").fill_null("other").alias("cause")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Detail:
     # are new since the call before (`role`, `content`); then come `response`, `reasoning` and `tool_calls`.
     turns: list[dict[str, Any]] = field(default_factory=list)
     notes: Mapping[str, Any] | None = None
+    # Where the first wrong step's value stands in the reasoning, a line break and the response together.
+    first_wrong: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,5 @@ class Results:
 
 
 def failures_by_cause(failed: pl.DataFrame) -> dict[str, int]:
-    """Counts failed rows by the word that starts their error, commonest first."""
-    cause = pl.col("error").cast(pl.String).str.extract(r"^(\w+):").fill_null("other").alias("cause")
-    return dict(failed.group_by(cause).len().sort(-pl.col("len").cast(pl.Int64), "cause").iter_rows())
+    """Commonest first."""
+    return dict(failed.group_by(CAUSE).len().sort(-pl.col("len").cast(pl.Int64), "cause").iter_rows())

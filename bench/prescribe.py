@@ -67,7 +67,7 @@ async def _awaited(running: Any) -> Any:
 class FullSearch:
     """Plays out every vote of many items, for each chunk size and lead. It uses none of the predictions.
 
-    A reply is stood for by its first wrong step and that step's value, which is drawn from the values that the
+    A reply is stood for by its first wrong step and that step's value, drawn from those that the
     simulated model gives there. Replies with further errors agree with no other.
     """
 
@@ -151,9 +151,7 @@ class FullSearch:
 
 
 def run(_scratch: Path) -> None:
-    print(
-        f"Simulated models on strict items, {TRIALS} pilots a row. Costs are tokens, as a ratio to the best."
-    )
+    print(f"Simulated models on strict items, {TRIALS} pilots a row. Costs are in tokens, over the best's.")
     print("errors  steps  target  best (chunk, votes)  reached  within 25%  median  worst")
     for error_rate, steps, target in CASES:
         search = FullSearch(error_rate, steps)
@@ -164,12 +162,11 @@ def run(_scratch: Path) -> None:
         found = [search.measured(each.chunk_steps, each.votes, _SEARCH_ITEMS) for each in chosen if each]
         ratios = [cost / least for _, cost in found]
         print(
-            f"{error_rate:6.1%}  {steps:5}  {target:6.0%}  {best!s:19}  {sum(each >= target for each, _ in found):7}"
+            f"{error_rate:6.1%}  {steps:5}  {target:6.0%}  {best!s:19}"
+            f"  {sum(each >= target for each, _ in found):7}"
             f"  {sum(each <= 1.25 for each in ratios):10}  {median(ratios):6.2f}  {max(ratios):5.2f}",
             flush=True,
         )
     faults = {"error_rate": 0.01, "fixed_error_rate": 0.1, "fixed_error_at": "/"}
     refused = sum(prescribed(faults, 200, 0.99, seed) is None for seed in range(TRIALS))
-    print(
-        f"With a fixed error in a tenth of its divisions, {refused} of {TRIALS} pilots found 99% out of reach."
-    )
+    print(f"With fixed errors in a tenth of divisions, {refused} of {TRIALS} pilots found 99% out of reach.")

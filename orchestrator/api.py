@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -10,6 +10,9 @@ from polars.io.plugins import register_io_source
 from orchestrator.store.results import export_batches, results_of
 from orchestrator.store.run import StoredRun
 from orchestrator.store.status import status_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Run:
@@ -56,6 +59,12 @@ class Run:
         from analysis.statistics.scores import table
 
         return table(results_of(StoredRun.open(self.path)), [by] if isinstance(by, str) else by)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The report's figures as matplotlib objects, by the names of their files."""
+        from analysis.report import figures_of
+
+        return figures_of(results_of(StoredRun.open(self.path)))
 
 
 def open_run(path: str | Path) -> Run:

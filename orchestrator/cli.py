@@ -30,7 +30,7 @@ COMMANDS = {
     "export": "write one scored row for each generation",
     "import": "bring in generations that were made elsewhere",
     "report": "write the HTML report, with its figures and tables",
-    "view": "serve the trace viewer",
+    "view": "watch a run and read its generations in a browser",
     "compare": "test two models, strategies or runs on the items that they share",
     "gate": "pass or fail a model, for CI",
     "outline": "show how a manual is read: its sections' ids, and references that do not resolve",

@@ -42,6 +42,7 @@ class Published:
     # Its value for model and decoding keys, where None is unset; `server` has words of its server's command.
     protocol: Mapping[str, Scalar] = field(default_factory=dict)
     exceptions: Mapping[str, Mapping[str, Scalar]] = field(default_factory=dict)  # by the model's name
+    comparable: bool = True  # the run has the datasets that the figures average over, so they may be drawn
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,21 @@ from math import ceil
 
 import polars as pl
 
-from analysis.report import figures
+from analysis.marking import Marked
+from analysis.report import charts, figures
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
-from analysis.results import Detail, Results
+from analysis.results import Results
 from analysis.statistics import intervals, metrics
-from analysis.statistics.sample import IS_OK, Sample
+from analysis.statistics.sample import HAS_LENGTH, IS_OK, SERIES, Sample
 from analysis.tables import display, notes
+from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import Row, Table, capital
 from analysis.tables.run_tables import RunTables
 from suites.measures import is_simulated
 
 MOST_BANDS_OF_STEPS = 12
+EXAMPLE_CHARACTERS = 5000
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,16 @@ class Section:
     title: str
     pictures: Sequence[Picture] = ()
     tables: Sequence[Table] = ()
-    more: Sequence[Table] = ()  # folded away on the page
+    # These are folded away on the page.
+    more: Sequence[Table] = ()
+    more_pictures: Sequence[Picture] = ()
+    example: "Example | None" = None
 
 
 @dataclass(frozen=True)
 class Example:
     failure: str
-    row: Row
-    detail: Detail
+    marked: Marked
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,9 @@ class Chapter:
     warnings: Sequence[str]
     findings: Sequence[Finding]
     sections: Sequence[Section]
+    models: Sequence[Section]
     examples: Sequence[Example]
-    overview: Table
+    run_tables: RunTables
 
 
 def chapter(results: Results) -> Chapter:
@@ -52,7 +58,7 @@ def chapter(results: Results) -> Chapter:
     drafts = [_unfinished(run_tables)]
     if sample.count("ok"):
         drafts = [
-            make(run_tables) for make in (_lengths, _unfinished, _scores, _failures, _first_errors, _costs)
+            make(run_tables) for make in (_lengths, _unfinished, _failures, _first_errors, _scores, _costs)
         ]
     sections = [
         replace(
@@ -68,8 +74,9 @@ def chapter(results: Results) -> Chapter:
         notes.warnings(sample),
         findings(run_tables),
         [section for section in sections if section.tables or section.more],
+        list(_models(run_tables)),
         list(_examples(sample)),
-        run_tables.overview(),
+        run_tables,
     )
 
 
@@ -78,7 +85,7 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     rows, frames = [], []
     for each in chapters:
         name, measures = each.results.name, each.results.measures
-        scores = each.overview.data.filter(metric=measures.headline)
+        scores = each.run_tables.overview().data.filter(metric=measures.headline)
         labels = [pl.lit(name).alias("run"), pl.col("model", "strategy").cast(pl.String)]
         frames.append(scores.select(*labels, "metric", *intervals.ESTIMATE))
         title = f"{each.results.suite}: {measures.scores[measures.headline].title}"
@@ -93,23 +100,75 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     table = Table(
         "runs", "Headline scores", header, rows, data, 4, said, any(map(is_simulated, data["model"]))
     )
-    return Section("Runs side by side", tables=[table])
+    return Section("Runs side by side", list(_shared_curves(chapters)), more=[table])
+
+
+def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
+    """One figure for each suite. A run with many lines of its own gives its average over models."""
+    for suite in dict.fromkeys(each.results.suite for each in chapters):
+        runs = [each.run_tables for each in chapters if each.results.suite == suite]
+        named, said = {}, [figures.BANDS, "Runs may hold different items."]
+        for run in runs:
+            sample = run.sample
+            averaged = len(sample.models) * len(sample.strategies) > max(2, figures.MOST_LINES // len(runs))
+            data = (run.over_models if averaged else run.by_model)([run.headline], "steps")
+            data = data.filter(HAS_LENGTH).with_columns(x="steps", run=pl.lit(sample.results.name))
+            keys = [key for key in SERIES if key in data.columns and data[key].n_unique() > 1]
+            named |= figures.curves(data, ["run", *keys])
+            said += [f"{sample.results.name} is averaged over its models."] * (
+                averaged and len(sample.models) > 1
+            )
+        if named:
+            unit, samples = runs[0].measures.length_title, [run.sample for run in runs]
+            simulated, partial = (
+                any(each.simulated for each in samples),
+                any(each.unfinished for each in samples),
+            )
+            title, stamp = (
+                f"{runs[0].headline.title} by {unit}",
+                display.marked("", simulated, partial).strip(),
+            )
+            caption = charts.Caption(f"runs_{suite}", capital(title), said, stamp=stamp)
+            yield charts.line_chart(caption, charts.Lines(named, unit, "accuracy"))
 
 
 def _lengths(run_tables: RunTables) -> Section:
     sample = run_tables.sample
-    tables = [run_tables.overview(), *map(run_tables.overview, metrics.on_subset(sample))]
+    tables, more = [run_tables.overview()], [*map(run_tables.overview, metrics.on_subset(sample))]
     if len(sample.strategies) > 1:
-        tables.append(run_tables.gains())
+        more += [run_tables.gains(), *map(run_tables.gains, run_tables.second_scoring)]
     if not sample.has_lengths:
-        return Section("Accuracy", tables=tables)
+        return Section("Accuracy", tables=tables, more=more)
     grid, models = run_tables.grid("steps"), len(sample.models)
-    pictures = [figures.accuracy_by_length(run_tables)]
+    pictures = [figures.accuracy_by_length(run_tables, metric) for metric in (None, *run_tables.main[1:])]
+    maps = []
     if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
-        pictures += figures.heat_map(run_tables, grid, "steps")
-    pictures += [figures.accuracy_by_length(run_tables, metric) for metric in run_tables.main[1:]]
-    grids = [grid, *(run_tables.grid("steps", metric) for metric in run_tables.main[1:])]
-    return Section("Accuracy and length", pictures, tables, grids)
+        maps = list(figures.heat_map(run_tables, grid, "steps"))
+    more += [grid, *(run_tables.grid("steps", metric) for metric in run_tables.main[1:])]
+    return Section("Accuracy and length", pictures, tables, more, maps)
+
+
+def _models(run_tables: RunTables) -> Iterator[Section]:
+    """Each model's failures by length, and one of its longest generations with the commonest of them."""
+    sample = run_tables.sample
+    failed = sample.ok.filter(pl.col("outcome") != "correct")
+    worst = commonest(failed, "outcome")
+    for model in sample.models:
+        pictures = list(figures.mix_by_length(run_tables, "outcome", model))
+        strategy = next((name for name in sample.strategies if (model, name) in worst), None)
+        if strategy is None:
+            yield from [Section(f"{model}: no failure", pictures)] * bool(pictures)
+            continue
+        found = worst[model, strategy]
+        own = failed.filter(model=model, strategy=strategy, outcome=found["names"][0])
+        longest = (
+            own.filter(pl.col("steps") == pl.col("steps").max())
+            .sort("output_tokens", "generation_id")
+            .collect()
+        )
+        under = f" under {strategy}" * (len(sample.strategies) > 1)
+        example = _example(sample, found["names"][0], longest.row(len(longest) // 2, named=True))
+        yield Section(f"{model}{under}: most often {tally(found)}", pictures, example=example)
 
 
 def _unfinished(run_tables: RunTables) -> Section:
@@ -119,7 +178,8 @@ def _unfinished(run_tables: RunTables) -> Section:
 def _scores(run_tables: RunTables) -> Section:
     grids = [run_tables.grid(axis) for axis in run_tables.breakdowns]
     pictures = list(figures.heat_map(run_tables, grids[0], run_tables.breakdowns[0])) if grids else []
-    return Section("Scores", pictures, [*run_tables.summary_tables(), run_tables.grid("dataset")], grids)
+    tables = [*run_tables.summary_tables(), run_tables.grid("dataset"), *grids]
+    return Section("Scores", more=tables, more_pictures=pictures)
 
 
 def _failures(run_tables: RunTables) -> Section:
@@ -132,7 +192,8 @@ def _failures(run_tables: RunTables) -> Section:
     position = [measures.position] if measures.position else []
     shown = ("outcome", *measures.summary, *metrics.FIRST_ERRORS)
     others = [name for name in measures.mixes if name not in shown]
-    if flags := metrics.expand(sample, measures.flags):
+    # A flag goes by its column's name, as the outcome of the same name does.
+    if flags := [replace(each, title=each.name) for each in metrics.expand(sample, measures.flags)]:
         tables.append(run_tables.scores_by_model("flags", "Flags, which may overlap,", flags))
         more += [run_tables.scores_by_axis("flags", "Flags", flags, axis) for axis in run_tables.axes]
     for name in (*position, *others):
@@ -140,7 +201,7 @@ def _failures(run_tables: RunTables) -> Section:
             title = capital(measures.scores[name].title)
             more.append(run_tables.scores_by_model(name, title, chosen))
             more.append(run_tables.scores_by_axis(name, title, chosen, "steps"))
-    return Section("How generations fail", pictures, tables, more)
+    return Section("How generations fail", pictures[:1], more=[*tables, *more], more_pictures=pictures[1:])
 
 
 def _first_errors(run_tables: RunTables) -> Section:
@@ -151,13 +212,15 @@ def _first_errors(run_tables: RunTables) -> Section:
     kinds = [name for name in metrics.FIRST_ERRORS if name in run_tables.measures.scores]
     tallies = [run_tables.tally(name) for name in kinds if name not in run_tables.tallied]
     pictures = list(figures.first_errors(run_tables, banded))
-    return Section("The first wrong step", pictures, [run_tables.error_rates(), *tallies], more)
+    return Section(
+        "The first wrong step", more=[run_tables.error_rates(), *tallies, *more], more_pictures=pictures
+    )
 
 
 def _costs(run_tables: RunTables) -> Section:
     if run_tables.sample.repeats > 1:
-        return Section("Cost and repeats", tables=[run_tables.per_correct(), run_tables.with_repeats()])
-    return Section("Cost", tables=[run_tables.per_correct()])
+        return Section("Cost and repeats", more=[run_tables.per_correct(), run_tables.with_repeats()])
+    return Section("Cost", more=[run_tables.per_correct()])
 
 
 def _examples(sample: Sample) -> Iterator[Example]:
@@ -169,5 +232,9 @@ def _examples(sample: Sample) -> Iterator[Example]:
     for failure, test in tests.items():
         found = sample.rows.lazy().with_row_index("_row").filter(IS_OK & test).select("_row", *order)
         for index in found.sort(order, nulls_last=True).head(1).collect()["_row"]:
-            row = sample.rows.row(index, named=True)
-            yield Example(failure, row, sample.results.detail(row["generation_id"]))
+            yield _example(sample, failure, sample.rows.row(index, named=True))
+
+
+def _example(sample: Sample, failure: str, row: Row) -> Example:
+    detail = sample.results.detail(row["generation_id"])
+    return Example(failure, Marked(row, detail, sample.measures, EXAMPLE_CHARACTERS))

@@ -1,12 +1,13 @@
-"""The kinds of chart that reports use. They know nothing of runs."""
+"""The kinds of chart that reports use. They know nothing of runs, and their captions are text beside them."""
 
 import base64
-import textwrap
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
-from itertools import cycle
+from itertools import cycle, pairwise
 from math import ceil
 
 import matplotlib.style
@@ -17,28 +18,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.optimize import isotonic_regression
 
+from analysis.colours import GREY
 from analysis.escaping import printable
+from analysis.tables.display import percent
 
-# Okabe and Ito's colours for lines, and Paul Tol's muted ones for areas. Lines also differ in their markers.
-LINE_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's colours. Lines also differ in their markers.
+LINE_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B07A00", "#3A9BD1", "#000000")
 MARKERS = "osD^vPX<"
-AREA_COLOURS = (
-    "#88CCEE",
-    "#117733",
-    "#332288",
-    "#DDCC77",
-    "#CC6677",
-    "#44AA99",
-    "#882255",
-    "#999933",
-    "#AA4499",
-)
-GREY = "#B8BEC6"
-WIDTH = 8.0
+MUTED = "#525B66"
+# In inches. A narrow figure is for one column of a paper, where its text comes to about 7 points.
+NARROW, WIDE = 4.4, 7.0
 MOST_TICKS = 12
 MOST_BANDS = 3  # more would be mud, so further lines have bars
-LONGEST_LABEL = 44
+LONGEST_LABEL = 40
+_LABEL_INCHES = 0.135
 STYLE = {
     "text.parse_math": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
@@ -47,7 +42,7 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "legend.fontsize": 8,
+    "legend.fontsize": 8.5,
 }
 
 
@@ -56,18 +51,48 @@ class Caption:
     name: str  # of its files
     title: str
     notes: Sequence[str] = ()
+    caveats: Sequence[str] = ()  # of the whole run. The page gives them once, and its LaTeX again
+    stamp: str = ""  # drawn in the figure itself, so that no copy of it can pass for real or complete
+    labels: Sequence[str] = ()  # words in the figure that the page may have to explain
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} {self.stamp}".strip()
 
 
 @dataclass(frozen=True)
 class Picture:
-    name: str
-    title: str
-    png: bytes
-    pdf: bytes
+    caption: Caption
+    size: tuple[float, float]
+    draw: Callable[[Figure], None]
+
+    @property
+    def is_wide(self) -> bool:
+        return self.size[0] > NARROW
+
+    @cached_property
+    def figure(self) -> Figure:
+        with _styled():
+            figure = Figure(figsize=self.size, dpi=200)
+            if self.caption.stamp:
+                figure.suptitle(self.caption.stamp, x=0.99, ha="right", size=8.5, color=MUTED)
+            self.draw(figure)
+            # Laid out once here, where each save would otherwise draw everything twice.
+            ConstrainedLayoutEngine().execute(figure)
+        return figure
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """By file ending."""
+        png, pdf = BytesIO(), BytesIO()
+        with _styled():
+            self.figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
+            self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
     @property
     def data_address(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
 
 
 @dataclass(frozen=True)
@@ -77,14 +102,13 @@ class Lines:
     named: Mapping[str, pl.DataFrame]
     x_title: str
     y_title: str
-    behind: Sequence[pl.DataFrame] = ()  # one grey line for each model
+    behind: Mapping[str, pl.DataFrame] | None = None  # thin grey lines, with no intervals
     marks: tuple[str, Mapping[int, float]] | None = None  # someone else's figures, under their name
-    whole_scale: bool = True
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Shares by row and column, None where there is none."""
+    """Shares by row and column, None where there is none or too little to show."""
 
     rows: Sequence[str]
     columns: Sequence[str]
@@ -93,42 +117,47 @@ class Cells:
 
 
 def line_chart(caption: Caption, lines: Lines) -> Picture:
+    behind = {name: curve for name, curve in (lines.behind or {}).items() if len(curve)}
+    named = {name: curve for name, curve in lines.named.items() if len(curve)}
+    curves = behind | named
+
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        legend: list[tuple[Artist, str]] = []
-        grey = [
-            axes.plot(each["x"], each["value"], ".-", color=GREY, lw=0.8, ms=2)[0] for each in lines.behind
-        ]
-        for (name, curve), colour, marker in zip(lines.named.items(), cycle(LINE_COLOURS), cycle(MARKERS)):
-            legend.append((_curve(axes, curve, colour, marker, len(lines.named) <= MOST_BANDS), name))
-        legend += [(line, "each model") for line in grey[:1]]
+        colours = dict.fromkeys(behind, MUTED) | dict(zip(named, cycle(LINE_COLOURS)))
+        for curve in behind.values():
+            axes.plot(curve["x"], curve["value"], ".-", color=GREY, lw=0.8, ms=2)
+        for (name, curve), marker in zip(named.items(), cycle(MARKERS)):
+            _curve(axes, curve, colours[name], marker, len(named) <= MOST_BANDS)
         if lines.marks:
-            legend.append((_marks(axes, lines.marks[1]), lines.marks[0]))
+            _marks(axes, *lines.marks)
         axes.set(xlabel=printable(lines.x_title), ylabel=printable(lines.y_title))
-        _length_axis(axes, lines)
-        axes.set_ylim((-0.02, 1.02) if lines.whole_scale else (0, min(1.02, axes.get_ylim()[1])))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _length_axis(axes, sorted({x for curve in curves.values() for x in curve["x"]}))
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, -0.02), min(high, 1.02))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if high - low < 0.06 else 0))
         axes.grid(axis="y", color="#E4E8EC")
         axes.set_axisbelow(True)
-        _legend(axes, legend)
+        _name_lines(axes, curves, colours, _LABEL_INCHES / (height - 0.8))
 
-    return _picture(caption, 3.7, draw)
+    height = max(2.9, 1.0 + 1.25 * _LABEL_INCHES * len(curves))
+    is_wide = len(curves) > 6 or max(map(len, curves), default=0) > 22
+    return Picture(caption, (WIDE if is_wide else NARROW, height + 0.4 * is_wide), draw)
 
 
 def heat_map(caption: Caption, cells: Cells, whole_scale: bool = True) -> Picture:
     values = np.array(cells.values, dtype=float)
-    top = 1.0 if whole_scale else max(float(np.nanmax(values)), 0.001)
+    top = 1.0 if whole_scale else float(np.nanmax(values, initial=0.001))
     longest = min(LONGEST_LABEL, max(map(len, cells.columns)))
-    upright = longest * len(cells.columns) > 70
+    upright = longest * len(cells.columns) > 60
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.pcolormesh(
-            values, cmap="Blues" if whole_scale else "Oranges", vmin=0, vmax=top, ec="white", lw=0.5
-        )
-        size = 8 if len(cells.columns) <= 14 else 6
+        colours = matplotlib.colormaps["Blues" if whole_scale else "Oranges"].with_extremes(bad="#DDE2E7")
+        axes.pcolormesh(values, cmap=colours, vmin=0, vmax=top, ec="white", lw=0.5)
+        size = 8 if len(cells.columns) <= 14 else 6.5
         for (row, column), value in np.ndenumerate(values):
-            text = "-" if np.isnan(value) else f"{100 * value:.{0 if whole_scale else 1}f}"
+            text = "" if np.isnan(value) else percent(value, 0 if whole_scale else 1)
             colour = "white" if value > 0.6 * top else "black"
             axes.text(
                 column + 0.5, row + 0.5, text, ha="center", va="center", c=colour, size=size, in_layout=False
@@ -143,7 +172,7 @@ def heat_map(caption: Caption, cells: Cells, whole_scale: bool = True) -> Pictur
         axes.spines[:].set_visible(False)
 
     label_height = 0.07 * longest if upright else 0
-    return _picture(caption, 1.0 + label_height + 0.23 * len(cells.rows), draw)
+    return Picture(caption, (WIDE, 0.9 + label_height + 0.21 * len(cells.rows)), draw)
 
 
 def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequence[str]) -> Picture:
@@ -155,17 +184,18 @@ def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequenc
         grid = figure.add_gridspec(down, across)
         for index, (title, cells) in enumerate(panels.items()):
             axes = figure.add_subplot(grid[index])
-            legend = _stack(axes, cells, colours)
-            every = ceil(len(cells.columns) * across / (2 * MOST_TICKS))
+            layers = _stack(axes, cells, colours)[::-1]
+            every = ceil(len(cells.columns) * max(map(len, cells.columns)) / (24 if across < 3 else 14))
             axes.set_xticks(range(0, len(cells.columns), every), cells.columns[::every])
             axes.set(title=_shortened(title) if len(panels) > 1 else "", xlabel=printable(cells.x_title))
             axes.set_yticks([0, 0.25, 0.5, 0.75, 1] if index % across == 0 else [])
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.set_ylim(0, 1)
             if index == across - 1:
-                _legend(axes, legend[::-1])
+                artists, names = [artist for artist, _ in layers], [_shortened(name) for _, name in layers]
+                axes.legend(artists, names, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
-    return _picture(caption, 0.7 + 2.3 * down, draw)
+    return Picture(caption, (NARROW if across == 1 else WIDE, 0.6 + 2.1 * down), draw)
 
 
 def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artist, str]]:
@@ -174,7 +204,7 @@ def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artis
     edges = np.column_stack([centres - 0.42, centres + 0.42]).ravel()
     bottom = np.zeros(len(edges) - 1)
     legend: list[tuple[Artist, str]] = []
-    for name, values, colour in zip(cells.rows, cells.values, (*colours, GREY), strict=False):
+    for name, values, colour in zip(cells.rows, cells.values, colours, strict=True):
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
         legend.append((axes.stairs(top, edges, baseline=bottom, fill=True, color=colour, lw=0), name))
@@ -182,39 +212,53 @@ def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artis
     return legend
 
 
-def _curve(axes: Axes, curve: pl.DataFrame, colour: str, marker: str, banded: bool) -> Artist:
+def _curve(axes: Axes, curve: pl.DataFrame, colour: str, marker: str, banded: bool) -> None:
     x, value, low, high = (curve[name].to_numpy() for name in ("x", "value", "low", "high"))
     if banded and len(x) > 1:
-        axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+        axes.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
     else:
-        axes.vlines(x, low, high, color=colour, alpha=0.5)
-    return axes.plot(x, value, color=colour, marker=marker, ms=4, lw=1.8, zorder=3)[0]
+        axes.vlines(x, low, high, color=colour, alpha=0.5, lw=1)
+    axes.plot(x, value, color=colour, marker=marker, ms=3.5, lw=1.6, zorder=3)
 
 
-def _marks(axes: Axes, marks: Mapping[int, float]) -> Artist:
+def _name_lines(
+    axes: Axes, curves: Mapping[str, pl.DataFrame], colours: Mapping[str, str], gap: float
+) -> None:
+    """Each name stands level with its line's end, or as near as the others allow."""
+    low, high = axes.get_ylim()
+    names = sorted(curves, key=lambda name: curves[name]["value"][-1])
+    ends, room = (
+        np.array([(curves[name]["value"][-1] - low) / (high - low) for name in names]),
+        gap * np.arange(len(names)),
+    )
+    spread = isotonic_regression(ends - room).x.clip(0, max(0, 1 - room[-1])) + room if names else []
+    for name, height in zip(names, spread, strict=True):
+        end = curves[name]["x"][-1], curves[name]["value"][-1]
+        leader = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "ls": ":", "relpos": (0, 0.5)}
+        place = {"xytext": (1.04, height), "textcoords": "axes fraction", "va": "center"}
+        axes.annotate(_shortened(name), end, size=8.5, color=colours[name], arrowprops=leader, **place)
+
+
+def _marks(axes: Axes, name: str, marks: Mapping[int, float]) -> None:
     for x, value in marks.items():
         box = {"fc": "white", "ec": "none", "alpha": 0.7, "pad": 0.5}
         axes.annotate(f"{value:.0%}", (x, value), (0, 9), textcoords="offset points", ha="center", bbox=box)
-    return axes.plot(list(marks), list(marks.values()), "*", color="black", mfc="white", ms=11, zorder=4)[0]
+    stars = axes.plot(list(marks), list(marks.values()), "*", color="black", mfc="white", ms=11, zorder=4)
+    axes.legend(stars, [printable(name)], loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
 
 
-def _length_axis(axes: Axes, lines: Lines) -> None:
-    own = {x for curve in (*lines.named.values(), *lines.behind) for x in curve["x"]}
-    ticks = sorted(own | set(lines.marks[1] if lines.marks else ()))
-    # A short run would be squeezed into a corner by published figures for much longer ones.
-    if own and ticks[0] > 0 and ticks[-1] > 3 * max(own):
+def _length_axis(axes: Axes, lengths: Sequence[float]) -> None:
+    # Lengths that double would crowd into a corner.
+    if len(lengths) > 2 and lengths[0] > 0 and lengths[-1] > 6 * lengths[len(lengths) // 3]:
         axes.set(xscale="log", xlabel=f"{axes.get_xlabel()} (log scale)")
         axes.minorticks_off()
-        axes.xaxis.set_major_formatter("{x:g}")
-    if len(ticks) <= MOST_TICKS and all(tick == int(tick) for tick in ticks):
-        axes.set_xticks(ticks)
+        axes.xaxis.set_major_formatter("{x:,g}")
+    places = np.log(lengths) if axes.get_xscale() == "log" else np.array(lengths)
+    roomy = all(after - before > 0.05 * (places[-1] - places[0]) for before, after in pairwise(places))
+    if roomy and len(lengths) <= MOST_TICKS and all(each == int(each) for each in lengths):
+        axes.set_xticks(lengths)
     elif axes.get_xscale() == "linear":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def _legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
-    names = [textwrap.fill(printable(name), 32, max_lines=3, placeholder="...") for _, name in entries]
-    axes.legend([artist for artist, _ in entries], names, loc="upper left", bbox_to_anchor=(1.01, 1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _shortened(label: str) -> str:
@@ -223,20 +267,8 @@ def _shortened(label: str) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def _picture(caption: Caption, height: float, draw: Callable[[Figure], None]) -> Picture:
-    footnote = [line for note in caption.notes for line in textwrap.wrap(printable(note), 140)]
-    png, pdf = BytesIO(), BytesIO()
+@contextmanager
+def _styled() -> Iterator[None]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=(WIDTH, height + 0.13 * len(footnote)), dpi=160)
-        figure.suptitle(
-            textwrap.fill(printable(caption.title), 85), x=0.01, ha="left", size=10.5, weight="bold"
-        )
-        if footnote:
-            figure.supxlabel("\n".join(footnote), x=0.01, ha="left", size=7, color="#525B66")
-        draw(figure)
-        # Laid out once here, where each save would otherwise draw everything twice.
-        ConstrainedLayoutEngine().execute(figure)
-        figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(caption.name, caption.title, png.getvalue(), pdf.getvalue())
+        yield

@@ -1,17 +1,21 @@
-"""What a run shows, in sentences. They speak of the baseline strategy, apart from the gains over it."""
+"""What a run shows, in sentences. Apart from the gains, they speak of the baseline strategy, and name it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import ceil, floor, inf
 from typing import Any
 
 import polars as pl
 
+from analysis.report.figures import comparable_figures
 from analysis.statistics import metrics, rates
+from analysis.statistics.sample import SHARED
 from analysis.tables import display, notes
+from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import Row, label, length, percent
-from analysis.tables.run_tables import MOST_VALUES, RunTables
+from analysis.tables.run_tables import RunTables
 
+MOST_NAMED = 4
 COMMONEST = {
     "outcome": "failure",
     "first_error_type": "kind of first error",
@@ -28,7 +32,7 @@ class Finding:
 def findings(run_tables: RunTables) -> list[Finding]:
     if not run_tables.sample.count("ok"):
         return [Finding("Nothing has been scored yet, so there are no rates.")]
-    makers = (_accuracy, _unfinished, _published, _other_scores, _models, _breakdown, _failures, _gains)
+    makers = (_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published)
     return [finding for make in makers for finding in make(run_tables)]
 
 
@@ -40,8 +44,7 @@ def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
         return
     overall, curve = averages[0], _curve(run_tables, run_tables.headline.name)
     who = f"For {sample.models[0]}" if len(sample.models) == 1 else "Averaged over models"
-    under = f" under {sample.strategies[0]}" if len(sample.strategies) > 1 else ""
-    text = f"{who}{under}, {display.inline(run_tables.headline.title)} is {_rate(overall)}."
+    text = f"{who}{_under(run_tables)}, {display.inline(run_tables.headline.title)} is {_rate(overall)}."
     if len(curve) > 1:
         first, last = curve[0], curve[-1]
         verb = "falls" if last["high"] < first["low"] else "goes"
@@ -63,7 +66,7 @@ def _unfinished(run_tables: RunTables) -> Iterator[Finding]:
 
 def _published(run_tables: RunTables) -> Iterator[Finding]:
     published, results = run_tables.measures.published, run_tables.sample.results
-    if published:
+    if published and comparable_figures(run_tables.sample):
         unit = run_tables.measures.length_title
         figures = " and ".join(
             f"{value:.0%} at {steps} {unit}" for steps, value in published.by_steps.items()
@@ -77,7 +80,7 @@ def _published(run_tables: RunTables) -> Iterator[Finding]:
 def _other_scores(run_tables: RunTables) -> Iterator[Finding]:
     for metric in (*run_tables.main[1:], *metrics.on_subset(run_tables.sample)):
         for overall in _averages(run_tables, metric.name):
-            text = f"{display.capital(metric.title)}: {_rate(overall)}"
+            text = f"{display.capital(metric.title)}{_under(run_tables)}: {_rate(overall)}"
             if len(curve := _curve(run_tables, metric.name)) > 1:
                 longest = length(curve[-1]["steps"], run_tables.measures.length_title)
                 text += f", and {_rate(curve[-1])} at {longest}"
@@ -85,33 +88,43 @@ def _other_scores(run_tables: RunTables) -> Iterator[Finding]:
 
 
 def _models(run_tables: RunTables) -> Iterator[Finding]:
-    scores = _baseline(run_tables, run_tables.by_model([run_tables.headline]))
-    if not scores:
-        return
+    sample, title = run_tables.sample, display.inline(run_tables.headline.title)
+    shared = rates.by_model(sample, [run_tables.headline], shared=True)
+    scores = sorted(_baseline(run_tables, shared), key=lambda row: -row["value"])
     if len(scores) > 1:
         best, worst = scores[0], scores[-1]
-        yield Finding(
-            f"Models range from {best['model']} at {_rate(best)} to {worst['model']} at {_rate(worst)}."
-        )
-    reached = _baseline(
-        run_tables, run_tables.horizons_of(run_tables.headline).filter(model=scores[0]["model"])
-    )
+        where = "" if sample.cells[SHARED].all() else "On the datasets and lengths that they share, "
+        text = f"{where}models range in {title}{_under(run_tables)} from {best['model']} at {_rate(best)}"
+        yield Finding(display.capital(f"{text} to {worst['model']} at {_rate(worst)}."))
     unit = run_tables.measures.length_title
-    if reached:
-        yield Finding(f"{scores[0]['model']} {', and '.join(_horizon(row, unit) for row in reached)}.")
-    for metric in run_tables.main[1:]:
-        if reached := _baseline(run_tables, run_tables.horizons_of(metric).filter(model=scores[0]["model"])):
-            said = ", and ".join(_horizon(row, unit) for row in reached)
-            yield Finding(f"Judged by its steps and not its answers, {scores[0]['model']} {said}.")
+    for metric in run_tables.main:
+        points = []
+        for model in sample.models if len(sample.models) <= MOST_NAMED else sample.models[:1]:
+            if reached := _baseline(run_tables, run_tables.horizons_of(metric).filter(model=model)):
+                points.append(f"{model} {'; it '.join(_horizon(row, unit) for row in reached)}.")
+        if points:
+            yield Finding(f"The horizons of {display.inline(metric.title)}{_under(run_tables)}:", points)
 
 
 def _horizon(row: Row, unit: str) -> str:
-    doubt = "" if row["low"] == row["high"] else f" (interval {display.horizon_interval(row)})"
-    if row["value"] == -inf:
-        return f"is already below {row['level']:.0%} at {length(row['shortest'], unit)}{doubt}"
+    """It claims no more than the interval does."""
+    level, shortest, longest = (
+        f"{row['level']:.0%}",
+        length(row["shortest"], unit),
+        length(row["longest"], unit),
+    )
+    if row["high"] == -inf:
+        return f"is already below {level} at {shortest}"
+    if row["low"] == inf:
+        return f"still holds {level} at {longest}"
+    if (row["low"], row["high"]) == (-inf, inf):
+        return f"has too few generations to show where it falls to {level}, so that is unknown"
     if row["value"] == inf:
-        return f"still holds {row['level']:.0%} at {length(row['longest'], unit)}{doubt}"
-    return f"falls to {row['level']:.0%} at about {length(round(row['value']), unit)}{doubt}"
+        return f"holds {level} to at least {length(floor(row['low']), unit)}, and where it falls is unknown"
+    if row["value"] == -inf:
+        return f"is below {level} by {length(ceil(row['high']), unit)}, and may be from the start"
+    interval = display.horizon_interval(row)
+    return f"falls to {level} at about {length(round(row['value']), unit)} (interval {interval})"
 
 
 def _breakdown(run_tables: RunTables) -> Iterator[Finding]:
@@ -122,34 +135,40 @@ def _breakdown(run_tables: RunTables) -> Iterator[Finding]:
             rows.sort(key=lambda row: -row["value"])
         if rows and (rows[0]["low"] > rows[-1]["high"] or rows[0]["high"] < rows[-1]["low"]):
             first, last = (f"{_rate(row)} for {label(axis, row[axis])}" for row in (rows[0], rows[-1]))
-            text = f"By {run_tables.axis_title(axis)}, accuracy goes from {first} to {last}."
+            title = display.inline(run_tables.headline.title)
+            text = (
+                f"By {run_tables.axis_title(axis)}, {title}{_under(run_tables)} goes from {first} to {last}."
+            )
             yield Finding(text, notes.imbalance(run_tables.sample, axis))
 
 
 def _failures(run_tables: RunTables) -> Iterator[Finding]:
+    sample = run_tables.sample
+    rows = sample.ok.filter(pl.col("strategy") == sample.strategies[0])
+    said = []
     for name, subject in COMMONEST.items():
-        if name not in run_tables.measures.scores:
-            continue
-        chosen = metrics.shares(run_tables.sample, name)[:MOST_VALUES]
-        titles = {metric.name: metric.title for metric in chosen if metric.title != "correct"}
-        rows = _baseline(run_tables, run_tables.over_models(chosen)) if titles else []
-        if found := [row for row in rows if row["metric"] in titles and row["value"] > 0]:
-            top = max(found, key=lambda row: row["value"])
-            yield Finding(
-                f"The commonest {subject} is {titles[top['metric']]}, in {_rate(top)} of generations."
-            )
+        if name in run_tables.measures.scores:
+            found = commonest(rows.filter(pl.col(name) != "correct"), name, by=["strategy"])
+            said += [f"The commonest {subject} is {tally(each)}." for each in found.values()]
+    if said:
+        who = "" if len(sample.models) == 1 else " of all models"
+        yield Finding(f"Among the failures{who}{_under(run_tables)}, by the suite's own diagnosis:", said)
 
 
 def _gains(run_tables: RunTables) -> Iterator[Finding]:
-    if len(run_tables.sample.strategies) < 2:
-        return
-    gains = run_tables.gain_estimates
-    averaged = gains["model"].has_nulls()
-    rows = (gains.filter(pl.col("model").is_null()) if averaged else gains).sort("value", descending=True)
-    points = [_gain(row, named=len(run_tables.sample.models) > 1) for row in rows.iter_rows(named=True)]
-    if points:
-        baseline = run_tables.sample.strategies[0]
-        yield Finding(f"Against {baseline}, on the same items{', averaged over models' * averaged}:", points)
+    sample = run_tables.sample
+    for metric in (run_tables.headline, *run_tables.second_scoring) if len(sample.strategies) > 1 else ():
+        gains = run_tables.gains_in(metric)
+        averaged = gains["model"].has_nulls()
+        rows = (gains.filter(pl.col("model").is_null()) if averaged else gains).sort("value", descending=True)
+        if points := [_gain(row, named=len(sample.models) > 1) for row in rows.iter_rows(named=True)]:
+            title, over = display.inline(metric.title), ", averaged over models" * averaged
+            yield Finding(f"Against {sample.strategies[0]}, in {title} on the same items{over}:", points)
+
+
+def _under(run_tables: RunTables) -> str:
+    strategies = run_tables.sample.strategies
+    return f" under {strategies[0]}" if len(strategies) > 1 else ""
 
 
 def _gain(row: Row, named: bool) -> str:

@@ -1,16 +1,19 @@
-"""A table as CSV, Markdown and LaTeX."""
+"""A table as CSV, Markdown and LaTeX, and the LaTeX that places a figure."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import polars as pl
 
 from analysis import escaping
+from analysis.report.charts import Picture
 from analysis.tables.display import Table
 from analysis.tables.run_tables import AVERAGE
 from suites.measures import is_simulated
 
-LATEX_LINE = 92  # about how many characters of \footnotesize fit across a page
+# About how many characters of \footnotesize fit across a two-column page, and across one of its columns.
+LATEX_LINE, LATEX_COLUMN = 92, 46
 LATEX_ROWS = 45
 LATEX_GAP = 3
 
@@ -35,15 +38,34 @@ def markdown(table: Table, notes: Sequence[str]) -> str:
     return "\n\n".join([*parts, *map(escaping.markdown, notes)]) + "\n"
 
 
-def latex(table: Table, notes: Sequence[str]) -> str:
-    """As many floats as it takes for each to fit on a page. They need the booktabs package."""
+def latex(table: Table, notes: Sequence[str], label: str) -> str:
+    """As many floats as it takes for each to fit. One that is too wide for a column spans the page."""
     widths = [_latex_width(table, column) + LATEX_GAP for column in range(len(table.header))]
+    parts = product(table.split(widths, LATEX_LINE), range(0, len(table.rows), LATEX_ROWS))
     floats = [
-        _latex_float(table, columns, table.rows[start : start + LATEX_ROWS], notes)
-        for columns in table.split(widths, LATEX_LINE)
-        for start in range(0, len(table.rows), LATEX_ROWS)
+        _float(
+            "table" + "*" * (sum(widths[each] for each in columns) > LATEX_COLUMN),
+            _caption([f"{table.heading}.", *notes], f"tab:{label}" + f"-{number}" * (number > 1)),
+            _tabular(table, columns, table.rows[start : start + LATEX_ROWS]),
+        )
+        for number, (columns, start) in enumerate(parts, 1)
     ]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats]) + "\n"
+
+
+def latex_figure(picture: Picture, label: str) -> str:
+    caption = picture.caption
+    image = rf"\includegraphics[width=\linewidth]{{figures/{label}.pdf}}"
+    text = _caption([f"{caption.heading}.", *caption.caveats, *caption.notes], f"fig:{label}")
+    return f"% Needs \\usepackage{{graphicx}}.\n{_float('figure' + '*' * picture.is_wide, image, text)}\n"
+
+
+def _float(kind: str, *parts: str) -> str:
+    return "\n".join([rf"\begin{{{kind}}}[tp]\centering", *parts, rf"\end{{{kind}}}"])
+
+
+def _caption(sentences: Sequence[str], label: str) -> str:
+    return rf"\caption{{{escaping.latex(' '.join(sentences))}}}\label{{{label}}}"
 
 
 def _latex_width(table: Table, column: int) -> int:
@@ -58,25 +80,19 @@ def _latex_heading(table: Table, column: int) -> str:
     )
 
 
-def _latex_float(
-    table: Table, columns: list[int], rows: Sequence[Sequence[str]], notes: Sequence[str]
-) -> str:
+def _tabular(table: Table, columns: list[int], rows: Sequence[Sequence[str]]) -> str:
     def line(row: Sequence[str]) -> str:
         return " & ".join(escaping.latex(row[column]) for column in columns) + r" \\"
 
-    caption = escaping.latex(" ".join([f"{table.heading}.", *notes]))
     alignment = "".join("l" if column < table.labels else "r" for column in columns)
     return "\n".join(
         [
-            r"\begin{table}[htbp]\centering\footnotesize",
-            rf"\caption{{{caption}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
+            rf"\footnotesize\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             " & ".join(_latex_heading(table, column) for column in columns) + r" \\",
             r"\midrule",
             *map(line, rows),
             r"\bottomrule",
             r"\end{tabular}",
-            r"\end{table}",
         ]
     )

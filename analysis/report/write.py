@@ -4,17 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from analysis import pages
 from analysis.report import chapters, formats
 from analysis.report.chapters import Section
 from analysis.results import Results
 from analysis.tables import notes
+from analysis.tables.terms import Glossary
 from suites.errors import InputError
 from suites.files.atomic import write_atomically
 
 REPORT = "report.html"
 MANIFEST = ".report-files"
-OWN_FILE = re.compile(r"figures/[a-z0-9_-]+\.(pdf|png)|tables/[a-z0-9_-]+\.(csv|md|tex)")
+OWN_FILE = re.compile(r"figures/[a-z0-9_-]+\.(pdf|png|tex)|tables/[a-z0-9_-]+\.(csv|md|tex)")
 
 
 def write_report(runs: Sequence[Results], folder: Path) -> Path:
@@ -24,11 +27,20 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
     written = [chapters.chapter(results) for results in runs]
     overview = chapters.side_by_side(written) if len(runs) > 1 else None
     files = _files(overview, "", []) if overview else {}
-    for number, chapter in enumerate(written, 1):
-        prefix = f"{number}-{Path(chapter.results.name).name[:40]}-" if overview else ""
-        for section in chapter.sections:
+    prefixes = [
+        f"{number}-{Path(each.name).name[:40]}-" * bool(overview) for number, each in enumerate(runs, 1)
+    ]
+    for chapter, prefix in zip(written, prefixes, strict=True):
+        for section in (*chapter.sections, *chapter.models):
             files |= _files(section, prefix, chapter.warnings)
-    page = pages.render("report.html", chapters=written, overview=overview, key=notes.KEY)
+    page = pages.render(
+        "report.html",
+        chapters=list(zip(written, prefixes, strict=True)),
+        overview=overview,
+        key=notes.KEY,
+        glossary=Glossary(),
+        slug=_slug,
+    )
     try:
         _replace_files(folder, files | {REPORT: page.encode()})
     except OSError as error:
@@ -36,17 +48,27 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
     return folder / REPORT
 
 
+def figures_of(results: Results) -> dict[str, Figure]:
+    """By the name that the report gives their files."""
+    chapter = chapters.chapter(results)
+    pictures = (
+        one for each in (*chapter.sections, *chapter.models) for one in (*each.pictures, *each.more_pictures)
+    )
+    return {_slug(picture.caption.name): picture.figure for picture in pictures}
+
+
 def _files(section: Section, prefix: str, warnings: Sequence[str]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
-    for picture in section.pictures:
-        stem = f"figures/{_slug(prefix + picture.name)}"
-        files |= {f"{stem}.png": picture.png, f"{stem}.pdf": picture.pdf}
+    for picture in (*section.pictures, *section.more_pictures):
+        name = _slug(prefix + picture.caption.name)
+        files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
+        files[f"figures/{name}.tex"] = formats.latex_figure(picture, name).encode()
     for table in (*section.tables, *section.more):
         stem = f"tables/{_slug(prefix + table.name)}"
         said = [*warnings, notes.KEY, *table.notes]
         files[f"{stem}.csv"] = formats.csv(table).encode()
         files[f"{stem}.md"] = formats.markdown(table, said).encode()
-        files[f"{stem}.tex"] = formats.latex(table, said).encode()
+        files[f"{stem}.tex"] = formats.latex(table, said, _slug(prefix + table.name)).encode()
     return files
 
 

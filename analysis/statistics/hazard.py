@@ -17,7 +17,10 @@ def per_step(sample: Sample) -> pl.DataFrame:
 
 
 def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
-    """The rate in each band of `width` steps, from `step` to `last_step`. `n` counts the steps at risk."""
+    """The rate in each band of `width` steps, from `step` to `last_step`. `n` counts the steps at risk.
+
+    `reached` counts the generations that came to the band.
+    """
     weight = pl.col(WEIGHT)
     rows = _at_risk(sample)
     ends = rows.group_by(*SERIES, "_last").agg(
@@ -40,7 +43,7 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
         .with_columns(pl.col("n", "_size", "_square").cum_sum(reverse=True).over(SERIES))
     )
     bands = steps.group_by(*SERIES, step=(pl.col("_last") - 1) // width * width + 1).agg(
-        counts.sum(), pl.col("_repeats").first(), last_step=pl.col("_last").max()
+        counts.sum(), pl.col("_repeats").first(), last_step=pl.col("_last").max(), reached=pl.col("n").max()
     )
     value = (pl.col("_errors") / pl.col("_size")).clip(0, 1)
     # An item's repeats count as one, which is exact where they are alike and cautious where they are not.
@@ -54,6 +57,7 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
             *intervals.wilson(value, effective),
             "errors",
             "n",
+            "reached",
         )
         .sort(*SERIES, "step")
         .collect()

@@ -76,9 +76,9 @@ def _p_value(row: dict[str, float]) -> float:
     return 2 * float(stdtr(row["items"] - 1, -abs(row["value"]) / row["_error"]))
 
 
-def gains(sample: Sample) -> pl.DataFrame:
-    """Each strategy's headline score less the baseline's. A null model marks the average over models."""
-    metric = metrics.headline(sample)
+def gains(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
+    """Each strategy's score less the baseline's. A null model marks the average over models."""
+    metric = metric or metrics.headline(sample)
     means = item_means(sample.ok, metric, SERIES).collect().lazy()
     is_baseline = pl.col("strategy") == sample.strategies[0]
     pairs = pair(means.filter(is_baseline), means.filter(~is_baseline), on=["model"])

@@ -10,12 +10,14 @@ from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import CELL, IS_OK, IS_UNFINISHED, SERIES, SHARED, WEIGHT, Sample
 
 
-def by_model(sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = ()) -> pl.DataFrame:
-    """One estimate for each model, strategy, group and `metric`."""
-    keys = [*SERIES, *by]
+def by_model(
+    sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = (), shared: bool = False
+) -> pl.DataFrame:
+    """One estimate for each model, strategy, group and `metric`. `shared` keeps the cells that all have."""
+    keys, scored = [*SERIES, *by], in_shared_cells(sample.ok, sample.cells) if shared else sample.ok
     parts = [
         _estimate(rows, keys, batch, clustered=sample.repeats > 1)
-        for rows, batch in _batches(sample.ok, metrics)
+        for rows, batch in _batches(scored, metrics)
     ]
     estimates = pl.concat(parts).sort(keys, maintain_order=True)
     if sample.results.precision is not None and list(by) == ["steps"]:

@@ -10,7 +10,7 @@ _KEYS = (*SERIES, ITEM)
 
 
 def with_repeats(sample: Sample) -> pl.DataFrame:
-    """Estimates named `pass@k`, `pass^k` and VOTE, over the items with all their repeats. `n` counts items."""
+    """Estimates named `pass@k`, `pass^k` and VOTE, over the `n` items that have all their repeats."""
     complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS))
     correct = pl.col(sample.measures.headline)
     items = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))

@@ -125,10 +125,18 @@ def _in_reading_order(rows: pl.DataFrame, name: str) -> pl.Expr:
 
 
 def _ranked_models(rows: pl.DataFrame, headline: str, strategies: list[str]) -> list[str]:
-    weight = pl.col(WEIGHT) * (IS_OK & pl.col("strategy").cast(pl.String).is_in(strategies))
+    """On the cells that they share, if any, so that none leads for having had only the short items."""
+    counts = IS_OK & pl.col("strategy").cast(pl.String).is_in(strategies)
+    cells = rows.lazy().filter(counts).select("dataset", "steps", "model").unique().collect()
+    shared = cells.filter(pl.len().over("dataset", "steps") == pl.col("model").n_unique())
+    counted = rows.lazy()
+    if 0 < len(shared) < len(cells):
+        marks = shared.select("dataset", "steps", pl.lit(True).alias(SHARED)).unique()
+        counted = counted.join(marks.lazy(), on=["dataset", "steps"], how="left")
+        counts &= pl.col(SHARED).is_not_null()
+    weight = pl.col(WEIGHT) * counts
     ranked = (
-        rows.lazy()
-        .group_by("model")
+        counted.group_by("model")
         .agg(hits=(weight * pl.col(headline)).sum(), total=weight.sum())
         .select(
             pl.col("model").cast(pl.String), rank=(pl.col("hits") / pl.col("total")).fill_nan(-1).round(9)

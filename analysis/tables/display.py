@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
 from math import floor, inf, log10
 from typing import Any
 
@@ -45,7 +46,10 @@ def marked(title: str, simulated: bool, partial: bool = False) -> str:
 
 
 def percent(share: float | None, places: int = 1) -> str:
-    return NOTHING if share is None else f"{100 * share:.{places}f}"
+    """Halves go up. The noise of summing is dropped first, so that 63 of 80 is 78.8 however it was added."""
+    if share is None:
+        return NOTHING
+    return str(Decimal(f"{100 * share:.9f}").quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP))
 
 
 def number(value: float | None) -> str:

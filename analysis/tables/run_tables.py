@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,7 @@ from analysis.tables.display import Row, Table, capital, inline, label
 AVERAGE = "(average)"
 MOST_COLUMNS_FOR_A_SCORE = 3
 MOST_VALUES = 20
+FEWEST_IN_A_CELL = 10  # a step that fewer generations reached is not coloured
 TOLERANCES = ("1e-8", "1e-6", "1e-4", "1e-3", "1e-2", "1e-1")
 
 
@@ -54,9 +56,20 @@ class RunTables:
             self._estimates[key] = horizons.horizons(self.sample, metric)
         return self._estimates[key]
 
-    @cached_property
+    def gains_in(self, metric: Metric) -> pl.DataFrame:
+        key = (paired.gains, metric.name)
+        if key not in self._estimates:
+            self._estimates[key] = paired.gains(self.sample, metric)
+        return self._estimates[key]
+
+    @property
     def gain_estimates(self) -> pl.DataFrame:
-        return paired.gains(self.sample)
+        return self.gains_in(self.headline)
+
+    @cached_property
+    def second_scoring(self) -> list[Metric]:
+        """The suite's other way of judging an answer, on every item, where it has one."""
+        return [metrics.score(self.sample, self.measures.subset.score)] if self.measures.subset else []
 
     @cached_property
     def averaging(self) -> list[str]:
@@ -172,8 +185,8 @@ class RunTables:
         note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
         return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
-    def gains(self) -> Table:
-        data = _naming_averages(self.gain_estimates)
+    def gains(self, other: Metric | None = None) -> Table:
+        data = _naming_averages(self.gains_in(other or self.headline))
         baseline = self.sample.strategies[0]
         rows = [
             [
@@ -189,11 +202,14 @@ class RunTables:
             for row in data.iter_rows(named=True)
         ]
         header = ["items", "gain, points", "tokens", f"against {baseline}"]
-        said = [f"Gain in {inline(self.headline.title)} on the same items."]
+        said = [f"Gain in {inline((other or self.headline).title)} on the same items."]
         said.append("Tokens are input plus output, per generation.")
         if self.gain_estimates["model"].has_nulls():
             said.append("Averages weigh models equally, over the cells that they share.")
-        return self._table("strategy_gains", f"Gain over {baseline}", SERIES, header, rows, data, said)
+        name, title = "strategy_gains", f"Gain over {baseline}"
+        if other:
+            name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
+        return self._table(name, title, SERIES, header, rows, data, said)
 
     def per_correct(self) -> Table:
         titles = {"output_tokens": "output tokens", "tokens": "all tokens", "cost_usd": "US dollars"}
@@ -280,7 +296,10 @@ class RunTables:
             for value, text in labels.items()
         ]
         said = [] if n is None else [f"n={n:,} in each cell."]
-        shades = [[found.get((value, each), {}).get("value") for each in columns] for value in labels]
+        telling = {
+            key: row["value"] for key, row in found.items() if row.get("reached", inf) >= FEWEST_IN_A_CELL
+        }
+        shades = [[telling.get((value, each)) for each in columns] for value in labels]
         table = self._table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
         return replace(table, shades=shades)
 

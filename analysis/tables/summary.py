@@ -1,6 +1,6 @@
 """The one screen that a sweep ends with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil, floor, inf
 
@@ -10,8 +10,9 @@ from rich.console import Console
 from analysis.results import Results
 from analysis.statistics import rates
 from analysis.statistics.metrics import STEPS_CORRECT, Metric
-from analysis.statistics.sample import HAS_LENGTH, SERIES, WEIGHT, Sample
+from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
 from analysis.tables import display, notes
+from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import NOTHING, Row, Table
 from analysis.tables.run_tables import RunTables
 from analysis.tables.terminal import fits, print_table, say
@@ -22,6 +23,8 @@ _FEW = 3
 # With more rows than this, only the baseline strategy has rows, and the others share a sentence.
 _MOST_ROWS = 16
 _MOST_POINTS = 10
+# What is left out, in this order, until the table fits the screen. Details are intervals and counts.
+_DISPENSABLE = ("second curve", "n", "details", "second interval", "second horizon")
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 Series = tuple[str, str]  # a model and a strategy
@@ -35,10 +38,8 @@ def print_summary(results: Results, console: Console) -> None:
         say(console, "Nothing has been scored yet, so there are no rates.")
     else:
         summary = _Summary(sample, _ASCII_BARS if console.options.ascii_only else _BARS)
-        table = summary.scores(detailed=True)
-        if len(table.rows) > _FEW and not fits(table, console):
-            table = summary.scores(detailed=False)
-        print_table(table, console)
+        tables = (summary.scores(left_out) for left_out in range(len(_DISPENSABLE) + 1))
+        print_table(next((each for each in tables if fits(each, console)), summary.scores(0)), console)
         if summary.is_small and len(summary.lengths) > 1:
             print_table(summary.by_length(), console)
         for sentence in (*summary.first_errors(), *summary.gains()):
@@ -59,28 +60,37 @@ class _Summary:
         self.is_small = len(totals) <= _FEW
         self.lengths = _spread(sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"])
 
-    def scores(self, detailed: bool) -> Table:
-        """Without details, it leaves out the horizons' intervals and the failures' counts."""
-        header, rows = ["n"], {series: [f"{n:,}"] for series, n in self._counts.items()}
+    def scores(self, left_out: int) -> Table:
+        """Without the first few of _DISPENSABLE."""
+        shown, counts = set(_DISPENSABLE[left_out:]), set(self._counts.values())
+        columns = [("n", [f"{n:,}" for n in self._counts.values()])] * ("n" in shown or len(counts) > 1)
         has_curves = len(self.lengths) > 1 and not self.is_small
         for metric in self._tables.main:
-            header += [self._name(metric), *["horizon"] * bool(self.lengths), *["curve"] * has_curves]
+            is_first = metric is self._tables.headline
             totals = {_series(row): row for row in self._tables.by_model([metric]).to_dicts()}
-            halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
-            horizons, curves = {_series(row): row for row in halves.to_dicts()}, self._curves(metric)
-            for series, cells in rows.items():
-                cells.append(_rate(totals.get(series)))
-                if self.lengths:
-                    cells.append(_horizon(horizons.get(series), detailed))
-                if has_curves:
-                    cells.append("".join(map(self._bar, curves[series])))
-        failed = self._sample.ok.filter(pl.col("outcome") != "correct")
-        commonest = _commonest(failed, "outcome")
-        for series, cells in rows.items():
-            cells.append(_tally(commonest.get(series), detailed))
-        cells_by_row = [[*series[: len(self._keys)], *cells] for series, cells in rows.items()]
-        title = "Results" if len(self._keys) > 1 else f"Results under {next(iter(rows))[1]}"
-        table = self._table(title, [*self._keys, *header, "commonest failure"], cells_by_row, len(self._keys))
+            rates = [_rate(totals.get(each), is_first or "second interval" in shown) for each in self._counts]
+            columns.append((self._name(metric), rates))
+            if self.lengths and (is_first or "second horizon" in shown):
+                halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
+                found = {_series(row): row for row in halves.to_dicts()}
+                columns.append(
+                    ("horizon", [_horizon(found.get(each), "details" in shown) for each in self._counts])
+                )
+            if has_curves and (is_first or "second curve" in shown):
+                columns.append(
+                    ("curve", ["".join(map(self._bar, each)) for each in self._curves(metric).values()])
+                )
+        failures = commonest(self._sample.ok.filter(pl.col("outcome") != "correct"), "outcome")
+        columns.append(
+            ("commonest failure", [_failure(failures.get(each), "details" in shown) for each in self._counts])
+        )
+        rows = [
+            [*series[: len(self._keys)], *(cells[place] for _, cells in columns)]
+            for place, series in enumerate(self._counts)
+        ]
+        title = "Results" if len(self._keys) > 1 else f"Results under {next(iter(self._counts))[1]}"
+        title += f", n={min(counts):,} for each" * (columns[0][0] != "n")
+        table = self._table(title, [*self._keys, *(name for name, _ in columns)], rows, len(self._keys))
         return replace(table, notes=[self._key(has_curves)])
 
     def by_length(self) -> Table:
@@ -89,7 +99,7 @@ class _Summary:
         for series in self._counts:
             for name, points in curves.items():
                 cells = [
-                    f"{self._bar(row)} {row['value']:.0%}".rstrip("%") if row else NOTHING
+                    f"{self._bar(row)} {display.percent(row['value'], 0)}" if row else NOTHING
                     for row in points[series]
                 ]
                 rows.append([*series[: len(self._keys)], name, *cells])
@@ -105,22 +115,23 @@ class _Summary:
             wrong = wrong.with_columns(
                 model=pl.lit("All models"), strategy=pl.lit(self._sample.strategies[0])
             )
-        kinds = _commonest(wrong, "first_error_type")
+        kinds = commonest(wrong, "first_error_type")
         middle = pl.col("first_error_step").quantile(0.5, "lower").cast(pl.Int64)
         for model, strategy, step in wrong.group_by(SERIES).agg(middle).sort(SERIES).collect().iter_rows():
             name = f"{model}, {strategy}" if self.is_small and len(self._keys) > 1 else model
             kind = kinds.get((model, strategy))
             yield f"{name}: median first wrong step {step}" + (
-                f", most often {_tally(kind)}." if kind else "."
+                f", most often {tally(kind)}." if kind else "."
             )
 
     def gains(self) -> Iterator[str]:
         if len(self._sample.strategies) < 2:
             return
-        gains = self._tables.gain_estimates
-        rows = gains.filter(pl.col("model").is_null()) if gains["model"].has_nulls() else gains
-        if listed := [f"{row['strategy']} {display.change(row)}" for row in rows.to_dicts()]:
-            yield f"Gain over {self._sample.strategies[0]} on the same items, in points: {'; '.join(listed)}."
+        for metric in (self._tables.headline, *self._tables.second_scoring):
+            gains, title = self._tables.gains_in(metric), display.inline(metric.title)
+            rows = gains.filter(pl.col("model").is_null()) if gains["model"].has_nulls() else gains
+            if listed := [f"{row['strategy']} {display.change(row)}" for row in rows.to_dicts()]:
+                yield f"Gain over {self._sample.strategies[0]} in {title}, in points: {'; '.join(listed)}."
 
     def _curves(self, metric: Metric) -> dict[Series, list[Row | None]]:
         points = {
@@ -138,7 +149,7 @@ class _Summary:
         unit = self._sample.measures.length_title
         said = f"Percentages, with 95% intervals. Accuracy: {display.inline(self._tables.headline.title)}."
         if self.lengths:
-            said += f" Horizon: the {unit} at which a score falls to {_HORIZON_LEVEL:.0%}."
+            said += f" Horizon: the number of {unit} at which the score to its left falls to {_HORIZON_LEVEL:.0%}."
         if has_curves:
             said += f" Curve: from {self.lengths[0]} to {self.lengths[-1]} {unit}."
         return said
@@ -160,10 +171,12 @@ def _spread(lengths: pl.Series) -> list[int]:
     return [every[round(index * (len(every) - 1) / (_MOST_POINTS - 1))] for index in range(_MOST_POINTS)]
 
 
-def _rate(row: Row | None) -> str:
+def _rate(row: Row | None, with_interval: bool) -> str:
     """The interval is rounded outwards, so that it is short and claims nothing more."""
     if row is None or row["low"] is None:
         return display.estimate(row)
+    if not with_interval:
+        return display.percent(row["value"])
     low, high = floor(round(100 * row["low"], 6)), ceil(round(100 * row["high"], 6))
     return f"{display.percent(row['value'])} ({low}-{high})"
 
@@ -176,26 +189,12 @@ def _horizon(row: Row | None, with_interval: bool) -> str:
     return f"{value} ({low} to {high})" if with_interval and row["low"] != row["high"] else value
 
 
-def _commonest(rows: pl.LazyFrame, column: str) -> dict[Series, Row]:
-    """The values that tie for the lead, how many rows have each, and how many have any."""
-    counts = rows.drop_nulls(column).group_by(*SERIES, column).agg(pl.len(), pl.col(WEIGHT).sum().round(9))
-    leads = pl.col(WEIGHT) == pl.col(WEIGHT).max()
-    found = counts.group_by(SERIES).agg(
-        names=pl.col(column).cast(pl.String).filter(leads).sort(),
-        count=pl.col("len").filter(leads).min(),
-        total=pl.col("len").sum(),
-    )
-    return {_series(row): row for row in found.collect().to_dicts()}
-
-
-def _tally(row: Row | None, with_count: bool = True) -> str:
+def _failure(row: Row | None, with_count: bool) -> str:
     if row is None:
         return "none"
-    names: Sequence[str] = row["names"]
-    if not with_count:
-        return names[0] if len(names) == 1 else f"{len(names)} tied"
-    listed = " and ".join(names) if len(names) <= 2 else f"{len(names)} tied"
-    return f"{listed} ({row['count']:,}{' each' * (len(names) > 1)} of {row['total']:,})"
+    if len(row["names"]) == 1:
+        return tally(row) if with_count else row["names"][0]
+    return f"{len(row['names'])} tied"
 
 
 def _unfinished(sample: Sample) -> Iterator[str]:

@@ -48,6 +48,7 @@ def _tables(run_tables: RunTables) -> Iterator[Table]:
         yield run_tables.overview()
         if len(sample.strategies) > 1:
             yield run_tables.gains()
+            yield from map(run_tables.gains, run_tables.second_scoring)
     yield run_tables.unfinished()
 
 

@@ -8,4 +8,4 @@ inputs: [int_1_10]
 operations: [mixed]
 look_back: [1, 3]
 steps: [1, 2, 4, 6, 8, 12, 16]
-samples: 15
+samples: 10

@@ -2,8 +2,11 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.viewer.server import serve
 from orchestrator.cli import DONE, port_number
-from orchestrator.store.results import results_of
+from orchestrator.store.folder import Folder
+from orchestrator.store.manifest import Manifest
 from orchestrator.store.run import StoredRun
+from orchestrator.store.watching import source_at
+from suites.registry import PROBE
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,5 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    serve(results_of(StoredRun.open(args.run)), args.port)
+    address = StoredRun.open(args.run).folder.address
+    probes = Folder.at(f"{address}/{PROBE}")
+    serve(source_at(address), args.port, source_at(probes.address), lambda: Manifest.load(probes) is not None)
     return DONE

@@ -127,7 +127,7 @@ def _selections(selected: dict[str, list[str]], config_dir: Path | None) -> list
         valid = choices(group, config_dir)
         for name in names:
             if name not in valid:
-                raise InputError(f"There is no {name} in {group}. {suggest(name, valid)}")
+                raise InputError(f"There is no {name} in {group}. {suggest(name, valid)} See stepsweep list.")
         if group != "models" and len(names) > 1:
             raise InputError(f"A sweep has one {group}. For one run each, use --multirun {group}=a,b.")
         lines.append(f"models=[{','.join(names)}]" if group == "models" else f"{group}={names[0]}")

@@ -20,6 +20,7 @@ from orchestrator.store.spend import spent_so_far
 from orchestrator.store.stopped_loops import with_estimated_usage
 from orchestrator.store.thinking import as_reasoning
 from suites.errors import InputError
+from suites.locating import locate
 
 _MEASURED = (
     "generation_id",
@@ -45,7 +46,16 @@ def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
 
 def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
     rows = with_estimated_usage(run, grid_rows(run, grader))
-    places = rows.select("generation_id", "model", "strategy", "item_key", "status", "finish_reason", *_PLACE)
+    places = rows.select(
+        "generation_id",
+        "model",
+        "strategy",
+        "item_key",
+        "status",
+        "finish_reason",
+        "first_error_step",
+        *_PLACE,
+    )
     return Results(
         name=run.name,
         suite=run.suite.name,
@@ -98,7 +108,10 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
         generation = as_reasoning(generation, row) or generation
     steps = run.suite.explain(item, generation) if row["status"] == OK else []
     turns = msgspec.json.decode(row["turns"] or "[]")
-    return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes)
+    number = row["first_error_step"]
+    is_wrong = number and any(step.verdict == "wrong" for step in steps[number - 1 : number])
+    place = locate(run.suite, item, generation, number - 1) if is_wrong else None
+    return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes, place)
 
 
 def _mark_skipped(rows: pl.DataFrame, run: StoredRun, precision: float) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -87,7 +88,10 @@ class Behaviour:
             raise ValueError("The simulator's settings must be a mapping of keys to values.")
         names = [each.name for each in fields(self)]
         if unknown := [key for key in changes if key not in names]:
-            raise ValueError(f"The simulator has no setting {unknown[0]}. Choose from: {', '.join(names)}.")
+            nearest = get_close_matches(str(unknown[0]), names, n=3, cutoff=0)
+            raise ValueError(
+                f"The simulator has no setting {unknown[0]}. The nearest are {', '.join(nearest)}."
+            )
         checked = msgspec.convert(changes, Behaviour)
         behaviour = replace(self, **{key: getattr(checked, key) for key in changes})
         if round(sum(getattr(behaviour, name) for name in TRANSPORT_FAULTS), 9) > 1:

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from math import isfinite
 
 from suites.arithmetic import paper_scoring
 from suites.arithmetic.faithfulness import Verdict, judge
@@ -30,6 +31,7 @@ COLUMNS = {
     "final_correct": Column(bool, "Final-answer accuracy (our scoring)"),
     "steps_correct": taxonomy.STEPS_CORRECT,
     "answer": Column(str, "First answer"),
+    "relative_error": Column(float, "Relative error of the first answer"),
     "first_error_step": Column(int, "First wrong step"),
     "first_error_type": Column(str, "First error"),
     "traced_steps": Column(int, "Steps checked"),
@@ -96,6 +98,7 @@ class Diagnosis:
             "final_correct": self._final_correct(right),
             "steps_correct": None if steps_correct and unsure else steps_correct,
             "answer": texts[0] if texts else None,
+            "relative_error": self._relative_error(),
             "first_error_step": error_step,
             "first_error_type": error_type,
             "traced_steps": (error_step or steps) if traced else None,
@@ -178,6 +181,14 @@ class Diagnosis:
         if value is None or not self._authors_prompt:
             return value
         return None if paper_scoring.is_skipped(float(value), as_float(self._references[-1])) else value
+
+    def _relative_error(self) -> float | None:
+        if not self._answers:
+            return None
+        given, due = float(self._answers[0].value), as_float(self._references[-1])
+        error = abs(given - due) / (abs(due) or 1)
+        # An undefined answer, or one too large for a float, is either right or of no known size.
+        return error if isfinite(error) else 0.0 if self._is_right(self._answers[0]) else None
 
     def _is_right(self, answer: Answer[Decimal]) -> bool:
         return matches(answer.value, self._references[-1], self._tolerance)

@@ -70,6 +70,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
             traced="traced_steps",
             position="paper_answer_position",
             answer="answer",
+            relative_error="relative_error",
             subset=Subset("Sound items, our scoring", "soundness", "sound", "first_correct"),
             published=Published(
                 source="Panda et al., arXiv 2605.00817",
@@ -78,6 +79,8 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
                 protocol=_PROTOCOL,
                 # The authors reached this one through a hosted API.
                 exceptions={"openai/gpt-oss-120b": {"provider": "openai", "server": None}},
+                comparable=self.settings.variant == "paper"
+                and set(self.settings.datasets()) == set(ArithmeticSettings().datasets()),
             ),
         )
 

@@ -42,14 +42,23 @@ def test_in_a_browser(folder, page):
     assert SHOWN in findings
     assert "Partial run: 96 failed" in " ".join(page.locator(".warning").all_inner_texts())
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 6
+    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 6 + 16
     assert all(widths)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    example = page.locator(".example", has_text="step_error")
+    assert page.evaluate("document.documentElement.scrollHeight") < 5000
+    links = page.evaluate("[...document.querySelectorAll('.files a')].map(link => link.getAttribute('href'))")
+    assert sorted(links) == sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
+    terms = page.locator("dfn").all_text_contents()
+    assert {"horizon", "step_error", "looping"} <= set(terms) and len(terms) == len(set(terms))
+
+    example = page.locator(".model").first
     example.locator("summary").first.click()
     assert "<script>window.ran=1</script>" in example.locator("pre").first.inner_text()
-    assert "S4 = S2 * S3" in example.locator(".first-wrong").inner_text()
+    assert "25 steps" in example.inner_text() and example.locator("img").is_visible()
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.get_by_role("navigation", name="Contents").bounding_box()["y"] == 0
     assert page.evaluate("window.ran") is None
 
 
@@ -67,7 +76,9 @@ def test_every_file_says_that_it_is_simulated_and_partial(folder):
 
 def test_the_papers_figures_travel_with_the_departures(folder):
     text = pdf_text(folder / "figures/accuracy_by_length.pdf")
-    assert all(part in text for part in ("61%", "reported by A. Paper", "its own prompt"))
+    assert all(part in text for part in ("61%", "reported by A. Paper", *FIFTEEN))
+    assert "95" not in text  # the run ends at 25 steps, so the paper's other figure is not drawn
+    assert "its own prompt" in (folder / "figures/accuracy_by_length.tex").read_text()
 
 
 def test_names_stay_text_in_tables(folder):
@@ -123,15 +134,18 @@ def test_a_folder_that_cannot_be_written(tmp_path):
 def test_latex_compiles_and_fits_the_page(folder, tmp_path):
     if shutil.which("pdflatex") is None:
         pytest.skip("no pdflatex on PATH")
-    tables = "\\clearpage\n".join(path.read_text() for path in folder.glob("tables/*.tex"))
+    floats = "\\clearpage\n".join(path.read_text() for path in folder.glob("*/*.tex"))
+    assert all(rf"\begin{{{kind}}}" in floats for kind in ("table", "table*", "figure", "figure*"))
+    assert r"\label{tab:horizons}" in floats and r"\label{fig:accuracy_by_length}" in floats
     preamble = (
-        r"\documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs}\begin{document}"
+        r"\documentclass[twocolumn]{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs,graphicx}"
     )
-    (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}\n")
+    preamble += rf"\graphicspath{{{{{folder}/}}}}\begin{{document}}"
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{floats}\\end{{document}}\n")
     command = ["pdflatex", "-draftmode", "-no-shell-escape", "-interaction=nonstopmode", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
+    assert "Overfull" not in done.stdout and "multiply defined" not in done.stdout
 
 
 def test_named_steps_and_unknown_lengths(tmp_path):
@@ -142,6 +156,9 @@ def test_named_steps_and_unknown_lengths(tmp_path):
     page = write_report(
         [with_columns(run, steps=0, first_error_name=names, prefix=None)], tmp_path
     ).read_text()
-    assert "The commonest place of a first error is rule 5, in 10.0%" in page
+    assert "The commonest place of a first error is rule 5 (12 of 60)" in page
     assert "These are the 20 commonest of 25" in page
-    assert not any(text in page for text in ("horizon", "Scores by steps", "prefix accuracy", " 0 steps"))
+    assert not any(
+        text in page
+        for text in ("horizons of", "% horizon", "Scores by steps", "prefix accuracy", " 0 steps")
+    )

@@ -158,6 +158,8 @@ def test_pass_at_k_and_the_vote():
         "pass@1": 1 / 4,
         "pass@2": (5 / 6 + 1 / 2 + 1 / 2) / 4,
         "pass@4": 3 / 4,
+        "pass^2": (1 / 6) / 4,
+        "pass^4": 0,
         "majority vote": 1.5 / 4,
     }
     assert dict(found.select("metric", "value").rows()) == pytest.approx(expected)

@@ -10,6 +10,7 @@ import polars as pl
 import psutil
 import pytest
 
+from analysis.viewer.following import Source
 from analysis.viewer.server import serve
 from suites.errors import InputError
 from tests.analysis import runs
@@ -37,9 +38,13 @@ def with_turns(generation_id):
     return replace(runs.detail(generation_id), turns=TURNS, notes={"sections_opened": ["2.1"]})
 
 
+def source_of(run):
+    return Source(lambda: run, lambda text: pl.Series([text]))
+
+
 def main():
     rows = RUN.rows.with_columns(pl.col(pl.String).cast(pl.Categorical))
-    serve(replace(RUN, rows=rows, detail=with_turns), 0)
+    serve(source_of(replace(RUN, rows=rows, detail=with_turns)), 0)
 
 
 @pytest.fixture(scope="module")
@@ -71,26 +76,24 @@ def get(port, path, **headers):
 def test_filter_and_read_in_a_browser(port, page):
     page.goto(f"http://127.0.0.1:{port}/")
     assert page.locator(".count").first.inner_text() == "1–50 of 1,176"
-    assert "Simulated" in page.locator(".warning").first.inner_text()
+    assert "Simulated" in page.locator("#state .warning").first.inner_text()
     chosen = {"dataset": "set-2", "steps": "25", "strategy": "react", "outcome": "step_error"}
+    page.get_by_text("More filters").click()
     for name, value in chosen.items():
         page.select_option(f"#{name}", value)
     page.select_option("#model", index=2)
     page.get_by_role("button").click()
     page.wait_for_url("**/?model=*")
     expected = RUN.rows.filter(model=runs.HOSTILE, **chosen | {"steps": 25})
-    assert page.locator("tbody a").all_inner_texts() == expected["item_id"].to_list() != []
+    assert page.locator(".list tbody a").all_inner_texts() == expected["item_id"].to_list() != []
 
-    page.locator("tbody a").first.click()
+    page.locator(".list tbody a").first.click()
+    place = page.get_by_role("link", name="Next").bounding_box()
     page.get_by_role("link", name="Next").click()
     page.wait_for_url(f"**id={expected['generation_id'][1]}")
+    assert page.get_by_role("link", name="Next").bounding_box() == place
+    assert page.locator(".count").inner_text() == f"2 of {expected.height}"
     assert page.locator("pre").first.inner_text().endswith("<script>window.ran=1</script>")
-    assert page.locator(".first-wrong td").all_inner_texts() == [
-        "S4 = S2 * S3",
-        "5",
-        "6",
-        "wrong (first)",
-    ]
     first, second = page.locator(".turn").all_inner_texts()
     assert 'open {"section": "<b>2.1</b>"}' in first
     assert "Rule 2.1" in second
@@ -99,7 +102,7 @@ def test_filter_and_read_in_a_browser(port, page):
 
     page.get_by_role("link", name="Back to the list").click()
     page.wait_for_url("**page=1")
-    assert page.locator("tbody a").count() == expected.height
+    assert page.locator(".list tbody a").count() == expected.height
 
 
 def test_a_failed_request_shows_its_cause(port):
@@ -117,7 +120,13 @@ def test_a_right_answer_has_no_step_marked(port):
     [
         ("/?page=999", 200, "1,151–1,176 of 1,176"),
         ("/?page=x", 400, "whole number"),
-        ("/?steps=x", 200, "No stored generation"),
+        ("/?steps=x", 200, "No generation has the steps x"),
+        ("/?model=sim_a", 200, "Did you mean sim-a?"),
+        ("/?modle=sim-a", 200, "There is no filter modle, so it was not used. Did you mean model?"),
+        ("/?sort=size", 200, "The list cannot sort by size"),
+        ("/?search=g7", 200, "1–1 of 1<"),
+        ("/?count=look_back", 200, "2 <b>588</b>"),
+        ("/?item=5-2&look_back=1", 200, "1–4 of 4<"),
         ("/generation?id=none", 404, "no such generation"),
         ("/generation", 404, "no such generation"),
     ],
@@ -141,4 +150,26 @@ def test_a_port_in_use():
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(InputError, match="another with --port"),
     ):
-        serve(RUN, taken.getsockname()[1])
+        serve(source_of(RUN), taken.getsockname()[1])
+
+
+def test_sorting_and_moving_by_keyboard(port, page):
+    page.goto(f"http://127.0.0.1:{port}/?sort=-first_error_step")
+    assert "step 25" in page.locator(".list tbody tr").first.inner_text()
+    page.mouse.wheel(0, 900)
+    page.wait_for_function("scrollY > 500")
+    assert 0 < page.locator(".list thead th").first.bounding_box()["y"] < 60
+    for key, count in (
+        ("ArrowRight", "51–100 of"),
+        ("j", None),
+        ("j", None),
+        ("Enter", "52 of"),
+        ("k", "51 of"),
+    ):
+        page.keyboard.press(key)
+        if count:
+            page.locator(".count", has_text=count).wait_for()
+            page.wait_for_load_state()
+    page.keyboard.press("i")
+    page.wait_for_url(re.compile("/item"))
+    assert page.locator(".card").count() == 4 == page.locator(".matrix thead a").count()

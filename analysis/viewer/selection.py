@@ -1,0 +1,154 @@
+"""Filters, searches, sorts and counts a run's stored rows, as an address asks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import polars as pl
+
+from analysis.escaping import printable
+from analysis.results import CAUSE, Results, failures_by_cause
+from analysis.statistics.sample import IS_OK, Sample
+from analysis.tables.display import inline, percent
+from suites.errors import suggest
+
+_MOST_LISTED = 300  # a filter with more values is typed, not chosen
+_MOST_COUNTED = 40
+_FAILED, _NOT_CORRECT = "request failed", "not correct"
+_MAIN = ("model", "strategy", "steps", "outcome", "first_error_type", "first_error_name")
+_ALSO_SORTED = ("output_tokens", "input_tokens", "latency_s", "cost_usd")
+# These say where the reader is, and are not carried from link to link.
+_PLACE_KEYS = ("page", "id", "turn", "key")
+
+
+@dataclass(frozen=True)
+class Filter:
+    title: str
+    column: pl.Series  # a value for each stored row
+    is_main: bool
+    further: Mapping[str, pl.Series] = field(default_factory=dict)  # choices that are no value of the column
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Named as the page shows them, since that is what the form sends back."""
+        return {printable(str(value)): value for value in self.column.drop_nulls().unique().sort()}
+
+    @property
+    def listed(self) -> list[str] | None:
+        return [*self.values, *self.further] if len(self.values) <= _MOST_LISTED else None
+
+    def passes(self, choice: str) -> pl.Series | None:
+        if choice in self.further:
+            return self.further[choice]
+        return self.column == self.values[choice] if choice in self.values else None
+
+
+@dataclass(frozen=True)
+class Query:
+    given: Mapping[str, str]
+    problems: list[str]
+    matches: pl.Series  # positions among the stored rows, in order
+
+
+class Selector:
+    def __init__(self, results: Results, search: Callable[[str], pl.Series]) -> None:
+        self.sample = Sample(results)
+        self.rows = self.sample.rows.filter(IS_OK | (pl.col("status") == "failed"))
+        self.filters = _filters(self.sample, self.rows)
+        self._search = lru_cache(maxsize=4)(search)
+        self._query = lru_cache(maxsize=8)(self._answer)
+
+    def query(self, address: Mapping[str, str]) -> Query:
+        return self._query(
+            tuple((key, value) for key, value in address.items() if value and key not in _PLACE_KEYS)
+        )
+
+    @property
+    def countable(self) -> list[str]:
+        return [name for name in self.filters if name != "flag"]
+
+    def counts(self, name: str, matches: pl.Series) -> list[tuple[str, int]]:
+        """The commonest first, or numbers in their own order."""
+        column = self.filters[name].column.gather(matches).drop_nulls().alias("value")
+        counts = column.value_counts().sort("count", "value", descending=[True, False]).head(_MOST_COUNTED)
+        ordered = counts.sort("value") if column.dtype.is_numeric() else counts
+        return [(printable(str(value)), count) for value, count in ordered.iter_rows()]
+
+    @cached_property
+    def progress(self) -> list[dict[str, Any]]:
+        status, failed = pl.col("status"), self.rows.filter(status="failed")
+        counts = self.sample.rows.group_by("model").agg(
+            done=IS_OK.sum(),
+            left=(status == "missing").sum(),
+            planned=(status != "skipped").sum(),
+            right=pl.col(self.sample.measures.headline).sum(),
+        )
+        return [
+            row
+            | {
+                "shown": printable(row["model"]),
+                "accuracy": f"{percent(row['right'] / row['done'])}% of {row['done']:,}"
+                if row["done"]
+                else "",
+                "causes": failures_by_cause(failed.filter(model=row["model"])),
+            }
+            for row in counts.sort(pl.col("model").cast(pl.String)).to_dicts()
+        ]
+
+    def _answer(self, asked: tuple[tuple[str, str], ...]) -> Query:
+        given, problems = {}, []
+        passing, order = pl.repeat(True, len(self.rows), eager=True), None
+        sortable = [*self.countable, *_ALSO_SORTED]
+        for key, value in asked:
+            if key == "search":
+                passing &= self.rows["generation_id"].cast(pl.String).is_in(self._search(value).implode())
+            elif key == "sort" and (name := value.removeprefix("-")) in sortable:
+                order = self.filters[name].column if name in self.filters else self.rows[name]
+            elif key == "sort" or (key == "count" and value not in self.countable):
+                problems.append(f"The list cannot {key} by {value}. {suggest(value, sortable)}")
+                continue
+            elif key in self.filters:
+                if (passes := self.filters[key].passes(value)) is None:
+                    known = self.filters[key].listed
+                    problems.append(
+                        f"No generation has the {key} {value}. {suggest(value, known) if known else ''}"
+                    )
+                passing &= False if passes is None else passes.fill_null(False)
+            elif key != "count":
+                problems.append(f"There is no filter {key}, so it was not used. {suggest(key, self.filters)}")
+                continue
+            given[key] = value
+        matches = passing.arg_true()
+        if order is not None:
+            places = pl.DataFrame({"key": order.gather(matches), "place": matches})
+            backwards = given["sort"].startswith("-")
+            matches = places.sort("key", descending=backwards, nulls_last=True, maintain_order=True)["place"]
+        return Query(given, problems, matches)
+
+
+def _filters(sample: Sample, rows: pl.DataFrame) -> dict[str, Filter]:
+    measures = sample.measures
+    titles = {"model": "model", "strategy": "strategy", "steps": measures.length_title, "outcome": "outcome"}
+    for name in ("first_error_type", "first_error_name", "first_error_step"):
+        if name in measures.scores:
+            titles[name] = inline(measures.scores[name].title)
+    titles |= {"dataset": "dataset", "item": "item", "cause": "cause of a failed request"}
+    titles |= {name: inline(axis.title) for name, axis in measures.axes.items() if name not in titles}
+    derived = rows.select(
+        item="item_id",
+        outcome=pl.when(IS_OK).then(pl.col("outcome").cast(pl.String)).otherwise(pl.lit(_FAILED)),
+        cause=pl.when(~IS_OK).then(CAUSE),
+    )
+    further = {"outcome": {_NOT_CORRECT: rows["outcome"] != "correct"}}
+    filters = {
+        name: Filter(
+            title, (derived if name in derived else rows)[name], name in _MAIN, further.get(name, {})
+        )
+        for name, title in titles.items()
+    }
+    if measures.flags:
+        filters["flag"] = Filter(
+            "flag", pl.Series(dtype=pl.String), False, {f: rows[f] for f in measures.flags}
+        )
+    return filters

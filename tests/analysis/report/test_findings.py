@@ -1,0 +1,110 @@
+"""What the report says and draws, without rendering it."""
+
+from dataclasses import replace
+from pathlib import Path
+from shutil import copytree
+
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+
+import stepsweep
+from analysis.colours import outcome_colour
+from analysis.report import chapters, figures
+from analysis.report.findings import findings
+from analysis.statistics.sample import Sample
+from analysis.tables.display import percent
+from analysis.tables.run_tables import RunTables
+from suites.arithmetic.settings import ArithmeticSettings
+from suites.arithmetic.suite import ArithmeticSuite
+from suites.measures import Subset
+from tests.analysis.runs import FIFTEEN, make_run, with_columns
+
+SAMPLE = pl.col("sample")
+
+
+def said(run):
+    return [" ".join([each.text, *each.points]) for each in findings(RunTables(Sample(run)))]
+
+
+def test_ties_and_counts_are_stated():
+    kinds = pl.when(SAMPLE < 6).then(pl.format("kind{}", SAMPLE % 3))
+    run = with_columns(make_run(lengths=[5], datasets=1), first_error_type=kinds)
+    assert "is a tie of kind0, kind1 and kind2 (2 each of 6)" in " ".join(said(run))
+
+
+def test_each_finding_names_its_strategy_and_gains_are_given_under_both_scorings():
+    run = make_run({"a": 0.02, "b": 0.05}, strategies={"trace": 1, "chunked": 0.1})
+    subset = Subset("sound", "soundness", "sound", "looping")
+    found = said(replace(run, measures=replace(run.measures, subset=subset, published=None)))
+    assert all("trace" in each for each in found)
+    assert [each.split(" on ")[0] for each in found[-2:]] == [
+        f"Against trace, in {s}" for s in ("accuracy", "looping")
+    ]
+
+
+def test_models_are_ranked_on_the_items_that_they_share():
+    run = make_run({"good": 0.02, "bad": 0.05}, lengths=(5, 60, 90), samples=200)
+    run = replace(run, rows=run.rows.filter((pl.col("model") == "good") | (pl.col("steps") == 5)))
+    assert Sample(run).models == ["good", "bad"]
+    assert any("that they share, models range in accuracy from good" in each for each in said(run))
+
+
+def test_a_horizon_claims_no_more_than_its_interval():
+    text = " ".join(said(make_run({"a": 0}, lengths=(2, 25), samples=2)))
+    assert "where it falls to 90%, so that is unknown" in text and "still holds 90%" not in text
+    assert "still holds 90% at 25 steps" in " ".join(said(make_run({"a": 0}, lengths=(2, 25))))
+
+
+def test_a_step_that_few_reached_is_not_coloured():
+    table = RunTables(Sample(make_run({"a": 0.2}, lengths=[40], datasets=1))).errors_by_step(1)
+    reached = table.data["reached"].to_list()
+    assert [shade is None for (shade,) in table.shades] == [count < 10 for count in reached]
+    assert min(reached) < 10 <= max(reached)
+
+
+def test_one_rounding_and_one_colour():
+    assert {percent(share) for share in (63 / 80, sum([1 / 80] * 63), 1 - 17 / 80)} == {"78.8"}
+    (picture,) = figures.mix_by_length(RunTables(Sample(make_run())), "outcome")
+    drawn = [
+        "#{:02X}{:02X}{:02X}".format(*(round(255 * part) for part in each.get_facecolor()[:3]))
+        for each in picture.figure.axes[0].patches
+    ]
+    assert drawn == list(map(outcome_colour, ("correct", "under_executed", "step_error")))
+
+
+@pytest.mark.parametrize(
+    ("changes", "drawn"), [({}, True), ({"variant": "sound"}, False), ({"look_back": (1,)}, False)]
+)
+def test_the_papers_stars_appear_only_on_its_own_datasets(changes, drawn):
+    published = ArithmeticSuite(ArithmeticSettings(**changes)).measures.published
+    run = make_run()
+    sample = Sample(replace(run, measures=replace(run.measures, published=published)))
+    assert figures.comparable_figures(sample) == ({5: 0.61} if drawn else {})
+
+
+def test_several_runs_share_one_figure_whose_axes_fit():
+    runs = [
+        replace(make_run({"m": slip}, samples=300), name=name)
+        for name, slip in (("old", 0.004), ("new", 0.001))
+    ]
+    (picture,) = chapters.side_by_side([chapters.chapter(run) for run in runs]).pictures
+    (axes,) = picture.figure.axes
+    assert {text.get_text() for text in axes.texts} == {"old", "new"} and axes.get_ylim()[0] > 0.7
+
+
+def test_the_names_of_many_lines_do_not_overlap():
+    (axes,) = figures.accuracy_by_length(RunTables(Sample(make_run(FIFTEEN)))).figure.axes
+    heights = sorted(text.get_position()[1] for text in axes.texts if "%" not in text.get_text())
+    points = (pl.Series(heights).diff().drop_nulls() * axes.bbox.height * 72 / axes.figure.dpi).min()
+    assert len(heights) == 17 and points >= 8.5
+
+
+def test_the_api_gives_the_figures_of_a_real_run(tmp_path):
+    run = stepsweep.open_run(copytree(Path(__file__).parents[2] / "data/smollm2-run", tmp_path / "run"))
+    drawn = run.figures()
+    assert all(isinstance(each, Figure) for each in drawn.values())
+    assert {text.get_text() for text in drawn["steps_correct_by_length"].axes[0].texts} == set(
+        run.scores()["model"]
+    )
+    assert sum(name.startswith("outcome_by_length_") for name in drawn) == 3

@@ -1,0 +1,39 @@
+from pathlib import Path
+from shutil import copytree
+
+import polars as pl
+
+from analysis.tables.summary import print_summary
+from orchestrator.cli import main
+from orchestrator.store.results import results_of
+from orchestrator.store.run import StoredRun
+from suites.arithmetic.settings import ArithmeticSettings
+from suites.arithmetic.suite import ArithmeticSuite
+from tests.analysis.runs import make_run, with_status
+from tests.analysis.simulation import simulate
+
+REAL_RUN = Path(__file__).parents[2] / "data/smollm2-run"
+
+
+def test_fourteen_models_fit_one_screen_in_one_table(printed):
+    settings = ArithmeticSettings(("int_1_10",), ("mixed",), (2,), samples=2)
+    faults = {f"sim-{number:02}": {"error_rate": number / 300} for number in range(1, 15)}
+    lines = printed(print_summary, simulate(ArithmeticSuite(settings), faults)).splitlines()
+    assert len(lines) <= 30 and max(map(len, lines)) <= 80
+    rows = [line for line in lines if line.startswith("sim-")]
+    assert len(rows) == 14 and "step_error" in rows[-1] and "▁" in rows[-1]
+    assert all(
+        word in " ".join(lines) for word in ("steps_correct", "horizon", "first wrong step", "Simulated")
+    )
+
+
+def test_unfinished_work_is_bounded(printed):
+    text = printed(print_summary, with_status(make_run({"a": 0}), pl.col("sample") < 5, "failed"), width=200)
+    assert "Partial run: 30 failed" in text and "counted wrong or right: a 90.0 or 100.0" in text
+
+
+def test_the_full_tables_are_one_flag_away(tmp_path, printed, capsys):
+    run = copytree(REAL_RUN, tmp_path / "run")
+    summary = printed(print_summary, results_of(StoredRun.open(run)))
+    assert main(["report", str(run), "--tables"]) == 0 and not (run / "report").exists()
+    assert "Scores by look-back" in capsys.readouterr().out and "Scores by look-back" not in summary
