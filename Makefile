@@ -56,7 +56,7 @@ test-vllm: $(VENV)/.dev
 # Inspect AI and lm-eval get an environment of their own, so that the other tests run without their packages.
 test-tools: $(VENV)/.dev
 	[ -d $(PEERS) ] || $(PYTHON) -m venv --without-pip $(PEERS)
-	$(BIN)/uv pip install --quiet --python $(PEERS)/bin/python --editable '.[inspect,lm-eval]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(PEERS)/bin/python --editable '.[inspect,lm-eval]'
 	PEERS_BIN=$(abspath $(PEERS))/bin $(PYTEST) -n 2 -m tools
 
 test-trl: $(VENV)/.dev $(VENV)/.local $(VENV)/.trl

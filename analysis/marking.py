@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate
+from math import isclose
 from typing import Any, Literal, NamedTuple
 
 from analysis.results import Detail
@@ -15,7 +16,8 @@ from suites.locating import Place
 from suites.measures import Measures
 from suites.strategies.stepwise import CHUNK_NOTE, VOTES_NOTE
 
-_NOISY_FLOAT = re.compile(r"-?\d+\.\d{12,}(?:e[-+]?\d+)?")
+# A float written with all its digits, or a whole one with its point.
+_NOISY_FLOAT = re.compile(r"-?(?:\d{1,12}\.0|(?=[\d.]{17})\d+\.\d+(?:e[-+]?\d+)?)")
 _LONGEST_COMPARED = 2000
 
 
@@ -82,9 +84,9 @@ class Marked:
             if first:
                 meaning = TERMS.get(self.row["first_error_type"] or "")
                 verdict = f"first error: {meaning}" if meaning else f"{verdict} (first)"
-            elif verdict == "ok" and departed and tidy(given) != expected:
+            elif verdict == "ok" and departed and not _is_close(given, expected):
                 verdict = "ok: follows from its own earlier values"
-            compared = view.verdict == "wrong"
+            compared = view.verdict == "wrong" and expected
             yield Step(
                 view,
                 differences(expected, given) if compared else [Piece(expected)],
@@ -179,6 +181,13 @@ class Marked:
 def tidy(value: str) -> str:
     """0.30000000000000004 as 0.3."""
     return f"{float(value):.12g}" if _NOISY_FLOAT.fullmatch(value) else value
+
+
+def _is_close(given: str, expected: str) -> bool:
+    try:
+        return isclose(float(given), float(expected), rel_tol=1e-4)
+    except ValueError:
+        return given == expected
 
 
 def differences(text: str, other: str) -> list[Piece]:

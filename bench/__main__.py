@@ -19,6 +19,7 @@ SIMULATED = (
     "window",
     "limits",
     "scale",
+    "viewer",
     "early_stopping",
     "horizon",
     "probe",

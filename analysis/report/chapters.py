@@ -20,7 +20,7 @@ from analysis.tables.run_tables import RunTables
 from suites.measures import is_simulated
 
 MOST_BANDS_OF_STEPS = 12
-EXAMPLE_CHARACTERS = 5000
+EXAMPLE_CHARACTERS = 1600
 
 
 @dataclass(frozen=True)

@@ -101,9 +101,12 @@ def _models(run_tables: RunTables) -> Iterator[Finding]:
         points = []
         for model in sample.models if len(sample.models) <= MOST_NAMED else sample.models[:1]:
             if reached := _baseline(run_tables, run_tables.horizons_of(metric).filter(model=model)):
+                # A model that holds the higher level holds the lower.
+                reached = reached[:1] if reached[0]["low"] == inf else reached
                 points.append(f"{model} {'; it '.join(_horizon(row, unit) for row in reached)}.")
         if points:
-            yield Finding(f"The horizons of {display.inline(metric.title)}{_under(run_tables)}:", points)
+            whose = "Horizons" if len(sample.models) <= MOST_NAMED else "The best model's horizons"
+            yield Finding(f"{whose}, judged by {display.inline(metric.title)}{_under(run_tables)}:", points)
 
 
 def _horizon(row: Row, unit: str) -> str:

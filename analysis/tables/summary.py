@@ -149,7 +149,7 @@ class _Summary:
         unit = self._sample.measures.length_title
         said = f"Percentages, with 95% intervals. Accuracy: {display.inline(self._tables.headline.title)}."
         if self.lengths:
-            said += f" Horizon: the number of {unit} at which the score to its left falls to {_HORIZON_LEVEL:.0%}."
+            said += f" A horizon is the length at which the score beside it falls to {_HORIZON_LEVEL:.0%}."
         if has_curves:
             said += f" Curve: from {self.lengths[0]} to {self.lengths[-1]} {unit}."
         return said

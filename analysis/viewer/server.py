@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
 from importlib.resources import files
 
 from aiohttp import web
@@ -24,15 +23,14 @@ HEADERS = {
 }
 
 
-def serve(
-    source: Source, port: int, probes: Source | None = None, has_probes: Callable[[], bool] = bool
-) -> None:
-    """Prints the address and serves until interrupted. Port 0 takes any free one."""
-    views = Views(source, ROOT, has_probes)
+def serve(source: Source, port: int, probes: Source | None = None) -> None:
+    """Prints the address and serves until interrupted. Port 0 takes any free one. Probes may come later."""
+    of_probes = Views(probes, PROBES) if probes else None
+    views = Views(source, ROOT, of_probes)
     app = web.Application(middlewares=[_only_local])
-    app.add_routes([web.get("/viewer.js", _script), *views.routes()])
-    if probes:
-        app.add_routes(Views(probes, PROBES, has_probes).routes())
+    app.add_routes(
+        [web.get("/viewer.js", _script), *views.routes(), *(of_probes.routes() if of_probes else ())]
+    )
     asyncio.run(_serve(app, views, port))
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -29,8 +29,8 @@ ROOT, PROBES = "/", "/probe/"
 class Views:
     """`base` starts each of their addresses. A run's probes are a run of their own, served under PROBES."""
 
-    def __init__(self, source: Source, base: str, has_probes: Callable[[], bool]) -> None:
-        self.follower, self._base, self._has_probes = Follower(source), base, has_probes
+    def __init__(self, source: Source, base: str, probes: "Views | None" = None) -> None:
+        self.follower, self._base, self._probes = Follower(source), base, probes
 
     def routes(self) -> list[web.RouteDef]:
         handlers = {
@@ -68,7 +68,7 @@ class Views:
             page=page,
             start=start,
             total=len(query.matches),
-            other_run=other_run if self._has_probes() else None,
+            other_run=other_run if self._base == PROBES or await self._probed() else None,
         )
 
     async def generation(self, request: web.Request) -> web.Response:
@@ -94,7 +94,7 @@ class Views:
             page=(place or 0) // PAGE_SIZE + 1,
             previous=previous,
             next=following,
-            related=self._related(row),
+            related=await self._related(row),
             first_turn=_number(request, "turn", wrong_page),
             turns_shown=TURNS,
             notes={
@@ -135,7 +135,7 @@ class Views:
             places = reading.selector.rows.select(wanted.arg_true()).to_series()
             rows = reading.selector.rows[places].with_columns(_place=places).sort(*SERIES, "repeat")
             if not (shown := rows.slice(start, CARDS).to_dicts()):
-                raise InputError("This run has no such generation, or it was not probed.")
+                raise InputError("This run has no such generation.")
             details = (sample.results.detail(row["generation_id"]) for row in shown)
             return (
                 reading,
@@ -148,10 +148,21 @@ class Views:
         except InputError:
             return await asyncio.to_thread(read, await self.follower.current(fresh=True))
 
-    def _related(self, row: Mapping[str, Any]) -> tuple[str, str] | None:
+    async def _probed(self) -> Collection[str]:
+        """The ids of the generations that have probes."""
+        try:
+            return (
+                (await self._probes.follower.current()).selector.filters["source"].values
+                if self._probes
+                else ()
+            )
+        except (InputError, KeyError):
+            return ()
+
+    async def _related(self, row: Mapping[str, Any]) -> tuple[str, str] | None:
         if self._base == PROBES:
             return "The generation that was probed", f"{ROOT}generation?{urlencode({'id': row['source']})}"
-        if self._has_probes() and row["first_error_step"]:
+        if row["generation_id"] in await self._probed():
             return (
                 "The probes of its first error",
                 f"{PROBES}item?{urlencode({'source': row['generation_id']})}",

@@ -2,8 +2,6 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.viewer.server import serve
 from orchestrator.cli import DONE, port_number
-from orchestrator.store.folder import Folder
-from orchestrator.store.manifest import Manifest
 from orchestrator.store.run import StoredRun
 from orchestrator.store.watching import source_at
 from suites.registry import PROBE
@@ -16,6 +14,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     address = StoredRun.open(args.run).folder.address
-    probes = Folder.at(f"{address}/{PROBE}")
-    serve(source_at(address), args.port, source_at(probes.address), lambda: Manifest.load(probes) is not None)
+    serve(source_at(address), args.port, source_at(f"{address}/{PROBE}"))
     return DONE

@@ -31,7 +31,7 @@ COLUMNS = {
     "final_correct": Column(bool, "Final-answer accuracy (our scoring)"),
     "steps_correct": taxonomy.STEPS_CORRECT,
     "answer": Column(str, "First answer"),
-    "relative_error": Column(float, "Relative error of the first answer"),
+    "answer_error": Column(float, "Relative error of the first answer"),
     "first_error_step": Column(int, "First wrong step"),
     "first_error_type": Column(str, "First error"),
     "traced_steps": Column(int, "Steps checked"),
@@ -98,7 +98,7 @@ class Diagnosis:
             "final_correct": self._final_correct(right),
             "steps_correct": None if steps_correct and unsure else steps_correct,
             "answer": texts[0] if texts else None,
-            "relative_error": self._relative_error(),
+            "answer_error": self._answer_error(),
             "first_error_step": error_step,
             "first_error_type": error_type,
             "traced_steps": (error_step or steps) if traced else None,
@@ -182,7 +182,7 @@ class Diagnosis:
             return value
         return None if paper_scoring.is_skipped(float(value), as_float(self._references[-1])) else value
 
-    def _relative_error(self) -> float | None:
+    def _answer_error(self) -> float | None:
         if not self._answers:
             return None
         given, due = float(self._answers[0].value), as_float(self._references[-1])

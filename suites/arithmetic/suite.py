@@ -70,7 +70,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
             traced="traced_steps",
             position="paper_answer_position",
             answer="answer",
-            relative_error="relative_error",
+            relative_error="answer_error",
             subset=Subset("Sound items, our scoring", "soundness", "sound", "first_correct"),
             published=Published(
                 source="Panda et al., arXiv 2605.00817",

@@ -36,7 +36,9 @@ def test_the_steps_have_their_own_score_and_horizons_beside_accuracy():
 def test_the_report_has_their_curve_and_says_where_they_fall():
     tables = RunTables(Sample(RUN))
     assert figures.accuracy_by_length(tables, tables.main[1]).caption.name == "steps_correct_by_length"
-    assert any("by its steps" in each.text and "50% at about 20" in each.text for each in findings(tables))
+    assert any(
+        "by steps correct" in each.text and "50% at about 20" in each.points[0] for each in findings(tables)
+    )
 
 
 def test_a_comparison_tests_both():

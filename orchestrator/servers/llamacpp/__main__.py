@@ -21,6 +21,8 @@ def main() -> None:
     parser.add_argument("--parallel", type=int, default=4, help="requests that are served at once")
     parser.add_argument("--prepare", action="store_true", help="build and convert, but do not serve")
     args, flags = parser.parse_known_args()
+    if args.prepare and flags:
+        parser.error(f"--prepare takes one model, and no flags of the server's: {flags[0]}")
     try:
         server = built_server()
         if not args.model:

@@ -160,5 +160,5 @@ def test_named_steps_and_unknown_lengths(tmp_path):
     assert "These are the 20 commonest of 25" in page
     assert not any(
         text in page
-        for text in ("horizons of", "% horizon", "Scores by steps", "prefix accuracy", " 0 steps")
+        for text in ("orizons, judged", "% horizon", "Scores by steps", "prefix accuracy", " 0 steps")
     )
