@@ -73,5 +73,5 @@ def run(_scratch: Path) -> None:
     for planted, faults in PLANTED.items():
         named = Counter[str]()
         for seed in range(TRIALS):
-            named.update(probed(faults, seed, ProbeConfig()) or ["unclear"])
+            named.update(list(map(str, probed(faults, seed, ProbeConfig()))) or ["unclear"])
         print(f"{planted:14}" + "".join(f"{named[name]:14}" for name in (*PLANTED, "unclear")), flush=True)

@@ -107,7 +107,7 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
     """One figure for each suite. A run with many lines of its own gives its average over models."""
     for suite in dict.fromkeys(each.results.suite for each in chapters):
         runs = [each.run_tables for each in chapters if each.results.suite == suite]
-        named, said = {}, [figures.BANDS, "Runs may hold different items."]
+        named, said = dict[str, pl.DataFrame](), [figures.BANDS, "Runs may hold different items."]
         for run in runs:
             sample = run.sample
             averaged = len(sample.models) * len(sample.strategies) > max(2, figures.MOST_LINES // len(runs))

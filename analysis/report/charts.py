@@ -9,6 +9,7 @@ from functools import cached_property
 from io import BytesIO
 from itertools import cycle, pairwise
 from math import ceil
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -235,7 +236,7 @@ def _name_lines(
     for name, height in zip(names, spread, strict=True):
         end = curves[name]["x"][-1], curves[name]["value"][-1]
         leader = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "ls": ":", "relpos": (0, 0.5)}
-        place = {"xytext": (1.04, height), "textcoords": "axes fraction", "va": "center"}
+        place: dict[str, Any] = {"xytext": (1.04, height), "textcoords": "axes fraction", "va": "center"}
         axes.annotate(_shortened(name), end, size=8.5, color=colours[name], arrowprops=leader, **place)
 
 

@@ -143,7 +143,12 @@ def _cell(row: Row, name: str, declared: Input) -> Node:
         except (ValueError, RecursionError) as error:
             raise row.error(f'{name} must be JSON, such as [1, 2] or [{{"price": 5}}].') from error
     text = unicodedata.normalize("NFC", row.text(name).replace("\u00a0", " ").strip())
-    if isinstance(declared, SimpleInput) and declared.kind == "text":
+    # A blank cell is empty text, unless the input has choices and that is none of them.
+    if (
+        isinstance(declared, SimpleInput)
+        and declared.kind == "text"
+        and (text or not declared.choices or "" in declared.choices)
+    ):
         if declared.choices and text not in declared.choices:
             alike = [each for each in declared.choices if str(each).casefold() == text.casefold()]
             text = str(alike[0]) if len(set(alike)) == 1 else text

@@ -49,7 +49,9 @@ class Workflow:
             if cases
             else msgspec.json.encode([self.inputs, self.require])
         )
-        columns = [to_json([case.columns for case in cases])] if self.cases.columns else []
+        columns = (
+            [to_json([dict(sorted(case.columns.items())) for case in cases])] if self.cases.columns else []
+        )
         own = (self.prompting.system, self.prompting.template)
         wording = [each.text if each else "" for each in own] if any(own) else []
         return digest(self.name, self.encoded_procedure, source, *columns, *wording)
