@@ -1,4 +1,4 @@
-# The quickstart's grid: short enough for a 360M model on a CPU to get some right.
+# The quickstart's grid: over these lengths, a 360M model falls from right to wrong.
 defaults:
   - arithmetic
   - _self_
@@ -6,5 +6,5 @@ defaults:
 inputs: [int_1_10]
 operations: [mixed]
 look_back: [1, 3]
-steps: [2, 3, 4, 5]
+steps: [1, 3, 6]
 samples: 3

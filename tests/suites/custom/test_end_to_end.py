@@ -5,6 +5,8 @@ from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
 from tests.orchestrator.harness import stepsweep
 from tests.suites.custom.scripting import exported, scripted_sweep
 
@@ -19,8 +21,9 @@ def clerk_who_forgets_the_members_cap(prompt):
     return f"{'' if 'no steps' in prompt else steps}<answer>{(paid - fee) / 100}</answer>"
 
 
+@pytest.mark.slow
 def test_the_documented_workflow_from_its_file_to_a_gate(tmp_path):
-    page = (ROOT / "docs" / "workflows.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "workflow-files.md").read_text(encoding="utf-8")
     (tmp_path / "refund.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     overrides = [
         "suite=custom",

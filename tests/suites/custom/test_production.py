@@ -11,7 +11,6 @@ import pytest
 import stepsweep
 from orchestrator.cli import main
 from suites.errors import InputError
-from tests.orchestrator.harness import stepsweep as command
 
 EXAMPLE = Path(__file__).parents[3] / "examples/claims"
 CASE = "plan,policy_start,incident_date,reported_date,amount\nplus,{},2025-06-20,2025-06-25,1000.50\n"
@@ -177,12 +176,3 @@ def test_a_grid_that_is_too_large_is_refused_from_its_size(tmp_path, capsys):
     settings = ["suite=custom", f"suite.path={path}", "suite.samples=60000000", f"out={tmp_path}/run"]
     assert main(["plan", "models=[sim_01]", *settings]) == 2
     assert "the limit is 50,000,000" in capsys.readouterr().err
-
-
-@pytest.mark.slow
-def test_the_example_from_its_files_to_a_gate(folder):
-    command("suite=custom", "suite.path=claims.yaml", "models=[sim_01,sim_13]", "out=run", cwd=folder)
-    command("gate", "run", "--model", "sim-01", "--min", "0.85", cwd=folder)
-    command("gate", "run", "--model", "sim-13", "--min", "0.85", cwd=folder, expect=1)
-    assert "Accuracy" in (folder / "run/report/report.html").read_text()
-    assert (folder / "run/report/tables/scores_by_region.csv").exists()
