@@ -10,6 +10,9 @@ SIZE ?= 1.7B
 MODEL ?= HuggingFaceTB/SmolLM2-$(SIZE)-Instruct:$(if $(filter 1.7B,$(SIZE)),Q4_0,Q8_0)
 PORT ?= 8080
 
+# Some images set this. Each of the many processes that the tests start would then compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install run test lint test-slow test-cluster test-model test-vllm test-tools test-trl llamacpp serve bench
 
 install: $(VENV)/.base

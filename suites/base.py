@@ -127,6 +127,11 @@ class Suite(ABC, Generic[SettingsT]):
         self.embedder = embedder
 
     @property
+    def module(self) -> str:
+        """Where its code is, which has to reach the workers."""
+        return type(self).__module__
+
+    @property
     @abstractmethod
     def measures(self) -> Measures: ...
 

@@ -2,6 +2,7 @@ import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
@@ -9,6 +10,7 @@ from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
 if TYPE_CHECKING:
     from analysis.results import Results
     from orchestrator.config.resolve import Config
+    from orchestrator.store.run import StoredRun
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -67,7 +69,7 @@ def run_and_show(config: "Config") -> int:
 
                 notices.print(f"Report: {write_into_run(run, results)}")
             if not left:
-                notices.print(_next_commands(run.folder.address, results))
+                notices.print(_next_commands(run, results))
     if left:
         for line in causes_in_words(status_of(run)):
             notices.print(printable(line))
@@ -75,10 +77,11 @@ def run_and_show(config: "Config") -> int:
     return UNFINISHED if left else DONE
 
 
-def _next_commands(address: str, results: "Results") -> str:
-    run = shlex.quote(address)
+def _next_commands(stored: "StoredRun", results: "Results") -> str:
+    path, here = stored.folder.local_path, Path.cwd()
+    run = shlex.quote(str(path.relative_to(here)) if path and here in path.parents else stored.folder.address)
     lines = [f"Every table: stepsweep report {run} --tables"]
-    if results.rows["first_error_step"].count():
+    if stored.suite.stepper_type and results.rows["first_error_step"].count():
         lines.append(f"Why steps go wrong: stepsweep probe {run}")
     return "\n".join([*lines, f"Next, read the traces: stepsweep view {run}"])
 

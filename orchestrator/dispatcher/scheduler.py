@@ -108,7 +108,7 @@ class ModelScheduler:
 
     def progress(self, now: float) -> ModelProgress:
         counts, held = self._counts, sum(len(share.jobs) for share in self.shares.values())
-        waiting = "down, checking" if self.health.replicas and self.health.down else ""
+        waiting = "down, probing" if self.health.replicas and self.health.down else ""
         paused = self.limits.requests.paused_until > now + 1
         return ModelProgress(
             len(self._queue) + held + self._dropped,

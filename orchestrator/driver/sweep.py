@@ -115,7 +115,7 @@ def _collect(
             return interrupted.is_set()
 
         def run_live(live: list[ModelPlan], plan_again: Callable[[], list[ModelPlan]]) -> None:
-            with ray_session(config.run.ray, type(config.suite).__module__) as session:
+            with ray_session(config.run.ray, config.suite.module) as session:
                 from orchestrator.driver.supervisor import Supervisor, SweepContext
                 from orchestrator.driver.worker_pool import WorkersFailed, grade_on_cluster
 

@@ -36,7 +36,7 @@ class ServerStarter:
         config = self._config
         if self._session is None:
             self._session = self._stack.enter_context(
-                ray_session(config.run.ray, type(config.suite).__module__)
+                ray_session(config.run.ray, config.suite.module)
             )
         import ray
         from ray.exceptions import RayError, RayTaskError

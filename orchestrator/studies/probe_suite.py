@@ -61,6 +61,10 @@ class ProbeSuite(Suite[ProbeSettings]):
         return load_suite(dict(self.settings.probed_suite))
 
     @property
+    def module(self) -> str:
+        return self.probed.module
+
+    @property
     def measures(self) -> Measures:
         return MEASURES
 
