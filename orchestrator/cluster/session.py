@@ -10,10 +10,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from orchestrator.config.schema import RayConfig
 from suites.errors import InputError
@@ -99,7 +101,23 @@ def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:
     # Its processes now block SIGTERM, so at shutdown Ray would wait in vain for each to obey it.
     node = ray._private.worker._global_node
     kill_all = node.kill_all_processes
-    node.kill_all_processes = lambda **options: kill_all(**options | {"allow_graceful": False})
+
+    def kill_at_once(**options: Any) -> None:
+        # A raylet that is killed leaves its agents behind for a minute.
+        raylets = [each.process.pid for each in node.all_processes.get("raylet", ())]
+        agents = [child for child in psutil.Process().children(recursive=True) if _parent(child) in raylets]
+        kill_all(**options | {"allow_graceful": False})
+        for agent in agents:
+            with suppress(psutil.Error):
+                agent.kill()
+
+    node.kill_all_processes = kill_at_once
+
+
+def _parent(process: psutil.Process) -> int | None:
+    with suppress(psutil.Error):
+        return process.ppid()
+    return None
 
 
 def _forget_token(ray: Any) -> None:

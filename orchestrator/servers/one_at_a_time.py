@@ -35,9 +35,7 @@ class ServerStarter:
     def _on_ray(self, model: Model) -> Iterator[Started]:
         config = self._config
         if self._session is None:
-            self._session = self._stack.enter_context(
-                ray_session(config.run.ray, config.suite.module)
-            )
+            self._session = self._stack.enter_context(ray_session(config.run.ray, config.suite.module))
         import ray
         from ray.exceptions import RayError, RayTaskError
 

@@ -55,6 +55,7 @@ def test_retry_after_pauses_both_workers_and_fails_nothing(tmp_path):
     assert 50 < len(arrivals) <= 50 + 2 * 4
 
 
+@pytest.mark.slow
 def test_awkward_replies_are_results_and_a_hung_one_fails_alone(tmp_path):
     long_text = "é€" * 400_000
 
@@ -198,6 +199,7 @@ def can_mount():
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs a mount namespace, to make a small disk")
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_and_keeps_what_was_stored(tmp_path):
     async def large(*_):
         await asyncio.sleep(0.2)

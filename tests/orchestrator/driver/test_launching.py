@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.orchestrator.harness import generations, grid, models, scripted, stepsweep
 
 # Ray starts in one folder, and sweeps are launched from another.
@@ -30,6 +32,7 @@ def test_from_python_a_relative_out_lands_under_the_callers_folder(tmp_path):
     assert not list((tmp_path / "a").iterdir())
 
 
+@pytest.mark.slow
 def test_multirun_runs_every_job_in_its_own_subfolder_and_returns_the_worst_status(tmp_path):
     (tmp_path / "analysis.py").write_text("raise SystemExit('the wrong analysis')")
     with scripted() as server:

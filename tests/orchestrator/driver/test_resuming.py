@@ -8,6 +8,7 @@ import signal
 import time
 from collections import Counter
 
+import psutil
 import pytest
 
 import stepsweep as api
@@ -84,7 +85,8 @@ def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhil
             sweep.send_signal(stop)
         assert f"stepsweep resume '{tmp_path}/my run'" in finish(sweep, 130)
     assert len(generations(tmp_path / "my run")) == 10
-    wait_until(lambda: not any(map(alive, children)))
+    # Left to themselves, Ray's agents would stay for a minute.
+    assert not [each for each in psutil.wait_procs(children, timeout=20)[1] if alive(each)]
 
 
 def test_a_sweep_outlives_its_worker_and_its_dispatcher(tmp_path):
@@ -99,6 +101,7 @@ def test_a_sweep_outlives_its_worker_and_its_dispatcher(tmp_path):
     assert generations(tmp_path / "run")["item_id"].value_counts()["count"].to_list() == [1] * 200
 
 
+@pytest.mark.slow
 def test_a_run_grows_and_moves_and_keeps_each_repeat(tmp_path):
     letters = iter("ABCDEFGHIJKLMNOP")
 

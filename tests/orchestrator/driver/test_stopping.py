@@ -63,6 +63,10 @@ def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, ser
 
 @pytest.mark.slow
 def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, server):
+    def take_the_terminal():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
+        fcntl.ioctl(0, termios.TIOCSCTTY)
+
     ours, theirs = pty.openpty()
     sweep = subprocess.Popen(
         [COMMAND, *server.command, "stop_timeout=120"],
@@ -72,7 +76,7 @@ def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, serve
         stdout=theirs,
         stderr=theirs,
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+        preexec_fn=take_the_terminal,
     )
     os.close(theirs)
     wait_until(lambda: os.read(ours, 2**16) and len(server.bodies) == 4, sweep)

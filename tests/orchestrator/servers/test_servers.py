@@ -59,6 +59,7 @@ def test_models_take_turns_on_one_gpu_and_a_finished_sweep_starts_no_server(tmp_
     assert len((tmp_path / "turns").read_text().splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behind(tmp_path):
     def done():
         return (tmp_path / "run/run.json").exists() and api.open_run(tmp_path / "run").status()["done"]

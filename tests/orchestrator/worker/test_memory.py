@@ -8,7 +8,8 @@ from bench.measure import measure
 from tests.orchestrator.harness import COMMAND, grid, models, reply, scripted
 
 pytestmark = pytest.mark.slow
-WORDS = random.Random(0).randbytes(2**19).hex(" ", 4)
+# With no digits, it is quick to grade.
+WORDS = random.Random(0).randbytes(2**19).hex(" ", 4).translate(str.maketrans("0123456789", "ghjklmpqrw"))
 
 
 def test_peak_memory_does_not_grow_with_the_text_stored(tmp_path):
