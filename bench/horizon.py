@@ -13,7 +13,7 @@ from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
 from suites.arithmetic.procedure import MAX_STEPS
 
 HORIZONS = (3, 10, 30, 100, 300, 1000, 3000)
-TRIALS = 400
+TRIALS = 200
 LENGTHS = range(1, MAX_STEPS + 1)
 _STEPS = np.arange(MAX_STEPS + 1)
 

@@ -20,7 +20,7 @@ from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation, Item, Strategy
 from suites.probing import CORRUPTED_HISTORY
 
-TRIALS = 40
+TRIALS = 20
 PLANTED: Mapping[Cause, Mapping[str, float]] = {
     "hard_step": {"error_rate": 0.005, "fixed_error_rate": 0.02},
     "long_context": {"error_rate": 0.002, "step_growth": 5},

@@ -32,7 +32,7 @@ _CLIMB = 4
 _FEW = 8  # generations at a length that is only being tried out
 _WIDEST_SPREAD = 1.65
 # The search ends once it has asked for this many times the steps that a steady model needs at its horizon.
-_PATIENCE = 3.2
+_PATIENCE = 2.75
 _FEWEST_PLANNED = 60
 
 

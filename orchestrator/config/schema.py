@@ -142,6 +142,7 @@ class PrescribeConfig:
     steps: Count | None = None
     target: Annotated[float, Meta(ge=0.5, le=0.9999)] = 0.99
     confirm: bool = True
+    largest_chunk: Count = 96
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ _WORTHWHILE_SAVING = 0.98
 
 
 class PilotPlanner:
-    def __init__(self, steps: int, target: float, item_steps: int) -> None:
+    def __init__(self, steps: int, target: float, item_steps: int, largest: int = _SIZES[-1]) -> None:
         self._steps, self._target, self._item_steps = steps, target, item_steps
-        self._sizes = sorted({min(size, item_steps) for size in _SIZES})
+        self._sizes = sorted({min(size, item_steps, largest) for size in _SIZES})
         self._most_items = ceil(_SHARE_OF_CONFIRMATION * items_needed(target, 0) * steps / item_steps)
 
     def wanted(self, pilots: Mapping[int, Pilot], items: Mapping[int, int]) -> dict[int, int]:

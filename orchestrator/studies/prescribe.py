@@ -92,7 +92,8 @@ class PrescribeStudy(Study):
             )
             raise InputError(f"prescribe.steps={self.steps}: this suite's items have the lengths {offered}.")
         self._pilot_steps = min(self.steps, LONGEST_ITEM) if suite.steps_are_alike else self.steps
-        self._planner = PilotPlanner(self.steps, self.target, self._pilot_steps)
+        largest = config.run.prescribe.largest_chunk
+        self._planner = PilotPlanner(self.steps, self.target, self._pilot_steps, largest)
         self._drawn = cache(self._source.draw)
         self.plain = suite.default_strategies[0]
 

@@ -4,6 +4,7 @@ import pytest
 from analysis.statistics.intervals import wilson
 from analysis.statistics.vote_planning import Pilot, cheapest, items_needed
 from bench.prescribe import FullSearch, prescribed
+from orchestrator.studies.piloting import PilotPlanner
 from suites.strategies.pilot import Disputed
 
 
@@ -31,3 +32,7 @@ def test_the_prescription_is_near_the_best_of_a_full_search():
 def test_no_vote_is_prescribed_where_errors_repeat():
     pilot = Pilot(1, 100, [Disputed(0, (7,), "division")] * 5, 1.0)
     assert cheapest([pilot], 200, 0.99) is None and pilot.ceiling(200) < 0.05
+
+
+def test_the_pilot_tries_no_chunk_above_the_largest():
+    assert list(PilotPlanner(200, 0.99, 96, largest=3).wanted({}, {})) == [1, 2, 3]
