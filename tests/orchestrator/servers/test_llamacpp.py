@@ -28,6 +28,8 @@ def test_a_sweep_serves_the_model_and_its_calculator_calls_are_parsed(tmp_path):
     name = "smollm2_360m_llamacpp"
     items = ["suite.samples=1", "suite.steps=[2]", "suite.look_back=[1]", "strategies=[calculator]"]
     command = [f"models=[{name}]", f"models.{name}.decoding.max_tokens=60", *items, "report=false", "out=run"]
+    # Left to itself, so small a model may answer without the tool.
+    command.append(f"+models.{name}.extra_body.tool_choice=required")
     finish(start(*command, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"}), patience_s=900)
     (row,) = api.open_run(tmp_path / "run").generations().collect().iter_rows(named=True)
     assert row["status"] == "ok" and row["output_tokens"]
