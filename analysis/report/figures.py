@@ -35,7 +35,7 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
     else:
         who = sample.models[0] if len(sample.models) == 1 else "average over models"
         named = {who: average.filter(metric=headline.name)}
-        beside = [] if other else [*run_tables.main[1:], *metrics.on_subset(sample)]
+        beside = [] if other else run_tables.beside_headline
         named |= {inline(each.title): average.filter(metric=each.name) for each in beside}
         behind = curves(each, ["model"]) if len(sample.models) > 1 else None
     if len(each):

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from analysis.report.figures import comparable_figures
-from analysis.statistics import metrics, rates
+from analysis.statistics import rates
 from analysis.statistics.sample import SHARED
 from analysis.tables import display, notes
 from analysis.tables.commonest import commonest, tally
@@ -78,7 +78,7 @@ def _published(run_tables: RunTables) -> Iterator[Finding]:
 
 
 def _other_scores(run_tables: RunTables) -> Iterator[Finding]:
-    for metric in (*run_tables.main[1:], *metrics.on_subset(run_tables.sample)):
+    for metric in run_tables.beside_headline:
         for overall in _averages(run_tables, metric.name):
             text = f"{display.capital(metric.title)}{_under(run_tables)}: {_rate(overall)}"
             if len(curve := _curve(run_tables, metric.name)) > 1:

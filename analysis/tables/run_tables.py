@@ -67,6 +67,16 @@ class RunTables:
         return self.gains_in(self.headline)
 
     @cached_property
+    def beside_headline(self) -> list[Metric]:
+        """The other main scores, less a second scoring that agrees with the headline on every row."""
+
+        def differs(metric: Metric) -> bool:
+            unlike = metric.value.ne_missing(self.headline.value)
+            return bool(self.sample.ok.select(unlike.any()).collect().item())
+
+        return [*self.main[1:], *filter(differs, metrics.on_subset(self.sample))]
+
+    @cached_property
     def second_scoring(self) -> list[Metric]:
         """The suite's other way of judging an answer, on every item, where it has one."""
         return [metrics.score(self.sample, self.measures.subset.score)] if self.measures.subset else []

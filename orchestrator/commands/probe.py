@@ -1,9 +1,11 @@
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from analysis.escaping import printable
 from analysis.statistics.causes import FEWEST_STEPS, MOST_UNREADABLE, Diagnosis, Estimate
 from analysis.tables.display import change, counted, percent
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
@@ -54,8 +56,17 @@ def main(args: Namespace) -> int:
         wanted = config.models[0].label
         raise InputError(f"{args.run} has no generation of {wanted}. It holds: {short_list(sorted(held))}.")
     found = {model.label: wrong_steps(source, config, model.label) for model in config.models}
+    for label, each in found.items():
+        if 0 < len(each.cases) < FEWEST_STEPS:
+            print(printable(_too_few(label, len(each.cases), config.run.probe.steps)), file=sys.stderr)
     probing = _probing(config, places[-1] if places else f"{source.folder.address}/{PROBE}")
     return run_and_show(probing, args.json, found)
+
+
+def _too_few(label: str, steps: int, most: int) -> str:
+    remedy = "Raise probe.steps." if steps == most else "Run more items, or longer ones."
+    has = f"{name_of(label)} has {counted(steps, 'step')} to probe"
+    return f"{has}, and naming a cause takes {FEWEST_STEPS}. {remedy}"
 
 
 def _for_imports(source: StoredRun, args: Namespace) -> Config:

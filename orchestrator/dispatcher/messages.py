@@ -101,6 +101,8 @@ class ModelProgress(Struct):
     state: str = ""
     stopped: str | None = None
     in_flight: int = 0
+    replies: int = 0
+    has_conversations: bool = False  # some generation has taken more than one call
 
     def count(self, stored: StoredJob) -> None:
         self.ok += stored.ok

@@ -120,6 +120,8 @@ class ModelScheduler:
             f"paused by the server: {self._pause_cause}" if paused else waiting,
             self.stopped or "; ".join(self.stopped_strategies.values()) or None,
             self.in_flight,
+            counts.replies,
+            counts.has_conversations,
         )
 
     def stop(self, cause: str) -> None:
@@ -196,6 +198,8 @@ class ModelScheduler:
         elif ended.failure is None:
             self.health.succeeded(reservation.replica, reservation.start)
             self._settle(reservation, ended, now)
+            self._counts.replies += reservation.request.job != NO_JOB
+            self._counts.has_conversations |= reservation.request.follow_up
             return
         else:
             self._failed(reservation, ended, ended.failure, now)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from analysis.escaping import printable
-from analysis.tables.display import duration
+from analysis.tables.display import counted, duration
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.planning.plan import ModelPlan
 from orchestrator.store.spend import Spend
@@ -123,6 +123,8 @@ class Progress:
             else (ended - history[0][1]) / max(now - history[0][0], 1e-9)
         )
         shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
+        # A generation of many calls can take hours, and the sweep must not look stuck meanwhile.
+        calls = f"{counted(progress.replies, 'call')} answered" if progress.has_conversations else ""
         return (
             model.label,
             f"{stored + progress.ok:,}/{ended + progress.left:,}",
@@ -130,7 +132,7 @@ class Progress:
             f"{progress.failed:,}",
             f"{correct / graded:.0%} of {graded:,}" if graded else "",
             duration(progress.left / rate) if rate > 0 else "",
-            "stopped" if progress.stopped and progress.finished else self._scrub(model.state),
+            "stopped" if progress.stopped and progress.finished else self._scrub(model.state) or calls,
         )
 
 

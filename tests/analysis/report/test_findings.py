@@ -33,6 +33,14 @@ def test_ties_and_counts_are_stated():
     assert "is a tie of kind0, kind1 and kind2 (2 each of 6)" in " ".join(said(run))
 
 
+def test_a_second_scoring_is_a_finding_only_where_it_differs_from_the_headline():
+    run = make_run(datasets=1)
+    run = with_columns(run, soundness=pl.lit("sound"))
+    for score, mentions in ((run.measures.headline, 0), ("looping", 1)):
+        measures = replace(run.measures, subset=Subset("Ours", "soundness", "sound", score))
+        assert sum(each.startswith("Ours") for each in said(replace(run, measures=measures))) == mentions
+
+
 def test_each_finding_names_its_strategy_and_gains_are_given_under_both_scorings():
     run = make_run({"a": 0.02, "b": 0.05}, strategies={"trace": 1, "chunked": 0.1})
     subset = Subset("sound", "soundness", "sound", "looping")

@@ -63,6 +63,9 @@ def test_horizon_through_a_kill_and_then_probe(tmp_path):
     causes = {name: entry["cause"] for name, entry in found.items()}
     assert causes == {"sim-steady": "chance", "sim-capped": "unclear", "sim-hard": "hard_step"}
     assert "the step itself is too hard" in command("resume", "run/probe", cwd=tmp_path)
+    output = command("probe", "run", "probe.steps=3", "probe.draws=1", "out=few", cwd=tmp_path)
+    assert "answered" not in output
+    assert output.index("3 steps to probe, and naming a cause takes 10") < output.index("generations to make")
 
 
 @pytest.mark.slow
@@ -74,7 +77,7 @@ def test_prescribe_for_an_example_workflow(tmp_path):
     assert (
         slips["reachable"] and slips["measured"]["low"] >= 0.9 > slips["trace"]["right"] / slips["trace"]["n"]
     )
-    assert "Confirming that takes" in output
+    assert "Confirming that takes" in output and "calls answered" in output
     assert (stuck["reachable"], stuck["overrides"], list(stuck["repeating_errors"])) == (False, [], ["vat"])
     rows = stepsweep.open_run(tmp_path / "run").scores().filter(model="sim-slips")
     piloted = rows["strategy"].str.starts_with("pilot")
