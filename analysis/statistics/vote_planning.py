@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, expm1, log1p
+from math import ceil, expm1, floor, log1p, log10
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,10 +140,24 @@ def items_needed(target: float, failures: int) -> int:
     return items
 
 
-def confirmation_size(target: float, success: float) -> tuple[int, int]:
-    """How many items to run, and how many may fail, so that a true prediction is likely to be confirmed."""
+class Confirmation(NamedTuple):
+    items: int
+    failures_allowed: int
+    chance: float  # that it passes, if the prediction is true
+
+
+def confirmation(target: float, success: float) -> Confirmation:
+    """The smallest that is likely to confirm a true prediction, or else the largest that is worth trying."""
     for allowed in range(_MOST_FAILURES_ALLOWED + 1):
         items = items_needed(target, allowed)
-        if bdtr(allowed, items, 1 - success) >= _POWER:
+        if (chance := float(bdtr(allowed, items, 1 - success))) >= _POWER:
             break
-    return items, allowed
+    return Confirmation(items, allowed, chance)
+
+
+def confirmable_target(success: float) -> float | None:
+    """The highest round target, from 50% up, that this prediction reaches with room to spare."""
+    failure = _MARGIN * (1 - success)
+    unit = 10.0 ** floor(log10(failure))
+    target = round(1 - ceil(round(failure / unit, 9)) * unit, 12)
+    return target if target >= 0.5 else None

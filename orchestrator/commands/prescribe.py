@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ import polars as pl
 
 from analysis.escaping import printable
 from analysis.statistics.intervals import wilson
-from analysis.statistics.vote_planning import MOST_VOTES
+from analysis.statistics.vote_planning import MOST_VOTES, confirmable_target, confirmation
 from analysis.tables.display import counted, number, percent
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.commands._rounds import (
@@ -90,6 +91,7 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
     yield {
         "confirmed": f"{name} reaches {goal}.",
         "predicted": f"{name} may reach {goal}, but prescribe.confirm=false left that unconfirmed.",
+        "too_close": f"For {name}, {goal} is too close to call.",
         "too_few_items": f"{name} may reach {goal}, but the suite has too few fresh items to confirm it.",
         "not_confirmed": f"{name} was not shown to reach {goal}: it did worse than its pilot predicted.",
         "out_of_reach": f"For {name}, {goal} is out of reach.",
@@ -97,6 +99,8 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
     }[advice.status]
     if advice.status == "out_of_reach":
         yield from _obstacle(study, advice)
+    elif advice.status == "too_close":
+        yield from _too_close(study, advice)
     elif advice.measured and advice.prescription:
         yield f"With {_setting(advice)}, {_result(advice.measured, advice.unit)}."
     else:
@@ -104,25 +108,59 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
     if advice.plain:
         yield f"Under plain {study.plain}, {_result(advice.plain, advice.unit)}."
     if overrides := _overrides(study.config, advice):
-        yield f"To run it, add: '{overrides[0]}' {' '.join(overrides[1:])}"
+        yield f"To sweep with this setting, add: {shlex.join(overrides)}"
 
 
 def _prediction(advice: Advice) -> Iterator[str]:
     if chosen := advice.prescription:
-        likely = "over 99.99" if chosen.success > 0.9999 else percent(chosen.success, 2)
         if any(pilot.disputed for pilot in advice.pilots.values()):
-            yield f"The pilot predicts {likely}% with {_setting(advice)}."
+            yield f"The pilot predicts {_likely(chosen.success)} with {_setting(advice)}."
         else:
             yield f"The pilot saw no error, so {_setting(advice)} may be enough."
         cost = _amount(advice.items * chosen.cost, advice.unit)
         yield f"Confirming that takes {advice.items:,} fresh items, and about {cost}."
 
 
+def _likely(success: float) -> str:
+    """A pilot is small, so no more digits are given than it takes to show the failures."""
+    if success > 0.9999:
+        return "over 99.99%"
+    return f"about {percent(success, (success > 0.95) + (success > 0.995))}%"
+
+
+def _too_close(study: PrescribeStudy, advice: Advice) -> Iterator[str]:
+    if not (chosen := advice.prescription):
+        return
+    items, _, chance = confirmation(study.target, chosen.success)
+    yield f"At best the pilot predicts {_likely(chosen.success)}, with {_setting(advice)}."
+    if advice.repeating_kinds:
+        yield from _repeating(advice)
+    yield (
+        f"Confirming that would take {items:,} items and about {_amount(items * chosen.cost, advice.unit)}, "
+        f"and pass only {percent(chance, 0)}% of the time, so it was not tried."
+    )
+    if lower := confirmable_target(chosen.success):
+        same_pilot = f" out={shlex.quote(study.config.out)}" * advice.target_may_change
+        yield f"For a target with room to spare, add: prescribe.target={lower}{same_pilot}"
+
+
 def _obstacle(study: PrescribeStudy, advice: Advice) -> Iterator[str]:
     pilots = advice.pilots.values()
-    if not (kinds := advice.repeating_kinds):
+    if not advice.repeating_kinds:
         yield f"Its replies disagree too often for a lead of up to {MOST_VOTES} votes to reach it."
         return
+    yield from _repeating(advice)
+    if is_out_of_reach(advice.pilots, study.steps, study.target):
+        best = max(pilot.ceiling(study.steps) for pilot in pilots)
+        yield f"With 95% confidence, no vote at the chunk sizes tried gets past {percent(best)}%."
+    else:
+        yield "They are few, so this is a prediction and not a proof."
+    if all(each.right == 0 and len(each.wrong) == 1 for pilot in pilots for each in pilot.disputed):
+        yield "No two replies to one request differed. `stepsweep check` tests whether the server samples."
+
+
+def _repeating(advice: Advice) -> Iterator[str]:
+    pilots, kinds = advice.pilots.values(), advice.repeating_kinds
     repeating = [each for pilot in pilots for each in pilot.repeating]
     listed = ", ".join(f"{kind} ({count:,})" for kind, count in kinds[:4])
     unreadable = sum(not each.wrong for each in repeating)
@@ -132,13 +170,6 @@ def _obstacle(study: PrescribeStudy, advice: Advice) -> Iterator[str]:
     )
     if unreadable:
         yield f"In {unreadable:,} of them no reply could be read at all."
-    if is_out_of_reach(advice.pilots, study.steps, study.target):
-        best = max(pilot.ceiling(study.steps) for pilot in pilots)
-        yield f"With 95% confidence, no vote at the chunk sizes tried gets past {percent(best)}%."
-    else:
-        yield "They are few, so this is a prediction and not a proof."
-    if all(each.right == 0 and len(each.wrong) == 1 for pilot in pilots for each in pilot.disputed):
-        yield "No two replies to one request differed. `stepsweep check` tests whether the server samples."
 
 
 def _setting(advice: Advice) -> str:

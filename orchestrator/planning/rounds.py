@@ -62,6 +62,10 @@ class Study(ABC):
         """What the run's rounds must have in common, besides what any run's generations do. Plain JSON."""
         return {"command": self.command}
 
+    def may_change(self, run: StoredRun) -> Sequence[str]:
+        """The keys of `identity` on which nothing that this run has planned depends yet."""
+        return ()
+
     def strategy(self, name: str) -> Strategy:
         return self.config.make_strategy(name)
 
@@ -115,6 +119,7 @@ class RoundsPlan(Plan):
 
     def _refuse_mixing(self) -> None:
         self._identity |= self._study.identity()
+        self.run.manifest.identity |= {key: self._identity[key] for key in self._study.may_change(self.run)}
         super()._refuse_mixing()
 
     def _refuse_size(self, items: int) -> None:

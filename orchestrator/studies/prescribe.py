@@ -15,7 +15,7 @@ from analysis.statistics.vote_planning import (
     Pilot,
     Prescription,
     cheapest,
-    confirmation_size,
+    confirmation,
     pooled,
 )
 from orchestrator.config import variants
@@ -32,10 +32,13 @@ from suites.strategies import pilot, stepwise
 from suites.strategies.pilot import PilotNotes
 from suites.strategies.variants import VARIANT_MARK, takes_template, with_variant
 
-Status = Literal["confirmed", "predicted", "not_confirmed", "out_of_reach", "too_few_items", "unfinished"]
+Status = Literal[
+    "confirmed", "predicted", "too_close", "not_confirmed", "out_of_reach", "too_few_items", "unfinished"
+]
 _SETTINGS = re.compile(rf"({pilot.NAME}|{stepwise.NAME}){VARIANT_MARK}chunk_steps=(\d+)(?:,votes=(\d+))?")
 _MOST_ATTEMPTS = 3
 _MOST_PLAIN_ITEMS = 100
+_LEAST_CHANCE = 0.5  # a confirmation that would more likely fail than pass is not paid for
 _FIRST_SHARE = 4  # a quarter of a confirmation runs first, so that a hopeless one is given up early
 
 
@@ -62,6 +65,7 @@ class Advice:
     measured: Measured | None = None
     plain: Measured | None = None
     next_work: Sequence[Work] = ()
+    target_may_change: bool = False
 
     @property
     def repeating_kinds(self) -> list[tuple[str, int]]:
@@ -101,6 +105,11 @@ class PrescribeStudy(Study):
         settings = {"prescribe.steps": self.steps, "prescribe.target": self.target}
         return {**super().identity(), **settings, "datasets": sorted(self._source.datasets)}
 
+    def may_change(self, run: StoredRun) -> Sequence[str]:
+        """A pilot serves any target. Choosing one after a confirmation's results would flatter the model."""
+        confirming = any(each.strategy.startswith(stepwise.NAME) for each in run.manifest.planned)
+        return () if confirming else ("prescribe.target",)
+
     def is_finding(self) -> pl.Expr:
         return is_too_long() & (pl.col("strategy") == self.plain)
 
@@ -126,12 +135,14 @@ class PrescribeStudy(Study):
         rows, unit = self._rows(run, model)
         trials = rows.filter(pl.col("strategy").str.starts_with(pilot.NAME + VARIANT_MARK))
         pilots = _pilots(run, trials.filter(status=OK))
-        advice = Advice("unfinished", unit, pilots, plain=_measured(rows.filter(strategy=self.plain)))
+        plain, may_change = _measured(rows.filter(strategy=self.plain)), bool(self.may_change(run))
+        advice = Advice("unfinished", unit, pilots, plain=plain, target_may_change=may_change)
         # A request that failed is sent again by a resume, and nothing is concluded without it.
         if rows["right"].has_nulls():
             return advice
         sizes = {_chunk_steps(name): count for name, count in trials["strategy"].value_counts().iter_rows()}
-        if len(trials) == len(rows) and (work := list(self._more_pilots(model, pilots, sizes))):
+        confirming = rows["strategy"].str.starts_with(stepwise.NAME).any()
+        if not confirming and (work := list(self._more_pilots(model, pilots, sizes))):
             return replace(advice, next_work=work)
         # The pilot's items come first at their length, so those after them are fresh.
         return self._confirming(model, advice, rows, max(sizes.values(), default=0))
@@ -150,7 +161,11 @@ class PrescribeStudy(Study):
             if not (chosen := cheapest(advice.pilots.values(), self.steps, self.target, fewest_votes)):
                 break
             name = f"{stepwise.NAME}{VARIANT_MARK}chunk_steps={chosen.chunk_steps},votes={chosen.votes}"
-            count, allowed = confirmation_size(self.target, chosen.success)
+            count, allowed, chance = confirmation(self.target, chosen.success)
+            if chance < _LEAST_CHANCE:
+                if advice.prescription:
+                    break
+                return replace(advice, status="too_close", prescription=chosen, items=count)
             measured = _measured(rows.filter(strategy=name))
             advice = replace(advice, prescription=chosen, items=count, measured=measured)
             done, failures = (measured.n, measured.n - measured.right) if measured else (0, 0)

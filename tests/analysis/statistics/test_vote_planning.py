@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from analysis.statistics.intervals import wilson
-from analysis.statistics.vote_planning import Pilot, cheapest, items_needed
+from analysis.statistics.vote_planning import Pilot, cheapest, confirmable_target, confirmation, items_needed
 from bench.prescribe import FullSearch, prescribed
 from orchestrator.studies.piloting import PilotPlanner
 from suites.strategies.pilot import Disputed
@@ -36,3 +36,10 @@ def test_no_vote_is_prescribed_where_errors_repeat():
 
 def test_the_pilot_tries_no_chunk_above_the_largest():
     assert list(PilotPlanner(200, 0.99, 96, largest=3).wanted({}, {})) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("success", "target"), [(0.808, 0.6), (0.95, 0.9), (0.9935, 0.98), (0.7, None)])
+def test_a_prediction_is_likely_to_confirm_the_target_that_is_offered_and_not_its_own(success, target):
+    assert confirmable_target(success) == target
+    assert confirmation(success - 0.001, success).chance < 0.1
+    assert target is None or confirmation(target, success).chance > 0.7

@@ -85,6 +85,21 @@ def test_prescribe_for_an_example_workflow(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_confirmation_that_would_fail_is_not_bought_and_its_pilot_serves_a_lower_target(tmp_path):
+    asked = ["prescribe", *simulated(a="fixed_error_rate:0.01"), "prescribe.steps=12", "out=run"]
+    asked.append("prescribe.largest_chunk=1")
+    output = command(*asked, "prescribe.target=0.8", cwd=tmp_path)
+    assert "too close to call" in output and "add: prescribe.target=0.6 out=run" in output
+    pilot = stepsweep.open_run(tmp_path / "run").scores()
+    assert set(pilot["strategy"]) == {"pilot@chunk_steps=1"}
+
+    found, _ = answered(*asked, "prescribe.target=0.6", cwd=tmp_path)
+    rows = stepsweep.open_run(tmp_path / "run").scores()
+    assert found["sim-a"]["reachable"] and len(rows.filter(strategy="pilot@chunk_steps=1")) == len(pilot)
+    assert "prescribe.target=0.6" in command(*asked, "prescribe.target=0.7", cwd=tmp_path, expect=2)
+
+
+@pytest.mark.slow
 def test_ten_thousand_steps_without_an_error_through_a_kill(tmp_path):
     models = simulated(slips="error_rate:0.01")
     asked = ["prescribe.steps=10000", "prescribe.target=0.99", "prescribe.confirm=false"]
