@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from statistics import mean
 
+from bench.measure import checkouts
 from providers.messages import Request
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
@@ -26,17 +27,16 @@ _SIMULATED = ((55, 0, 20), (55, 1, 20), (1_000, 1, 2), (10_000, 1, 1))
 
 
 def run(scratch: Path) -> None:
-    checkouts = {"this version": _HERE}
-    if baseline := os.environ.get("STEPSWEEP_BASELINE"):
-        checkouts = {"baseline": Path(baseline).resolve(), **checkouts}
+    versions = checkouts()
+    baseline = len(versions) > 1
     cases = _real() | dict(map(_simulated, *zip(*_SIMULATED, strict=True)))
     file = scratch / "traces.jsonl"
     # The first row also pays for opening the file, so it is there twice.
     rows = [row for case in cases.values() for row in case]
     file.write_text("".join(json.dumps(row) + "\n" for row in (rows[0], *rows)))
-    rounds = [[_milliseconds(checkout, file)[1:] for checkout in checkouts.values()] for _ in range(_ROUNDS)]
+    rounds = [[_milliseconds(checkout, file)[1:] for checkout in versions.values()] for _ in range(_ROUNDS)]
     best = [list(map(min, *each)) for each in zip(*rounds, strict=True)]
-    titles = "".join(f"{name:>14}" for name in checkouts) + f"{'ratio':>8}" * bool(baseline)
+    titles = "".join(f"{name:>14}" for name in versions) + f"{'ratio':>8}" * baseline
     print(f"{'ms a trace':<34}{'traces':>7}{'KB each':>9}{titles}")
     start = 0
     for name, case in cases.items():

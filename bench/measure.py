@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 
 STEPSWEEP = str(Path(sys.executable).with_name("stepsweep"))
+THIS = "this version"
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_S, _SAMPLES_PER_MEMORY = 0.1, 5
 
@@ -104,6 +105,12 @@ def simulator(*settings: str) -> Iterator[Simulator]:
             yield Simulator(next(iter(server.stdout or ())).split()[-1])
         finally:
             server.kill()
+
+
+def checkouts() -> dict[str, Path]:
+    """This one, after the checkout of another version that STEPSWEEP_BASELINE may name."""
+    baseline = os.environ.get("STEPSWEEP_BASELINE")
+    return ({"baseline": Path(baseline).resolve()} if baseline else {}) | {THIS: Path(__file__).parents[1]}
 
 
 def grid(items: int, steps: int) -> list[str]:

@@ -1,9 +1,11 @@
 """Client CPU for each further generation, beside a bare loop, lm-eval and Inspect AI, on a simulated server.
 
 Each tool runs at two sizes. The slope is the cost of a generation, and the intercept is start-up.
+Set STEPSWEEP_BASELINE to a checkout of another version to measure it in the same run.
 """
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,7 @@ import polars as pl
 
 import stepsweep
 from bench import peer_tools
-from bench.measure import STEPSWEEP, Simulator, Usage, disk_bytes, grid, measure, simulator
+from bench.measure import STEPSWEEP, THIS, Simulator, Usage, checkouts, disk_bytes, grid, measure, simulator
 
 ITEMS = 4000
 STEPS = 62  # gives replies of about 4 KB
@@ -57,9 +59,11 @@ def run(scratch: Path) -> None:
 
 
 def _tools(server: Simulator, stream: bool) -> Iterator[Tool]:
-    def ours(score: bool) -> Command:
+    def ours(checkout: Path, score: bool) -> Command:
+        # Ray's workers find the checkout by the variable.
+        command = ["env", f"PYTHONPATH={checkout}", sys.executable, checkout / "run.py"]
         settings = [f"model_defaults.stream={stream}", f"score={score}"]
-        return lambda size, _: [STEPSWEEP, *_ours(server, size), *settings]
+        return lambda size, _: [*command, *_ours(server, size), *settings]
 
     def lm_eval(cache: bool) -> Command:
         return lambda _, prompts: peer_tools.lm_eval(prompts, server.url, cache)
@@ -69,8 +73,9 @@ def _tools(server: Simulator, stream: bool) -> Iterator[Tool]:
     yield Tool(
         "bare aiohttp loop", sizes, lambda _, prompts: peer_tools.bare_loop(prompts, server.url, stream)
     )
-    yield Tool("stepsweep, storing", sizes, ours(score=False))
-    yield Tool("stepsweep, full diagnosis", sizes, ours(score=True))
+    for work, score in (("storing", False), ("full diagnosis", True)):
+        for name, checkout in checkouts().items():
+            yield Tool(f"{'stepsweep' if name == THIS else name}, {work}", sizes, ours(checkout, score))
     if not stream:  # lm-eval cannot stream
         yield Tool("lm-eval", (1000, 20_000), lm_eval(cache=False), warm_up=True)
         yield Tool("lm-eval, with its cache", (1000, 20_000), lm_eval(cache=True))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench.measure import simulator
+from bench.measure import checkouts, simulator
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
@@ -20,18 +20,13 @@ _CASES = ((16, 0.02, 62), (64, 0.005, 62), (64, 0.005, 250), (64, 0.0, 62))
 
 
 def run(scratch: Path) -> None:
-    checkouts = {"this version": _HERE}
-    if baseline := os.environ.get("STEPSWEEP_BASELINE"):
-        checkouts = {"baseline": Path(baseline).resolve(), **checkouts}
-    print(
-        f"{'µs an event':<38}"
-        + "".join(f"{name:>14}" for name in checkouts)
-        + f"{'ratio':>8}" * bool(baseline)
-    )
+    versions = checkouts()
+    baseline = len(versions) > 1
+    print(f"{'µs an event':<38}" + "".join(f"{name:>14}" for name in versions) + f"{'ratio':>8}" * baseline)
     with simulator("chunk_tokens=1") as server:
         for streams, token_s, steps in _CASES:
             server.change(token_s=token_s)
-            costs = [_microseconds(each, server.url, streams, _prompt(steps)) for each in checkouts.values()]
+            costs = [_microseconds(each, server.url, streams, _prompt(steps)) for each in versions.values()]
             pace = f"{1 / token_s:.0f} tokens a second" if token_s else "no wait"
             ratio = f"{costs[-1] / costs[0]:8.2f}" if baseline else ""
             print(

@@ -150,9 +150,12 @@ def confirmation(target: float, success: float) -> Confirmation:
     """The smallest that is likely to confirm a true prediction, or else the largest that is worth trying."""
     for allowed in range(_MOST_FAILURES_ALLOWED + 1):
         items = items_needed(target, allowed)
-        if (chance := float(bdtr(allowed, items, 1 - success))) >= _POWER:
+        if bdtr(allowed, items, 1 - success) >= _POWER:
             break
-    return Confirmation(items, allowed, chance)
+    # At a low target, the fewest items that the gate accepts have room for more failures.
+    while items_needed(target, allowed + 1) <= items:
+        allowed += 1
+    return Confirmation(items, allowed, float(bdtr(allowed, items, 1 - success)))
 
 
 def confirmable_target(success: float) -> float | None:

@@ -10,7 +10,7 @@ import polars as pl
 
 from analysis.escaping import printable
 from analysis.statistics.intervals import wilson
-from analysis.statistics.vote_planning import MOST_VOTES, confirmable_target, confirmation
+from analysis.statistics.vote_planning import MOST_VOTES, Prescription, confirmable_target, confirmation
 from analysis.tables.display import counted, number, percent
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.commands._rounds import (
@@ -40,9 +40,8 @@ def main(args: Namespace) -> int:
 
 def run_and_show(config: Config, as_json: bool = False) -> int:
     def announce(model: Model, advice: Advice) -> None:
-        print(
-            printable(f"{name_of(model.label)}: {' '.join(_prediction(advice))}"), file=sys.stderr, flush=True
-        )
+        said = " ".join([*_failed(advice), *_prediction(advice)])
+        print(printable(f"{name_of(model.label)}: {said}"), file=sys.stderr, flush=True)
 
     study = PrescribeStudy(config, announce)
     run, left = run_study(study)
@@ -55,7 +54,7 @@ def run_and_show(config: Config, as_json: bool = False) -> int:
 
 
 def _overrides(config: Config, advice: Advice) -> list[str]:
-    if advice.prescription is None or advice.status == "not_confirmed":
+    if advice.prescription is None:
         return []
     usual, own = asdict(StepwiseSettings()), asdict(config.run.stepwise)
     settings = {"chunk_steps": advice.prescription.chunk_steps, "votes": advice.prescription.votes}
@@ -81,6 +80,9 @@ def _entry(study: PrescribeStudy, label: str, advice: Advice) -> dict[str, Any]:
         "predicted": asdict(advice.prescription) if advice.prescription else None,
         "confirmation_items": advice.items,
         "measured": measured(advice.measured),
+        "failed_confirmations": [
+            {"predicted": asdict(setting), "measured": measured(result)} for setting, result in advice.failed
+        ],
         study.plain: measured(advice.plain),
         "repeating_errors": dict(advice.repeating_kinds),
     }
@@ -97,12 +99,13 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
         "out_of_reach": f"For {name}, {goal} is out of reach.",
         "unfinished": f"For {name}, it is not yet known whether {goal} is in reach.",
     }[advice.status]
+    yield from _failed(advice)
     if advice.status == "out_of_reach":
         yield from _obstacle(study, advice)
     elif advice.status == "too_close":
         yield from _too_close(study, advice)
     elif advice.measured and advice.prescription:
-        yield f"With {_setting(advice)}, {_result(advice.measured, advice.unit)}."
+        yield f"With {_setting(advice.prescription)}, {_result(advice.measured, advice.unit)}."
     else:
         yield from _prediction(advice)
     if advice.plain:
@@ -111,12 +114,21 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
         yield f"To sweep with this setting, add: {shlex.join(overrides)}"
 
 
+def _failed(advice: Advice) -> Iterator[str]:
+    for setting, result in advice.failed:
+        yield (
+            f"With {_setting(setting)}, the pilot predicted {_likely(setting.success)}, "
+            f"but only {result.right:,} of {result.n:,} items were right."
+        )
+
+
 def _prediction(advice: Advice) -> Iterator[str]:
     if chosen := advice.prescription:
+        chunks = counted(sum(pilot.chunks for pilot in advice.pilots.values()), "chunk")
         if any(pilot.disputed for pilot in advice.pilots.values()):
-            yield f"The pilot predicts {_likely(chosen.success)} with {_setting(advice)}."
+            yield f"From {chunks}, the pilot predicts {_likely(chosen.success)} with {_setting(chosen)}."
         else:
-            yield f"The pilot saw no error, so {_setting(advice)} may be enough."
+            yield f"The pilot saw no error in {chunks}, so {_setting(chosen)} may be enough."
         cost = _amount(advice.items * chosen.cost, advice.unit)
         yield f"Confirming that takes {advice.items:,} fresh items, and about {cost}."
 
@@ -132,7 +144,7 @@ def _too_close(study: PrescribeStudy, advice: Advice) -> Iterator[str]:
     if not (chosen := advice.prescription):
         return
     items, _, chance = confirmation(study.target, chosen.success)
-    yield f"At best the pilot predicts {_likely(chosen.success)}, with {_setting(advice)}."
+    yield f"At best the pilot predicts {_likely(chosen.success)}, with {_setting(chosen)}."
     if advice.repeating_kinds:
         yield from _repeating(advice)
     yield (
@@ -172,9 +184,7 @@ def _repeating(advice: Advice) -> Iterator[str]:
         yield f"In {unreadable:,} of them no reply could be read at all."
 
 
-def _setting(advice: Advice) -> str:
-    if not (chosen := advice.prescription):
-        return "no setting"
+def _setting(chosen: Prescription) -> str:
     return f"{counted(chosen.chunk_steps, 'step')} a call and a lead of {counted(chosen.votes, 'vote')}"
 
 

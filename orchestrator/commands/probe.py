@@ -58,15 +58,18 @@ def main(args: Namespace) -> int:
     found = {model.label: wrong_steps(source, config, model.label) for model in config.models}
     for label, each in found.items():
         if 0 < len(each.cases) < FEWEST_STEPS:
-            print(printable(_too_few(label, len(each.cases), config.run.probe.steps)), file=sys.stderr)
+            print(printable(_too_few(label, each)), file=sys.stderr)
     probing = _probing(config, places[-1] if places else f"{source.folder.address}/{PROBE}")
     return run_and_show(probing, args.json, found)
 
 
-def _too_few(label: str, steps: int, most: int) -> str:
-    remedy = "Raise probe.steps." if steps == most else "Run more items, or longer ones."
-    has = f"{name_of(label)} has {counted(steps, 'step')} to probe"
-    return f"{has}, and naming a cause takes {FEWEST_STEPS}. {remedy}"
+def _too_few(label: str, found: WrongSteps) -> str:
+    has = f"{name_of(label)} has {counted(len(found.cases), 'step')} to probe"
+    return f"{has}, and naming a cause takes {FEWEST_STEPS}. {_for_more_steps(found)}"
+
+
+def _for_more_steps(found: WrongSteps) -> str:
+    return "Raise probe.steps." if found.has_more else "Add items to the probed run, or longer ones."
 
 
 def _for_imports(source: StoredRun, args: Namespace) -> Config:
@@ -94,15 +97,17 @@ def _probing(config: Config, out: str) -> Config:
 
 
 def run_and_show(config: Config, as_json: bool = False, found: dict[str, WrongSteps] | None = None) -> int:
-    study, diagnoses, left = ProbeStudy(config, found or {}), {}, 0
+    study, diagnoses, left, asked = ProbeStudy(config, found or {}), {}, 0, set[str]()
     if found is None or any(each.cases for each in found.values()):
         run, left = run_study(study)
-        diagnoses = study.diagnoses(run)
+        diagnoses, asked = study.diagnoses(run), {each.model for each in run.manifest.planned}
     labels, found = [model.label for model in config.models], found or {}
     if as_json:
         print(json.dumps([_entry(each, diagnoses.get(each), found.get(each)) for each in labels], indent=2))
     else:
-        print_paragraphs(_sentences(each, diagnoses.get(each), found.get(each)) for each in labels)
+        print_paragraphs(
+            _sentences(each, diagnoses.get(each), found.get(each), each in asked) for each in labels
+        )
     return UNFINISHED if left else DONE
 
 
@@ -121,11 +126,12 @@ def _entry(label: str, diagnosis: Diagnosis | None, found: WrongSteps | None) ->
     }
 
 
-def _sentences(label: str, diagnosis: Diagnosis | None, found: WrongSteps | None) -> Iterator[str]:
+def _sentences(
+    label: str, diagnosis: Diagnosis | None, found: WrongSteps | None, asked: bool
+) -> Iterator[str]:
     name = name_of(label)
     if diagnosis is None:
-        nothing = found and not found.cases
-        yield f"{name} has no step with a wrong value to probe." if nothing else f"{name} has no reply yet."
+        yield f"{name} has no reply yet." if asked else f"{name} has no step with a wrong value to probe."
     else:
         named = [_CAUSES[each] for each in diagnosis.causes]
         yield f"Why {name} fails: {', and '.join(named)}." if named else f"It is unclear why {name} fails."
@@ -153,7 +159,9 @@ def _evidence(diagnosis: Diagnosis, found: WrongSteps | None) -> Iterator[str]:
     for name, share in diagnosis.unreadable.items():
         if share > MOST_UNREADABLE:
             yield f"{share:.0%} of the replies {_CONDITIONS[name]} were unreadable, so they decide nothing."
-    yield "Intervals are 95%." + " More steps, with probe.steps, may settle it." * (not diagnosis.causes)
+    yield "Intervals are 95%."
+    if not diagnosis.causes:
+        yield "More steps may settle it." + (f" {_for_more_steps(found)}" if found else "")
 
 
 def _rate(rate: Estimate) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from math import ceil
 from typing import Any, Literal
 
 import msgspec
@@ -39,7 +40,7 @@ _SETTINGS = re.compile(rf"({pilot.NAME}|{stepwise.NAME}){VARIANT_MARK}chunk_step
 _MOST_ATTEMPTS = 3
 _MOST_PLAIN_ITEMS = 100
 _LEAST_CHANCE = 0.5  # a confirmation that would more likely fail than pass is not paid for
-_FIRST_SHARE = 4  # a quarter of a confirmation runs first, so that a hopeless one is given up early
+_PARTS = 4  # a confirmation runs a part at a time, so that one which can no longer pass is given up
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Advice:
     prescription: Prescription | None = None
     items: int = 0  # that confirming takes
     measured: Measured | None = None
+    failed: Sequence[tuple[Prescription, Measured]] = ()  # the confirmations that did not pass
     plain: Measured | None = None
     next_work: Sequence[Work] = ()
     target_may_change: bool = False
@@ -163,15 +165,16 @@ class PrescribeStudy(Study):
             name = f"{stepwise.NAME}{VARIANT_MARK}chunk_steps={chosen.chunk_steps},votes={chosen.votes}"
             count, allowed, chance = confirmation(self.target, chosen.success)
             if chance < _LEAST_CHANCE:
-                if advice.prescription:
+                if advice.failed:
                     break
                 return replace(advice, status="too_close", prescription=chosen, items=count)
             measured = _measured(rows.filter(strategy=name))
-            advice = replace(advice, prescription=chosen, items=count, measured=measured)
-            done, failures = (measured.n, measured.n - measured.right) if measured else (0, 0)
-            if failures > allowed:
+            if measured and measured.n - measured.right > allowed:
+                advice = replace(advice, failed=[*advice.failed, (chosen, measured)])
                 fewest_votes, used = chosen.votes + 1, used + count
                 continue
+            advice = replace(advice, prescription=chosen, items=count, measured=measured)
+            done = measured.n if measured else 0
             if done >= count:
                 return replace(advice, status="confirmed")
             if not self.config.run.prescribe.confirm:
@@ -179,10 +182,10 @@ class PrescribeStudy(Study):
             items = self._drawn(self.steps, range(used, used + count))
             if len(items) < count:
                 return replace(advice, status="too_few_items")
-            batch = items[done:] if done else items[: -(-count // _FIRST_SHARE)]
+            batch = items[done : done + ceil(count / _PARTS)]
             work = [Work(model.label, name, batch), *self._plain_work(model, advice, items)]
             return replace(advice, next_work=work)
-        if advice.prescription:
+        if advice.failed:
             return replace(advice, status="not_confirmed")
         items = self._drawn(self.steps, range(used, used + FEWEST_ITEMS)) * self.config.run.prescribe.confirm
         work = self._plain_work(model, advice, items)

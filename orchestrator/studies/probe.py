@@ -30,9 +30,9 @@ class WrongSteps:
     """A model's first wrong steps under one strategy."""
 
     strategy: str
-    generations: int
     without_value: int  # first errors that are a step left out, which asking for that step cannot explain
     cases: dict[str, Case]  # by generation id
+    has_more: bool  # than `probe.steps` took
 
 
 def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
@@ -60,9 +60,8 @@ def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
             question = [Message("user", logged)] if logged else _question(asking, item)
             own_text = text_before(config.suite, item, generation_of(row), number)
             cases[row["generation_id"]] = Case(item, number, question, own_text)
-    return WrongSteps(
-        strategy, len(rows.filter(strategy=strategy)), int(left_out.sum()), dict(sorted(cases.items()))
-    )
+    has_more = len(chosen) < (~left_out).sum()
+    return WrongSteps(strategy, int(left_out.sum()), dict(sorted(cases.items())), has_more)
 
 
 def _question(strategy: Strategy, item: Item) -> list[Message]:

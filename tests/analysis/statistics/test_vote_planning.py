@@ -43,3 +43,11 @@ def test_a_prediction_is_likely_to_confirm_the_target_that_is_offered_and_not_it
     assert confirmable_target(success) == target
     assert confirmation(success - 0.001, success).chance < 0.1
     assert target is None or confirmation(target, success).chance > 0.7
+
+
+@pytest.mark.parametrize(("target", "success"), [(0.5, 0.97), (0.8, 0.999), (0.9, 0.97), (0.99, 0.999)])
+def test_a_confirmation_fails_exactly_where_the_gate_would(target, success):
+    items, allowed, _ = confirmation(target, success)
+    shares = [1 - failures / items for failures in (allowed + 1, allowed)]
+    lows = [pl.select(wilson(pl.lit(share), pl.lit(items))[0]).item() for share in shares]
+    assert lows[0] < target <= lows[1]

@@ -3,12 +3,15 @@
 import json
 from math import log
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
 import stepsweep
 from orchestrator.cli import main
+from tests.orchestrator.fairness.sweeping import simulating
 from tests.orchestrator.harness import kill, start, wait_until
+from tests.orchestrator.harness import models as at_server
 from tests.orchestrator.harness import stepsweep as command
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -49,7 +52,7 @@ def test_what_cannot_work_is_refused_before_any_request(arguments, message, tmp_
 @pytest.mark.slow
 def test_horizon_through_a_kill_and_then_probe(tmp_path):
     models = simulated(steady="error_rate:0.03", capped="error_rate:0", hard="fixed_error_rate:0.05")
-    models += ["models.capped.decoding.max_tokens=300", "horizon.precision=1.5"]
+    models += ["models.capped.decoding.max_tokens=300", "horizon.precision=1.25"]
     process = start("horizon", *models, "out=run", cwd=tmp_path)
     wait_until(lambda: len(list(tmp_path.glob("run/items/*"))) > 3, process)
     kill(process)
@@ -59,12 +62,13 @@ def test_horizon_through_a_kill_and_then_probe(tmp_path):
     assert found["sim-steady"]["low"] < log(0.5) / log(0.97) < found["sim-steady"]["high"]
     assert [found[f"sim-{name}"]["limit"] for name in ("steady", "capped")] == ["model", "output cap"]
 
-    found, _ = answered("probe", "run", "probe.steps=80", "probe.draws=2", cwd=tmp_path)
+    found, _ = answered("probe", "run", "probe.draws=2", cwd=tmp_path)
     causes = {name: entry["cause"] for name, entry in found.items()}
     assert causes == {"sim-steady": "chance", "sim-capped": "unclear", "sim-hard": "hard_step"}
-    assert "the step itself is too hard" in command("resume", "run/probe", cwd=tmp_path)
+    output = command("resume", "run/probe", cwd=tmp_path)
+    assert "the step itself is too hard" in output and "sim-capped (simulated) has no step with" in output
     output = command("probe", "run", "probe.steps=3", "probe.draws=1", "out=few", cwd=tmp_path)
-    assert "answered" not in output
+    assert "answered" not in output and "More steps may settle it. Raise probe.steps." in output
     assert output.index("3 steps to probe, and naming a cause takes 10") < output.index("generations to make")
 
 
@@ -97,6 +101,21 @@ def test_a_confirmation_that_would_fail_is_not_bought_and_its_pilot_serves_a_low
     rows = stepsweep.open_run(tmp_path / "run").scores()
     assert found["sim-a"]["reachable"] and len(rows.filter(strategy="pilot@chunk_steps=1")) == len(pilot)
     assert "prescribe.target=0.6" in command(*asked, "prescribe.target=0.7", cwd=tmp_path, expect=2)
+
+
+@pytest.mark.slow
+def test_confirmations_that_can_no_longer_pass_are_given_up_and_all_reported(tmp_path):
+    with simulating() as server:
+        asked = ["prescribe", *at_server(server, "sim-m"), "prescribe.steps=2", "prescribe.target=0.5"]
+        asked += ["report=false", "out=run"]
+        assert "The pilot saw no error" in command(*asked, "prescribe.confirm=false", cwd=tmp_path)
+        worse = json.dumps({"faults": {"fixed_error_rate": 1}}).encode()
+        urlopen(f"{server.url.removesuffix('/v1')}/sim/behaviour", worse).close()
+        found, output = answered(*asked, cwd=tmp_path)
+    entry = found["sim-m"]
+    assert (entry["reachable"], entry["overrides"]) == (False, []) and "only 0 of 16 items" in output
+    attempts = [(each["predicted"]["votes"], each["measured"]["n"]) for each in entry["failed_confirmations"]]
+    assert attempts == [(1, 16), (2, 16), (3, 16)]
 
 
 @pytest.mark.slow
