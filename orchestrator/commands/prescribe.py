@@ -84,6 +84,7 @@ def _entry(study: PrescribeStudy, label: str, advice: Advice) -> dict[str, Any]:
             {"predicted": asdict(setting), "measured": measured(result)} for setting, result in advice.failed
         ],
         study.plain: measured(advice.plain),
+        "plain_is_enough": _plain_is_enough(study, advice),
         "repeating_errors": dict(advice.repeating_kinds),
     }
 
@@ -110,8 +111,17 @@ def _sentences(study: PrescribeStudy, label: str, advice: Advice) -> Iterator[st
         yield from _prediction(advice)
     if advice.plain:
         yield f"Under plain {study.plain}, {_result(advice.plain, advice.unit)}."
-    if overrides := _overrides(study.config, advice):
+    if _plain_is_enough(study, advice):
+        yield f"Plain {study.plain} reaches the target too, and for less, so nothing needs to change."
+    elif overrides := _overrides(study.config, advice):
         yield f"To sweep with this setting, add: {shlex.join(overrides)}"
+
+
+def _plain_is_enough(study: PrescribeStudy, advice: Advice) -> bool:
+    plain, prescribed = advice.plain, advice.measured
+    if not plain or not prescribed or advice.status != "confirmed":
+        return False
+    return _low(plain) >= study.target and plain.cost / plain.right < prescribed.cost / prescribed.right
 
 
 def _failed(advice: Advice) -> Iterator[str]:

@@ -81,7 +81,7 @@ def test_prescribe_for_an_example_workflow(tmp_path):
     assert (
         slips["reachable"] and slips["measured"]["low"] >= 0.9 > slips["trace"]["right"] / slips["trace"]["n"]
     )
-    assert "Confirming that takes" in output and "calls answered" in output
+    assert "Confirming that takes" in output and "calls answered" in output and not slips["plain_is_enough"]
     assert (stuck["reachable"], stuck["overrides"], list(stuck["repeating_errors"])) == (False, [], ["vat"])
     rows = stepsweep.open_run(tmp_path / "run").scores().filter(model="sim-slips")
     piloted = rows["strategy"].str.starts_with("pilot")
@@ -100,6 +100,7 @@ def test_a_confirmation_that_would_fail_is_not_bought_and_its_pilot_serves_a_low
     found, _ = answered(*asked, "prescribe.target=0.6", cwd=tmp_path)
     rows = stepsweep.open_run(tmp_path / "run").scores()
     assert found["sim-a"]["reachable"] and len(rows.filter(strategy="pilot@chunk_steps=1")) == len(pilot)
+    assert found["sim-a"]["plain_is_enough"]
     assert "prescribe.target=0.6" in command(*asked, "prescribe.target=0.7", cwd=tmp_path, expect=2)
 
 
