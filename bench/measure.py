@@ -113,6 +113,11 @@ def checkouts() -> dict[str, Path]:
     return ({"baseline": Path(baseline).resolve()} if baseline else {}) | {THIS: Path(__file__).parents[1]}
 
 
+def stepsweep_of(checkout: Path) -> list[object]:
+    """The command that runs that checkout. Ray's workers find it by the variable."""
+    return ["env", f"PYTHONPATH={checkout}", sys.executable, checkout / "run.py"]
+
+
 def grid(items: int, steps: int) -> list[str]:
     """One dataset, at one length."""
     dataset = [

@@ -5,7 +5,6 @@ Set STEPSWEEP_BASELINE to a checkout of another version to measure it in the sam
 """
 
 import json
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,18 @@ import polars as pl
 
 import stepsweep
 from bench import peer_tools
-from bench.measure import STEPSWEEP, THIS, Simulator, Usage, checkouts, disk_bytes, grid, measure, simulator
+from bench.measure import (
+    STEPSWEEP,
+    THIS,
+    Simulator,
+    Usage,
+    checkouts,
+    disk_bytes,
+    grid,
+    measure,
+    simulator,
+    stepsweep_of,
+)
 
 ITEMS = 4000
 STEPS = 62  # gives replies of about 4 KB
@@ -60,10 +70,8 @@ def run(scratch: Path) -> None:
 
 def _tools(server: Simulator, stream: bool) -> Iterator[Tool]:
     def ours(checkout: Path, score: bool) -> Command:
-        # Ray's workers find the checkout by the variable.
-        command = ["env", f"PYTHONPATH={checkout}", sys.executable, checkout / "run.py"]
         settings = [f"model_defaults.stream={stream}", f"score={score}"]
-        return lambda size, _: [*command, *_ours(server, size), *settings]
+        return lambda size, _: [*stepsweep_of(checkout), *_ours(server, size), *settings]
 
     def lm_eval(cache: bool) -> Command:
         return lambda _, prompts: peer_tools.lm_eval(prompts, server.url, cache)
