@@ -22,7 +22,7 @@ _HORIZON_LEVEL = 0.5
 _FEW = 3
 # With more rows than this, only the baseline strategy has rows, and the others share a sentence.
 _MOST_ROWS = 16
-_MOST_POINTS = 10
+_MOST_POINTS, _FEWEST_POINTS = 10, 5
 # What is left out, in this order, until the table fits the screen. Details are intervals and counts.
 _DISPENSABLE = ("second curve", "n", "details", "second interval", "second horizon")
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
@@ -41,7 +41,7 @@ def print_summary(results: Results, console: Console) -> None:
         tables = (summary.scores(left_out) for left_out in range(len(_DISPENSABLE) + 1))
         print_table(next((each for each in tables if fits(each, console)), summary.scores(0)), console)
         if summary.is_small and len(summary.lengths) > 1:
-            print_table(summary.by_length(), console)
+            print_table(summary.by_length(console), console)
         for sentence in (*summary.first_errors(), *summary.gains()):
             say(console, sentence)
     for warning in (*notes.warnings(sample), *_unfinished(sample)):
@@ -58,7 +58,8 @@ class _Summary:
         self._counts: dict[Series, int] = {_series(row): row["n"] for row in totals.to_dicts()}
         self._keys = SERIES if totals["strategy"].n_unique() > 1 else SERIES[:1]
         self.is_small = len(totals) <= _FEW
-        self.lengths = _spread(sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"])
+        lengths = sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"]
+        self.lengths = _spread(sorted(lengths), _MOST_POINTS)
 
     def scores(self, left_out: int) -> Table:
         """Without the first few of _DISPENSABLE."""
@@ -77,9 +78,8 @@ class _Summary:
                     ("horizon", [_horizon(found.get(each), "details" in shown) for each in self._counts])
                 )
             if has_curves and (is_first or "second curve" in shown):
-                columns.append(
-                    ("curve", ["".join(map(self._bar, each)) for each in self._curves(metric).values()])
-                )
+                curves = self._curves(metric, self.lengths).values()
+                columns.append(("curve", ["".join(map(self._bar, each)) for each in curves]))
         failures = commonest(self._sample.ok.filter(pl.col("outcome") != "correct"), "outcome")
         columns.append(
             ("commonest failure", [_failure(failures.get(each), "details" in shown) for each in self._counts])
@@ -93,19 +93,28 @@ class _Summary:
         table = self._table(title, [*self._keys, *(name for name, _ in columns)], rows, len(self._keys))
         return replace(table, notes=[self._key(has_curves)])
 
-    def by_length(self) -> Table:
+    def by_length(self, console: Console) -> Table:
+        """With as many lengths as fit on a line, since a curve that is continued below has no shape."""
+        tables = (
+            self._at_lengths(_spread(self.lengths, most))
+            for most in range(_MOST_POINTS, _FEWEST_POINTS - 1, -1)
+        )
+        return next((each for each in tables if fits(each, console)), self._at_lengths(self.lengths))
+
+    def _at_lengths(self, lengths: list[int]) -> Table:
         rows = []
-        curves = {self._name(metric): self._curves(metric) for metric in self._tables.main}
+        keys = list(self._keys) if len(self._counts) > 1 else []
+        curves = {self._name(metric): self._curves(metric, lengths) for metric in self._tables.main}
         for series in self._counts:
             for name, points in curves.items():
                 cells = [
                     f"{self._bar(row)} {display.percent(row['value'], 0)}" if row else NOTHING
                     for row in points[series]
                 ]
-                rows.append([*series[: len(self._keys)], name, *cells])
+                rows.append([*series[: len(keys)], name, *cells])
         sizes = [row["n"] for points in curves["accuracy"].values() for row in points if row]
         title = f"By {self._sample.measures.length_title}, n={display.span(min(sizes), max(sizes))} at each"
-        return self._table(title, [*self._keys, "", *map(str, self.lengths)], rows, len(self._keys) + 1)
+        return self._table(title, [*keys, "", *map(str, lengths)], rows, len(keys) + 1)
 
     def first_errors(self) -> Iterator[str]:
         """For each model where there are few, and otherwise for all together."""
@@ -133,11 +142,11 @@ class _Summary:
             if listed := [f"{row['strategy']} {display.change(row)}" for row in rows.to_dicts()]:
                 yield f"Gain over {self._sample.strategies[0]} in {title}, in points: {'; '.join(listed)}."
 
-    def _curves(self, metric: Metric) -> dict[Series, list[Row | None]]:
+    def _curves(self, metric: Metric, lengths: list[int]) -> dict[Series, list[Row | None]]:
         points = {
             (_series(row), row["steps"]): row for row in self._tables.by_model([metric], "steps").to_dicts()
         }
-        return {series: [points.get((series, each)) for each in self.lengths] for series in self._counts}
+        return {series: [points.get((series, each)) for each in lengths] for series in self._counts}
 
     def _bar(self, row: Row | None) -> str:
         return " " if row is None else self._bars[round(row["value"] * (len(self._bars) - 1))]
@@ -163,12 +172,11 @@ def _series(row: Row) -> Series:
     return row["model"], row["strategy"]
 
 
-def _spread(lengths: pl.Series) -> list[int]:
-    """No more than fit a small curve, from the shortest to the longest."""
-    every: list[int] = lengths.sort().to_list()
-    if len(every) <= _MOST_POINTS:
-        return every
-    return [every[round(index * (len(every) - 1) / (_MOST_POINTS - 1))] for index in range(_MOST_POINTS)]
+def _spread(lengths: list[int], most: int) -> list[int]:
+    """Evenly chosen, with the shortest and the longest."""
+    if len(lengths) <= most:
+        return lengths
+    return [lengths[round(index * (len(lengths) - 1) / (most - 1))] for index in range(most)]
 
 
 def _rate(row: Row | None, with_interval: bool) -> str:

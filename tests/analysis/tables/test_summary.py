@@ -2,6 +2,7 @@ from pathlib import Path
 from shutil import copytree
 
 import polars as pl
+import pytest
 
 from analysis.tables.summary import print_summary
 from orchestrator.cli import main
@@ -25,6 +26,16 @@ def test_fourteen_models_fit_one_screen_in_one_table(printed):
     assert all(
         word in " ".join(lines) for word in ("steps_correct", "horizon", "first wrong step", "Simulated")
     )
+
+
+@pytest.mark.parametrize(("models", "points"), [(["sim-mine"], 10), (["sim-one", "sim-two"], 8)])
+def test_the_curve_of_the_papers_ten_lengths_stays_on_one_line(printed, models, points):
+    settings = ArithmeticSettings(("int_1_10",), ("add",), (1,), samples=4)
+    run = simulate(ArithmeticSuite(settings), {model: {"error_rate": 0.05} for model in models})
+    lines = printed(print_summary, run).splitlines()
+    title = next(place for place, line in enumerate(lines) if line.startswith("By steps"))
+    lengths = [word for word in lines[title + 1].split() if word.isdigit()]
+    assert (lengths[0], lengths[-1]) == ("5", "95") and len(lengths) >= points
 
 
 def test_unfinished_work_is_bounded(printed):
