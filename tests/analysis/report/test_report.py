@@ -2,6 +2,7 @@ import csv
 import shutil
 import subprocess
 from dataclasses import replace
+from io import BytesIO
 
 import polars as pl
 import pytest
@@ -60,6 +61,16 @@ def test_in_a_browser(folder, page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.get_by_role("navigation", name="Contents").bounding_box()["y"] == 0
     assert page.evaluate("window.ran") is None
+
+
+def test_no_printed_page_ends_with_a_heading(tmp_path, page):
+    page.goto(write_report([make_run({"a": 0.05})], tmp_path).as_uri())
+    headings = set(page.locator("h2").all_inner_texts())
+    # Paper of several heights, so that some break falls just under a heading.
+    for height in range(7, 13):
+        pages = PdfReader(BytesIO(page.pdf(width="8.5in", height=f"{height}in"))).pages
+        last_lines = [each.extract_text().splitlines()[-1].strip() for each in pages]
+        assert len(pages) > 1 and not headings.intersection(last_lines)
 
 
 def test_every_file_says_that_it_is_simulated_and_partial(folder):
