@@ -89,6 +89,7 @@ def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhil
     assert not [each for each in psutil.wait_procs(children, timeout=20)[1] if alive(each)]
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_its_worker_and_its_dispatcher(tmp_path):
     with scripted(slowly) as server:
         sweep = start(*models(server, "m", limits__concurrency=8), *grid(200), "out=run", cwd=tmp_path)
@@ -138,6 +139,7 @@ def authors_prompts(folder):
     return path
 
 
+@pytest.mark.slow
 def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(tmp_path):
     async def stall_for_a_while(*_):
         await asyncio.sleep(600 if stalling and len(server.bodies) > 6 else 0)
