@@ -37,6 +37,7 @@ def stored_prompts(run):
     return set(api.open_run(run).generations().select("prompt").collect()["prompt"])
 
 
+@pytest.mark.slow
 def test_kill_9_at_random_moments_until_it_finishes(tmp_path):
     moments, run, concurrency = random.Random(7), tmp_path / "run", 8
     with scripted(slowly) as server:
