@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -27,6 +28,8 @@ class Usage:
     seconds: float
     cpu_s: float
     peak_mb: float  # proportional set size, so that shared pages count once
+    # Without mapped files, whose share changes whenever another program loads the same libraries.
+    peak_allocated_mb: float
 
 
 def measure(
@@ -38,7 +41,7 @@ def measure(
     # Orphans become our children, so that they stay in sight.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     others = {each.pid for each in psutil.Process().children(recursive=True)}
-    began, peak, killed = time.monotonic(), 0, False
+    began, peak, allocated, killed = time.monotonic(), 0, 0, False
     # Sampled, because Ray does not wait for its workers, and so the kernel never adds up their CPU for us.
     cpu: dict[psutil.Process, float] = {}
 
@@ -58,6 +61,7 @@ def measure(
                     cpu[each] = sum(each.cpu_times()[:2])
             if process.poll() is not None:
                 break
+            allocated = max(allocated, sum(map(_allocated, running)))
             if not sample % _SAMPLES_PER_MEMORY:
                 peak = max(peak, sum(map(_memory, running)))
                 if kill_when and kill_when():
@@ -68,7 +72,7 @@ def measure(
         psutil.wait_procs(left, timeout=5)
     if process.returncode and not killed:
         raise RuntimeError(f"{words[0]} failed:\n{(folder / 'log').read_text()[-3000:]}")
-    return Usage(seconds, sum(cpu.values()), peak / 2**20)
+    return Usage(seconds, sum(cpu.values()), peak / 2**20, allocated / 2**20)
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,14 @@ def disk_bytes(folder: Path) -> int:
 def _memory(process: psutil.Process) -> int:
     with suppress(psutil.Error):
         return int(process.memory_full_info().pss)
+    return 0
+
+
+def _allocated(process: psutil.Process) -> int:
+    """Cheap enough to read at every sample, so that a short command's peak is not missed."""
+    with suppress(OSError):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return 1024 * sum(map(int, re.findall(r"^Rss(?:Anon|Shmem):\s+(\d+)", status, re.MULTILINE)))
     return 0
 
 

@@ -25,6 +25,6 @@ def test_peak_memory_does_not_grow_with_the_text_stored(tmp_path):
                 ["resume", size, f"suite.samples={size}", "score=true", "report=true"],
                 ["export", size, "rows.parquet"],
             ]
-            peaks.append([measure([COMMAND, *command], tmp_path).peak_mb for command in commands])
+            peaks.append([measure([COMMAND, *command], tmp_path).peak_allocated_mb for command in commands])
     # The larger run holds 900 MB more text.
     assert max(large - small for small, large in zip(*peaks, strict=True)) < 250, peaks
