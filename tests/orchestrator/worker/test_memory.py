@@ -26,5 +26,5 @@ def test_peak_memory_does_not_grow_with_the_text_stored(tmp_path):
                 ["export", size, "rows.parquet"],
             ]
             peaks.append([measure([COMMAND, *command], tmp_path).peak_allocated_mb for command in commands])
-    # The larger run holds 900 MB more text.
+    # The larger run holds 900 MB more text. Only it merges files while Ray is up, which takes about 150 MB.
     assert max(large - small for small, large in zip(*peaks, strict=True)) < 250, peaks
