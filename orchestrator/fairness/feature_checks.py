@@ -1,8 +1,10 @@
 """Small requests that show whether tools and schemas work on a model's server."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from orchestrator.fairness.fair_try import SCHEMA_FLAGS, TOOL_FLAGS, Cause, call_markup, why_unfair
+from providers.failures import RequestError
 from providers.messages import Reply, Request, Tool, UnsupportedFeature
 from suites.base import Ask, Generation
 
@@ -16,6 +18,7 @@ _TOOL_PROMPTS = (
     f"Call the {ECHO.name} tool with the text hello. Say nothing else.",
     f"I need to know what the {ECHO.name} function returns for the text ping. Use the function to find out.",
 )
+_GREEDY_TOOL_CHECK = replace(Request.of(_TOOL_PROMPTS[0]), tools=(ECHO,), temperature=0)
 # The prompt does not speak of JSON, so only a server that applies the schema can give this shape.
 _SCHEMA_CHECK = replace(
     Request.of("Say hello, in one word."),
@@ -35,16 +38,30 @@ class Finding:
     detail: str  # where it does not work, this names the server's flag
 
 
+_CALL_PARSED = Finding(True, "a tool call came back parsed")
+
+
 async def check_tools(ask: Ask) -> Finding:
-    """Takes one call where tools work, and three at most. Errors other than a refusal of tools are raised."""
+    """Takes one call as a rule, and four at most. Errors other than a refusal of tools are raised."""
+    try:
+        finding = await _ask_for_tool_call(ask)
+    except UnsupportedFeature as refusal:
+        return Finding(False, _with_advice(refusal, TOOL_FLAGS))
+    if finding.works:
+        return finding
+    # A sampled model may pass over the tool by chance. Some models refuse temperature 0, so it comes last.
+    with suppress(RequestError, UnsupportedFeature):
+        if (await ask(_GREEDY_TOOL_CHECK)).tool_calls:
+            return _CALL_PARSED
+    return finding
+
+
+async def _ask_for_tool_call(ask: Ask) -> Finding:
     for prompt in _TOOL_PROMPTS:
         request = replace(Request.of(prompt), tools=(ECHO,))
-        try:
-            reply = await ask(request)
-        except UnsupportedFeature as refusal:
-            return Finding(False, _with_advice(refusal, TOOL_FLAGS))
+        reply = await ask(request)
         if reply.tool_calls:
-            return Finding(True, "a tool call came back parsed")
+            return _CALL_PARSED
         if call_markup(reply) and (unfair := why_unfair(request, reply)):
             return Finding(False, unfair.detail)
         if undecided := _undecided(request, reply):

@@ -195,7 +195,9 @@ class Conversation:
 
     def _failure(self, permit: Permit, call: Call, error: RequestError) -> CallResult:
         first = call.last_error is None or call.last_error.kind in (Failure.THROTTLED, Failure.UNREACHABLE)
-        ended = CallResult(permit.call, None, None, error.kind, str(error), error.retry_after, first)
+        # A check sends settings of its own, so only a generation's request may stop the model.
+        kind = Failure.REJECTED if self._is_check and error.kind is Failure.FATAL else error.kind
+        ended = CallResult(permit.call, None, None, kind, str(error), error.retry_after, first)
         if isinstance(error, UnfairReply) and error.reply:
             ended.answered, ended.cost_usd = True, self.connection.config.price.cost(error.reply)
             ended.input_tokens, ended.output_tokens = error.reply.input_tokens, error.reply.output_tokens

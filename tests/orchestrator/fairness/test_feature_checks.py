@@ -42,7 +42,7 @@ def test_a_sound_server_takes_one_call(feature, provider):
 )
 def test_each_fault_with_tools_is_told_apart_and_names_the_flag(tools, words):
     finding, calls = checked("tools", tools=tools)
-    assert finding.works is False and calls <= 3
+    assert finding.works is False and calls <= 4
     assert words in finding.detail and "--tool-call-parser NAME" in finding.detail
 
 

@@ -172,6 +172,37 @@ def test_tools_are_checked_once_by_all_workers_and_billed_to_no_generation(tmp_p
     ]
 
 
+@pytest.mark.parametrize("temperature", ["0.7", "null"])
+@pytest.mark.parametrize(
+    "sample", [("echo hello", "stop"), ("The echo function", "length"), ("<tool_call>echo(hello)", "stop")]
+)
+def test_a_sampled_model_that_passes_over_the_tool_is_no_fault_of_its_server(tmp_path, sample, temperature):
+    async def script(body, _):
+        if body.get("temperature") == 0:
+            return reply(None, "tool_calls", tool_calls=[{"id": "a", "function": {"name": "echo"}}])
+        if "echo" in body["messages"][0]["content"]:
+            return reply(*sample)
+
+    with scripted(script) as server:
+        result = sweep(tmp_path, server, "strategies=[calculator]", f"decoding.temperature={temperature}")
+    (check,) = status_of(tmp_path)["checks"]
+    assert (check["works"], result.stopped, result.left) == (True, None, 0)
+    assert [body.get("temperature") for body in server.bodies].count(0) == 1
+
+
+def test_a_model_that_refuses_the_checks_temperature_goes_on_with_its_other_strategies(tmp_path):
+    async def script(body, _):
+        if body["temperature"] != 1:
+            error = {"message": "temperature must be 1", "code": "unsupported_value"}
+            return web.json_response({"error": error}, status=400)
+
+    with scripted(script) as server:
+        settings = "strategies=[calculator,trace]", "decoding.temperature=1", ONE_AT_A_TIME
+        stopped = sweep(tmp_path, server, *settings).stopped
+    assert stopped.startswith("calculator") and "does not show tools" in stopped
+    assert rows_of(tmp_path).filter(status="ok")["strategy"].to_list() == ["trace"] * 4
+
+
 def test_a_strategy_with_no_tools_or_schema_is_not_checked(tmp_path):
     with simulating(tools="refused", schemas="refused") as server:
         assert sweep(tmp_path, server).left == 0
@@ -198,7 +229,7 @@ def test_the_command_counts_each_cause_in_its_summary_status_report_and_export(t
         assert (tmp_path / "rows.csv").read_text().count('failed,"filtered: ') == filtered
         server_requests = server.requests
         printed = harness.stepsweep("resume", "run", "strategies=[trace,calculator]", cwd=tmp_path, expect=1)
-        assert "--tool-call-parser" in printed and server.requests == server_requests + 1
+        assert "--tool-call-parser" in printed and server.requests == server_requests + 2
 
 
 def test_a_models_file_says_that_its_cut_off_reply_is_all_reasoning(tmp_path):
@@ -221,5 +252,5 @@ def test_a_manuals_strategies_share_one_check_and_none_is_taken_to_have_found_no
     with scripted(script) as server:
         chosen = "suite=manual", "suite.samples=1", "strategies=[agentic_rag,react,ledger,harness]"
         stopped = sweep(tmp_path, server, *chosen, samples=None).stopped
-    assert stopped.count("does not show tools") == 4 and sum("echo" in each for each in server.prompts) == 3
+    assert stopped.count("does not show tools") == 4 and sum("echo" in each for each in server.prompts) == 4
     assert status_of(tmp_path)["done"] == 0
