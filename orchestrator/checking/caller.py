@@ -41,7 +41,9 @@ class Caller:
         self.context = model.config.context  # the server's real window, once that is known
         self.keeps_own_cap = False  # set where the server refuses a small one
         endpoint = endpoint_of(model)
-        self._clients = {stream: Client(replace(endpoint, stream=stream)) for stream in (False, True)}
+        # llama.cpp closes a connection after a stream, unannounced, which breaks a request sent right after.
+        streamed = replace(endpoint, stream=True, headers={**endpoint.headers, "Connection": "close"})
+        self._clients = {False: Client(replace(endpoint, stream=False)), True: Client(streamed)}
         self._sent_at = float("-inf")
 
     async def ask(

@@ -144,6 +144,7 @@ def test_check_tells_the_truth(server, capsys):
     assert {found.state[topic] for topic in working} == {"ok"}, found.output
     assert window in found.text["context"] and temperature in found.text["temperature"]
     assert found.status == ("FAILED" in states)
+    assert "connection" not in found.text.get("retries", ""), found.output
 
 
 def test_check_notices_that_llamacpp_has_another_model_and_a_smaller_window(server, capsys):
