@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.fairness.fair_try import Cause
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import read_index, to_frame
@@ -139,10 +140,10 @@ def prune_calls(folder: Folder) -> None:
         folder.delete(entry.name)
     if not (entries := shards.listed(folder, [CALLS])):
         return
-    index = read_index(folder, ["generation_id", "error"])
+    index = read_index(folder, ["generation_id"])
     done = set(index.filter(status=OK)["generation_id"])
     # Those replies came from a server that lacked what the strategy needs, and it may have been mended since.
-    unsupported = index.filter(pl.col("error").str.starts_with("unsupported"))
+    unsupported = index.filter(cause=Cause.UNSUPPORTED)
     ends = unsupported.select("generation_id", pl.col("finished_at").cast(pl.Int64)).sort("finished_at")
     useless_until = dict(ends.iter_rows())
 

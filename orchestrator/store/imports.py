@@ -23,7 +23,7 @@ from orchestrator.store.labels import plain_label, spelled_as_in
 from orchestrator.store.lease import hold_lease
 from orchestrator.store.manifest import Manifest, refuse_change, refuse_foreign_folder
 from orchestrator.store.merge import consolidate
-from orchestrator.store.rows import Row, generation_id, rows_to_table
+from orchestrator.store.rows import OtherCause, Row, generation_id, rows_to_table
 from orchestrator.store.run import StoredRun
 from orchestrator.store.unfair import why_row_is_unfair
 from providers.scrubbing import Scrubber
@@ -117,9 +117,9 @@ def _row(imported: Imported, suite: str, key: str, repeat: int, fingerprint: str
     )
     row.finish(imported.generation)
     if imported.error:
-        row.fail(f"logged: {Scrubber().error_line(imported.error)}")
+        row.fail(OtherCause.LOGGED, Scrubber().error_line(imported.error))
     elif unfair := why_row_is_unfair(asdict(row)):
-        row.fail(str(unfair))
+        row.fail(unfair.cause, unfair.detail)
     # A log may hold only a part of what was sent, so the fair-try rules do not judge by its prompt.
     row.prompt = imported.prompt
     return row

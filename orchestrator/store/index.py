@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
+from orchestrator.store.migration import VERDICT, is_current, upgraded
 from orchestrator.store.rows import OK, SCHEMA
-from orchestrator.store.unfair import JUDGED_COLUMNS, is_judged, judged, without_other_models
+from orchestrator.store.unfair import JUDGED_COLUMNS, without_other_models
 
 KEY = ("model", "strategy", "repeat", "item_key")
 _RANKING = ("status", "finished_at", "row_id")
-_ALWAYS_READ = (*KEY, *_RANKING, "error", "served_model")
+_ALWAYS_READ = (*KEY, *_RANKING, "error", "cause", "doubt", "served_model")
 _known_verdicts: dict[tuple[str, str], pl.DataFrame] = {}  # a file never changes once written
 
 
@@ -31,10 +32,12 @@ def read_index(folder: Folder, columns: Sequence[str] = ()) -> pl.DataFrame:
 
     def read(name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
         table = file.read(columns=names, use_threads=False)
-        if table.column_names != names:
+        if set(names) - set(table.column_names) - {"cause", "doubt"}:
             raise pa.ArrowInvalid("it is not a shard of this run")
         rows = _placed(table, name)
-        yield rows if is_judged(file.schema_arrow) else rows.with_columns(_verdicts(folder, name, file))
+        if not is_current(file.schema_arrow):
+            rows = rows.with_columns(_verdicts(folder, name, file)).select(empty.columns)
+        yield rows
 
     empty = _placed(SCHEMA.empty_table().select(names), "")
     index = pl.concat([empty, *shards.scan(folder, shards.GENERATION_FOLDERS, read)], rechunk=False)
@@ -50,11 +53,11 @@ def winners(index: pl.DataFrame) -> pl.DataFrame:
 
 
 def _verdicts(folder: Folder, name: str, file: pq.ParquetFile) -> pl.DataFrame:
-    """The status and error of each row of an older file. Its text is read once, a row group at a time."""
+    """The verdict on each row of an older file. Its text is read once, a row group at a time."""
     key = folder.address, name
     if key not in _known_verdicts:
         groups = (file.read_row_group(group, JUDGED_COLUMNS) for group in range(file.num_row_groups))
-        tables = [judged(group).select(["status", "error"]) for group in groups]
+        tables = [upgraded(group).select(VERDICT) for group in groups]
         _known_verdicts[key] = to_frame(pa.concat_tables(tables))
     return _known_verdicts[key]
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from orchestrator.store import shards
 from orchestrator.store.folder import Entry, Folder
 from orchestrator.store.index import read_index, winners
-from orchestrator.store.unfair import judged
+from orchestrator.store.migration import upgraded
 from suites.files.atomic import TEMPORARY_SUFFIX
 
 # Files are merged with others of about their size, so a row is rewritten a few times at most.
@@ -76,7 +76,7 @@ def _rewrite(
     """Copies the files, or only their rows at `positions`, and only then deletes them."""
     tables = (table for name in names for table in _rows(folder, name, positions.get(name)))
     if subfolder in shards.GENERATION_FOLDERS:
-        tables = (judged(table) for table in tables)
+        tables = (upgraded(table) for table in tables)
     written = shards.write(folder, subfolder, tables)
     for name in names:
         folder.delete(name)

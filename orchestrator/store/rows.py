@@ -4,16 +4,29 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from orchestrator.fairness.fair_try import Cause
+from providers.failures import Failure
 from providers.messages import valid_unicode
 from suites.base import Generation, digest
 
 OK, FAILED = "ok", "failed"
 ITEM_KEY_PREFIX = 8  # the characters of its item's key that a generation's id starts with
+
+
+class OtherCause(StrEnum):
+    """Why a row failed, where neither a request nor a reply was at fault."""
+
+    STRATEGY_ERROR = "strategy_error"  # the strategy's own code raised
+    LOGGED = "logged"  # an imported log says that the request failed
+
+
+RowCause = Cause | Failure | OtherCause
 
 
 def new_row_id() -> int:
@@ -33,7 +46,9 @@ class Row(msgspec.Struct, gc=False):
     strategy: str
     repeat: int
     status: str = OK
-    error: str | None = None
+    error: str | None = None  # "cause: detail", for people
+    cause: RowCause | None = None
+    doubt: str | None = None  # why a scored reply may be the server's fault and not the model's
     prompt: str | None = None
     response: str | None = None
     reasoning: str | None = None
@@ -58,8 +73,9 @@ class Row(msgspec.Struct, gc=False):
         self.notes = None if generation.notes is None else to_json(generation.notes)
         self.finished_at = time.time_ns() // 1000
 
-    def fail(self, cause: str) -> None:
-        self.status, self.error, self.finished_at = FAILED, cause, time.time_ns() // 1000
+    def fail(self, cause: RowCause, detail: str) -> None:
+        self.status, self.cause, self.error, self.doubt = FAILED, cause, f"{cause}: {detail}", None
+        self.finished_at = time.time_ns() // 1000
 
 
 _NOT_TEXT = {

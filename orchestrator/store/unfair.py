@@ -34,7 +34,7 @@ class _Turn(msgspec.Struct):
 
 def is_not_resent() -> pl.Expr:
     """The failed rows that a resume leaves as they are."""
-    return pl.col("error").str.contains(f"^({'|'.join(NOT_RESENT)}): ").fill_null(False)
+    return pl.col("cause").is_in(NOT_RESENT).fill_null(False)
 
 
 def is_judged(schema: pa.Schema) -> bool:
@@ -87,6 +87,7 @@ def without_other_models(index: pl.DataFrame, aliases: Mapping[str, Sequence[str
             theirs = ok & (pl.col("model") == model) & (pl.col("served_model") == served)
             index = index.with_columns(
                 status=pl.when(theirs).then(pl.lit(FAILED)).otherwise("status"),
+                cause=pl.when(theirs).then(pl.lit(str(unfair.cause))).otherwise("cause"),
                 error=pl.when(theirs).then(pl.lit(str(unfair))).otherwise("error"),
             )
     return index

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.fairness.fair_try import Cause
 from orchestrator.fairness.guard import UnfairReply
 from orchestrator.store.items import items_of
-from orchestrator.store.rows import Row, generation_id
+from orchestrator.store.rows import OtherCause, Row, RowCause, generation_id
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from providers.failures import RequestError
@@ -73,19 +73,22 @@ async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubb
     return outcome
 
 
-def cause_of(error: RequestError) -> str:
-    return str(error.unfair) if isinstance(error, UnfairReply) else f"{error.kind}: {error}"
+def cause_of(error: RequestError) -> tuple[RowCause, str]:
+    """The cause and the detail with which a row fails."""
+    if isinstance(error, UnfairReply):
+        return error.unfair.cause, error.unfair.detail
+    return error.kind, str(error)
 
 
 def _failed(row: Row, error: BaseException) -> Outcome:
     while isinstance(error, BaseExceptionGroup):  # from a TaskGroup
         error = error.exceptions[0]
     if isinstance(error, RequestError):
-        row.fail(cause_of(error))
+        row.fail(*cause_of(error))
         unsupported = isinstance(error, UnfairReply) and error.unfair.cause is Cause.UNSUPPORTED
         return Outcome(unsupported=str(error) if unsupported else None)
     if isinstance(error, UnsupportedFeature):
-        row.fail(f"unsupported: {error}")
+        row.fail(Cause.UNSUPPORTED, str(error))
         return Outcome(unsupported=str(error))
-    row.fail(f"strategy_error: {error!r}")
+    row.fail(OtherCause.STRATEGY_ERROR, repr(error))
     return Outcome(crashed=True)

@@ -204,7 +204,8 @@ class Worker:
                 raise
             # Its model was stopped while it waited to try again.
             outcome = Outcome()
-            row.fail(scrub(cause_of(conversation.last_error)))
+            cause, detail = cause_of(conversation.last_error)
+            row.fail(cause, scrub(detail))
             conversation.fill_in_row()
         ended = EndedJob(model, job.number, outcome.generation is not None, row.cost_usd)
         if outcome.unsupported:

@@ -2,10 +2,12 @@
 
 import os
 
+from orchestrator.fairness.fair_try import Cause
 from orchestrator.store import shards
 from orchestrator.store.calls import CALLS, CallLog, StoredCall, merge_calls, prune_calls, write_calls
 from orchestrator.store.folder import Folder
 from orchestrator.store.rows import Row, rows_to_table
+from providers.failures import Failure
 from providers.messages import Reply, ToolCall
 from suites.base import Generation
 
@@ -38,8 +40,8 @@ def test_pruning_keeps_only_what_a_resume_can_replay(tmp_path):
     write_calls(folder, [StoredCall(name, "k", Reply("x")) for name in names])
     done, failed, unsupported = (Row(name, "m", "s", "d", name, name, 1, "s", 0) for name in names[:3])
     done.finish(Generation("x"))
-    failed.fail("timeout: no reply")
-    unsupported.fail("unsupported: the server ignores tools")
+    failed.fail(Failure.TIMEOUT, "no reply")
+    unsupported.fail(Cause.UNSUPPORTED, "the server ignores tools")
     shards.write(folder, shards.WORKING, [rows_to_table([done, failed, unsupported])])
     prune_calls(folder)
     assert set(CallLog(folder).refresh()) == {"failed", "under way"}

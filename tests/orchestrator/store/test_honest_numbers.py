@@ -19,6 +19,7 @@ from orchestrator.store.merge import consolidate
 from orchestrator.store.results import results_of
 from orchestrator.store.rows import Row, generation_id, rows_to_table
 from orchestrator.store.run import StoredRun
+from providers.failures import Failure
 from suites.base import Generation
 from suites.errors import InputError
 
@@ -55,7 +56,7 @@ def sweep(folder, *overrides, spoil=lambda row, item: True):
 
 def half_fail(row, item):
     if item.steps == 15 and item.sample % 2:
-        row.fail("server_error: HTTP 500")
+        row.fail(Failure.SERVER_ERROR, "HTTP 500")
 
 
 def half_in_flight(row, item):
@@ -88,7 +89,9 @@ def test_a_grid_that_was_far_too_large_can_be_narrowed_and_finished(tmp_path):
 
 def test_a_length_where_everything_failed_can_be_dropped(tmp_path):
     sweep(
-        tmp_path, "suite.steps=[5,15]", spoil=lambda row, item: item.steps == 5 or row.fail("rejected: long")
+        tmp_path,
+        "suite.steps=[5,15]",
+        spoil=lambda row, item: item.steps == 5 or row.fail(Failure.REJECTED, "long"),
     )
     sweep(tmp_path, "suite.steps=[5]")
     assert stepsweep.open_run(tmp_path).scores()["steps"].unique().to_list() == [5]

@@ -37,6 +37,7 @@ def test_it_opens_whole_with_every_column_that_it_had(tmp_path, name, cached_sco
     assert set((RUNS / f"{name}.columns").read_text().split()) <= set(rows.columns)
     stored = pl.read_parquet(RUNS / name / "generations").drop("row_id").sort("generation_id")
     assert rows.select(stored.columns).equals(stored)
+    assert rows["cause"].count() == status["failed"] and not rows["doubt"].count()
     assert rows["outcome"].count() == status["done"]
 
 
