@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from analysis.answers import Study
 from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
@@ -52,6 +53,7 @@ class Results:
         default_factory=dict
     )  # versions and settings, for the report's last section
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
+    study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
 
 
 def failures_by_cause(failed: pl.DataFrame) -> dict[str, int]:

@@ -1,33 +1,19 @@
 """Whether the chance of a first error grows as a generation goes on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import exp
 from statistics import NormalDist
-from typing import Literal
 
 import numpy as np
 from scipy.special import logsumexp
+
+from analysis.answers import Trend, Verdict
 
 CONFIDENCE = 0.98  # so that a steady model is called rising once in 100 times
 _FEWEST_ERRORS = 10
 _ERRORS_FOR_STEADY = 30
 _LOG_RATIOS = np.linspace(-7, 7, 561)
 _MOST_BANDS = 200
-
-Verdict = Literal["steady", "rising", "falling", "unclear"]
-
-
-@dataclass(frozen=True)
-class Trend:
-    """How many times likelier a first error is at the step `at` than at step 1, with its interval."""
-
-    verdict: Verdict
-    errors: int
-    at: int
-    ratio: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 def error_trend(last_steps: Sequence[int], erred: Sequence[bool], at: int) -> Trend:

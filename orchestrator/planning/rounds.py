@@ -19,7 +19,6 @@ from orchestrator.store.manifest import Planned, refuse_change
 from orchestrator.store.rows import FAILED
 from orchestrator.store.run import MISSING, StoredRun
 from orchestrator.store.unfair import is_not_resent
-from providers.classify import TOO_LONG
 from suites.base import Item, Strategy, digest
 from suites.errors import InputError
 
@@ -35,11 +34,6 @@ class Work:
     strategy: str
     items: Sequence[Item]
     repeats: int = 1
-
-
-def is_too_long() -> pl.Expr:
-    """The failed rows whose prompt did not fit the context."""
-    return pl.col("error").str.contains(f"(?i)^prompt_cut: |^rejected: .*({TOO_LONG})").fill_null(False)
 
 
 class Study(ABC):

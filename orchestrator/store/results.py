@@ -18,6 +18,7 @@ from orchestrator.store.run import SKIPPED, StoredRun
 from orchestrator.store.scoring import Grader
 from orchestrator.store.spend import spent_so_far
 from orchestrator.store.stopped_loops import with_estimated_usage
+from orchestrator.store.study import study_of
 from orchestrator.store.thinking import as_reasoning
 from suites.errors import InputError
 from suites.locating import locate
@@ -65,6 +66,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         departures=departures(run.suite.measures.published, run.manifest),
         facts=_facts(run),
         precision=run.manifest.precision,
+        study=study_of(run, rows),
     )
 
 

@@ -11,10 +11,11 @@ import polars as pl
 from analysis.statistics.error_trend import Trend, error_trend
 from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
 from orchestrator.config.resolve import Config, Model
-from orchestrator.planning.rounds import Study, Work, is_too_long
+from orchestrator.planning.rounds import Study, Work
 from orchestrator.store.results import grid_rows
 from orchestrator.store.rows import OK
 from orchestrator.store.run import StoredRun
+from orchestrator.store.study import is_too_long
 from providers.messages import FINISH_LENGTH
 from suites.base import Item
 from suites.errors import InputError, suggest

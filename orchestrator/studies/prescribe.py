@@ -22,10 +22,11 @@ from analysis.statistics.vote_planning import (
 from orchestrator.config import variants
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.schema import Variants
-from orchestrator.planning.rounds import Study, Work, is_too_long
+from orchestrator.planning.rounds import Study, Work
 from orchestrator.store.expected import against_plan
 from orchestrator.store.rows import OK
 from orchestrator.store.run import StoredRun
+from orchestrator.store.study import is_too_long
 from orchestrator.studies.piloting import LONGEST_ITEM, PilotPlanner, is_out_of_reach
 from suites.base import Item, Strategy
 from suites.errors import InputError, short_list

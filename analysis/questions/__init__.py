@@ -1,0 +1,1 @@
+"""The answers of `horizon`, `probe` and `prescribe`: worked out from rows, and put into words."""
