@@ -3,7 +3,7 @@
 import hashlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -144,8 +144,29 @@ class Suite(ABC, Generic[SettingsT]):
     def identity(self) -> Mapping[str, Scalar]:
         """What decides the items and the prompt, by config key: not the grid's size, and files by digest."""
 
+    def restated_identity(
+        self, stored: Mapping[str, Any], settings: Mapping[str, Any], grids: Iterable[Sequence[Item]]
+    ) -> Mapping[str, Any]:
+        """The identity that an earlier release stored, as `identity` would state it for that run.
+
+        `settings` are the run's `suite.*` keys, and `grids` the items of each of its files.
+        """
+        return stored
+
+    def cases_digest(self) -> str | None:
+        """Changes with the user's list of cases. It is no part of `identity`, so a run's list may change."""
+        return None
+
     @abstractmethod
     def items(self) -> Iterator[Item]: ...
+
+    def items_following(self, earlier: Iterable[Item]) -> Iterator[Item]:
+        """The items for a run that holds the `earlier` ones, so that a case which has moved keeps its id."""
+        return self.items()
+
+    def still_lists(self, item: Item) -> bool:
+        """False for an earlier sweep's case that has since been changed or removed, whatever the grid."""
+        return True
 
     def published_items(self) -> Iterator[Item]:
         """The items of the suite's paper that these settings could draw again. Training leaves them out."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import polars as pl
 import pyarrow as pa
@@ -18,6 +19,7 @@ from orchestrator.planning.revised_models import as_begun
 from orchestrator.store.calls import CallLog
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
+from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
@@ -55,8 +57,10 @@ class Plan:
         self.served_models = first_served_models(stored)
         config, self.left_out = as_begun(config, self.run.manifest.source, set(self._ok["model"]))
         self.config = config
+        restate_identity(self.run, config.suite)
         self._refuse_mixing()
-        self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]))}.parquet"
+        cases = filter(None, [config.suite.cases_digest()])
+        self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]), *cases)}.parquet"
         self._items_are_stored = False
         manifest = self.run.manifest
         goes_on = manifest.precision and any(each.items == self._items_file for each in manifest.planned)
@@ -203,7 +207,8 @@ class Plan:
             if set(self.config.suite.measures.axes) <= set(table.column_names):
                 self._items_are_stored = True
                 return table.combine_chunks()
-        table = items_table(self.config.suite.items(), self.config.suite.measures)
+        earlier = chain.from_iterable(stored_grids(self.folder))
+        table = items_table(self.config.suite.items_following(earlier), self.config.suite.measures)
         names = to_frame(table.select(["dataset", "item_id"]))
         if not len(names):
             raise InputError("The suite's settings select no item.")

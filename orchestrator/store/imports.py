@@ -17,6 +17,7 @@ from orchestrator.logs.reader import LogReader
 from orchestrator.store import shards
 from orchestrator.store.expected import record_imported
 from orchestrator.store.folder import Folder
+from orchestrator.store.identity import restate_identity
 from orchestrator.store.index import KEY
 from orchestrator.store.items import item_key, items_table, write_items
 from orchestrator.store.labels import plain_label, spelled_as_in
@@ -51,7 +52,9 @@ def import_generations(
         raise InputError(f"{paths[0]} holds no generations.")
     with hold_lease(folder):
         manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity or {}))
-        refuse_change(manifest.identity, identity or manifest.identity)
+        if identity:
+            restate_identity(StoredRun(folder, manifest), suite)
+            refuse_change(manifest.identity, identity)
         for model in models.keys() & {each.model for each in manifest.planned}:
             raise InputError(
                 f"This run sweeps a model called {model}. Import it into another run, or rename it."

@@ -2,11 +2,11 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from suites.base import Item, digest, seeded
-from suites.custom.cases import ANSWER, Case, content_id, expected_value
+from suites.custom.cases import ANSWER, Case, Cases, content_id, expected_value
 from suites.custom.expressions import Evaluator
 from suites.custom.operations import as_truth
 from suites.custom.procedure import (
@@ -77,6 +77,29 @@ def unlisted_item(workflow: Workflow, inputs: Inputs, source: str) -> Item:
     """The item for inputs that a log gives, and that are none of the workflow's own."""
     steps = len(_solved(workflow, inputs, source).trace)
     return _item(workflow, Case(inputs, source, content_id(inputs)), steps, 0)
+
+
+def cases_of(items: Sequence[Item]) -> Cases:
+    """The cases that these items were made of, without their expected values."""
+    listed = []
+    for item in items:
+        columns = {name.removeprefix(OWN_AXIS): str(cell) for name, cell in item.axes.items() if cell}
+        listed.append(Case(from_json(item.data.get("inputs", "{}")), item.item_id, item.item_id, columns))
+    return Cases(tuple(listed), tuple(dict.fromkeys(name for case in listed for name in case.columns)))
+
+
+def with_earlier_ids(items: Iterable[Item], earlier: Iterable[Item]) -> Iterator[Item]:
+    """Cases with no id of their own go by the id that their inputs had before, wherever they now stand."""
+    known = {item.data.get("inputs"): item.item_id for item in earlier}
+    taken, used = set(known.values()), set[str]()
+    for item in items:
+        name = known.get(item.data["inputs"])
+        if name is None or name in used:
+            name = item.item_id
+            if name in taken or name in used:
+                name = content_id(from_json(item.data["inputs"]))
+        used.add(name)
+        yield replace(item, item_id=name)
 
 
 def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:

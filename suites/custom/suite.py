@@ -2,21 +2,23 @@
 
 import json
 import random
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
+from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength, at_places
 from suites.custom import grading, prompts, simulated, stepping, strategies
+from suites.custom.cases import Case
 from suites.custom.importing import ItemFinder
-from suites.custom.items import Problem, workflow_items
+from suites.custom.items import Problem, cases_of, with_earlier_ids, workflow_items
 from suites.custom.procedure import answer_text, decoded, label
 from suites.custom.settings import CustomSettings
-from suites.custom.values import shown
+from suites.custom.values import shown, to_json
 from suites.custom.workflow import Workflow, read_workflow
 from suites.errors import InputError
 from suites.grading.version import code_version
@@ -47,11 +49,48 @@ class CustomSuite(Suite[CustomSettings]):
         return code_version(grading.__name__)
 
     def identity(self) -> Mapping[str, Scalar]:
-        seed = None if self._workflow.cases else self.settings.seed
+        seed = None if self._workflow.cases.listed else self.settings.seed
         return {"suite.path": self._workflow.digest(), "suite.seed": seed}
+
+    def restated_identity(
+        self, stored: Mapping[str, Any], settings: Mapping[str, Any], grids: Iterable[Sequence[Item]]
+    ) -> Mapping[str, Any]:
+        """Version 0.2 left out the seed of drawn inputs. Up to then, the digest covered listed cases too."""
+        workflow = self._workflow
+        if not workflow.cases.listed:
+            return (
+                {**stored, "suite.seed": settings.get("seed")} if stored.get("suite.seed") is None else stored
+            )
+        if stored.get("suite.path") == workflow.digest():
+            return stored
+        lists = chain([workflow.cases], map(cases_of, grids))
+        if any(workflow.digest_with(cases) == stored.get("suite.path") for cases in lists):
+            return {**stored, "suite.path": workflow.digest()}
+        return stored
+
+    def cases_digest(self) -> str | None:
+        cases = self._workflow.cases
+        return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
 
     def items(self) -> Iterator[Item]:
         return workflow_items(self._workflow, self.settings)
+
+    def items_following(self, earlier: Iterable[Item]) -> Iterator[Item]:
+        cases = self._workflow.cases
+        return (
+            with_earlier_ids(self.items(), earlier) if cases.listed and not cases.id_column else self.items()
+        )
+
+    def still_lists(self, item: Item) -> bool:
+        cases = self._workflow.cases
+        if not cases.listed:
+            return True
+        case = self._cases_by_inputs.get(item.data["inputs"])
+        return case is not None and (not cases.id_column or case.id == item.item_id)
+
+    @cached_property
+    def _cases_by_inputs(self) -> dict[str, Case]:
+        return {to_json(case.inputs): case for case in self._workflow.cases.listed}
 
     def item_count(self) -> int | None:
         settings = self.settings

@@ -42,19 +42,22 @@ class Workflow:
         return self.procedure.encoded()
 
     def digest(self) -> str:
-        """Comments, quoting, layout and line endings make no difference to it."""
-        cases = self.cases.listed
-        source = (
-            to_json([case.inputs for case in cases])
-            if cases
-            else msgspec.json.encode([self.inputs, self.require])
+        """Covers all but the listed cases. Comments, quoting, layout and line endings make no difference."""
+        return self._digest(
+            "cases" if self.cases.listed else msgspec.json.encode([self.inputs, self.require])
         )
-        columns = (
-            [to_json([dict(sorted(case.columns.items())) for case in cases])] if self.cases.columns else []
-        )
+
+    def digest_with(self, cases: Cases) -> str:
+        """Covers these cases too, with their other columns."""
+        inputs = to_json([case.inputs for case in cases.listed])
+        if not cases.columns:
+            return self._digest(inputs)
+        return self._digest(inputs, to_json([dict(sorted(case.columns.items())) for case in cases.listed]))
+
+    def _digest(self, *inputs: str | bytes) -> str:
         own = (self.prompting.system, self.prompting.template)
         wording = [each.text if each else "" for each in own] if any(own) else []
-        return digest(self.name, self.encoded_procedure, source, *columns, *wording)
+        return digest(self.name, self.encoded_procedure, *inputs, *wording)
 
 
 def read_workflow(path: Path) -> Workflow:

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -38,17 +38,26 @@ class ManualSuite(Suite[ManualSettings]):
         if settings.generated:
             wording = digest(prompts.GENERATED_QUESTION, self._manual.digest)
             return {"suite.seed": settings.seed, "suite.sections": settings.sections, "prompt": wording}
-        cases = (json.dumps([case.item_id, {**case.data, "question": None}]) for case in self._cases)
-        return {
-            "suite.manual": self._manual.digest,
-            "suite.cases": digest(*cases),
-            "suite.question": self._cases[0].data["question"],
-        }
+        return {"suite.manual": self._manual.digest, "suite.question": self._cases[0].data["question"]}
+
+    def restated_identity(
+        self, stored: Mapping[str, Any], settings: Mapping[str, Any], grids: Iterable[Sequence[Item]]
+    ) -> Mapping[str, Any]:
+        """Up to version 0.2, it held a digest of the cases."""
+        return {key: value for key, value in stored.items() if key != "suite.cases"}
+
+    def cases_digest(self) -> str | None:
+        if self.settings.generated:
+            return None
+        return digest(*(json.dumps([case.item_id, case.data]) for case in self._cases))
 
     def items(self) -> Iterator[Item]:
         if self.settings.generated:
             return items.generated_items(self._generated, self.settings)
         return items.chosen_cases(self._cases, self.settings)
+
+    def still_lists(self, item: Item) -> bool:
+        return self.settings.generated or self._data_by_id.get(item.item_id) == item.data
 
     def item_count(self) -> int | None:
         settings = self.settings
@@ -97,3 +106,7 @@ class ManualSuite(Suite[ManualSettings]):
     @cached_property
     def _cases(self) -> list[Item]:
         return read_cases(self.settings.cases, self._manual, self.settings) if self.settings.cases else []
+
+    @cached_property
+    def _data_by_id(self) -> dict[str, Mapping[str, Any]]:
+        return {case.item_id: case.data for case in self._cases}

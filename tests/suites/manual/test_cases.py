@@ -123,11 +123,12 @@ def test_bad_cases_are_refused_with_the_cause(tmp_path, cases, keys, message):
 
 
 def test_identity_follows_content_and_not_the_way_it_was_saved(tmp_path):
-    before = suite_of(tmp_path).identity()
+    before = suite_of(tmp_path)
+    identity, cases = before.identity(), before.cases_digest()
     (tmp_path / "saved.csv").write_text(CASES, encoding="utf-16", newline="\r\n")
-    assert suite_of(tmp_path, tmp_path / "saved.csv").identity() == before
-    after = suite_of(tmp_path, CASES.replace("20", "21")).identity()
-    assert [key for key in before if before[key] != after[key]] == ["suite.cases"]
+    assert suite_of(tmp_path, tmp_path / "saved.csv").cases_digest() == cases
+    after = suite_of(tmp_path, CASES.replace("20", "21"))
+    assert after.identity() == identity and after.cases_digest() != cases
 
 
 def test_grading_needs_none_of_the_users_files(tmp_path):

@@ -1,0 +1,25 @@
+"""Brings the identity that an earlier release stored up to date, so that its run can go on."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.store.folder import Folder
+from orchestrator.store.items import item_files, items_of, read_items
+from orchestrator.store.run import StoredRun
+from suites.base import Item, Suite
+from suites.errors import InputError
+
+
+def restate_identity(run: StoredRun, suite: Suite[Any]) -> None:
+    manifest = run.manifest
+    if manifest.identity.get("suite") == suite.name:
+        restated = suite.restated_identity(manifest.identity, manifest.suite, stored_grids(run.folder))
+        manifest.identity = dict(restated)
+
+
+def stored_grids(folder: Folder) -> Iterator[list[Item]]:
+    """The items of each of the run's files. A damaged one is passed over, since a sweep writes it again."""
+    for name in item_files(folder):
+        with suppress(InputError):
+            yield items_of(read_items(folder, name))
