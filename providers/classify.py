@@ -7,13 +7,16 @@ import json
 import re
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 
+from providers import finishes
+from providers.error_replies import reply_in_error as reply_in_error
 from providers.failures import Failure, RequestError
-from providers.messages import Request, UnsupportedFeature
+from providers.messages import Reply, Request, UnsupportedFeature
+from providers.protocols.base import ReportedError
 from providers.rate_headers import amount, reset_after, retry_after
 from providers.wire_json import NOT_JSON, MalformedReply
 
@@ -78,19 +81,28 @@ _WRONG_PATH = _any_of(
     r"cannot POST /",
     "method not allowed",
 )
-TOO_LONG = (
-    "context.length|exceed_context_size_error|available context size|prompt is too long"
-    "|exceed context limit|input token count"
+# A request that does not fit the window. Polars reads this pattern too, so it has no look-around.
+TOO_LONG = "|".join(
+    (
+        "context.length",
+        r"exceed\w* (\S+ ){0,4}context.(window|limit|size)",
+        "context.?window.?exceed",
+        "exceed_context_size_error",
+        "(prompt|input) (is )?too long",
+        "input token count",
+        r"(prompt|input) (length |tokens |token count )?(\S+ ){0,3}exceeds? (the )?(max|limit|configured)",
+        r"(longer than|exceeds?) (the )?(\S+ )?(maximum model length|max_model_len)",
+        "maximum prompt length",
+        "reduce the length of the (messages|prompt|input)",
+        "exceeded model token limit",
+        "range of input length",
+        "too many (input|total text) (tokens|bytes)|too many tokens: ",
+        "`inputs` (tokens \\+|must have less than)",
+    )
 )
-# Faults of one prompt, whatever status they come with.
-_BAD_PROMPT = _any_of(
-    TOO_LONG,
-    '"Request too large',
-    "flagged_input",
-    "input was flagged",
-    "tool_use_failed",
-    "json_validate_failed",
-)
+_TOO_LONG = _any_of(TOO_LONG)
+# Other faults of one prompt, whatever status they come with.
+_BAD_PROMPT = _any_of('"Request too large', "flagged_input", "input was flagged")
 # Mistakes in a model's settings that some servers answer with 400, and that every item would meet.
 _BAD_SETTINGS = _any_of(
     "API_KEY_INVALID",
@@ -111,6 +123,8 @@ _UNSUPPORTED = _any_of(
 )
 _TOOLS = _any_of(r"\btools?\b", "tool.choice", "function.call")
 _SCHEMA = _any_of("response.?format", "schema", "structured.output", "output_config", "json mode", "grammar")
+# Where a validation error repeats the request, whose own text may speak of anything.
+_ECHO = re.compile(r'"(input|content|prompt)": "(?:[^"\\]|\\.)*"')
 _PAGE_START = 2000
 _RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
 
@@ -147,6 +161,40 @@ def parse_error(body: bytes) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+def reply_or_http_error(status: int, headers: Mapping[str, str], body: bytes, request: Request) -> Reply:
+    """The model's attempt that an error response describes. Raises the failure where it describes none."""
+    if reply := _attempt_in(body.decode("utf-8", "replace"), request):
+        return reply
+    raise http_error(status, headers, body, request)
+
+
+def reply_or_error_in_200(reported: ReportedError, request: Request) -> Reply:
+    """As `reply_or_http_error`, for an error inside a 200. The reply keeps what came before the error."""
+    so_far = reported.so_far or Reply("")
+    if described := _attempt_in(json.dumps(reported.error), request):
+        return replace(
+            so_far,
+            text=described.text or so_far.text,
+            finish_reason=described.finish_reason,
+            finish_detail=described.finish_detail,
+            tool_calls=(),
+            native=None,
+        )
+    failure = error_in_200(reported.error, request)
+    is_passing = isinstance(failure, RequestError) and failure.kind is Failure.BROKEN_REPLY
+    has_begun = so_far.text or so_far.reasoning or so_far.output_tokens
+    if is_passing and has_begun and so_far.finish_reason in finishes.ABORTED:
+        return replace(so_far, finish_detail=_ServerError.of(reported.error).message)
+    raise failure
+
+
+def _attempt_in(body: str, request: Request) -> Reply | None:
+    reply = reply_in_error(body)
+    if reply and reply.finish_reason == finishes.UNPARSED_CALL and request.messages and not request.tools:
+        return None  # with no tools on offer, no check could show that the parser works
+    return reply
 
 
 def http_error(status: int, headers: Mapping[str, str], body: bytes, request: Request) -> Exception:
@@ -245,11 +293,19 @@ def _is_out_of_quota(status: int, details: _ServerError) -> bool:
     return status == 429 and bool(_NO_QUOTA.search(details.full_text) or _LONG_WINDOW.search(first_named))
 
 
+def _is_too_long(status: int, details: _ServerError) -> bool:
+    if status == 429 and _SHORT_WINDOW.search(details.full_text):
+        return False  # a limit on input tokens a minute
+    return bool(_TOO_LONG.search(_ECHO.sub("", details.full_text)))
+
+
 def _kind(status: int, details: _ServerError) -> Failure:
     if status != 429 and _is_cap_too_large(details):
         return Failure.FATAL
     if _BAD_PROMPT.search(details.full_text):
         return Failure.REJECTED
+    if _is_too_long(status, details):
+        return Failure.CONTEXT_EXCEEDED
     if _is_out_of_quota(status, details):
         return Failure.FATAL
     if status < 500 and _BAD_SETTINGS.search(details.full_text):
@@ -258,9 +314,9 @@ def _kind(status: int, details: _ServerError) -> Failure:
 
 
 def _unsupported(kind: Failure, details: _ServerError, request: Request) -> UnsupportedFeature | None:
-    if kind in (Failure.THROTTLED, Failure.OVERLOADED) or _BAD_PROMPT.search(details.full_text):
+    if kind in (Failure.THROTTLED, Failure.OVERLOADED, Failure.CONTEXT_EXCEEDED):
         return None
-    if not _UNSUPPORTED.search(details.message):
+    if _BAD_PROMPT.search(details.full_text) or not _UNSUPPORTED.search(details.message):
         return None
     if request.tools and _TOOLS.search(details.full_text):
         return UnsupportedFeature(f"the server does not take tools: {details.message}")

@@ -17,6 +17,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from providers import classify, finishes
+from providers.continuations import joined
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request, UnsupportedFeature
@@ -27,6 +28,7 @@ from providers.routes import Route, route_to
 from providers.scrubbing import Scrubber
 from providers.secret_finding import secrets_in_text
 from providers.sse import EventSplitter
+from providers.stop_strings import restore_stop
 from providers.wire_json import Decoder, MalformedReply, encode
 
 T = TypeVar("T")
@@ -36,7 +38,9 @@ CONNECT_TIMEOUT_S = 5.0
 # Under uvicorn's 5 s, so that we never write to a connection that the server is closing.
 _KEEPALIVE_S = 4.0
 _GET_TIMEOUT_S = 20
-_ERROR_BYTES = 2**16
+_ERROR_BYTES = 2**20  # an error may hold the whole of a malformed reply
+# Gateways add headers that pass aiohttp's own limit of 8,190 bytes.
+HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**20, "max_field_size": 2**20}
 _MAX_REDIRECTS = 3
 # The pause between reads of a stream, as a share of its age, and the bounds of that pause.
 _PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2**-8, 2**-2
@@ -64,9 +68,8 @@ _EMBEDDINGS = Decoder(_Embeddings)
 
 @dataclass(slots=True)
 class _Post(Generic[T]):
-    request: Request
     body: dict[str, Any]
-    read: Callable[[ClientResponse], Awaitable[T]]
+    read: Callable[[ClientResponse], Awaitable[T]]  # is given errors too
 
 
 def request_headers(endpoint: Endpoint) -> CIMultiDict[str]:
@@ -100,6 +103,15 @@ def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[
     return _merged(body, endpoint.extra_body) if endpoint.extra_body else body
 
 
+def completed(reply: Reply, decoding: Decoding) -> Reply:
+    """Fills in what the server left out and the request tells."""
+    if reply.finish_reason == FINISH_LENGTH and reply.finish_detail and reply.output_tokens is None:
+        reply.output_tokens = decoding.max_tokens or None  # an error said that the cap was spent
+    if decoding.stop or reply.matched_stop:
+        restore_stop(reply, decoding.stop)
+    return reply
+
+
 class Client:
     """Speaks to one model, at any of its addresses. Make it inside the event loop."""
 
@@ -116,6 +128,7 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
+            **HEADER_LIMITS,
         )
 
     async def send(
@@ -132,18 +145,21 @@ class Client:
         and the reply ends with FINISH_LOOP, as a rule without token counts.
         """
         body = wire_body(self.endpoint, request, decoding)
-        post = _Post(request, body, partial(self._read_reply, watch))
-        reply = await self._attempt(self._route(base_url, self._path), post, deadline_s)
+        post = _Post(body, partial(self._read_reply, request, watch))
+        route, began = self._route(base_url, self._path), time.monotonic()
+        reply = await self._attempt(route, post, deadline_s)
+        if reply.continuation:
+            reply = await self._followed(route, post, reply, decoding.max_tokens, began, deadline_s)
         if (key := self._protocol.unreported_cap) and reply.output_tokens == body.get(key, -1):
             reply.finish_reason = _AT_THE_CAP.get(reply.finish_reason, reply.finish_reason)
-        return reply
+        return self._scrubber.reply(completed(reply, decoding))
 
     async def embed(self, base_url: str, texts: list[str], deadline_s: float) -> list[list[float]]:
         """A vector for each text, from an OpenAI-style /embeddings."""
         if not texts:
             return []
         body = _merged({"model": self.endpoint.model, "input": texts}, self.endpoint.extra_body)
-        post = _Post(Request(()), body, partial(self._read_vectors, len(texts)))
+        post = _Post(body, partial(self._read_vectors, len(texts)))
         return await self._attempt(self._route(base_url, "embeddings"), post, deadline_s)
 
     async def get_json(self, base_url: str, path: str) -> Any:
@@ -173,6 +189,21 @@ class Client:
             self._scrubber.add(route.proxy.password if route.proxy else None)
         return route
 
+    async def _followed(
+        self, route: Route, post: _Post[Reply], first: Reply, cap: int, began: float, deadline_s: float
+    ) -> Reply:
+        """Asks an unfinished reply to go on until it ends. A failure aborts it, with its paid parts."""
+        reply = joined(None, first, cap)
+        while reply.continuation:
+            again = replace(post, body=self._protocol.continued(post.body, reply.continuation))
+            try:
+                part = await self._attempt(route, again, deadline_s - (time.monotonic() - began))
+            except RequestError as error:
+                tokens = None if error.kind.maybe_billed else 0
+                part = Reply("", None, "error", tokens, tokens, finish_detail=str(error))
+            reply = joined(reply, part, cap)
+        return reply
+
     async def _attempt(self, route: Route, post: _Post[T], deadline_s: float) -> T:
         failure: Exception
         try:
@@ -180,8 +211,6 @@ class Client:
                 return await self._post(route, post)
         except (RequestError, UnsupportedFeature) as error:
             failure = error
-        except ReportedError as reported:
-            failure = classify.error_in_200(reported.error, post.request)
         except MalformedReply as error:
             failure = classify.malformed(error)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
@@ -212,26 +241,24 @@ class Client:
                 raise classify.connection_error(error, route.address) from None
             async with response:
                 self.announced = announced_limits(response.headers, route.host) or self.announced
-                if response.status < 300:
+                if not 300 <= response.status < 400:
                     return await post.read(response)
-                if response.status >= 400:
-                    body = await error_body(response)
-                    raise classify.http_error(response.status, response.headers, body, post.request)
                 url = _redirected(url, response)
         raise RequestError(Failure.FATAL, f"{route.address} redirects in a circle; check base_url")
 
-    async def _read_reply(self, watch: Watch | None, response: ClientResponse) -> Reply:
+    async def _read_reply(self, request: Request, watch: Watch | None, response: ClientResponse) -> Reply:
+        if response.status >= 400:
+            body = await error_body(response)
+            return classify.reply_or_http_error(response.status, response.headers, body, request)
         media_type = response.headers.get("Content-Type", "")
         try:
             if self.endpoint.stream or media_type.startswith("text/event-stream"):
-                reply = await self._read_stream(response, watch)
-            else:
-                reply = self._protocol.parse(await self._read_whole(response))
+                return await self._read_stream(response, watch)
+            return self._protocol.parse(await self._read_whole(response))
+        except ReportedError as reported:
+            return classify.reply_or_error_in_200(reported, request)
         except (KeyError, TypeError, AttributeError) as error:
             raise MalformedReply(f"the reply has the wrong shape: {error!r}", repr(error)) from None
-        if reply.finish_reason in finishes.ABORTED:
-            raise MalformedReply(f"the server gave up, with finish reason {reply.finish_reason}")
-        return self._scrubber.reply(reply)
 
     async def _read_stream(self, response: ClientResponse, watch: Watch | None) -> Reply:
         splitter, assembler = EventSplitter(), self._protocol.assembler()
@@ -244,7 +271,7 @@ class Client:
                 response.close()
                 reply = assembler.reply()
                 if reply.finish_reason not in finishes.ABORTED:
-                    reply.finish_reason = FINISH_LOOP
+                    reply.finish_reason, reply.continuation = FINISH_LOOP, None
                 return reply
             if events and len(chunk) < _FULL_CHUNK_BYTES:
                 await _let_events_gather(response, time.monotonic() - began)
@@ -254,7 +281,7 @@ class Client:
             return self._protocol.parse(splitter.other_lines)
         reply = assembler.reply()
         if b"{" in splitter.other_lines or (splitter.other_lines and not reply.finish_reason):
-            raise ReportedError(classify.parse_error(splitter.other_lines))
+            raise ReportedError(classify.parse_error(splitter.other_lines), reply)
         if not reply.finish_reason:
             raise MalformedReply("the stream ended with no finish reason")
         return reply
@@ -269,9 +296,12 @@ class Client:
         return b"".join(chunks)
 
     async def _read_vectors(self, count: int, response: ClientResponse) -> list[list[float]]:
+        if response.status >= 400:
+            body = await error_body(response)
+            raise classify.http_error(response.status, response.headers, body, Request(()))
         found = _EMBEDDINGS.decode(await self._read_whole(response))
         if found.error:
-            raise ReportedError(found.error)
+            raise classify.error_in_200(found.error, Request(()))
         if len(found.data) != count:
             raise MalformedReply(f"{len(found.data)} embeddings came for {count} texts")
         vectors = Vectors(each.embedding for each in sorted(found.data, key=lambda each: each.index))

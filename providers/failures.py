@@ -12,13 +12,19 @@ class Failure(StrEnum):
     SERVER_ERROR = "server_error"  # retry; the server answered with an error status
     BROKEN_REPLY = "broken_reply"  # retry; a reset, a cut stream or an error inside a 200, perhaps billed
     REJECTED = "rejected"  # fail the item
+    CONTEXT_EXCEEDED = "context_exceeded"  # fail the item; the request does not fit the model's window
     TOO_LARGE = "too_large"  # fail the item; the reply passed the size limit, and was perhaps billed
     MISMATCH = "mismatch"  # fail the item; the same unreadable reply came twice, perhaps billed
     FATAL = "fatal"  # stop the model
 
     @property
     def retryable(self) -> bool:
-        return self not in (Failure.REJECTED, Failure.TOO_LARGE, Failure.MISMATCH, Failure.FATAL)
+        return not self.refused and self not in (Failure.TOO_LARGE, Failure.MISMATCH)
+
+    @property
+    def refused(self) -> bool:
+        """Whether the server turned the request down, and would do so again."""
+        return self in (Failure.REJECTED, Failure.CONTEXT_EXCEEDED, Failure.FATAL)
 
     @property
     def maybe_billed(self) -> bool:

@@ -2,6 +2,13 @@
 
 from providers.messages import FINISH_LENGTH, FINISH_LOOP
 
+# The server found the model's output malformed, and said so.
+MALFORMED_CALL, MALFORMED_JSON = "malformed_function_call", "malformed_json"
+MALFORMED_OUTPUT, BROKE_SCHEMA = "malformed_output", "schema_enforcement_failed"
+# The server's parser failed on the model's output. That is the model's mistake only if the parser works.
+UNPARSED_CALL = "unparsed_tool_call"
+# The model refused in its own words, and the server marked them as a refusal.
+DECLINED = "declined"
 # Other servers' words for the reasons that we store.
 SYNONYMS = {
     **dict.fromkeys(
@@ -14,10 +21,11 @@ SYNONYMS = {
     "model_context_window_exceeded": FINISH_LENGTH,
     "repetition": FINISH_LOOP,
 }
-# The model ended the reply, or reached our cap. Gemini names two mistakes that a model can make in a call.
-BY_MODEL = frozenset(
-    {"stop", "tool_calls", FINISH_LENGTH, FINISH_LOOP, "malformed_function_call", "unexpected_tool_call"}
+MALFORMED = frozenset(
+    {MALFORMED_CALL, MALFORMED_JSON, MALFORMED_OUTPUT, BROKE_SCHEMA, UNPARSED_CALL, "unexpected_tool_call"}
 )
+# The model ended the reply, reached our cap, or wrote something malformed.
+BY_MODEL = frozenset({"stop", "tool_calls", DECLINED, FINISH_LENGTH, FINISH_LOOP}) | MALFORMED
 # The server failed, and another try may succeed.
 ABORTED = frozenset(
     {
@@ -30,7 +38,7 @@ ABORTED = frozenset(
         "malformed_response",
         "network_error",
         "other",
-        "schema_enforcement_failed",
+        "server_timeout",
         "timeout",
         "unload",
     }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 # Every client reports a reply that the output cap ended with this reason.
@@ -64,6 +64,11 @@ class Reply:
     # The parts of input_tokens that were read from the server's prompt cache, and written to it.
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    finish_detail: str | None = None  # the server's own words on why it ended, such as a refusal's category
+    # The stop string that ended it, "" if none did, or None where the server does not say.
+    matched_stop: str | None = field(default=None, compare=False)
+    continuation: str | None = None  # the token with which an unfinished reply can be asked to go on
+    reread_tokens: int = 0  # the part of input_tokens that the requests to go on read again
 
     def as_message(self) -> Message:
         return Message("assistant", self.text, self.tool_calls, native=self.native)

@@ -68,6 +68,8 @@ class Scrubber:
         reply.reasoning = reply.reasoning and self(reply.reasoning)
         reply.served_model = reply.served_model and self(reply.served_model)
         reply.fingerprint = reply.fingerprint and self(reply.fingerprint)
+        reply.finish_detail = reply.finish_detail and self.error_line(reply.finish_detail)
+        reply.matched_stop = reply.matched_stop and self(reply.matched_stop)
         if reply.tool_calls:
             reply.tool_calls = tuple(
                 ToolCall(self(call.id), self(call.name), self(call.arguments)) for call in reply.tool_calls

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
@@ -12,6 +13,9 @@ from orchestrator.store.batches import BatchLine, CallId
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.spend import Spend
 from providers.batch.base import Result
+from providers.client import completed
+from providers.continuations import joined
+from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request, UnsupportedFeature
 
@@ -31,6 +35,8 @@ class Inbox:
         self._attempts, self._tracker, self.guard = config.limits.attempts, tracker, guard
         self._results: dict[CallId, tuple[BatchLine, Result | None]] = {}
         self._failed: defaultdict[str, dict[str, _Failed]] = defaultdict(dict)  # by generation and key
+        self._unfinished: defaultdict[str, dict[str, Reply]] = defaultdict(dict)  # the same
+        self._stop = config.decoding.stop
 
     def receive(self, batch: EndedBatch) -> Spend:
         """Returns what the batch cost."""
@@ -38,7 +44,7 @@ class Inbox:
         confirmed = unconfirmed = 0.0
         for line, result in batch.results.values():
             try:
-                cost = self.price.cost(self._reply(result, _UNKNOWN_REQUEST))
+                cost = self.price.cost(self._part(result, _UNKNOWN_REQUEST))
             except RequestError as error:
                 cost = None if error.kind.maybe_billed else 0.0
             confirmed += cost or 0.0
@@ -50,9 +56,11 @@ class Inbox:
         failed = self._last_failure(call)
         if call in self._results:
             line, result = self._results.pop(call)
+            if self._goes_on(line, result):
+                return None
 
             async def reply() -> Reply:
-                return self._reply(result, request)
+                return self._reply(line, result, request)
 
             before = failed.error if failed and isinstance(failed.error, RequestError) else None
             try:
@@ -74,12 +82,16 @@ class Inbox:
         failed = self._last_failure(call)
         return failed.attempts if failed else 0
 
+    def unfinished(self, call: CallId) -> Reply | None:
+        """The part of the call's reply that has come, if the next batch should ask for the rest."""
+        return self._unfinished.get(call.generation_id, {}).get(call.key)
+
     def unclaimed(self) -> Iterator[StoredCall]:
         """The replies that no conversation asked for, as when the grid has been narrowed since."""
         results, self._results = self._results, {}
         for line, result in results.values():
             try:
-                reply = self._reply(result, _UNKNOWN_REQUEST)
+                reply = self._reply(line, result, _UNKNOWN_REQUEST)
             except RequestError:
                 continue
             if not why_unfair(_UNKNOWN_REQUEST, reply, self.guard.evidence):
@@ -87,11 +99,25 @@ class Inbox:
 
     def forget(self, generation_id: str) -> None:
         self._failed.pop(generation_id, None)
+        self._unfinished.pop(generation_id, None)
 
     def _last_failure(self, call: CallId) -> _Failed | None:
         return self._failed.get(call.generation_id, {}).get(call.key)
 
-    def _reply(self, result: Result | None, request: Request) -> Reply:
+    def _goes_on(self, line: BatchLine, result: Result | None) -> bool:
+        """Keeps a reply that the server has left unfinished, and says whether this is one."""
+        generation, key = line.call
+        with suppress(RequestError):
+            self._unfinished.get(generation, {}).pop(key, None)
+            if (reply := self._reply(line, result, _UNKNOWN_REQUEST)).continuation:
+                self._unfinished[generation][key] = reply
+        return self.unfinished(line.call) is not None
+
+    def _reply(self, line: BatchLine, result: Result | None, request: Request) -> Reply:
+        reply = joined(line.unfinished, self._part(result, request), line.max_tokens)
+        return completed(reply, Decoding(line.max_tokens, stop=self._stop))
+
+    def _part(self, result: Result | None, request: Request) -> Reply:
         if result is None:
             raise RequestError(Failure.BROKEN_REPLY, "its batch ended with no result for it")
         return self._tracker.api.reply(result, request)

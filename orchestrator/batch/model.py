@@ -162,10 +162,13 @@ class BatchModel:
                 await self._send(draft)
                 return None
             record = draft.record
-            draft.lines.append(api.line(record.line_id(len(draft.lines)), call.body))
-            draft.size += call.size
+            attempt, unfinished = self._inbox.failed_attempts(call.id) + 1, self._inbox.unfinished(call.id)
+            token = unfinished.continuation if unfinished else None
+            body = api.protocol.continued(call.body, token) if token else call.body
+            draft.lines.append(api.line(record.line_id(len(draft.lines)), body))
+            draft.size += call.size + len(token or "")
             draft.max_tokens += call.max_tokens
-            record.lines.append(BatchLine(call.id, self._inbox.failed_attempts(call.id) + 1, call.most_usd))
+            record.lines.append(BatchLine(call.id, attempt, call.most_usd, call.max_tokens, unfinished))
             record.unconfirmed_usd += held
             record.strategies.add(row.strategy)
         draft.generations.append(row.generation_id)

@@ -18,8 +18,6 @@ _TIMEOUT_S = 300.0
 _LONGEST_UPLOAD_S = 3600.0
 _QUEUE_GROWTH = 1.25
 _READS_OF_SHORT_RESULTS = 3
-# After these, the vendor has certainly made no batch.
-_REFUSALS = (Failure.THROTTLED, Failure.UNREACHABLE, Failure.REJECTED, Failure.FATAL)
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,8 @@ class BatchTracker:
         try:
             record.id = await self.api.create(prepared)
         except RequestError as error:
-            if error.kind in _REFUSALS:
+            # After these, the vendor has certainly made no batch.
+            if error.kind.refused or error.kind in (Failure.THROTTLED, Failure.UNREACHABLE):
                 self._folder.delete(record.file)
                 if error.kind is Failure.THROTTLED:
                     self._queue_full(len(lines), str(error))

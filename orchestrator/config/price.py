@@ -67,8 +67,10 @@ class Price:
         ) / 1e6
 
     def cost(self, reply: Reply) -> float | None:
-        """None where the price or the token counts are unknown."""
-        if not self.known or reply.input_tokens is None or reply.output_tokens is None:
+        """None where the price or the token counts are unknown. Some servers send zeros for no counts."""
+        if not self.known or not reply.input_tokens or reply.output_tokens is None:
+            return None
+        if not reply.output_tokens and (reply.text or reply.reasoning or reply.tool_calls):
             return None
         return self.of(reply.input_tokens, reply.output_tokens, reply.cached_tokens, reply.cache_write_tokens)
 

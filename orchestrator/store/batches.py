@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from orchestrator.store.folder import Folder, StorageError
+from providers.messages import Reply
 
 _BATCHES = "batches"
 
@@ -15,10 +16,12 @@ class CallId(NamedTuple):
     key: str
 
 
-class BatchLine(msgspec.Struct, array_like=True, gc=False):
+class BatchLine(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     call: CallId
     attempt: int  # from 1
     most_usd: float
+    max_tokens: int = 0  # the output cap, or 0 where it was not recorded
+    unfinished: Reply | None = None  # the reply that this line asks to go on
 
 
 class BatchRecord(msgspec.Struct):

@@ -10,7 +10,7 @@ from providers.batch.http import BatchHttp
 from providers.client import wire_body
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import Failure, RequestError
-from providers.messages import Reply, Request
+from providers.messages import Reply, Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
 from providers.protocols.base import ReportedError
 from providers.wire_json import MalformedReply, encode
@@ -106,30 +106,36 @@ class BatchApi(ABC):
     def reply(self, result: Result, request: Request) -> Reply:
         """Raises RequestError or UnsupportedFeature, as a live request would."""
         failure: Exception
-        if result.status == NOT_RUN:
-            failure = RequestError(Failure.SERVER_ERROR, f"its batch ended as {result.body.decode()}")
-        elif result.status >= 300:
-            failure = classify.http_error(result.status, {}, result.body, request)
-        elif len(result.body) > (limit := self.endpoint.max_reply_bytes):
-            failure = RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
-        else:
-            try:
-                return self.http.scrubber.reply(self.protocol.parse(result.body))
-            except ReportedError as reported:
-                failure = classify.error_in_200(reported.error, request)
-            except MalformedReply as error:
-                failure = classify.malformed(error)
-            except (KeyError, TypeError, AttributeError) as error:
-                failure = RequestError(Failure.BROKEN_REPLY, f"the reply has the wrong shape: {error!r}")
-        if isinstance(failure, RequestError):
+        try:
+            return self.http.scrubber.reply(self._read_reply(result, request))
+        except UnsupportedFeature as error:
+            failure = error
+        except RequestError as error:
             # Being throttled uses up no attempt, but each try in a batch may take a day.
-            failure.kind = Failure.OVERLOADED if failure.kind is Failure.THROTTLED else failure.kind
-            failure.retry_after = None
+            error.kind = Failure.OVERLOADED if error.kind is Failure.THROTTLED else error.kind
+            error.retry_after, failure = None, error
         failure.args = (self.http.scrubber.error_line(str(failure)),)
+        failure.__context__ = None
         raise failure
 
     async def close(self) -> None:
         await self.http.close()
+
+    def _read_reply(self, result: Result, request: Request) -> Reply:
+        if result.status == NOT_RUN:
+            raise RequestError(Failure.SERVER_ERROR, f"its batch ended as {result.body.decode()}")
+        if result.status >= 300:
+            return classify.reply_or_http_error(result.status, {}, result.body, request)
+        if len(result.body) > (limit := self.endpoint.max_reply_bytes):
+            raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
+        try:
+            return self.protocol.parse(result.body)
+        except ReportedError as reported:
+            return classify.reply_or_error_in_200(reported, request)
+        except MalformedReply as error:
+            raise classify.malformed(error) from None
+        except (KeyError, TypeError, AttributeError) as error:
+            raise RequestError(Failure.BROKEN_REPLY, f"the reply has the wrong shape: {error!r}") from None
 
     async def _read_file(self, path: str) -> dict[str, Result]:
         return {}

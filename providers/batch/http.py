@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from providers import classify
-from providers.client import CONNECT_TIMEOUT_S, error_body, request_headers
+from providers.client import CONNECT_TIMEOUT_S, HEADER_LIMITS, error_body, request_headers
 from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
 from providers.messages import Request
@@ -40,6 +40,7 @@ class BatchHttp:
             connector=aiohttp.TCPConnector(force_close=True),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S, sock_read=timeout_s),
             cookie_jar=aiohttp.DummyCookieJar(),
+            **HEADER_LIMITS,
         )
 
     async def get(self, path: str, shape: Decoder[T], **query: str) -> T:

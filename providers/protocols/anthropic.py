@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from providers.endpoint import Decoding, Endpoint
-from providers.finishes import SYNONYMS
+from providers.finishes import BROKE_SCHEMA, SYNONYMS
 from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import (
     Assembler,
@@ -28,11 +28,18 @@ class _Usage(Struct, gc=False):
     output_tokens: int | None = None
 
 
+class _StopDetails(Struct, gc=False):
+    category: str | None = None
+    explanation: str | None = None
+
+
 class _Message(Struct):
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
     model: str | None = None
     usage: _Usage | None = None
+    stop_sequence: str | None = None
+    stop_details: _StopDetails | None = None
     error: Any = None
 
 
@@ -42,6 +49,8 @@ class _Delta(Struct, gc=False):
     signature: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_sequence: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _Event(Struct, gc=False):
@@ -63,8 +72,10 @@ def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
     calls = tuple(
         ToolCall(block["id"], block["name"], arguments.get(block["id"]) or encode(block["input"]).decode())
         for block in blocks
-        if block.get("type") == "tool_use"
+        # Anthropic says not to run a call that broke its schema.
+        if block.get("type") == "tool_use" and reason != BROKE_SCHEMA
     )
+    details = message.stop_details or _StopDetails()
     cached, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Reply(
         text="".join(block.get("text") or "" for block in blocks),
@@ -77,13 +88,15 @@ def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
         served_model=message.model,
         cached_tokens=cached,
         cache_write_tokens=written,
+        finish_detail=": ".join(filter(None, (details.category, details.explanation))) or None,
+        matched_stop=message.stop_sequence or (None if reason == "stop_sequence" else ""),
     )
 
 
 class _Assembler(Assembler):
     def __init__(self) -> None:
         self._model: str | None = None
-        self._stop_reason: str | None = None
+        self._end = _Delta()
         self._usage = _Usage()
         self._blocks: dict[int, dict[str, Any]] = {}
         self._deltas: defaultdict[int, list[_Delta]] = defaultdict(list)
@@ -94,7 +107,8 @@ class _Assembler(Assembler):
             if delta := event.delta:
                 self._deltas[event.index].append(delta)
                 added.append(delta.text or delta.thinking or "")
-                self._stop_reason = delta.stop_reason or self._stop_reason
+                if delta.stop_reason:
+                    self._end = delta
                 if event.usage:
                     self._usage = replace(self._usage, **without_none(**asdict(event.usage)))
             elif event.content_block is not None:
@@ -104,7 +118,7 @@ class _Assembler(Assembler):
                 # Its output count is a placeholder until the last delta.
                 self._usage = replace(event.message.usage or _Usage(), output_tokens=None)
             elif event.error:
-                raise ReportedError(event.error)
+                raise ReportedError(event.error, self.reply())
         return "".join(added)
 
     def reply(self) -> Reply:
@@ -118,7 +132,11 @@ class _Assembler(Assembler):
                 arguments[block["id"]] = written
                 block["input"] = as_object(written)
             blocks.append(block)
-        return _reply(_Message(blocks, self._stop_reason, self._model, self._usage), arguments)
+        end = self._end
+        message = _Message(
+            blocks, end.stop_reason, self._model, self._usage, end.stop_sequence, end.stop_details
+        )
+        return _reply(message, arguments)
 
 
 def _content(message: Message) -> Any:

@@ -15,9 +15,9 @@ Turn = Message | list[tuple[ToolCall, str]]
 class ReportedError(Exception):
     """An error that came inside a 200. `error` is the server's own description of it."""
 
-    def __init__(self, error: Any) -> None:
+    def __init__(self, error: Any, so_far: Reply | None = None) -> None:
         super().__init__()
-        self.error = error
+        self.error, self.so_far = error, so_far
 
 
 class Assembler(ABC):
@@ -51,6 +51,10 @@ class Protocol(ABC):
 
     @abstractmethod
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]: ...
+
+    def continued(self, body: dict[str, Any], token: str) -> dict[str, Any]:
+        """The body that asks an unfinished reply to go on. Only Gemini gives such tokens."""
+        return body | {"continuationToken": token}
 
     @abstractmethod
     def parse(self, body: bytes) -> Reply:

@@ -30,6 +30,8 @@ class _Candidate(Struct, gc=False, rename="camel"):
     index: int | None = None
     content: _Content | None = None
     finish_reason: str | None = None
+    finish_message: str | None = None
+    continuation_token: str | None = None
 
 
 class _Usage(Struct, gc=False, rename="camel"):
@@ -61,6 +63,8 @@ class _Assembler(Assembler):
         self._usage = _Usage()
         self._finish = ""
         self._model: str | None = None
+        self._detail: str | None = None
+        self._token: str | None = None
 
     def feed(self, events: bytes) -> str:
         start = len(self._parts)
@@ -70,13 +74,15 @@ class _Assembler(Assembler):
     def add(self, responses: list[_Response]) -> None:
         for response in responses:
             if response.error:
-                raise ReportedError(response.error)
+                raise ReportedError(response.error, self.reply())
             if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
                 raise ReportedError({"code": 400, "message": f"the prompt was blocked ({reason})"})
             for candidate in response.candidates or ():
                 if not candidate.index:
                     self._parts += (candidate.content and candidate.content.parts) or ()
                     self._finish = candidate.finish_reason or self._finish
+                    self._detail = candidate.finish_message or self._detail
+                    self._token = candidate.continuation_token or self._token
             self._usage = response.usage_metadata or self._usage
             self._model = response.model_version or self._model
 
@@ -91,6 +97,7 @@ class _Assembler(Assembler):
         )
         finish = _FINISHES.get(self._finish, self._finish.lower())
         outputs = [n for n in (usage.candidates_token_count, usage.thoughts_token_count) if n is not None]
+        token = self._token if finish == "continuation" else None
         return Reply(
             text="".join([part.get("text") or "" for part in parts if not part.get("thought")]),
             reasoning="".join([part.get("text") or "" for part in parts if part.get("thought")]) or None,
@@ -98,9 +105,11 @@ class _Assembler(Assembler):
             input_tokens=usage.prompt_token_count,
             output_tokens=sum(outputs) if outputs else None,
             tool_calls=calls,
-            native=[part for part in parts if part != {"text": ""}] if calls else None,
+            native=[part for part in parts if part != {"text": ""}] if calls or token else None,
             served_model=self._model,
             cached_tokens=usage.cached_content_token_count or 0,
+            finish_detail=self._detail,
+            continuation=token,
         )
 
 
@@ -163,7 +172,9 @@ class Gemini(Protocol):
         assembler.add(_EVENTS.decode(body) if body.lstrip().startswith(b"[") else [_WHOLE.decode(body)])
         reply = assembler.reply()
         if not reply.finish_reason:
-            raise MalformedReply.lacking("finish reason", body)
+            if reply.input_tokens is None or reply.text:
+                raise MalformedReply.lacking("finish reason", body)
+            reply.finish_reason, reply.finish_detail = "error", "the server counted tokens and gave no text"
         return reply
 
     def assembler(self) -> Assembler:

@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from providers.endpoint import Decoding, Endpoint
-from providers.finishes import SYNONYMS
+from providers.finishes import DECLINED, SYNONYMS
 from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import Assembler, Protocol, ReportedError, without_none
 from providers.wire_json import Decoder, MalformedReply, encode
@@ -51,6 +51,9 @@ class _Choice(Struct, gc=False):
     delta: _Delta | None = None
     text: str | None = None
     finish_reason: str | None = None
+    # The stop string that matched. After an end token, each is that token's number or null.
+    stop_reason: Any = UNSET  # vLLM
+    matched_stop: Any = UNSET  # SGLang
     error: Any = None
 
 
@@ -110,13 +113,11 @@ class _Assembler(Assembler):
 
     def add(self, chunks: list[_Chunk]) -> None:
         for chunk in chunks:
-            if chunk.error or chunk.usage or chunk.x_groq or not chunk.choices:
-                self._add_usage_or_raise(chunk)
+            error = None
             for choice in chunk.choices or ():
                 if choice.index:
                     continue
-                if choice.error:
-                    raise ReportedError(choice.error)
+                error = choice.error
                 if delta := choice.delta or choice.message:
                     if isinstance(delta.content, str):
                         self._text.append(delta.content)
@@ -132,10 +133,15 @@ class _Assembler(Assembler):
                 elif choice.text:
                     self._text.append(choice.text)
                 if choice.finish_reason:
-                    self._finish(choice.finish_reason.lower())
-        for chunk in (chunks[0], chunks[-1]):
-            self._reply.served_model = chunk.model or self._reply.served_model
-            self._reply.fingerprint = chunk.system_fingerprint or self._reply.fingerprint
+                    self._finish(choice.finish_reason.lower(), choice)
+            if error or chunk.error or chunk.usage or chunk.x_groq or not chunk.choices:
+                self._add_usage_or_raise(chunk, error)
+        self._add_names(chunks[0])
+        self._add_names(chunks[-1])
+
+    def _add_names(self, chunk: _Chunk) -> None:
+        self._reply.served_model = chunk.model or self._reply.served_model
+        self._reply.fingerprint = chunk.system_fingerprint or self._reply.fingerprint
 
     def _add_parts(self, parts: list[_Part]) -> None:
         for part in parts:
@@ -149,19 +155,26 @@ class _Assembler(Assembler):
                 self._text.append(part.text or part.refusal or "")
                 self._refused |= bool(part.refusal)
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, reason: str, choice: _Choice) -> None:
         # Some gateways follow the true reason with a "stop" of their own.
         if reason != "stop" or not self._reply.finish_reason:
             self._reply.finish_reason = SYNONYMS.get(reason, reason)
+        for matched in (choice.stop_reason, choice.matched_stop):
+            # Some gateways put Anthropic's word for the kind of ending in the same field.
+            if matched is not UNSET and matched not in ("stop", "stop_sequence"):
+                self._reply.matched_stop = self._reply.matched_stop or (
+                    matched if isinstance(matched, str) else ""
+                )
 
-    def _add_usage_or_raise(self, chunk: _Chunk) -> None:
+    def _add_usage_or_raise(self, chunk: _Chunk, choice_error: Any) -> None:
         groq = chunk.x_groq
-        if error := chunk.error or (groq and groq.error):
-            raise ReportedError(error)
-        if chunk.message and not chunk.choices:
-            raise ReportedError({"message": chunk.message, "code": chunk.code})
         if usage := chunk.usage or (groq and groq.usage):
             self._add_usage(usage)
+        if error := chunk.error or choice_error or (groq and groq.error):
+            self._add_names(chunk)
+            raise ReportedError(error, self.reply())
+        if chunk.message and not chunk.choices:
+            raise ReportedError({"message": chunk.message, "code": chunk.code}, self.reply())
 
     def _add_usage(self, usage: _Usage) -> None:
         reply, details = self._reply, usage.prompt_tokens_details or _PromptDetails()
@@ -193,7 +206,7 @@ class _Assembler(Assembler):
         reply.text = "".join(self._text)
         reply.reasoning = "".join(self._reasoning) or None
         if self._refused and reply.finish_reason == "stop":
-            reply.finish_reason = "refusal"
+            reply.finish_reason = DECLINED
         if self._fragments:
             if reply.finish_reason == "stop":
                 reply.finish_reason = "tool_calls"
@@ -300,9 +313,11 @@ class OpenAIChat(Protocol):
         assembler = _Assembler()
         assembler.add([whole])
         first = whole.choices[0] if whole.choices else _Choice()
-        if first.message is None and first.text is None and not first.finish_reason:
-            raise MalformedReply.lacking("choice", body)
         reply = assembler.reply()
+        if first.message is None and first.text is None and not first.finish_reason:
+            if whole.choices is None or reply.input_tokens is None:
+                raise MalformedReply.lacking("choice", body)
+            reply.finish_reason, reply.finish_detail = "error", "the server counted tokens and gave no choice"
         reply.finish_reason = reply.finish_reason or "stop"
         return reply
 

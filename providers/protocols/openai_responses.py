@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from providers.endpoint import Decoding, Endpoint
-from providers.finishes import SYNONYMS
+from providers.finishes import DECLINED, SYNONYMS
 from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import Assembler, Protocol, ReportedError, system_text, without_none
 from providers.wire_json import Decoder, MalformedReply, encode
@@ -58,12 +58,12 @@ _WHOLE = Decoder(_Response)
 _EVENTS = Decoder(list[_Event])
 
 
-def _reported(error: Any) -> ReportedError:
+def _reported(error: Any, so_far: Reply) -> ReportedError:
     """These errors have a code and no status. A prompt that was refused would be refused again."""
     code = str(error.get("code")) if isinstance(error, dict) else ""
     if code == "invalid_prompt" or "policy" in code:
         error = error | {"type": "invalid_request_error"}
-    return ReportedError(error)
+    return ReportedError(error, so_far)
 
 
 def _texts(parts: list[Item] | str | None) -> list[str]:
@@ -114,17 +114,15 @@ def _finish(response: _Response, items: list[Item]) -> str:
         return SYNONYMS.get(reason, reason)
     parts = (part for item in items if isinstance(item.get("content"), list) for part in item["content"])
     if any(part.get("type") == "refusal" for part in parts):
-        return "refusal"
+        return DECLINED
     return "tool_calls" if any(item.get("type") == "function_call" for item in items) else "stop"
 
 
 def _reply(response: _Response, items: list[Item]) -> Reply:
-    if response.error or response.status == "failed":
-        raise _reported(response.error or "the response failed, and gives no cause")
     usage = response.usage or _Usage()
     cache = usage.input_tokens_details or _InputDetails()
     text, reasoning = _text_and_reasoning(items)
-    return Reply(
+    reply = Reply(
         text=text,
         reasoning=reasoning or None,
         finish_reason=_finish(response, items),
@@ -136,6 +134,10 @@ def _reply(response: _Response, items: list[Item]) -> Reply:
         cached_tokens=cache.cached_tokens or 0,
         cache_write_tokens=cache.cache_write_tokens or 0,
     )
+    if response.error or response.status == "failed":
+        reply.finish_reason = "error"
+        raise _reported(response.error or "the response failed, and gives no cause", reply)
+    return reply
 
 
 class _Assembler(Assembler):
@@ -161,7 +163,7 @@ class _Assembler(Assembler):
                     self._last = event.response
                     self._last.status = self._last.status or event.type.removeprefix("response.")
             elif event.error or event.type == "error":
-                raise _reported(event.error or {"code": event.code, "message": event.message})
+                raise _reported(event.error or {"code": event.code, "message": event.message}, self.reply())
         return "".join(self._reasoning[reasoning_from:] + self._text[text_from:])
 
     def reply(self) -> Reply:

@@ -42,19 +42,19 @@ def count_tokens(text: str) -> int:
 
 def finished(written: Reply, call: ModelCall, input_tokens: int, max_tokens: int | None) -> Reply:
     reasoning, text = written.reasoning or "", written.text
-    calls, finish = written.tool_calls, written.finish_reason
+    calls, finish, matched = written.tool_calls, written.finish_reason, None
     for stop in filter(None, call.stop):
         if stop in reasoning:  # as on vLLM and SGLang
-            reasoning, text, calls, finish = reasoning.partition(stop)[0], "", (), "stop"
+            reasoning, text, calls, finish, matched = reasoning.partition(stop)[0], "", (), "stop", stop
         elif stop in text:
-            text, calls, finish = text.partition(stop)[0], (), "stop"
+            text, calls, finish, matched = text.partition(stop)[0], (), "stop", stop
     tokens = (
         count_tokens(reasoning) + count_tokens(text) + sum(count_tokens(each.arguments) for each in calls)
     )
     if max_tokens is not None and tokens > max_tokens:
         reasoning = reasoning[: max_tokens * CHARS_PER_TOKEN]
         text = text[: (max_tokens - count_tokens(reasoning)) * CHARS_PER_TOKEN]
-        tokens, calls, finish = max_tokens, (), FINISH_LENGTH
+        tokens, calls, finish, matched = max_tokens, (), FINISH_LENGTH, None
     return replace(
         written,
         text=text,
@@ -63,6 +63,7 @@ def finished(written: Reply, call: ModelCall, input_tokens: int, max_tokens: int
         input_tokens=input_tokens,
         output_tokens=tokens,
         tool_calls=calls,
+        matched_stop=matched,
     )
 
 

@@ -56,8 +56,10 @@ BODIES = {
         (429, error("Request too large for this model on tokens per min", code="rate_limit_exceeded")),
         (413, error("Request too large for model", code="rate_limit_exceeded")),
         (403, error("Your input was flagged", metadata={"reasons": ["x"], "flagged_input": "..."})),
-        (403, error("Input exceeds the context length of the model")),
         (422, {"detail": [{"msg": "too long", "input": "The credit limit: 0"}]}),
+    ],
+    Failure.CONTEXT_EXCEEDED: [
+        (403, error("Input exceeds the context length of the model")),
         (400, error(code="context_length_exceeded")),
         (400, error(metadata={"error_type": "context_length_exceeded"})),
         (400, {"object": "error", "message": "This model's maximum context length is 9", "code": 400}),
@@ -194,8 +196,7 @@ async def test_a_refused_feature_is_named(request_, status, message):
 @pytest.mark.parametrize(
     ("status", "body", "kind"),
     [
-        (400, error("The context length that we support is passed by messages and tools"), Failure.REJECTED),
-        (400, error("Failed to call a function: unknown tool", code="tool_use_failed"), Failure.REJECTED),
+        (400, error("The context length that we support is passed by tools"), Failure.CONTEXT_EXCEEDED),
         (503, error("The tool service is unavailable"), Failure.OVERLOADED),
         (500, error("Unexpected error while parsing a tool call; contact support"), Failure.SERVER_ERROR),
     ],
@@ -273,7 +274,7 @@ async def test_a_cap_that_no_prompt_could_have_stops_the_model_and_names_the_key
     ],
 )
 async def test_a_cap_that_a_shorter_prompt_could_have_fails_only_the_item(words):
-    assert (await Script([error(words)], 400).failure()).kind is Failure.REJECTED
+    assert (await Script([error(words)], 400).failure()).kind is Failure.CONTEXT_EXCEEDED
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -72,10 +72,11 @@ async def test_a_reply_that_fills_the_cap_was_cut_off_whatever_its_status(tokens
     assert reply.finish_reason == finish
 
 
-async def test_a_refusal_is_named():
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_refusal_in_words_is_the_models_reply(stream):
     refusal = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
-    reply = await script(False, refusal).ask(PROVIDER)
-    assert (reply.text, reply.finish_reason) == ("No.", "refusal")
+    reply = await script(stream, refusal).ask(PROVIDER, stream=stream)
+    assert (reply.text, reply.finish_reason) == ("No.", "declined")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ async def test_a_refusal_is_named():
         ("rate_limit_exceeded", Failure.THROTTLED),
         ("invalid_prompt", Failure.REJECTED),
         ("bio_policy", Failure.REJECTED),
-        ("context_length_exceeded", Failure.REJECTED),
+        ("context_length_exceeded", Failure.CONTEXT_EXCEEDED),
         ("insufficient_quota", Failure.FATAL),
     ],
 )

@@ -70,8 +70,10 @@ async def test_a_later_stop_does_not_hide_the_cap():
     assert (await Script(sse(delta("length"), delta("stop"))).ask(stream=True)).finish_reason == FINISH_LENGTH
 
 
-async def test_a_refusal_is_kept():
-    assert await Script([completion(content=None, refusal="No.")]).ask() == Reply("No.", None, "refusal")
+async def test_a_refusal_in_words_is_the_models_reply():
+    whole = await Script([completion(content=None, refusal="No.")]).ask()
+    streamed = await Script(sse(delta(refusal="N"), delta("stop", refusal="o."))).ask(stream=True)
+    assert whole == streamed == Reply("No.", None, "declined")
 
 
 async def test_the_served_model_and_fingerprint_are_kept():
@@ -121,7 +123,7 @@ BROKEN_STREAMS = {
     "ollama": (sse(delta(content="7"), delta(content="")), "no finish reason"),
     "done but unfinished": (sse(delta(content="7"), "[DONE]"), "no finish reason"),
     "empty": ([], "no finish reason"),
-    "openrouter": (sse(delta(content="7"), delta("error") | {"error": {"message": "gone"}}), "gone"),
+    "openrouter": (sse(delta("error") | {"error": {"message": "gone"}}), "gone"),
     "sglang": (sse({"error": {"message": "busy", "code": 503}}, "[DONE]"), "busy"),
     "llama.cpp": (
         [*sse(delta(content="7")), 'error: {"code":500,"message":"oom"}\n\n', *sse("[DONE]")],
@@ -129,8 +131,6 @@ BROKEN_STREAMS = {
     ),
     "groq": (sse(delta("stop", content="7") | {"x_groq": {"error": "over capacity"}}), "over capacity"),
     "error after the finish": (SEVEN + sse({"error": "late"}), "late"),
-    "abort": (sse(delta(content="7"), delta("abort")), "abort"),
-    "abort, then stop": (sse(delta("abort", content="7"), delta("stop")), "abort"),
     "a damaged event": ([*sse(delta(content="1")), 'data: {"choices":[{"del\n\n', *SEVEN], "not JSON"),
     "the end of an event": (sse('tent":"1"}}]}') + SEVEN, "not JSON"),
     "a page": (["<html>Sign in</html>"], "Sign in"),
@@ -150,8 +150,6 @@ async def test_a_broken_stream_is_never_partial_text(name):
         ("openai", {"error": {"code": 502, "message": "upstream"}}),
         ("openai", {"choices": [{"message": {"content": "par"}, "error": {"code": 502}}]}),
         ("openai", {"object": "error", "message": "flat", "code": 500}),
-        ("openai", completion("insufficient_system_resource", content="par")),
-        ("openai", completion("error", content="par")),
         ("openai", completion(content=["7"])),
         ("openai", {"choices": []}),
         ("openai", {"choices": [{}]}),
@@ -161,11 +159,8 @@ async def test_a_broken_stream_is_never_partial_text(name):
         ("anthropic", {"content": [{"type": "text", "text": "par"}], "stop_reason": None}),
         ("anthropic", {"content": [{"type": "tool_use"}], "stop_reason": "tool_use"}),
         ("anthropic", {"content": [], "stop_reason": "end_turn", "usage": {"output_tokens": "many"}}),
-        ("anthropic", {"content": [], "stop_reason": "schema_enforcement_failed"}),
         ("gemini", {}),
         ("gemini", []),
-        ("gemini", candidate({"text": "par"}, finish="OTHER")),
-        ("gemini", candidate({"text": "par"}, finish="MALFORMED_RESPONSE")),
         ("gemini", candidate({"text": 7}, finish="STOP")),
     ],
     ids=lambda value: str(value)[:60],

@@ -52,6 +52,8 @@ def _blocks(reply: Reply) -> Iterator[Json]:
 
 
 def _stop(reply: Reply) -> Json:
+    if reply.matched_stop and reply.finish_reason == "stop":
+        return {"stop_reason": "stop_sequence", "stop_sequence": reply.matched_stop}
     return {"stop_reason": _STOP_REASONS.get(reply.finish_reason, reply.finish_reason), "stop_sequence": None}
 
 

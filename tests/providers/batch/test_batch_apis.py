@@ -29,7 +29,7 @@ async def test_replies_equal_live_ones(provider):
 @pytest.mark.parametrize(
     ("behaviour", "model", "kind"),
     [
-        ({"context": 1001}, "sim-a", Failure.REJECTED),
+        ({"context": 1001}, "sim-a", Failure.CONTEXT_EXCEEDED),
         ({"server_errors": 1}, "sim-a", Failure.SERVER_ERROR),
         ({"batch_expired": 1}, "sim-a", Failure.SERVER_ERROR),
         ({"out_of_quota": True}, "sim-a", Failure.FATAL),

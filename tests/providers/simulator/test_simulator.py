@@ -145,7 +145,7 @@ async def test_refusals(provider):
         too_long = await failure(url, provider=provider, api_key="right")
         fits = await ask(url, decoding=Decoding(999), provider=provider, api_key="right")
     assert unknown.kind is Failure.FATAL and "gpt-4o" in str(unknown)
-    assert too_long.kind is Failure.REJECTED and "1003" in str(too_long)
+    assert too_long.kind is Failure.CONTEXT_EXCEEDED and "1003" in str(too_long)
     assert fits.finish_reason == "stop"
 
 
