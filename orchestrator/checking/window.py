@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from orchestrator.checking.caller import Caller
 from orchestrator.checking.results import Result, State
 from orchestrator.fairness.prompt_cuts import was_cut
-from providers.failures import Failure, RequestError
+from providers.failures import RequestError
 from providers.messages import Request
 
 TOPIC = "context"
@@ -57,7 +57,7 @@ async def measured_window(caller: Caller, needed: int) -> Window:
         try:
             tokens, is_cut = await _read_of(caller, size)
         except RequestError as error:
-            if error.kind not in (Failure.REJECTED, Failure.FATAL) or not _TOO_LONG.search(str(error)):
+            if not error.kind.refused or not _TOO_LONG.search(str(error)):
                 raise
             return window_in(error) or Window(held, f"or somewhat more: it refused a prompt of {size:,}")
         if tokens is None:

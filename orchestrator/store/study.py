@@ -33,7 +33,7 @@ def study_of(run: StoredRun, rows: pl.DataFrame) -> Study | None:
 
 def is_too_long() -> pl.Expr:
     """The failed rows whose prompt did not fit the context."""
-    return pl.col("error").str.contains(f"(?i)^prompt_cut: |^rejected: .*({TOO_LONG})").fill_null(False)
+    return pl.col("error").str.contains(f"(?i)^(prompt_cut|context_exceeded): |^rejected: .*({TOO_LONG})").fill_null(False)
 
 
 def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> pl.DataFrame:
