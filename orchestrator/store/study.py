@@ -33,7 +33,8 @@ def study_of(run: StoredRun, rows: pl.DataFrame) -> Study | None:
 
 def is_too_long() -> pl.Expr:
     """The failed rows whose prompt did not fit the context."""
-    return pl.col("error").str.contains(f"(?i)^(prompt_cut|context_exceeded): |^rejected: .*({TOO_LONG})").fill_null(False)
+    errors = f"(?i)^(prompt_cut|context_exceeded): |^rejected: .*({TOO_LONG})"
+    return pl.col("error").str.contains(errors).fill_null(False)
 
 
 def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> pl.DataFrame:
