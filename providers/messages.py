@@ -9,6 +9,8 @@ from typing import Any, Literal
 FINISH_LENGTH = "length"
 # The stream was closed early because the model was repeating itself.
 FINISH_LOOP = "loop"
+# A conversation's own turns filled the model's window, so it got no further reply.
+FINISH_CONTEXT = "context_exceeded"
 SIMULATED_PREFIX = "sim-"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -69,6 +71,11 @@ class Reply:
     matched_stop: str | None = field(default=None, compare=False)
     continuation: str | None = None  # the token with which an unfinished reply can be asked to go on
     reread_tokens: int = 0  # the part of input_tokens that the requests to go on read again
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        """The size of the prompt, however often it was read."""
+        return self.input_tokens and self.input_tokens - self.reread_tokens
 
     def as_message(self) -> Message:
         return Message("assistant", self.text, self.tool_calls, native=self.native)

@@ -9,5 +9,13 @@ _LETTERS_PER_TOKEN = 5
 def likely_tokens(text: str | bytes) -> int:
     """On the high side, since many tokenizers give every digit a token."""
     content = text.encode(errors="replace") if isinstance(text, str) else text
-    others = len(content.translate(None, _LETTERS))
-    return others + (len(content) - others) // _LETTERS_PER_TOKEN
+    return tokens_for(len(content), letters_in(content))
+
+
+def letters_in(content: bytes) -> int:
+    return len(content) - len(content.translate(None, _LETTERS))
+
+
+def tokens_for(size: int, letters: int) -> int:
+    """The likely tokens of `size` bytes, of which so many are letters."""
+    return size - letters + letters // _LETTERS_PER_TOKEN

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
+from providers.messages import FINISH_CONTEXT, FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.by_length import ItemsByLength
 from suites.errors import InputError
 from suites.measures import Measures, Scalar
@@ -44,7 +44,7 @@ class Generation:
 
     @property
     def cut_off(self) -> bool:
-        return self.finish_reason in (FINISH_LENGTH, FINISH_LOOP)
+        return self.finish_reason in (FINISH_LENGTH, FINISH_LOOP, FINISH_CONTEXT)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The one place that decides whether a reply is the model's own attempt, however the reply came."""
+"""Finds the evidence, in a reply itself, that its server gave the model no fair try."""
 
 import json
 import re
@@ -9,7 +9,8 @@ from enum import StrEnum
 from orchestrator.fairness.model_names import is_same_model
 from orchestrator.fairness.prompt_cuts import fills_window, was_cut
 from providers import finishes
-from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request
+from providers.failures import Failure
+from providers.messages import Reply, Request
 from suites.grading.answers import without_reasoning
 
 TOOL_FLAGS = (
@@ -20,6 +21,13 @@ TOOL_FLAGS = (
 SCHEMA_FLAGS = (
     "Use a server with structured output, such as vLLM, SGLang, llama.cpp or Ollama (on OpenRouter, set "
     "extra_body.provider.require_parameters=true), or drop the strategy"
+)
+_ENDED_BY_SERVER = (
+    finishes.FILTERED
+    | finishes.ABORTED
+    | finishes.UNFINISHED
+    | finishes.ACCOUNT_DISABLED
+    | finishes.SIGNATURE_LOST
 )
 # How the model families write a call for the server's parser to find.
 _CALL_MARKUP = re.compile(
@@ -33,10 +41,11 @@ class Cause(StrEnum):
     """Why a reply was no fair try. The error of a failed row starts with one."""
 
     EMPTY = "empty"
+    GARBLED = "garbled"
+    REASONING_PARSER = "reasoning_parser"
     ABORTED = "aborted"
     FILTERED = "filtered"
     UNFINISHED = "unfinished"
-    UNKNOWN_FINISH = "unknown_finish"
     PROMPT_CUT = "prompt_cut"
     OTHER_MODEL = "other_model"
     ACCOUNT_DISABLED = "account_disabled"
@@ -44,7 +53,7 @@ class Cause(StrEnum):
 
 
 # These were paid for in full and would most likely happen again, so a resume does not send them again.
-NOT_RESENT = (Cause.FILTERED, Cause.UNFINISHED, Cause.UNKNOWN_FINISH)
+NOT_RESENT = (Cause.FILTERED, Cause.UNFINISHED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +73,8 @@ class Evidence:
     aliases: Sequence[str] = ()
     context: int | None = None
     parses_tool_calls: bool = False
+    holds_schemas: bool = False
+    counts_prompts: bool = False  # some reply has counted its input tokens
     cut_to: int | None = None  # the input tokens of the last prompt that was cut
 
 
@@ -78,19 +89,22 @@ def why_unfair(
     finish = finishes.SYNONYMS.get(reply.finish_reason, reply.finish_reason)
     if other := other_model(evidence, reply.served_model):
         return other
-    if finish not in finishes.BY_MODEL:
-        return _ended_by_server(finish)
-    tokens = reply.input_tokens
+    if finish in _ENDED_BY_SERVER:
+        return _ended_by_server(finish, reply.finish_detail)
+    tokens = reply.prompt_tokens
     if fills_window(tokens, evidence.context) or was_cut(request, tokens, tokens_before, evidence.cut_to):
         return prompt_cut(tokens or 0)
     if reply.tool_calls:
         return None
-    if _is_empty(request, reply, finish):
-        return Unfair(Cause.EMPTY, "the server returned no text, no reasoning and no tool call")
     # Once the parser is known to work, a call that it could not parse is the model's own mistake.
     if request.tools and not evidence.parses_tool_calls and (markup := call_markup(reply)):
-        return Unfair(Cause.UNSUPPORTED, f"the server returns tool calls as text ({markup}). {TOOL_FLAGS}")
-    if request.schema is not None and finish == "stop" and not _fits_schema(request, reply):
+        return Unfair(Cause.UNSUPPORTED, f"the server does not parse tool calls ({markup}). {TOOL_FLAGS}")
+    if not reply.text or reply.text.isspace():
+        if tokens == 0 and evidence.counts_prompts and not (reply.output_tokens or reply.reasoning):
+            return Unfair(Cause.EMPTY, "the server read none of the prompt, and returned nothing")
+        return None
+    unchecked = request.schema is not None and not evidence.holds_schemas
+    if unchecked and finish == "stop" and not _fits_schema(request, reply):
         detail = f"the server did not hold the reply to its JSON schema. {SCHEMA_FLAGS}"
         return Unfair(Cause.UNSUPPORTED, detail)
     return None
@@ -115,14 +129,26 @@ def prompt_cut(tokens: int) -> Unfair:
     )
 
 
+def ran_out_of_context(cause: str | None, detail: str, cap: int | None, prompt_tokens: int) -> bool:
+    """Whether a call failed because its conversation had filled the window. That is the attempt's result.
+
+    Ask only about a call that follows an answered one, which showed that the task itself fits.
+    """
+    # Some servers set the whole cap aside. Where that is most of the window, the turns have not filled it.
+    is_the_caps_fault = cap is not None and cap > prompt_tokens and str(cap) in detail.replace(",", "")
+    return cause == Cause.PROMPT_CUT or (cause == Failure.CONTEXT_EXCEEDED and not is_the_caps_fault)
+
+
 def call_markup(reply: Reply) -> str | None:
-    """The mark of a tool call that the server left in the text."""
+    """The sign of a tool call that the server left in the text, or said that it could not parse."""
+    if reply.finish_reason == finishes.UNPARSED_CALL:
+        return "it answers with an error"
     found = _CALL_MARKUP.search(reply.text)
     return found[0] if found else None
 
 
-def _ended_by_server(finish: str) -> Unfair:
-    ending = f"finish reason {finish}"
+def _ended_by_server(finish: str, detail: str | None) -> Unfair:
+    ending = f"finish reason {finish}, {detail}" if detail else f"finish reason {finish}"
     if finish in finishes.FILTERED:
         return Unfair(Cause.FILTERED, f"the provider's filter ended the reply, with {ending}")
     if finish in finishes.ABORTED:
@@ -131,26 +157,10 @@ def _ended_by_server(finish: str) -> Unfair:
         return Unfair(Cause.UNFINISHED, f"a limit of the server's own ended the reply, with {ending}")
     if finish in finishes.ACCOUNT_DISABLED:
         return Unfair(Cause.ACCOUNT_DISABLED, f"the provider has limited or disabled the account ({ending})")
-    if finish in finishes.SIGNATURE_LOST:
-        detail = (
-            f"the signed reasoning of a tool call was lost ({ending}). Call the provider's own API directly"
-        )
-        return Unfair(Cause.UNSUPPORTED, detail)
-    return Unfair(Cause.UNKNOWN_FINISH, f"the reply may not be whole, since it has the unknown {ending}")
-
-
-def _is_empty(request: Request, reply: Reply, finish: str) -> bool:
-    if _has_text(reply.text) or _has_text(reply.reasoning):
-        return False
-    if finish in (FINISH_LENGTH, FINISH_LOOP):
-        return reply.output_tokens == 0  # or else hidden reasoning spent the cap, which is a result
-    # A model that has made its calls may have no more to say.
-    has_spoken = bool(request.messages) and request.messages[-1].role == "tool" and bool(reply.output_tokens)
-    return finish == "tool_calls" or (finish == "stop" and not has_spoken)
-
-
-def _has_text(text: str | None) -> bool:
-    return bool(text) and not (text or "").isspace()
+    return Unfair(
+        Cause.UNSUPPORTED,
+        f"the signed reasoning of a tool call was lost ({ending}). Call the provider's own API directly",
+    )
 
 
 def _fits_schema(request: Request, reply: Reply) -> bool:

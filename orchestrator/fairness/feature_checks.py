@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from orchestrator.fairness.doubts import Doubt, doubt_about
 from orchestrator.fairness.fair_try import SCHEMA_FLAGS, TOOL_FLAGS, Cause, call_markup, why_unfair
 from providers.failures import RequestError
 from providers.messages import Reply, Request, Tool, UnsupportedFeature
@@ -90,12 +91,12 @@ CHECKS = {"tools": check_tools, "schema": check_schema}
 def _undecided(request: Request, reply: Reply) -> Finding | None:
     if Generation.of(reply).cut_off:
         return Finding(None, "the output cap ended the reply before it could tell")
-    unfair = why_unfair(request, reply)
-    # Output tokens with nothing to show for them are a tool call that the server swallowed.
-    swallowed = request.tools and reply.output_tokens and unfair and unfair.cause is Cause.EMPTY
-    if unfair and unfair.cause is not Cause.UNSUPPORTED and not swallowed:
+    if (unfair := why_unfair(request, reply)) and unfair.cause is not Cause.UNSUPPORTED:
         return Finding(None, unfair.detail)
-    return None
+    doubt = doubt_about(request, reply)
+    # Output tokens with nothing to show for them are a tool call that the server swallowed.
+    swallowed = request.tools and reply.output_tokens and doubt is Doubt.SILENT
+    return Finding(None, f"the reply could not tell ({doubt})") if doubt and not swallowed else None
 
 
 def _with_advice(refusal: UnsupportedFeature, advice: str) -> str:

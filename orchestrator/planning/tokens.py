@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from orchestrator.config.schema import ModelConfig
 from providers.endpoint import Decoding
-from providers.messages import Request
-from providers.tokens import likely_tokens
+from providers.messages import Message, Request
+from providers.tokens import letters_in, tokens_for
 
 # A chat template may add a system prompt of its own.
 _TEMPLATE_TOKENS = 256
@@ -18,14 +18,39 @@ class PromptSize:
     most: int  # no token is shorter than a byte
 
 
-def prompt_size(request: Request) -> PromptSize:
-    parts = [message.content for message in request.messages]
-    if len(parts) > 1 or request.tools or request.schema:
+class PromptSizer:
+    """Sizes the requests of one conversation, and reads only the messages that are new in each."""
+
+    def __init__(self) -> None:
+        self._counted: tuple[Message, ...] = ()
+        self._bytes = self._letters = 0
+
+    def size(self, request: Request) -> PromptSize:
+        messages = request.messages
+        if len(messages) <= 1 and not request.tools and not request.schema:
+            return _size(request, *_counts("".join(message.content for message in messages)))
+        if messages[: len(self._counted)] != self._counted:
+            self._counted, self._bytes, self._letters = (), 0, 0
         # Replayed turns carry their calls and their thinking, and each has a header of its own.
-        parts += [f"{message.role} {message.native or message.tool_calls}" for message in request.messages]
-        parts.append(f"{request.tools}{request.schema}")
-    content = "".join(parts).encode(errors="replace")
-    return PromptSize(likely_tokens(content), len(content) + _TEMPLATE_TOKENS * (1 + 2 * bool(request.tools)))
+        new = messages[len(self._counted) :]
+        size, letters = _counts("".join(f"{m.content}{m.role} {m.native or m.tool_calls}" for m in new))
+        self._counted, self._bytes, self._letters = messages, self._bytes + size, self._letters + letters
+        size, letters = _counts(f"{request.tools}{request.schema}")
+        return _size(request, self._bytes + size, self._letters + letters)
+
+
+def prompt_size(request: Request) -> PromptSize:
+    return PromptSizer().size(request)
+
+
+def _counts(text: str) -> tuple[int, int]:
+    """The text's bytes, and its letters."""
+    content = text.encode(errors="replace")
+    return len(content), letters_in(content)
+
+
+def _size(request: Request, size: int, letters: int) -> PromptSize:
+    return PromptSize(tokens_for(size, letters), size + _TEMPLATE_TOKENS * (3 if request.tools else 1))
 
 
 def fitted_cap(max_tokens: int, context: int | None, prompt_tokens: int) -> int:

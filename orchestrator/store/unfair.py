@@ -1,5 +1,6 @@
 """Applies the fair-try rules to stored rows. One that was no fair try reads as failed, and keeps its text."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,13 +8,29 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
-from orchestrator.fairness.fair_try import NOT_RESENT, Cause, Evidence, Unfair, other_model, why_unfair
+from orchestrator.fairness.doubts import SAMPLE_CHARACTERS, Doubt, doubt_about
+from orchestrator.fairness.fair_try import (
+    NOT_RESENT,
+    Cause,
+    Evidence,
+    Unfair,
+    other_model,
+    ran_out_of_context,
+    why_unfair,
+)
 from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
-from orchestrator.store.rows import FAILED, JUDGED, OK
-from providers import finishes
-from providers.messages import Message, Reply, Request, Tool, ToolCall
+from orchestrator.store.rows import FAILED, JUDGED, OK, OtherCause, Row
+from providers.classify import TOO_LONG
+from providers.error_replies import reply_in_error
+from providers.failures import Failure
+from providers.messages import FINISH_CONTEXT, Message, Reply, Request, Tool, ToolCall
+from suites.strategies.turns import joined
 
+_MAY_DESCRIBE_AN_ATTEMPT = (
+    *(Cause.PROMPT_CUT, OtherCause.LOGGED),
+    *(Failure.REJECTED, Failure.CONTEXT_EXCEEDED, Failure.SERVER_ERROR, Failure.BROKEN_REPLY),
+)
 JUDGED_COLUMNS = [
     *("status", "error", "prompt", "response", "reasoning", "turns"),
     *("finish_reason", "input_tokens", "output_tokens"),
@@ -48,27 +65,91 @@ def judged(table: pa.Table) -> pa.Table:
         return table
     rows = pl.DataFrame(table.select(JUDGED_COLUMNS)).with_row_index()
     statuses, errors = rows["status"].to_list(), rows["error"].to_list()
-    for row in rows.filter(pl.col("status") == OK, _is_suspect()).iter_rows(named=True):
-        if unfair := why_row_is_unfair(row):
-            statuses[row["index"]], errors[row["index"]] = FAILED, str(unfair)
+    for found in rows.filter(may_need_judging(), status=OK).iter_rows(named=True):
+        at, row = found.pop("index"), Row("", "", "", "", "", "", 0, "", 0, **found)
+        judge_row(row)
+        statuses[at], errors[at] = row.status, row.error
     for name, values in (("status", statuses), ("error", errors)):
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values, pa.string()))
     return table.replace_schema_metadata(JUDGED)
 
 
-def why_row_is_unfair(row: Mapping[str, Any]) -> Unfair | None:
+def judge_row(row: Row, was_checked: bool = False) -> None:
+    """Gives a row the verdict that a sweep would, had its control questions decided nothing.
+
+    `was_checked` says that a sweep has accepted or refused each reply, knowing more than the row records.
+    """
+    if row.status == FAILED and not _restore_attempt(row):
+        return
+    row.status, row.cause, row.error, row.doubt = OK, None, None, None
+    if row.finish_reason == FINISH_CONTEXT:
+        return
     calls = list(_calls(row))
     evidence = Evidence(parses_tool_calls=any(reply.tool_calls for _, reply in calls))
     tokens_before = None
-    for request, reply in calls:
+    for number, (request, reply) in enumerate(calls):
         # The first release checked inside each generation that made no call, and went on whatever came back.
         if request.tools == (ECHO,):
-            undecided = reply.tool_calls or reply.finish_reason != "stop"
-            return None if undecided else Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL)
-        if unfair := why_unfair(request, reply, evidence, tokens_before):
-            return unfair
+            if not reply.tool_calls and reply.finish_reason == "stop":
+                _fail(row, Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL))
+            return
+        if unfair := None if was_checked else why_unfair(request, reply, evidence, tokens_before):
+            if number and unfair.cause is Cause.PROMPT_CUT:
+                _end_at_full_window(row, [each for _, each in calls[:number]])
+            else:
+                _fail(row, unfair)
+            return
+        row.doubt = row.doubt or doubt_about(request, reply)
         tokens_before = reply.input_tokens
-    return None
+
+
+def may_need_judging() -> pl.Expr:
+    """Spares `judge_row` the many rows that plainly stand as they are."""
+    tokens, start = pl.col("input_tokens"), pl.col("response").fill_null("").str.head(SAMPLE_CHARACTERS)
+    return (
+        (pl.col("status") == FAILED)
+        | pl.col("turns").is_not_null()
+        | (pl.col("finish_reason").fill_null("stop") != "stop")
+        | ~start.str.contains(r"\d")
+        | (tokens >= SMALLEST_WINDOW)
+        & (pl.col("prompt").str.len_bytes() > tokens * USUAL_CHARACTERS_PER_TOKEN)
+    ).fill_null(False)
+
+
+def _fail(row: Row, unfair: Unfair) -> None:
+    finished_at = row.finished_at
+    row.fail(unfair.cause, unfair.detail)
+    row.finished_at = finished_at
+
+
+def _restore_attempt(row: Row) -> bool:
+    """Whether a failed row was the model's own attempt after all. If so, it gets that attempt's text."""
+    cause, detail = row.cause, (row.error or "").partition(": ")[2]
+    if cause in (Cause.EMPTY, Doubt.UNKNOWN_FINISH):
+        return row.finish_reason is not None  # no control question was asked, so the reply stands
+    if cause not in _MAY_DESCRIBE_AN_ATTEMPT:
+        return False
+    answered = [reply for _, reply in _calls(row)] if row.turns or row.calls else []
+    if cause == Cause.PROMPT_CUT and row.finish_reason:
+        answered = answered[:-1]  # the reply to the cut prompt
+    if answered and row.turns:
+        cause = Failure.CONTEXT_EXCEEDED if re.search(TOO_LONG, detail, re.IGNORECASE) else cause
+        prompt_tokens = (answered[-1].input_tokens or 0) + (answered[-1].output_tokens or 0)
+        if ran_out_of_context(cause, detail, row.max_tokens, prompt_tokens):
+            _end_at_full_window(row, answered)
+            return True
+    if reply := reply_in_error(detail):
+        _set_text(row, [*answered, reply])
+    return reply is not None
+
+
+def _end_at_full_window(row: Row, answered: Sequence[Reply]) -> None:
+    _set_text(row, [*answered, Reply("", finish_reason=FINISH_CONTEXT)])
+
+
+def _set_text(row: Row, replies: Sequence[Reply]) -> None:
+    whole = joined(replies, None)
+    row.response, row.reasoning, row.finish_reason = whole.response, whole.reasoning, whole.finish_reason
 
 
 def first_served_models(index: pl.DataFrame) -> dict[str, str]:
@@ -93,29 +174,26 @@ def without_other_models(index: pl.DataFrame, aliases: Mapping[str, Sequence[str
     return index
 
 
-def _is_suspect() -> pl.Expr:
-    """Spares `why_unfair` the many rows that plainly pass."""
-    tokens = pl.col("input_tokens")
-    return (
-        pl.col("turns").is_not_null()
-        | ~pl.col("finish_reason").is_in(list(finishes.BY_MODEL))
-        | ~pl.col("response").fill_null("").str.contains(r"\S")
-        | (tokens >= SMALLEST_WINDOW)
-        & (pl.col("prompt").str.len_bytes() > tokens * USUAL_CHARACTERS_PER_TOKEN)
-    )
-
-
-def _calls(row: Mapping[str, Any]) -> Iterator[tuple[Request, Reply]]:
-    if not row["turns"]:
-        finish, tokens = row["finish_reason"] or "stop", (row["input_tokens"], row["output_tokens"])
-        yield Request.of(row["prompt"] or ""), Reply(row["response"] or "", row["reasoning"], finish, *tokens)
+def _calls(row: Row) -> Iterator[tuple[Request, Reply]]:
+    if not row.turns:
+        finish, tokens = row.finish_reason or "stop", (row.input_tokens, row.output_tokens)
+        yield Request.of(row.prompt or ""), Reply(row.response or "", row.reasoning, finish, *tokens)
         return
     messages: list[Message] = []
     tools: tuple[Tool, ...] = ()
-    for turn in msgspec.json.decode(row["turns"], type=list[_Turn]):
+    for turn in msgspec.json.decode(row.turns, type=list[_Turn]):
         messages[turn.kept :] = [Message(each["role"], each["content"]) for each in turn.sent]
         tools = tools if turn.tools is None else turn.tools
         tokens = turn.input_tokens, turn.output_tokens
         reply = Reply(turn.response, turn.reasoning, turn.finish_reason, *tokens, tool_calls=turn.tool_calls)
         yield Request(tuple(messages), tools), reply
         messages.append(reply.as_message())
+
+
+def why_row_is_unfair(row: Mapping[str, Any]) -> Unfair | None:
+    judge_row(judged_row := Row(**row))
+    return (
+        Unfair(Cause(judged_row.cause), (judged_row.error or "").partition(": ")[2])
+        if judged_row.cause
+        else None
+    )
