@@ -1,26 +1,26 @@
 """The one place that hands out jobs and permits, so that limits and the budget hold across the cluster.
 
-It keeps nothing that the disk does not: if it dies, the driver plans again from what is stored.
+It keeps no result that the disk does not: if it dies, the driver plans again from what is stored.
 """
 
 import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from msgspec import msgpack
 
+from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.admission import Admission
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
-from orchestrator.dispatcher.scheduler import ModelScheduler, ModelWork, Reservation
+from orchestrator.dispatcher.scheduler import KnownModel, ModelScheduler, Reservation
 from orchestrator.fairness.feature_checks import Finding
-from orchestrator.planning.jobs import JobCodec
+from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.store.spend import Spend
-
-__all__ = ["Dispatcher", "ModelWork"]
 
 # Permits are granted this far ahead, each with its own delay, so that one message can carry many.
 _LOOKAHEAD_S = 0.1
@@ -32,38 +32,63 @@ _STALLED_S = 5.0
 _decode_update = msgpack.Decoder(WorkerUpdate).decode
 
 
+@dataclass(frozen=True)
+class ModelWork:
+    config: ModelConfig
+    pool: str
+    queue: JobQueue
+
+
+@dataclass(frozen=True)
+class Round:
+    """The work that is known at one time. Every round of a command has the same models, in the same order."""
+
+    work: Sequence[ModelWork]
+    codec: JobCodec
+    budget: Budget
+    max_calls: Sequence[int | None] = ()  # of each strategy, for one generation, where that is known
+
+
 class Dispatcher:
-    def __init__(
-        self,
-        work: Sequence[ModelWork],
-        codec: JobCodec,
-        budget: Budget,
-        clock: Callable[[], float] = time.monotonic,
-        max_calls: Sequence[int | None] = (),
-    ) -> None:
-        """`max_calls` has the most calls that each strategy makes for a generation, where that is known."""
-        self._budget, self._clock = budget, clock
-        self._admission = Admission(budget, max_calls or [None] * codec.strategies)
-        pools = {
-            name: LimitPool([each.config.limits for each in work if each.pool == name])
-            for name in {each.pool for each in work}
+    """Lasts for a whole command, so what it learns of limits, health and features holds in every round."""
+
+    def __init__(self, first: Round, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._pools = {
+            name: LimitPool([each.config.limits for each in first.work if each.pool == name])
+            for name in {each.pool for each in first.work}
         }
-        self._schedulers = [
-            ModelScheduler(model, each, codec, pools[each.pool].limits_of(each.config.model), self._admission)
-            for model, each in enumerate(work)
+        self._models = [
+            KnownModel(index, each.config, self._pools[each.pool].limits_of(each.config.model))
+            for index, each in enumerate(first.work)
         ]
-        self._sharing = [
-            [scheduler for scheduler in self._schedulers if scheduler.limits.pool is pool]
-            for pool in pools.values()
-        ]
+        self._checks = CheckBoard()
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
         self._embedding_holds: dict[str, list[float]] = defaultdict(list)
         self._dead_workers: set[str] = set()
-        self._checks = CheckBoard()
         self._workers = 1
-        self._draining = self._halted = False
         self._lease_ends = math.inf  # by the wall clock, which goes on while a laptop sleeps
-        self._last_busy = clock()
+        self.begin_round(first)
+
+    def begin_round(self, work: Round) -> None:
+        self._budget = work.budget
+        self._admission = Admission(work.budget, work.max_calls or [None] * work.codec.strategies)
+        self._schedulers = [
+            ModelScheduler(model, each.queue, work.codec, self._admission)
+            for model, each in zip(self._models, work.work, strict=True)
+        ]
+        self._sharing = [
+            [scheduler for scheduler in self._schedulers if scheduler.limits.pool is pool]
+            for pool in self._pools.values()
+        ]
+        self._draining = self._halted = False
+        self._last_busy = self._clock()
+
+    def end_round(self) -> None:
+        """Takes back whatever the round's workers still hold, and records what was spent."""
+        for worker in list(self._reservations):
+            self.worker_died(worker)
+        self._budget.record_exactly()
 
     def exchange(self, worker: str, update: bytes) -> bytes:
         """Answers a worker's update. Both are msgpack, because Ray's pickling costs more than a request."""
@@ -118,7 +143,7 @@ class Dispatcher:
         if not self._budget.hold(most):
             for scheduler in () if self._budget.holds else self._schedulers:
                 if not scheduler.finished:
-                    scheduler.stop(f"budget.usd={self._budget.limit:g} leaves too little for an embedding")
+                    scheduler.run_out_of_budget("an embedding")
             return False
         self._embedding_holds[worker].append(most)
         self._budget.record_ahead(self._clock())
@@ -146,9 +171,6 @@ class Dispatcher:
     def halt(self) -> None:
         """Workers give up their requests in flight."""
         self._draining = self._halted = True
-
-    def close(self) -> None:
-        self._budget.record_exactly()
 
     def _apply(self, worker: str, update: WorkerUpdate, now: float) -> None:
         schedulers, reservations = self._schedulers, self._reservations[worker]

@@ -90,7 +90,7 @@ class DispatcherReply(Struct, array_like=True):
 
 
 class ModelProgress(Struct):
-    """One model's progress in this sweep."""
+    """One model's progress in this round."""
 
     left: int
     ok: int = 0
@@ -103,6 +103,7 @@ class ModelProgress(Struct):
     in_flight: int = 0
     replies: int = 0
     has_conversations: bool = False  # some generation has taken more than one call
+    out_of_budget: bool = False  # which is why it stopped
 
     def count(self, stored: StoredJob) -> None:
         self.ok += stored.ok

@@ -1,8 +1,10 @@
-"""Schedules one model: which worker has which of its jobs, and when each request may be sent."""
+"""Schedules one model for a round: which worker has which of its jobs, and when each request may be sent."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.admission import Admission, JobKey
@@ -29,11 +31,13 @@ _OUTPUT_SMOOTHING = 0.05
 _CRASHES_AT_FIRST, _CRASHES_LATER = 5, 25
 
 
-@dataclass(frozen=True)
-class ModelWork:
-    config: ModelConfig
-    pool: str
-    queue: JobQueue
+class KnownModel:
+    """What has been learned of one model and its servers. It outlasts a round."""
+
+    def __init__(self, index: int, config: ModelConfig, limits: ModelLimits) -> None:
+        self.index, self.config, self.limits = index, config, limits
+        self.health = Health(config.addresses, config.limits.outage_timeout, config.managed)
+        self.typical_output: float | None = None
 
 
 @dataclass
@@ -75,21 +79,18 @@ class Reservation:
 
 
 class ModelScheduler:
-    def __init__(
-        self, model: int, work: ModelWork, codec: JobCodec, limits: ModelLimits, admission: Admission
-    ) -> None:
-        self.model, self.config, self.limits = model, work.config, limits
-        self.health = Health(work.config.addresses, work.config.limits.outage_timeout, work.config.managed)
+    def __init__(self, known: KnownModel, queue: JobQueue, codec: JobCodec, admission: Admission) -> None:
+        self._known, self.model, self.config = known, known.index, known.config
+        self.limits, self.health = known.limits, known.health
         self.shares: dict[str, WorkerShare] = defaultdict(WorkerShare)
         self.stopped: str | None = None
         self.stopped_strategies: dict[int, str] = {}
-        self._queue, self._codec, self._admission = work.queue, codec, admission
+        self._queue, self._codec, self._admission = queue, codec, admission
         self._budget: Budget = admission.budget
         self._counts = ModelProgress(left=0)
         self._crashes: Counter[int] = Counter()  # in a row, by strategy
         self._has_worked: set[int] = set()  # strategies
         self._dropped = 0
-        self._typical_output: float | None = None
         self._pause_cause = ""
 
     @property
@@ -107,21 +108,16 @@ class ModelScheduler:
         return not any(share.jobs for share in self.shares.values()) and not len(self._queue)
 
     def progress(self, now: float) -> ModelProgress:
-        counts, held = self._counts, sum(len(share.jobs) for share in self.shares.values())
+        held = sum(len(share.jobs) for share in self.shares.values())
         waiting = "down, probing" if self.health.replicas and self.health.down else ""
         paused = self.limits.requests.paused_until > now + 1
-        return ModelProgress(
-            len(self._queue) + held + self._dropped,
-            counts.ok,
-            counts.failed,
-            counts.graded,
-            counts.correct,
-            self.finished,
-            f"paused by the server: {self._pause_cause}" if paused else waiting,
-            self.stopped or "; ".join(self.stopped_strategies.values()) or None,
-            self.in_flight,
-            counts.replies,
-            counts.has_conversations,
+        return replace(
+            self._counts,
+            left=len(self._queue) + held + self._dropped,
+            finished=self.finished,
+            state=f"paused by the server: {self._pause_cause}" if paused else waiting,
+            stopped=self.stopped or "; ".join(self.stopped_strategies.values()) or None,
+            in_flight=self.in_flight,
         )
 
     def stop(self, cause: str) -> None:
@@ -131,6 +127,11 @@ class ModelScheduler:
             share.unadmitted.clear()
             for job in share.jobs:
                 self._admission.forget((self.model, job))
+
+    def run_out_of_budget(self, what: str) -> None:
+        if not self.stopped:
+            self._counts.out_of_budget = True
+            self.stop(f"budget.usd={self._budget.limit:g} leaves too little for {what}")
 
     def stop_strategy(self, job: int, cause: str) -> None:
         self.stopped_strategies.setdefault(self._strategy_of(job), cause.rstrip("."))
@@ -179,13 +180,13 @@ class ModelScheduler:
         held = self._most_cost(request)
         if not self._budget.hold(held):
             if not self._budget.holds:
-                self.stop(f"budget.usd={self._budget.limit:g} leaves too little for another request")
+                self.run_out_of_budget("another request")
             return None
         share.pop()
         share.in_flight += 1
         replica.take(now)
-        counts_cap = self.config.limits.tpm_counts == "cap" or self._typical_output is None
-        output = request.cap if counts_cap else self._typical_output or 0
+        counts_cap = self.config.limits.tpm_counts == "cap" or self._known.typical_output is None
+        output = request.cap if counts_cap else self._known.typical_output or 0
         self.limits.charge(start, request.likely_input, output)
         reservation = Reservation(self, share, replica, request, start, self.limits.take(start), output, held)
         return Permit(request.call, replica.address, start - now), reservation
@@ -287,8 +288,8 @@ class ModelScheduler:
         self._pay(reservation, ended.cost_usd)
         if ended.input_tokens is None or ended.output_tokens is None:
             return
-        typical = ended.output_tokens if self._typical_output is None else self._typical_output
-        self._typical_output = typical + _OUTPUT_SMOOTHING * (ended.output_tokens - typical)
+        typical = ended.output_tokens if self._known.typical_output is None else self._known.typical_output
+        self._known.typical_output = typical + _OUTPUT_SMOOTHING * (ended.output_tokens - typical)
         if self.config.limits.tpm_counts == "used":
             more_input = ended.input_tokens - reservation.request.likely_input
             self.limits.charge(now, more_input, ended.output_tokens - reservation.output_tokens)

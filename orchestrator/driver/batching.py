@@ -1,6 +1,6 @@
 """Divides a sweep between batches and live requests, and waits for the batches."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +8,14 @@ import numpy as np
 from orchestrator.batch.replay import generation_ids
 from orchestrator.batch.runner import BatchRunner
 from orchestrator.config.resolve import Model
-from orchestrator.driver.progress import ModelStatus, Progress
+from orchestrator.driver.engine import Engine
+from orchestrator.driver.progress import ModelStatus
 from orchestrator.driver.worker_config import worker_config
 from orchestrator.planning.jobs import JobQueue
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.store.batches import BatchRecord, waiting_batches
 
 _TICK_S = 0.25
-# Runs the live part. The second argument plans it again from the disk.
-RunLive = Callable[[list[ModelPlan], Callable[[], list[ModelPlan]]], None]
 
 
 def batch_obstacle(model: Model, plan: Plan, has_waiting: bool) -> str | None:
@@ -33,14 +32,10 @@ def batch_obstacle(model: Model, plan: Plan, has_waiting: bool) -> str | None:
 
 
 def run_with_batches(
-    plan: Plan,
-    model_plans: Sequence[ModelPlan],
-    stopped: dict[str, str],
-    progress: Progress,
-    halted: Callable[[], bool],
-    run_live: RunLive,
+    plan: Plan, model_plans: Sequence[ModelPlan], stopped: dict[str, str], engine: Engine
 ) -> None:
-    """Models that cannot go on end up in `stopped`, with the cause."""
+    """Runs the batches, and the live requests beside them. Models that cannot go on end up in `stopped`."""
+    progress, halted = engine.context.progress, engine.context.halted
     waiting = waiting_batches(plan.folder)
     live, batched = _split(plan, model_plans, waiting)
     batched = plan.with_grades([each for each in batched if each.model.label not in stopped])
@@ -57,14 +52,14 @@ def run_with_batches(
         if live_jobs and not halted():
             in_batches = {each.model.label for each in batched if each.model.config.batch}
             with progress.overriding(lambda: [each for each in statuses() if each.label in in_batches]):
-                run_live(live, lambda: _live_plans(plan))
+                engine.run(live, lambda: _live_plans(plan))
         runner.live_jobs = 0
         with progress.showing():
             while not runner.wait(_TICK_S):
                 progress.update(statuses(), runner.spent)
             progress.update(statuses(), runner.spent, last=True)
     # These were short of the money that batches held, or had generations that waited for one.
-    again = {label for label, cause in stopped.items() if cause.startswith("budget.usd")}
+    again = set(engine.out_of_budget)
     again |= {each.model.label for each in batched if not each.model.config.batch} - stopped.keys()
     for label in again:
         stopped.pop(label, None)
@@ -77,7 +72,7 @@ def run_with_batches(
     plan.run.manifest.save(plan.folder)
     live = _live_plans(plan, again) if again and not halted() else []
     if any(len(each.queue) for each in live):
-        run_live(live, lambda: _live_plans(plan, again))
+        engine.run(live, lambda: _live_plans(plan, again))
 
 
 def _live_plans(plan: Plan, only: Collection[str] | None = None) -> list[ModelPlan]:

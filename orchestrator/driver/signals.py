@@ -4,26 +4,38 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 
 # A wrapper such as `timeout` or `uv run` passes on a signal that its whole process group also got.
 _SAME_SIGNAL_S = 0.1
 
 
-class Interruption(threading.Event):
-    """It is set by the first signal."""
+class Interruption:
+    """Records the first signal, and lets the driver sleep until there is one or some other news."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.came_at: float | None = None
         # Whoever sends SIGTERM or SIGHUP will not send a second, and may soon kill us.
         self.unattended = False
+        # Unlike an Event, it cannot deadlock when a signal's handler sets it.
+        self._wakings: SimpleQueue[None] = SimpleQueue()
+
+    def is_set(self) -> bool:
+        return self.came_at is not None
+
+    def sleep(self, seconds: float) -> None:
+        with suppress(Empty):
+            self._wakings.get(timeout=seconds)
+
+    def wake(self, *_: object) -> None:
+        self._wakings.put(None)
 
     def on_signal(self, number: int, _frame: object) -> None:
         self.unattended |= number != signal.SIGINT
         if self.came_at is None:
             self.came_at = time.monotonic()
-            self.set()
+            self.wake()
         # A closing terminal sends SIGHUP through both the shell and the kernel.
         elif number != signal.SIGHUP and time.monotonic() - self.came_at > _SAME_SIGNAL_S:
             raise KeyboardInterrupt

@@ -1,17 +1,17 @@
 """A sweep from start to end: plan it, run it, merge its files, and say how it went."""
 
 import shlex
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from rich.console import Console
 
-from orchestrator.cluster.session import ray_session
 from orchestrator.config.approvals import actions_of, approve, suite_imports
 from orchestrator.config.resolve import Config, Model
 from orchestrator.driver.batching import batch_obstacle, run_with_batches
+from orchestrator.driver.engine import Engine
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
+from orchestrator.driver.supervisor import SweepContext
 from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_embeddings
 from orchestrator.planning.plan import ModelPlan, Plan
@@ -64,7 +64,7 @@ def sweep(config: Config, console: Console, study: Study | None = None) -> int:
             with suppress(StorageError):
                 lease.check()
                 _consolidate(plan)
-            go_on = " The batches that were sent go on." * bool(waiting_batches(folder))
+            go_on = " The batches that were sent go on." if waiting_batches(folder) else ""
             progress.say(f"Interrupted; every reply that arrived is saved.{go_on} {resume_hint(folder)}")
             raise
         except LeaseLost:
@@ -108,30 +108,12 @@ def _collect(
         *(() if plan.has_rounds else grid_notices(plan, models)),
     ):
         progress.say(line)
-    with catching_interrupts() as interrupted:
-
-        def halted() -> bool:
-            lease.check()
-            return interrupted.is_set()
-
-        def run_live(live: list[ModelPlan], plan_again: Callable[[], list[ModelPlan]]) -> None:
-            with ray_session(config.run.ray, config.suite.module) as session:
-                from orchestrator.driver.supervisor import Supervisor, SweepContext
-                from orchestrator.driver.worker_pool import WorkersFailed, grade_on_cluster
-
-                context = SweepContext(lease, session, progress, interrupted)
-                try:
-                    Supervisor(plan, stopped, context).run(live, plan_again)
-                except WorkersFailed as error:
-                    progress.say(str(error))
-                else:
-                    if config.run.score and not session.embedded and not interrupted.is_set():
-                        plan.run.scored(grader=grade_on_cluster)
-
+    with catching_interrupts() as interrupted, ExitStack() as stack:
+        engine = Engine(plan, stopped, SweepContext(lease, progress, interrupted), stack)
         if any(each.label not in stopped and (each.config.batch or each.label in waiting) for each in models):
-            run_with_batches(plan, model_plans, stopped, progress, halted, run_live)
+            run_with_batches(plan, model_plans, stopped, engine)
         else:
-            run_live(model_plans, plan.model_plans)
+            engine.run(model_plans, plan.model_plans)
     if interrupted.is_set():
         raise KeyboardInterrupt
 

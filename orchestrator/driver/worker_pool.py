@@ -3,22 +3,13 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Any
-
-import pyarrow as pa
-import ray
-from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError, WorkerCrashedError
 
 from orchestrator import __version__
-from orchestrator.cluster.nodes import finished, live_nodes, on_node
-from orchestrator.cluster.session import RaySession
-from orchestrator.store.folder import StorageError
-from orchestrator.store.lease import HeldLease
-from orchestrator.store.scores import score_rows
-from orchestrator.store.scoring import in_window
+from orchestrator.placement.interface import Actor, Lost, Node, NodeLost, Placement
+from orchestrator.store.folder import Folder, StorageError
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.task import check_node, work
 from suites.errors import InputError
@@ -26,10 +17,6 @@ from suites.errors import InputError
 _CHECK_S = 90
 _LOOK_FOR_NODES_S = 1.0
 _DEATHS_WITHOUT_PROGRESS = 3  # for each worker
-# Request tasks mostly wait. We resubmit what is missing ourselves, so Ray must not run them again.
-_work = ray.remote(num_cpus=0, max_retries=0)(work)
-_check_node = ray.remote(num_cpus=0, max_retries=0)(check_node)
-_score_rows = ray.remote(num_cpus=1)(score_rows)
 
 
 class WorkersFailed(Exception):
@@ -42,38 +29,44 @@ class WorkerHandle:
     node: str
 
 
-def grade_on_cluster(tasks: Iterable[tuple[Any, ...]]) -> Iterator[pa.Table]:
-    width = 2 * int(ray.cluster_resources().get("CPU", 1))
-    return in_window((_score_rows.remote(*task).future() for task in tasks), width)
-
-
 class WorkerPool:
     def __init__(
-        self, worker_config: WorkerConfig, lease: HeldLease, session: RaySession, say: Callable[[str], None]
+        self,
+        placement: Placement,
+        folder: Folder,
+        lease_token: str,
+        say: Callable[[str], None],
+        wake: Callable[..., None],
     ) -> None:
-        self._folder, self._lease, self._session, self._say = worker_config.folder, lease, session, say
-        self._worker_config = ray.put(worker_config)
-        self._workers: dict[Any, WorkerHandle] = {}
+        """`wake` is called, on any thread, when a worker ends."""
+        self._placement, self._say, self._wake = placement, say, wake
+        self._folder, self._lease_token = folder, lease_token
+        self._worker_config: object = None
+        self._workers: dict[Future[None], WorkerHandle] = {}
         self._cores: dict[str, int] = {}  # of the nodes that passed their check
         self._seen: set[str] = set()
-        self._checks: dict[Any, dict[str, Any]] = {}
+        self._checks: dict[Future[str | None], tuple[str, Node]] = {}
         self._looked = 0.0
         self._deaths = 0
+        self._round_is_over = False
 
     def __len__(self) -> int:
         return len(self._workers)
 
     def check_nodes(self) -> None:
-        """Before any request. Nodes that join later are checked as they come, and left out if they fail."""
+        """Checks every node before any request. One that joins later is left out if it fails its check."""
         self._look_for_nodes()
-        ray.wait(list(self._checks), num_returns=len(self._checks), timeout=_CHECK_S)
+        wait(self._checks, timeout=_CHECK_S)
         if problems := self._collect_checks():
             raise InputError(problems[0])
         if not self._cores:
             raise InputError(f"No Ray node with a CPU answered within {_CHECK_S} s.")
 
-    def poll(self, dispatcher: Any, asked: int | None, useful: int) -> None:
-        """`asked` is the user's number of workers; otherwise there is one for each core, up to `useful`."""
+    def begin_round(self, worker_config: WorkerConfig) -> None:
+        self._worker_config, self._round_is_over = self._placement.share(worker_config), False
+
+    def poll(self, dispatcher: Actor, asked: int | None, useful: int) -> None:
+        """Starts workers until there are as many as the user `asked`, or else one a core, up to `useful`."""
         self._collect(dispatcher)
         if time.monotonic() - self._looked > _LOOK_FOR_NODES_S:
             self._look_for_nodes()
@@ -82,79 +75,73 @@ class WorkerPool:
         wanted = asked or min(useful, sum(self._cores.values()))
         if self._deaths > _DEATHS_WITHOUT_PROGRESS * max(wanted, 1):
             raise WorkersFailed("Workers keep dying before they store anything.")
-        while self._cores and len(self._workers) < wanted:
+        while self._cores and len(self._workers) < wanted and not self._round_is_over:
             busy = Counter(worker.node for worker in self._workers.values())
-            worker = WorkerHandle(
-                uuid.uuid4().hex[:8], min(self._cores, key=lambda node: busy[node] / self._cores[node])
-            )
-            task = _work.options(scheduling_strategy=on_node(worker.node))
-            self._workers[task.remote(worker.name, self._worker_config, dispatcher, self._session.home)] = (
-                worker
-            )
-
-    def reconfigure(self, worker_config: WorkerConfig) -> None:
-        """For the workers that start from now on."""
-        self._worker_config = ray.put(worker_config)
+            node = min(self._cores, key=lambda node: busy[node] / self._cores[node])
+            name = uuid.uuid4().hex[:8]
+            working = self._placement.task(node, work, name, self._worker_config, dispatcher)
+            self._workers[working] = WorkerHandle(name, node)
+            working.add_done_callback(self._wake)
 
     def made_progress(self) -> None:
         self._deaths = 0
 
     def wait(self, timeout: float) -> bool:
-        """Whether every worker has ended. A failed write is raised here."""
-        if self._workers:
-            ray.wait(list(self._workers), num_returns=len(self._workers), timeout=timeout)
+        """Waits, and says whether every worker has ended. A failed write is raised here."""
+        wait(self._workers, timeout)
         self._collect(None)
         return not self._workers
 
-    def _collect(self, dispatcher: Any) -> None:
-        for ref in finished(self._workers):
-            worker = self._workers.pop(ref)
-            try:
-                ray.get(ref)
-            except RayError as error:
-                cause = error.cause if isinstance(error, RayTaskError) else error
-                if isinstance(cause, StorageError):
-                    raise cause from None
-                self._deaths += 1
-                if dispatcher is not None:
-                    self._say(f"A worker died ({_first_line(cause)}). Its unfinished work is sent again.")
-                    if isinstance(error, NodeDiedError | TaskUnschedulableError):
-                        # Ray may list the node as alive for a while yet. If it is, it passes its check again.
-                        self._cores.pop(worker.node, None)
-                        self._seen.discard(worker.node)
-                    dispatcher.worker_died.remote(worker.name)
+    def _collect(self, dispatcher: Actor | None) -> None:
+        for ended in [each for each in self._workers if each.done()]:
+            worker, error = self._workers.pop(ended), ended.exception()
+            if error is None:
+                self._round_is_over = True
+                continue
+            if isinstance(error, StorageError):
+                raise error
+            self._deaths += 1
+            if dispatcher is not None:
+                self._say(f"A worker died ({_first_sentence(error)}). Its unfinished work is sent again.")
+                if isinstance(error, NodeLost):
+                    # Ray may list the node as alive for a while yet. If it is, it passes its check again.
+                    self._cores.pop(worker.node, None)
+                    self._seen.discard(worker.node)
+                dispatcher.call("worker_died", worker.name)
 
     def _look_for_nodes(self) -> None:
-        self._looked, nodes = time.monotonic(), live_nodes()
-        self._cores = {node: cores for node, cores in self._cores.items() if node in nodes}
+        self._looked, nodes = time.monotonic(), self._placement.nodes()
+        self._cores = {name: cores for name, cores in self._cores.items() if name in nodes}
         for name, node in nodes.items():
-            if name not in self._seen and node["Resources"].get("CPU"):
-                self._seen.add(name)
-                if self._session.embedded:
-                    self._cores[name] = _cores(node)
-                else:
-                    check = _check_node.options(scheduling_strategy=on_node(name))
-                    self._checks[check.remote(self._folder, self._lease.token, __version__)] = node
+            if name in self._seen or not node.cores:
+                continue
+            self._seen.add(name)
+            if self._placement.is_cluster:
+                check = self._placement.task(name, check_node, self._folder, self._lease_token, __version__)
+                self._checks[check] = name, node
+            else:
+                self._cores[name] = node.cores
 
     def _collect_checks(self) -> list[str]:
         problems = []
-        for ref in finished(self._checks):
-            node = self._checks.pop(ref)
-            with suppress(NodeDiedError, TaskUnschedulableError):
-                try:
-                    problem = ray.get(ref)
-                except (RayTaskError, WorkerCrashedError) as error:
-                    problem = f"cannot run stepsweep: {str(error).strip().splitlines()[-1]}"
-                if problem:
-                    problems.append(f"The node {node['NodeManagerAddress']} {problem}")
-                else:
-                    self._cores[node["NodeID"]] = _cores(node)
+        for check in [each for each in self._checks if each.done()]:
+            (name, node), error = self._checks.pop(check), check.exception()
+            if isinstance(error, NodeLost):
+                continue
+            if problem := f"cannot run stepsweep: {last_line(error)}" if error else check.result():
+                problems.append(f"The node {node.address} {problem}")
+            else:
+                self._cores[name] = node.cores
         return problems
 
 
-def _cores(node: dict[str, Any]) -> int:
-    return max(1, int(node["Resources"]["CPU"]))
+def last_line(error: BaseException) -> str:
+    return _described(error).splitlines()[-1]
 
 
-def _first_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0].partition('. ')[0]}"
+def _first_sentence(error: BaseException) -> str:
+    return _described(error).splitlines()[0].partition(". ")[0]
+
+
+def _described(error: BaseException) -> str:
+    return (str(error) if isinstance(error, Lost) else f"{type(error).__name__}: {error}").strip()

@@ -1,38 +1,38 @@
-"""Managed servers: started where Ray finds GPUs, restarted if they die, stopped when their model is done."""
+"""Managed servers: started where there are GPUs, restarted if they die, and stopped when not wanted."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import ray
-from ray.exceptions import RayError, RayTaskError
-
-from orchestrator.cluster.nodes import finished, live_nodes
-from orchestrator.cluster.session import RaySession
 from orchestrator.config.resolve import Model
 from orchestrator.config.schema import ModelConfig
+from orchestrator.placement.interface import Actor, Lost, Placement
 from orchestrator.planning.plan import Plan
 from orchestrator.servers.exit_cause import may_pass
 from orchestrator.servers.process import ServerProcess, Started, server_environment
 from orchestrator.store.folder import StorageError
+from suites.base import Suite
 
-WAITING_FOR_GPUS = "waiting for GPUs"
 # A server that ran this long before it died is not in a crash loop.
 _STEADY_S = 600
 _STOP_S = 25
-_Server = ray.remote(ServerProcess)
+Phase = Literal["queued", "starting", "serving", "stopping"]
 
 
 @dataclass
 class ServerInstance:
-    actor: Any
-    ref: Any
-    phase: Literal["queued", "starting", "serving", "stopping"] = "queued"
+    actor: Actor
+    phase: Phase
+    phase_end: Future[Any]
     address: str | None = None
     since: float = 0.0
+
+    def stop(self) -> None:
+        self.phase, self.phase_end = "stopping", self.actor.call("stop")
 
 
 @dataclass
@@ -52,42 +52,51 @@ class ServerGroup:
     def addresses(self) -> list[str]:
         return [each.address for each in self.instances if each.address and each.phase == "serving"]
 
+    @property
+    def live(self) -> list[ServerInstance]:
+        return [each for each in self.instances if each.phase != "stopping"]
+
+    @property
+    def waits_for_gpus(self) -> bool:
+        needs_gpus = self.first_model.config.serve.gpus > 0
+        return needs_gpus and {each.phase for each in self.instances} == {"queued"}
+
 
 class ServerManager:
+    """Models are named by their index in the plan."""
+
     def __init__(
-        self, plan: Plan, models: Mapping[int, Model], session: RaySession, say: Callable[[str], None]
+        self, plan: Plan, models: Mapping[int, Model], placement: Placement, say: Callable[[str], None]
     ) -> None:
         self.failures: dict[int, str] = {}
-        self._plan, self._session, self._say = plan, session, say
+        self._plan, self._placement, self._say = plan, placement, say
         self._groups = _groups(models)
-        self._env = server_environment(plan.config.suite, session.home)
-        for group in self._groups:
-            group.instances = [self._launch(group) for _ in range(group.first_model.config.serve.replicas)]
 
     def addresses(self) -> dict[int, list[str]]:
         return {model: group.addresses for group in self._groups for model in group.models}
 
-    def states(self) -> dict[int, str]:
-        states: dict[int, str] = {}
-        for group in self._groups:
-            if group.instances and not group.addresses:
-                queued = all(each.phase == "queued" for each in group.instances)
-                state = (
-                    WAITING_FOR_GPUS
-                    if queued and group.first_model.config.serve.gpus
-                    else "starting its server"
-                )
-                states |= dict.fromkeys(group.models, state)
-        return states
+    def waiting_for_gpus(self) -> set[int]:
+        return {model for group in self._groups if group.waits_for_gpus for model in group.models}
 
-    def poll(self, done: Sequence[bool]) -> None:
+    def states(self) -> dict[int, str]:
+        """Says in words why a model has no server yet."""
+        return {
+            model: "waiting for GPUs" if group.waits_for_gpus else "starting its server"
+            for group in self._groups
+            if group.instances and not group.addresses
+            for model in group.models
+        }
+
+    def poll(self, wanted: Container[int]) -> None:
+        """Starts the servers of the models that are wanted, and stops the others."""
         for group in self._groups:
-            if all(done[model] or model in self.failures for model in group.models):
-                self._stop(group)
-            else:
+            if any(model in wanted and model not in self.failures for model in group.models):
+                if not group.live:
+                    self._launch(group, group.first_model.config.serve.replicas)
                 self._check_placeable(group)
-            ready = finished(each.ref for each in group.instances)
-            for instance in [each for each in group.instances if each.ref in ready]:
+            else:
+                self._stop(group)
+            for instance in [each for each in group.instances if each.phase_end.done()]:
                 self._advance(group, instance)
 
     def close(self) -> None:
@@ -95,68 +104,64 @@ class ServerManager:
             self._stop(group)
         for group in self._groups:
             for instance in list(group.instances):
-                with suppress(RayError):
-                    ray.wait([instance.ref], timeout=_STOP_S)
-                    self._release(group, instance)
+                self._release(group, instance)
 
-    def _launch(self, group: ServerGroup) -> ServerInstance:
-        actor = launch(group.first_model.config, self._env, self._session)
-        return ServerInstance(actor, actor.placed.remote())
+    def _launch(self, group: ServerGroup, count: int) -> None:
+        for _ in range(count):
+            actor = launch(group.first_model.config, self._plan.config.suite, self._placement)
+            group.instances.append(ServerInstance(actor, "queued", actor.call("placed")))
 
     def _advance(self, group: ServerGroup, instance: ServerInstance) -> None:
         if instance.phase == "stopping":
             self._release(group, instance)
-            return
-        try:
-            result = ray.get(instance.ref)
-        except RayTaskError as error:
-            again = bool(group.restarts) or may_pass(str(error.cause))
-            self._on_failure(group, instance, f"its server did not start: {error.cause}", again)
-            return
-        except RayError:
+        elif isinstance(error := instance.phase_end.exception(), Lost):
             self._on_failure(group, instance, "its server's node or process was lost", again=True)
-            return
-        if instance.phase == "queued":
-            instance.phase, instance.ref = "starting", instance.actor.start.remote(str(Path.cwd()))
+        elif error:
+            again = bool(group.restarts) or may_pass(str(error))
+            self._on_failure(group, instance, f"its server did not start: {error}", again)
+        elif instance.phase == "queued":
+            instance.phase, instance.phase_end = "starting", instance.actor.call("start", str(Path.cwd()))
         elif instance.phase == "starting":
-            instance.phase, instance.ref = "serving", instance.actor.wait.remote()
-            instance.address, instance.since = result.address, time.monotonic()
-            self._record(group, result)
+            started = instance.phase_end.result()
+            instance.phase, instance.phase_end = "serving", instance.actor.call("wait")
+            instance.address, instance.since = started.address, time.monotonic()
+            self._record(group, started)
         else:
-            group.restarts *= time.monotonic() - instance.since < _STEADY_S
-            self._on_failure(group, instance, f"its server died: {result}", again=True)
+            if time.monotonic() - instance.since >= _STEADY_S:
+                group.restarts = 0
+            self._on_failure(group, instance, f"its server died: {instance.phase_end.result()}", again=True)
 
     def _on_failure(self, group: ServerGroup, instance: ServerInstance, cause: str, again: bool) -> None:
-        instance.phase, instance.ref = "stopping", instance.actor.stop.remote()
+        instance.stop()
         if again and group.restarts < group.first_model.config.serve.restarts:
             group.restarts += 1
             self._say(f"{group.first_model.label}: {cause}. Starting it again.")
-            group.instances.append(self._launch(group))
-        elif all(each.phase == "stopping" for each in group.instances):
-            self.failures |= dict.fromkeys(group.models, f"{cause} (see {_log_name(group)} in the run)")
-        else:
+            self._launch(group, 1)
+        elif group.live:
             self._say(f"{group.first_model.label}: {cause}. Its other replicas carry on.")
+        else:
+            self.failures |= dict.fromkeys(group.models, f"{cause} (see {_log_name(group)} in the run)")
 
     def _stop(self, group: ServerGroup) -> None:
-        for instance in list(group.instances):
+        for instance in group.live:
             if instance.phase == "queued":
-                ray.kill(instance.actor)
+                instance.actor.kill()
                 group.instances.remove(instance)
-            elif instance.phase != "stopping":
-                instance.phase, instance.ref = "stopping", instance.actor.stop.remote()
+            else:
+                instance.stop()
 
     def _release(self, group: ServerGroup, instance: ServerInstance) -> None:
-        """Only now are its GPUs given back, so that the next server finds their memory free."""
-        with suppress(RayError, StorageError):
-            log = self._plan.config.scrub(ray.get(instance.ref, timeout=0))
+        """Waits for it to stop before its GPUs are given back, so that the next finds their memory free."""
+        with suppress(Lost, TimeoutError, StorageError):
+            log = self._plan.config.scrub(instance.phase_end.result(_STOP_S))
             self._plan.folder.write(_log_name(group), f"{log}\n".encode())
-        ray.kill(instance.actor)
+        instance.actor.kill()
         group.instances.remove(instance)
 
     def _check_placeable(self, group: ServerGroup) -> None:
         if any(each.phase in ("starting", "serving") for each in group.instances):
             return
-        if not (lack := why_unplaceable(group.first_model)):
+        if not (lack := why_unplaceable(group.first_model, self._placement)):
             group.unplaceable_since = None
             return
         group.unplaceable_since = group.unplaceable_since or time.monotonic()
@@ -180,16 +185,16 @@ class ServerManager:
         manifest.save(self._plan.folder)
 
 
-def launch(config: ModelConfig, env: Mapping[str, str], session: RaySession) -> Any:
-    """A ServerProcess as an actor, which Ray places once a node has its GPUs free."""
-    placed = _Server.options(num_cpus=0, num_gpus=config.serve.gpus, max_concurrency=3)
-    return placed.remote(config, env, session.embedded)
+def launch(config: ModelConfig, suite: Suite[Any], placement: Placement) -> Actor:
+    """Places a ServerProcess, once a node has its GPUs free."""
+    env, on_loopback = server_environment(suite, placement.home), not placement.is_cluster
+    return placement.server(ServerProcess, config, env, on_loopback, gpus=config.serve.gpus)
 
 
-def why_unplaceable(model: Model) -> str | None:
+def why_unplaceable(model: Model, placement: Placement) -> str | None:
     if not (needed := model.config.serve.gpus):
         return None
-    most = max((int(node["Resources"].get("GPU", 0)) for node in live_nodes().values()), default=0)
+    most = max((node.gpus for node in placement.nodes().values()), default=0)
     if most >= needed:
         return None
     have = f"the largest node has {most}" if most else "there is none"

@@ -1,12 +1,16 @@
 """Runs one managed server for as long as a block lasts, outside any sweep."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from orchestrator.cluster.session import RaySession, ray_session
 from orchestrator.config.resolve import Config, Model
-from orchestrator.servers.process import ServerFailed, ServerProcess, Started, server_environment
+from orchestrator.placement.choice import placed
+from orchestrator.placement.interface import Lost, Placement
+from orchestrator.placement.ray_session import names_cluster
+from orchestrator.servers.manager import launch, why_unplaceable
+from orchestrator.servers.process import ServerFailed, Started
 
 _PLACEMENT_S = 60
 
@@ -16,46 +20,31 @@ class ServerStarter:
 
     def __init__(self, config: Config, stack: ExitStack) -> None:
         self._config, self._stack = config, stack
-        self._session: RaySession | None = None
+        self._placements: dict[bool, Placement] = {}
 
     @contextmanager
     def running(self, model: Model) -> Iterator[Started]:
-        """Raises ServerFailed."""
-        if model.config.serve.gpus or self._config.run.ray.address:
-            with self._on_ray(model) as started:
-                yield started
-            return
-        server = ServerProcess(model.config, server_environment(self._config.suite, None), loopback=True)
-        try:
-            yield server.start(str(Path.cwd()))
-        finally:
-            server.stop()
-
-    @contextmanager
-    def _on_ray(self, model: Model) -> Iterator[Started]:
-        config = self._config
-        if self._session is None:
-            self._session = self._stack.enter_context(ray_session(config.run.ray, config.suite.module))
-        import ray
-        from ray.exceptions import RayError, RayTaskError
-
-        from orchestrator.servers.manager import launch, why_unplaceable
-
-        if (lack := why_unplaceable(model)) and not config.run.ray.gpu_wait:
+        """Serves the model, or raises ServerFailed."""
+        ray = self._config.run.ray
+        placement = self._placement(on_ray=model.config.serve.gpus > 0 or names_cluster(ray))
+        if (lack := why_unplaceable(model, placement)) and not ray.gpu_wait:
             raise ServerFailed(lack)
-        actor = launch(model.config, server_environment(config.suite, self._session.home), self._session)
-        try:
-            if not ray.wait([actor.placed.remote()], timeout=config.run.ray.gpu_wait + _PLACEMENT_S)[0]:
-                raise ServerFailed(why_unplaceable(model) or "no GPU came free. Raise ray.gpu_wait")
+        server = launch(model.config, self._config.suite, placement)
+        with ExitStack() as undo:
+            undo.callback(server.kill)
+            if wait([server.call("placed")], ray.gpu_wait + _PLACEMENT_S).not_done:
+                raise ServerFailed(
+                    why_unplaceable(model, placement) or "no GPU came free. Raise ray.gpu_wait"
+                )
+            # Its GPUs are given back only once it has stopped, so that the next finds their memory free.
+            undo.callback(lambda: wait([server.call("stop")]))
             try:
-                try:
-                    started = ray.get(actor.start.remote(str(Path.cwd())))
-                except RayError as error:
-                    raise ServerFailed(error.cause if isinstance(error, RayTaskError) else error) from None
-                yield started
-            finally:
-                # Its GPUs are given back only once it has stopped, so that the next finds their memory free.
-                with suppress(RayError):
-                    ray.get(actor.stop.remote())
-        finally:
-            ray.kill(actor)
+                started = server.call("start", str(Path.cwd())).result()
+            except Lost as error:
+                raise ServerFailed(error) from None
+            yield started
+
+    def _placement(self, on_ray: bool) -> Placement:
+        if on_ray not in self._placements:
+            self._placements[on_ray] = self._stack.enter_context(placed(self._config, on_ray))
+        return self._placements[on_ray]

@@ -1,4 +1,4 @@
-"""One managed server, on the node where Ray placed us."""
+"""One managed server, on the node where it was placed."""
 
 import json
 import os
@@ -79,9 +79,10 @@ class ServerProcess:
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._spawning, self._stopped = threading.Lock(), False
 
     def placed(self) -> None:
-        """Ray answers this call only once it has found a node with the GPUs."""
+        """Does nothing. On Ray, it returns only once a node with the GPUs was found."""
 
     def start(self, folder: str) -> Started:
         config, serve = self._config, self._config.serve
@@ -92,24 +93,15 @@ class ServerProcess:
         self._env |= {name: _filled(value, config, values) for name, value in serve.env.items()}
         download_gb = 0 if cached_revision(config, self._env) else serve.download_gb or 0
         download_s = download_gb / _SLOWEST_DOWNLOAD_GB_PER_S
-        self._watchdog = subprocess.Popen(
-            [sys.executable, "-I", watchdog.__file__, *command_words(serve.command or "", config, values)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=self._env,
-            cwd=folder if Path(folder).is_dir() else None,
-            start_new_session=True,
-        )
-        threading.Thread(target=self._read_log, args=(self._watchdog,), daemon=True).start()
+        self._spawn(command_words(serve.command or "", config, values), folder)
         root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout + download_s
         while _get(root + serve.health) is None:
             if self._exited.wait(0.2):
                 raise ServerFailed(self._exit_message())
             if time.monotonic() > deadline:
+                more = f", and {download_s:.0f} s more for its download" if download_s else ""
                 raise ServerFailed(
-                    f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s"
-                    + f", and {download_s:.0f} s more for its download" * bool(download_s)
+                    f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s{more}"
                 )
         revision = cached_revision(self._config, self._env) or self._config.revision
         return Started(f"{root}/v1", self._version(root), revision)
@@ -120,18 +112,37 @@ class ServerProcess:
 
     def stop(self) -> str:
         """Returns the end of its log."""
+        with self._spawning:
+            self._stopped = True
         if self._watchdog and self._watchdog.stdin:
             self._watchdog.stdin.close()
             self._exited.wait(_STOP_S)
         return "\n".join(self._log)
 
+    def _spawn(self, command: list[str], folder: str) -> None:
+        with self._spawning:
+            if self._stopped:
+                raise ServerFailed("it was stopped")
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", watchdog.__file__, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=self._env,
+                cwd=folder if Path(folder).is_dir() else None,
+                start_new_session=True,
+            )
+        threading.Thread(target=self._read_log, args=(self._watchdog,), daemon=True).start()
+
     def _read_log(self, process: subprocess.Popen[bytes]) -> None:
         process.wait()
-        while process.stdout and (raw := process.stdout.readline(_LONGEST_LINE)):
-            if line := _ESCAPES.sub("", raw.decode(errors="replace")).strip():
-                self._log.append(line)
-            if line.startswith(watchdog.EXIT_MARK):
-                break
+        if output := process.stdout:
+            with output:
+                while raw := output.readline(_LONGEST_LINE):
+                    if line := _ESCAPES.sub("", raw.decode(errors="replace")).strip():
+                        self._log.append(line)
+                    if line.startswith(watchdog.EXIT_MARK):
+                        break
         self._exited.set()
 
     def _exit_message(self) -> str:

@@ -12,6 +12,7 @@ from orchestrator.dispatcher.messages import (
     StoredJob,
     WorkerUpdate,
 )
+from orchestrator.placement.interface import Actor
 from orchestrator.planning.tokens import PromptSize
 
 _SHORTEST_DELAY_S, _LONGEST_DELAY_S = 0.01, 0.05
@@ -19,18 +20,22 @@ _DELAY_SHARE_OF_LATENCY = 0.01
 _HOLD_AGAIN_S = 0.25
 
 
+async def call_actor(actor: Actor, method: str, *arguments: Any) -> Any:
+    return await asyncio.wrap_future(actor.call(method, *arguments))
+
+
 class EmbeddingAccount:
     """Embedding calls are few, so each has messages of its own."""
 
-    def __init__(self, worker: str, dispatcher: Any) -> None:
+    def __init__(self, worker: str, dispatcher: Actor) -> None:
         self._worker, self._dispatcher = worker, dispatcher
 
     async def hold(self, most: float) -> None:
-        while not await self._dispatcher.hold_for_embeddings.remote(self._worker, most):
+        while not await call_actor(self._dispatcher, "hold_for_embeddings", self._worker, most):
             await asyncio.sleep(_HOLD_AGAIN_S)
 
     async def settle(self, most: float, cost: float | None) -> None:
-        await self._dispatcher.settle_embeddings.remote(self._worker, most, cost)
+        await call_actor(self._dispatcher, "settle_embeddings", self._worker, most, cost)
 
 
 class DispatcherClient:

@@ -1,31 +1,30 @@
-"""A Ray task that serves every model at once, for as long as the dispatcher has work."""
+"""A worker, which serves every model at once, for as long as the dispatcher has work."""
 
 import asyncio
-import gc
-import os
 import resource
 import uuid
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from msgspec import msgpack
-from ray.exceptions import RayActorError
 
 from orchestrator import __version__
+from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
 from orchestrator.fairness.fair_try import Evidence
 from orchestrator.fairness.feature_checks import Finding
 from orchestrator.fairness.guard import ReplyGuard
+from orchestrator.placement.interface import Actor, Lost
 from orchestrator.planning.embeddings import worker_account
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import current_lease
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation, ModelConnection
-from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount
+from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount, call_actor
 from orchestrator.worker.feature_checks import FeatureChecker
 from orchestrator.worker.generation import Job, Outcome, cause_of, generate, jobs_of
 from orchestrator.worker.writer import RowWriter
@@ -53,33 +52,23 @@ def check_node(folder: Folder, lease_token: str, version: str) -> str | None:
     return None
 
 
-def work(name: str, config: WorkerConfig, dispatcher: Any, home: str | None) -> None:
-    if home:
-        os.environ["HOME"] = home
-    # Each request in flight is a socket, and the usual soft limit is 1,024.
-    with suppress(ValueError, OSError):
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    # Requests make many short-lived objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(20_000)
-
+def work(name: str, config: WorkerConfig, dispatcher: Actor) -> None:
     async def main() -> None:
         await Worker(name, config, dispatcher).run()
 
     asyncio.run(main())
 
 
-def sockets_for_each_model(config: WorkerConfig, open_files: int) -> int | None:
+def sockets_for_each_model(models: Iterable[ModelConfig], open_files: int) -> int | None:
     """How many requests a worker can have in flight. Each address of each model keeps its own sockets."""
     if open_files == resource.RLIM_INFINITY:
         return None
-    addresses = sum(len(each.config.addresses) or each.config.serve.replicas for each in config.targets)
+    addresses = sum(len(each.addresses) or each.serve.replicas for each in models)
     return max(1, (open_files - _RESERVED_FILES) // addresses)
 
 
 class Worker:
-    def __init__(self, name: str, config: WorkerConfig, dispatcher: Any) -> None:
+    def __init__(self, name: str, config: WorkerConfig, dispatcher: Actor) -> None:
         self._name, self._config, self._dispatcher = name, config, dispatcher
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored, self._client.written)
@@ -88,7 +77,8 @@ class Worker:
             FeatureChecker(connection, target.label, self._check_state, config.folder, config.scrub)
             for connection, target in zip(self._connections, config.targets, strict=True)
         ]
-        self._sockets = sockets_for_each_model(config, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._sockets = sockets_for_each_model((each.config for each in config.targets), open_files)
         self._call_log, self._deaths_known = CallLog(config.folder), -1
         self._running: dict[asyncio.Task[None], Conversation] = {}
         self._running_by_model: Counter[int] = Counter()
@@ -101,7 +91,7 @@ class Worker:
         writing = asyncio.create_task(self._writer.run())
         try:
             await self._follow_dispatcher(writing)
-        except RayActorError:
+        except Lost:
             # A new dispatcher will plan from the disk, so let paid requests land there first.
             self._draining = True
             while self._running and not writing.done():
@@ -115,7 +105,7 @@ class Worker:
             for connection in self._connections:
                 await connection.transport.close()
         await writing
-        with suppress(RayActorError):
+        with suppress(Lost):
             await self._exchange()
 
     def _connect(self, model: int) -> ModelConnection:
@@ -159,10 +149,12 @@ class Worker:
             for connection in self._connections
             if connection.transport.announced
         }
-        return _decode_reply(await self._dispatcher.exchange.remote(self._name, msgpack.encode(update)))
+        return _decode_reply(
+            await call_actor(self._dispatcher, "exchange", self._name, msgpack.encode(update))
+        )
 
     async def _check_state(self, check: Check, finding: Finding | None) -> Finding | bool:
-        state: Finding | bool = await self._dispatcher.check_state.remote(self._name, check, finding)
+        state: Finding | bool = await call_actor(self._dispatcher, "check_state", self._name, check, finding)
         return state
 
     def _cancel_what_waits(self) -> None:

@@ -12,10 +12,16 @@ from pathlib import Path
 
 import polars as pl
 import psutil
+import pytest
 from aiohttp import web
 
 COMMAND = str(Path(sys.executable).with_name("stepsweep"))
 PATIENCE_S = 180
+# Runs a test twice, with `placement` as the overrides that put a small sweep in its own process or on Ray.
+on_both_placements = pytest.mark.parametrize(
+    "placement",
+    [pytest.param([], id="in_process"), pytest.param(["ray.workers=1"], id="ray", marks=pytest.mark.slow)],
+)
 
 
 def grid(samples, steps=5):

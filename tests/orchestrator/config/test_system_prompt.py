@@ -10,8 +10,8 @@ from providers.endpoint import Decoding, Endpoint
 from providers.messages import Message, Request
 from providers.protocols import PROTOCOLS
 from suites.errors import InputError
-from tests.orchestrator.fairness.sweeping import sweep
 from tests.orchestrator.harness import generations, scripted
+from tests.orchestrator.sweeping import sweep
 
 TASK = Request.of("The task.")
 

@@ -172,7 +172,7 @@ def test_the_budget_holds_the_worst_case_and_its_record_runs_ahead():
         assert not billed or world.records[-1].total >= billed - 1e-9
     assert billed > 5 - price.of(2 * INPUT, CAP)
     assert [bool(progress.stopped) for progress in world.progress_by_model()] == [True, True, False]
-    world.dispatcher.close()
+    world.dispatcher.end_round()
     assert world.records[-1].total == pytest.approx(billed)
 
 

@@ -8,7 +8,7 @@ from collections import Counter, deque
 import numpy as np
 
 from orchestrator.config.schema import Limits, ModelConfig, Price
-from orchestrator.dispatcher.actor import Dispatcher, ModelWork
+from orchestrator.dispatcher.actor import Dispatcher, ModelWork, Round
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.messages import CallResult, PermitRequest, StoredJob, WorkerUpdate
 from orchestrator.planning.jobs import JobCodec, JobQueue
@@ -64,7 +64,7 @@ class World:
         self.budget = Budget(budget, Spend(), self.records.append)
         pools = pools or [str(index) for index in range(len(models))]
         assignments = [ModelWork(m, p, JobQueue(np.arange(jobs))) for m, p in zip(models, pools, strict=True)]
-        self.dispatcher = Dispatcher(assignments, JobCodec(jobs, 1), self.budget, lambda: self.now)
+        self.dispatcher = Dispatcher(Round(assignments, JobCodec(jobs, 1), self.budget), lambda: self.now)
         self.dispatcher.progress_by_model(workers)
         self.reports = {str(worker): WorkerUpdate() for worker in range(workers)}
         self.running = {worker: Counter() for worker in self.reports}

@@ -24,6 +24,7 @@ from tests.orchestrator.harness import (
     generations,
     grid,
     models,
+    on_both_placements,
     reply,
     scripted,
     serving,
@@ -36,7 +37,8 @@ from tests.orchestrator.harness import (
 KEY = "sk-sentinel-7f3a9c1e5b"
 
 
-def test_retry_after_pauses_both_workers_and_fails_nothing(tmp_path):
+@pytest.mark.parametrize("placement", [[], ["ray.workers=2"]], ids=["in_process", "ray"])
+def test_retry_after_pauses_every_worker_and_fails_nothing(tmp_path, placement):
     arrivals = []
 
     async def throttle(*_):
@@ -49,7 +51,7 @@ def test_retry_after_pauses_both_workers_and_fails_nothing(tmp_path):
 
     with scripted(throttle) as server:
         limits = {"limits__concurrency": 4, "limits__attempts": 1}
-        stepsweep(*models(server, "m", **limits), *grid(50), "ray.workers=2", "out=run", cwd=tmp_path)
+        stepsweep(*models(server, "m", **limits), *grid(50), *placement, "out=run", cwd=tmp_path)
     assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 50
     # Only what was in flight met the refusal.
     assert 50 < len(arrivals) <= 50 + 2 * 4
@@ -200,7 +202,8 @@ def can_mount():
 
 @pytest.mark.skipif(not can_mount(), reason="needs a mount namespace, to make a small disk")
 @pytest.mark.slow
-def test_a_full_disk_stops_the_sweep_and_keeps_what_was_stored(tmp_path):
+@on_both_placements
+def test_a_full_disk_stops_the_sweep_and_keeps_what_was_stored(tmp_path, placement):
     async def large(*_):
         await asyncio.sleep(0.2)
         return reply(os.urandom(30_000).hex())
@@ -208,7 +211,7 @@ def test_a_full_disk_stops_the_sweep_and_keeps_what_was_stored(tmp_path):
     (tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=700k none disk && "$@"; status=$?; cp -r disk/run run; exit $status'
     with scripted(large) as server:
-        command = [*models(server, "m", limits__concurrency=1), *grid(40), "out=disk/run"]
+        command = [*models(server, "m", limits__concurrency=1), *grid(40), *placement, "out=disk/run"]
         on_small_disk = ["unshare", "-rm", "sh", "-c", script, "sh", COMMAND]
         output = stepsweep(*command, cwd=tmp_path, command=on_small_disk, expect=1)
         assert "No space left on device" in output

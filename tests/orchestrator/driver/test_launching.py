@@ -11,7 +11,7 @@ SCRIPT = """
 import os, sys
 import stepsweep
 from orchestrator.config.schema import RayConfig
-from orchestrator.cluster.session import ray_session
+from orchestrator.placement.ray_session import ray_session
 
 with ray_session(RayConfig(), "suites.arithmetic"):
     os.chdir("../b")

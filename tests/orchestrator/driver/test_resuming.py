@@ -20,6 +20,7 @@ from tests.orchestrator.harness import (
     grid,
     kill,
     models,
+    on_both_placements,
     reply,
     scripted,
     start,
@@ -38,14 +39,15 @@ def stored_prompts(run):
 
 
 @pytest.mark.slow
-def test_kill_9_at_random_moments_until_it_finishes(tmp_path):
+@on_both_placements
+def test_kill_9_at_random_moments_until_it_finishes(tmp_path, placement):
     moments, run, concurrency = random.Random(7), tmp_path / "run", 8
     with scripted(slowly) as server:
         command = [*models(server, "m", limits__concurrency=concurrency), *grid(240), "out=run"]
         for workers in (1, 2, 1):
             sent = len(server.bodies)
             safe = stored_prompts(run) if sent else set()
-            sweep = start(*command, f"ray.workers={workers}", cwd=tmp_path)
+            sweep = start(*command, *([f"ray.workers={workers}"] if placement else []), cwd=tmp_path)
             enough = sent + moments.randint(50, 75)
             wait_until(lambda enough=enough: len(server.bodies) >= enough, sweep)
             kill(sweep)
@@ -63,14 +65,15 @@ def test_kill_9_at_random_moments_until_it_finishes(tmp_path):
         assert again.partition("already stored.\n")[2].strip() in first
 
 
+@on_both_placements
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhile(tmp_path, stop):
+def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhile(tmp_path, stop, placement):
     async def stall_after_ten(*_):
         await asyncio.sleep(0 if len(server.bodies) <= 10 else 600)
 
     with scripted(stall_after_ten) as server:
         command = [*models(server, "m", limits__concurrency=1), *grid(20), 'out="my run"', "stop_timeout=1"]
-        sweep = start(*command, cwd=tmp_path)
+        sweep = start(*command, *placement, cwd=tmp_path)
         wait_until(lambda: len(server.bodies) == 11, sweep)
         children = family(sweep)
         if stop == signal.SIGINT:
@@ -93,7 +96,8 @@ def test_an_interrupt_saves_what_finished_and_a_second_sweep_is_refused_meanwhil
 @pytest.mark.slow
 def test_a_sweep_outlives_its_worker_and_its_dispatcher(tmp_path):
     with scripted(slowly) as server:
-        sweep = start(*models(server, "m", limits__concurrency=8), *grid(200), "out=run", cwd=tmp_path)
+        command = [*models(server, "m", limits__concurrency=8), *grid(200), "ray.workers=1", "out=run"]
+        sweep = start(*command, cwd=tmp_path)
         for title, sent in (("ray::work", 40), ("ray::Dispatcher", 120)):
             wait_until(lambda sent=sent: len(server.bodies) >= sent, sweep)
             titled(sweep, title)[0].kill()
@@ -104,14 +108,15 @@ def test_a_sweep_outlives_its_worker_and_its_dispatcher(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_grows_and_moves_and_keeps_each_repeat(tmp_path):
+@on_both_placements
+def test_a_run_grows_and_moves_and_keeps_each_repeat(tmp_path, placement):
     letters = iter("ABCDEFGHIJKLMNOP")
 
     async def lettered(*_):
         return reply(next(letters))
 
     with scripted(lettered) as server:
-        sampled = ["decoding.temperature=1", "decoding.seed=5", "repeats=3"]
+        sampled = ["decoding.temperature=1", "decoding.seed=5", "repeats=3", *placement]
         stepsweep(*models(server, "m"), *grid(1), *sampled, "out=run", cwd=tmp_path)
         assert sorted(body["seed"] for body in server.bodies) == [5, 6, 7]
         before = generations(tmp_path / "run")
@@ -140,8 +145,8 @@ def authors_prompts(folder):
     return path
 
 
-@pytest.mark.slow
-def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(tmp_path):
+@on_both_placements
+def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(tmp_path, placement):
     async def stall_for_a_while(*_):
         await asyncio.sleep(600 if stalling and len(server.bodies) > 6 else 0)
 
@@ -149,7 +154,8 @@ def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(t
     priced = {"price__input": 0, "price__output": 1000, "decoding__max_tokens": 40, "limits__concurrency": 4}
     with scripted(stall_for_a_while) as server:
         stalling = True
-        sweep = start(*models(server, "m", **priced), *grid(40), "budget.usd=0.5", "out=run", cwd=tmp_path)
+        command = [*models(server, "m", **priced), *grid(40), *placement, "budget.usd=0.5", "out=run"]
+        sweep = start(*command, cwd=tmp_path)
         wait_until(lambda: len(server.bodies) == 10, sweep)
         kill(sweep)
         stalling = False
@@ -161,9 +167,10 @@ def test_a_budget_stops_the_run_and_counts_what_a_killed_attempt_had_in_flight(t
 
 
 @pytest.mark.slow
-def test_early_stopping_skips_what_is_not_needed_and_can_be_undone(tmp_path):
+@on_both_placements
+def test_early_stopping_skips_what_is_not_needed_and_can_be_undone(tmp_path, placement):
     with scripted() as server:
-        command = [*models(server, "m", limits__rpm=6000), *grid(600), "out=run"]
+        command = [*models(server, "m", limits__rpm=6000), *grid(600), *placement, "out=run"]
         stepsweep(*command, "savers.precision=0.1", cwd=tmp_path)
         status = api.open_run(tmp_path / "run").status()
         assert status["finished"]

@@ -24,6 +24,7 @@ from tests.orchestrator.harness import (
     generations,
     grid,
     models,
+    on_both_placements,
     scripted,
     start,
     wait_until,
@@ -44,9 +45,9 @@ def server():
         yield server
 
 
-@pytest.mark.slow
-def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, server):
-    sweep = start(*server.command, "stop_timeout=120", cwd=tmp_path)
+@on_both_placements
+def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, server, placement):
+    sweep = start(*server.command, *placement, "stop_timeout=120", cwd=tmp_path)
     wait_until(lambda: len(server.bodies) == 4, sweep)
     children = family(sweep)
     for process in [sweep, *children]:
@@ -61,15 +62,15 @@ def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, ser
     wait_until(lambda: not any(map(alive, children)))
 
 
-@pytest.mark.slow
-def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, server):
+@on_both_placements
+def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, server, placement):
     def take_the_terminal():
         signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
         fcntl.ioctl(0, termios.TIOCSCTTY)
 
     ours, theirs = pty.openpty()
     sweep = subprocess.Popen(
-        [COMMAND, *server.command, "stop_timeout=120"],
+        [COMMAND, *server.command, *placement, "stop_timeout=120"],
         cwd=tmp_path,
         env=os.environ | {"TERM": "xterm"},
         stdin=theirs,
@@ -90,9 +91,9 @@ def test_a_terminal_that_closes_lets_the_requests_in_flight_land(tmp_path, serve
     assert len(server.bodies) == 4
 
 
-@pytest.mark.slow
-def test_a_sweep_whose_lease_was_taken_stops_and_leaves_the_lease_alone(tmp_path, server):
-    sweep = start(*server.command, cwd=tmp_path)
+@on_both_placements
+def test_a_sweep_whose_lease_was_taken_stops_and_leaves_the_lease_alone(tmp_path, server, placement):
+    sweep = start(*server.command, *placement, cwd=tmp_path)
     wait_until(lambda: len(server.bodies) == 4, sweep)
     taken = take_lease(Folder.at(tmp_path / "run"))
     assert "Another sweep has taken over" in finish(sweep, 1)

@@ -18,8 +18,8 @@ from providers.messages import Request
 from suites.arithmetic import simulated
 from suites.errors import InputError
 from tests.orchestrator import harness
-from tests.orchestrator.fairness.sweeping import simulating, sweep
 from tests.orchestrator.harness import grid, models, reply, scripted
+from tests.orchestrator.sweeping import simulating, sweep
 
 PRICES = "model_defaults.price={input:1000000,output:1000000}"  # a dollar a token
 ONE_AT_A_TIME = "model_defaults.limits.concurrency=1"

@@ -17,8 +17,8 @@ from providers.messages import Reply
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from suites.errors import InputError
-from tests.orchestrator.fairness.sweeping import sweep
 from tests.orchestrator.harness import serving
+from tests.orchestrator.sweeping import sweep
 from tests.suites.manual.support import MARKDOWN
 
 ROOT = Path(__file__).parents[3]

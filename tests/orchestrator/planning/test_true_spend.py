@@ -6,7 +6,7 @@ from urllib.request import urlopen
 import polars as pl
 import pytest
 
-from tests.orchestrator.fairness.sweeping import simulating, sweep
+from tests.orchestrator.sweeping import simulating, sweep
 
 
 @pytest.mark.parametrize("provider", ["openai_responses", "anthropic"])

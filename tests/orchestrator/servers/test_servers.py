@@ -12,6 +12,7 @@ from tests.orchestrator.harness import (
     finish,
     generations,
     grid,
+    on_both_placements,
     start,
     stepsweep,
     titled,
@@ -60,11 +61,13 @@ def test_models_take_turns_on_one_gpu_and_a_finished_sweep_starts_no_server(tmp_
 
 
 @pytest.mark.slow
-def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behind(tmp_path):
+@on_both_placements
+def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behind(tmp_path, placement):
     def done():
         return (tmp_path / "run/run.json").exists() and api.open_run(tmp_path / "run").status()["done"]
 
-    sweep = start("models=[sim_01]", "model_defaults.limits.rpm=1200", *grid(150), "out=run", cwd=tmp_path)
+    command = ["models=[sim_01]", "model_defaults.limits.rpm=1200", *grid(150), *placement, "out=run"]
+    sweep = start(*command, cwd=tmp_path)
     wait_until(done, sweep)
     (first,) = simulators(tmp_path)[-1:]
     first.kill()

@@ -9,10 +9,10 @@ import pytest
 
 import stepsweep
 from orchestrator.cli import main
-from tests.orchestrator.fairness.sweeping import simulating
 from tests.orchestrator.harness import kill, start, wait_until
 from tests.orchestrator.harness import models as at_server
 from tests.orchestrator.harness import stepsweep as command
+from tests.orchestrator.sweeping import simulating
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 

@@ -19,9 +19,8 @@ from orchestrator.store.rows import Row
 from orchestrator.worker.transcript import Transcript
 from providers.messages import Message, Reply, Request
 from suites.base import Generation
-from tests.orchestrator.fairness.sweeping import simulating
 from tests.orchestrator.harness import grid, models, reply, scripted
-from tests.orchestrator.worker.in_process import chat, sweep
+from tests.orchestrator.sweeping import chat, simulating, sweep_with
 
 FAST = {"limits__rpm": 10**6, "limits__backoff": 0}
 
@@ -41,9 +40,9 @@ def server():
 
 def in_two_parts(out, server, run, first_part, *overrides, samples=4):
     settings = [*models(server, "m", **FAST), *grid(samples), *overrides]
-    first = sweep(out, settings, run, stop_when=lambda: len(server.bodies) >= first_part)
+    first = sweep_with(out, settings, run, stop_when=lambda: len(server.bodies) >= first_part)
     assert len(first.ok) == len(first.rows) < samples
-    return sweep(out, settings, run)
+    return sweep_with(out, settings, run)
 
 
 def test_a_stopped_conversation_goes_on_where_it_was(tmp_path, server):
@@ -98,10 +97,10 @@ def test_a_strategy_that_asks_differently_each_time_gets_no_reply_to_another_que
 
 def test_replies_of_another_model_under_the_same_label_are_not_replayed(tmp_path, server):
     label = "models.endpoint.label=mine"
-    sweep(
+    sweep_with(
         tmp_path, [*models(server, "old", **FAST), label, *grid(2)], chat(8), lambda: len(server.bodies) > 4
     )
-    sweep(tmp_path, [*models(server, "new", **FAST), label, *grid(2)], chat(8))
+    sweep_with(tmp_path, [*models(server, "new", **FAST), label, *grid(2)], chat(8))
     assert Counter(body["model"] for body in server.bodies)["new"] == 16
 
 
@@ -113,10 +112,10 @@ def test_tool_calls_and_signed_thinking_are_replayed_as_they_came(tmp_path, prov
             *grid(1, 8),
             "strategies=[calculator]",
         ]
-        whole = sweep(tmp_path / "whole", settings)
+        whole = sweep_with(tmp_path / "whole", settings)
         calls, server.requests = whole.ok["calls"][0], 0
-        assert not len(sweep(tmp_path / "parts", settings, stop_when=lambda: server.requests >= 6).rows)
-        parts = sweep(tmp_path / "parts", settings)
+        assert not len(sweep_with(tmp_path / "parts", settings, stop_when=lambda: server.requests >= 6).rows)
+        parts = sweep_with(tmp_path / "parts", settings)
     checks = sum(json.loads(path.read_text())["calls"] for path in tmp_path.glob("parts/checks/*"))
     assert server.requests == calls + checks
     assert parts.ok.select("response", "output_tokens").equals(whole.ok.select("response", "output_tokens"))
@@ -134,9 +133,9 @@ def test_a_failed_call_keeps_the_replies_before_it_and_beside_it(tmp_path):
 
     with scripted(refuse_one) as server:
         settings, refusing = [*models(server, "m", **FAST), *grid(1)], True
-        assert sweep(tmp_path, settings, branches).rows["status"].to_list() == ["failed"]
+        assert sweep_with(tmp_path, settings, branches).rows["status"].to_list() == ["failed"]
         refusing = False
-        assert sweep(tmp_path, settings, branches).ok["calls"].to_list() == [4]
+        assert sweep_with(tmp_path, settings, branches).ok["calls"].to_list() == [4]
     assert Counter(server.prompts) == {"first": 1, "a": 1, "b": 2, "c": 1}
 
 
@@ -150,7 +149,7 @@ def test_votes_that_a_strategy_cancels_give_their_slots_back(tmp_path, server):
         return Generation.of(done.pop().result())
 
     settings = [*models(server, "m", limits__concurrency=3, **FAST), *grid(5)]
-    assert len(sweep(tmp_path, settings, first_wins).ok) == 5
+    assert len(sweep_with(tmp_path, settings, first_wins).ok) == 5
 
 
 def test_a_strategy_that_raises_after_its_reply_stops_and_its_replies_serve_once_it_is_mended(
@@ -161,13 +160,13 @@ def test_a_strategy_that_raises_after_its_reply_stops_and_its_replies_serve_once
         raise KeyError("oops")
 
     settings = [*models(server, "m", limits__concurrency=4, **FAST), *grid(40)]
-    assert "KeyError('oops')" in sweep(tmp_path, settings, broken).stopped
+    assert "KeyError('oops')" in sweep_with(tmp_path, settings, broken).stopped
     assert len(server.bodies) <= 12
-    assert len(sweep(tmp_path, settings, chat(1)).ok) == len(server.bodies) == 40
+    assert len(sweep_with(tmp_path, settings, chat(1)).ok) == len(server.bodies) == 40
 
 
 def test_one_call_generations_write_no_call_log(tmp_path, server):
-    assert len(sweep(tmp_path, [*models(server, "m", **FAST), *grid(10)]).ok) == 10
+    assert len(sweep_with(tmp_path, [*models(server, "m", **FAST), *grid(10)]).ok) == 10
     assert not (tmp_path / "calls").exists()
 
 
@@ -179,7 +178,7 @@ def test_each_reply_is_on_disk_before_it_is_graded(tmp_path, server):
         time.sleep(0.01)
         raise ValueError
 
-    sweep(tmp_path, [*models(server, "m", **FAST), *grid(8)], grade=grade)
+    sweep_with(tmp_path, [*models(server, "m", **FAST), *grid(8)], grade=grade)
     assert on_disk == [True] * 8
 
 
@@ -189,7 +188,7 @@ def test_the_call_log_grows_with_the_new_text_alone(tmp_path):
 
     with scripted(noise) as server:
         settings = [*models(server, "m", **FAST), *grid(1)]
-        sweep(tmp_path, settings, chat(100), stop_when=lambda: len(server.bodies) >= 30)
+        sweep_with(tmp_path, settings, chat(100), stop_when=lambda: len(server.bodies) >= 30)
     assert 0 < sum(path.stat().st_size for path in tmp_path.glob("calls/*")) < 2000 * len(server.bodies)
 
 
@@ -215,10 +214,10 @@ def test_a_transcript_holds_the_new_text_alone():
 
 def test_a_resume_takes_up_conversations_that_were_paid_for_in_part_before_new_ones(tmp_path, server):
     settings = [*models(server, "m", limits__concurrency=1, **FAST), *grid(2)]
-    sweep(tmp_path, settings, chat(50), stop_when=lambda: len(server.bodies) >= 3)
+    sweep_with(tmp_path, settings, chat(50), stop_when=lambda: len(server.bodies) >= 3)
     begun, sent = {body["messages"][0]["content"] for body in server.bodies}, len(server.bodies)
     # The shorter items would otherwise be sent among these, or before them.
     wider = [*settings, "suite.steps=[2,3,4,5]", "suite.samples=6"]
-    sweep(tmp_path, wider, chat(50), stop_when=lambda: len(server.bodies) > sent)
+    sweep_with(tmp_path, wider, chat(50), stop_when=lambda: len(server.bodies) > sent)
     assert server.bodies[sent]["messages"][0]["content"] in begun
     assert len(server.bodies[sent]["messages"]) > 1

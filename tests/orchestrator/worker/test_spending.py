@@ -8,7 +8,7 @@ from aiohttp import web
 
 from providers.failures import RequestError
 from tests.orchestrator.harness import Server, grid, models, scripted, serving
-from tests.orchestrator.worker.in_process import chat, sweep
+from tests.orchestrator.sweeping import chat, sweep_with
 
 # A reply costs $0.02, and at its cap would cost $0.04.
 PRICED = {"price__input": 0, "price__output": 1000, "decoding__max_tokens": 40, "limits__rpm": 10**6}
@@ -18,7 +18,7 @@ PRICED = {"price__input": 0, "price__output": 1000, "decoding__max_tokens": 40, 
 def test_a_budget_buys_about_as_many_generations_as_it_covers(tmp_path, calls, covered):
     budget = covered * calls * 0.02
     with scripted() as server:
-        done = sweep(
+        done = sweep_with(
             tmp_path, [*models(server, "m", **PRICED), *grid(200), f"budget.usd={budget}"], chat(calls)
         )
     assert "leaves too little" in done.stopped
@@ -33,9 +33,9 @@ def test_a_gentle_stop_leaves_nothing_unconfirmed(tmp_path):
 
     with scripted(slowly) as server:
         settings = [*models(server, "m", price__input=3, price__output=15), *grid(80), "budget.usd=25"]
-        first = sweep(tmp_path, settings, stop_when=lambda: len(server.bodies) >= 1)
+        first = sweep_with(tmp_path, settings, stop_when=lambda: len(server.bodies) >= 1)
         assert (len(first.ok), first.spent.unconfirmed) == (len(server.bodies), 0)
-        done = sweep(tmp_path, settings)
+        done = sweep_with(tmp_path, settings)
     assert len(done.ok) == len(server.bodies) == 80
     assert done.spent.total == pytest.approx(80 * (100 * 3 + 20 * 15) / 1e6)
 
@@ -50,7 +50,9 @@ def test_few_open_files_mean_fewer_requests_in_flight(tmp_path, monkeypatch):
 
     monkeypatch.setattr(resource, "getrlimit", lambda _: (106, 106))
     with scripted(count) as server:
-        done = sweep(tmp_path, [*models(server, "m", limits__concurrency=600, limits__rpm=10**6), *grid(30)])
+        done = sweep_with(
+            tmp_path, [*models(server, "m", limits__concurrency=600, limits__rpm=10**6), *grid(30)]
+        )
     assert (len(done.ok), max(in_flight)) == (30, 10)
 
 
@@ -80,19 +82,19 @@ def searching(tmp_path):
 
 
 def test_embeddings_are_paid_for_once_and_counted(tmp_path, searching):
-    assert sweep(tmp_path / "run", searching.settings).spent.total == pytest.approx(0.05)
-    again = sweep(tmp_path / "run", [*searching.settings, "repeats=2"])
+    assert sweep_with(tmp_path / "run", searching.settings).spent.total == pytest.approx(0.05)
+    again = sweep_with(tmp_path / "run", [*searching.settings, "repeats=2"])
     assert (len(again.ok), len(searching.embedded)) == (6, 5)
     assert again.spent.total == pytest.approx(0.05)
 
 
 def test_embeddings_stop_at_the_budget(tmp_path, searching):
     with pytest.raises(RequestError, match="too little for the embeddings"):
-        sweep(tmp_path / "run", [*searching.settings, "budget.usd=0.01"])
+        sweep_with(tmp_path / "run", [*searching.settings, "budget.usd=0.01"])
     assert not searching.embedded
-    short = sweep(tmp_path / "run", [*searching.settings, "budget.usd=0.049"])
+    short = sweep_with(tmp_path / "run", [*searching.settings, "budget.usd=0.049"])
     assert "too little for an embedding" in short.stopped
     assert len(searching.embedded) * 0.01 == pytest.approx(short.spent.total)
     assert 0 < short.spent.total <= 0.049
-    assert len(sweep(tmp_path / "run", [*searching.settings, "budget.usd=1"]).ok) == 3
+    assert len(sweep_with(tmp_path / "run", [*searching.settings, "budget.usd=1"]).ok) == 3
     assert len(searching.embedded) == 5

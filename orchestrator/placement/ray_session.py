@@ -42,12 +42,14 @@ class RaySession:
     home: str | None  # the user's own, where Ray's processes were given another
 
 
+def names_cluster(config: RayConfig) -> bool:
+    """Whether the user has said where Ray is, or has started it in this process."""
+    return bool(_address(config)) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+
+
 @contextmanager
 def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
-    # `ray job submit` says where its cluster is through these two.
-    address = config.address or (
-        os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") and os.environ.get("RAY_ADDRESS")
-    )
+    address = _address(config)
     if address and address.startswith(("ray://", "http")):
         raise InputError(
             "ray.address takes auto or HOST:PORT. From outside the cluster, use `ray job submit`."
@@ -78,6 +80,11 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
             else:
                 _embed(ray, scratch, config.gpus)
         yield RaySession(embedded=not address, home=None if address else str(Path.home()))
+
+
+def _address(config: RayConfig) -> str | None:
+    # `ray job submit` says where its cluster is through these two.
+    return config.address or (os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") and os.environ.get("RAY_ADDRESS"))
 
 
 def _embed(ray: Any, scratch: Path, gpus: int | None) -> None:

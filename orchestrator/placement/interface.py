@@ -1,0 +1,63 @@
+"""What the driver needs of the place where a sweep runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+class Lost(Exception):
+    """The process that was to answer is gone."""
+
+
+class NodeLost(Lost):
+    """So is its whole machine."""
+
+
+@dataclass(frozen=True)
+class Node:
+    address: str
+    cores: int
+    gpus: int = 0
+
+
+class Actor(Protocol):
+    """An object that was placed somewhere. It can be handed to a task."""
+
+    def call(self, method: str, *arguments: Any) -> Future[Any]:
+        """Calls one of its methods. The call is made even if nobody waits for the result."""
+
+    def kill(self) -> None:
+        """Gives back its process and its GPUs."""
+
+
+class Placement(ABC):
+    """A future that it gives raises what the placed code raised, or else `Lost`."""
+
+    is_cluster = False  # whether it may reach other machines
+
+    @abstractmethod
+    def nodes(self) -> dict[str, Node]:
+        """Lists the machines that are alive, by their ids."""
+
+    @abstractmethod
+    def task(self, node: str | None, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Runs a function once, on that node or else wherever a core is free."""
+
+    @abstractmethod
+    def actor(self, kind: type, *arguments: Any) -> Actor:
+        """Makes an object beside the driver. Its methods are quick, and run one at a time."""
+
+    @abstractmethod
+    def server(self, kind: type, *arguments: Any, gpus: int) -> Actor:
+        """Makes an object on a node that has the GPUs free. Its methods may block, and run side by side."""
+
+    @abstractmethod
+    def share(self, value: Any) -> Any:
+        """Gives what stands for a large value among the arguments of many tasks."""
+
+    @property
+    def home(self) -> str | None:
+        """The user's home folder, where the placed processes were given another."""
+        return None

@@ -1,0 +1,120 @@
+"""Runs everything as Ray's tasks and actors. Import it only inside `ray_session`."""
+
+import gc
+import os
+import resource
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import Any
+
+import ray
+from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from orchestrator.placement.interface import Actor, Lost, Node, NodeLost, Placement
+from orchestrator.placement.ray_session import RaySession
+
+# A server is waited for, and stopped, at the same time.
+_CALLS_TO_A_SERVER = 3
+_actor_class = cache(ray.remote)
+
+
+class OnRay(Placement):
+    def __init__(self, session: RaySession) -> None:
+        self.is_cluster, self._home = not session.embedded, session.home
+
+    @property
+    def home(self) -> str | None:
+        return self._home
+
+    def nodes(self) -> dict[str, Node]:
+        with _losing():
+            alive = [node for node in ray.nodes() if node["Alive"]]
+        return {node["NodeID"]: _node(node["NodeManagerAddress"], node["Resources"]) for node in alive}
+
+    def task(self, node: str | None, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if node is None:
+            options: dict[str, Any] = {"num_cpus": 1}
+        else:
+            # These mostly wait. The driver sends again what is missing, so Ray must not run them again.
+            on_node = NodeAffinitySchedulingStrategy(node, soft=False)
+            options = {"num_cpus": 0, "max_retries": 0, "scheduling_strategy": on_node}
+        task = _run.options(name=function.__name__, **options)
+        with _losing():
+            return _future_of(task.remote(self._home, function, *arguments))
+
+    def actor(self, kind: type, *arguments: Any) -> Actor:
+        beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        return _RayActor(kind, arguments, scheduling_strategy=beside_us)
+
+    def server(self, kind: type, *arguments: Any, gpus: int) -> Actor:
+        return _RayActor(kind, arguments, num_gpus=gpus, max_concurrency=_CALLS_TO_A_SERVER)
+
+    def share(self, value: Any) -> Any:
+        with _losing():
+            return ray.put(value)
+
+
+class _RayActor:
+    def __init__(self, kind: type, arguments: tuple[Any, ...], **options: Any) -> None:
+        with _losing():
+            self._handle = _actor_class(kind).options(num_cpus=0, **options).remote(*arguments)
+
+    def call(self, method: str, *arguments: Any) -> Future[Any]:
+        return _future_of(getattr(self._handle, method).remote(*arguments))
+
+    def kill(self) -> None:
+        with suppress(RayError):
+            ray.kill(self._handle)
+
+
+@ray.remote
+def _run(home: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Sets up one of Ray's processes, which is ours to change, and calls the function."""
+    if home:
+        os.environ["HOME"] = home
+    # Each request in flight is a socket, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # Requests make many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return function(*arguments)
+
+
+def _node(address: str, resources: dict[str, float]) -> Node:
+    cores = max(1, int(resources["CPU"])) if resources.get("CPU") else 0
+    return Node(address, cores, int(resources.get("GPU", 0)))
+
+
+def _future_of(ref: Any) -> Future[Any]:
+    """Gives the result as a future that raises none of Ray's own errors."""
+    ours: Future[Any] = Future()
+    ours.set_running_or_notify_cancel()
+    ref.future().add_done_callback(partial(_pass_on, ours))
+    return ours
+
+
+def _pass_on(ours: Future[Any], rays: Future[Any]) -> None:
+    if error := rays.exception():
+        ours.set_exception(_translated(error))
+    else:
+        ours.set_result(rays.result())
+
+
+def _translated(error: BaseException) -> BaseException:
+    if isinstance(error, RayTaskError):
+        return error.cause
+    kind = NodeLost if isinstance(error, NodeDiedError | TaskUnschedulableError) else Lost
+    return kind(f"{type(error).__name__}: {error}")
+
+
+@contextmanager
+def _losing() -> Iterator[None]:
+    try:
+        yield
+    except RayError as error:
+        raise _translated(error) from None
