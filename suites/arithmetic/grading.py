@@ -11,11 +11,20 @@ from suites.arithmetic.notation import is_exact_expression
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
 from suites.arithmetic.replies import read_trace
 from suites.arithmetic.settings import ArithmeticSettings
-from suites.arithmetic.soundness import matches
+from suites.arithmetic.soundness import is_slip, matches
+from suites.arithmetic.step_boxes import step_boxes
 from suites.arithmetic.trace import UNDEFINED
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
-from suites.grading.answers import Answer, answer_tags, boxes, find_answers, whole_text, without_reasoning
+from suites.grading.answers import (
+    Answer,
+    answer_tags,
+    are_boxes,
+    boxes,
+    find_answers,
+    visible_span,
+    whole_text,
+)
 from suites.grading.numbers import canonical, plain, read_number
 from suites.measures import Column, Scalar
 
@@ -46,6 +55,7 @@ _UNDEFINED = re.compile(
     r"(?: ?[-(:,.\"'].*| due .*)?$"
     r"|divi(?:sion|de[sd]?|ding)[ _-]by[ _-](?:zero|0(?!\.?[0-9]))|zerodivisionerror|zero division"
 )
+_OR_A_NUMBER = re.compile(r"\b(?:or|maybe|perhaps|possibly|otherwise) -?[0-9]")
 _DENIAL = re.compile(r"\b(?:no|without|if|unless|or)\b")
 
 
@@ -56,7 +66,9 @@ def read_answer(content: str) -> Decimal | None:
         return number
     statement = " ".join(plain(content).lower().split())
     said = _UNDEFINED.search(statement)
-    return UNDEFINED.value if said and not _DENIAL.search(statement, 0, said.start()) else None
+    if not said or _DENIAL.search(statement, 0, said.start()) or _OR_A_NUMBER.search(statement, said.start()):
+        return None
+    return UNDEFINED.value
 
 
 class Diagnosis:
@@ -70,9 +82,18 @@ class Diagnosis:
         )
         self._procedure, x, y = unpack(item)
         self._references = self._procedure.evaluate(x, y)
+        self._judged: dict[Decimal, bool] = {}  # a looping model gives one answer thousands of times
         self._text = whole_text(generation)
         self._answers = find_answers(self._text, self._read_answer)
         self._trace = read_trace(self._text, self._answers, self._procedure, generation.cut_off, (x, y))
+        self._step_boxes: set[int] = set()
+        if are_boxes(self._text, self._answers):
+            self._step_boxes = step_boxes(
+                self._text, self._answers, self._trace, self._procedure.last_variable
+            )
+        if self._step_boxes:
+            self._answers = [each for each in self._answers if each.start not in self._step_boxes]
+            self._trace = read_trace(self._text, self._answers, self._procedure, generation.cut_off, (x, y))
 
     def scores(self) -> dict[str, Scalar]:
         steps = len(self._procedure.steps)
@@ -191,13 +212,21 @@ class Diagnosis:
         return error if isfinite(error) else 0.0 if self._is_right(self._answers[0]) else None
 
     def _is_right(self, answer: Answer[Decimal]) -> bool:
-        return matches(answer.value, self._references[-1], self._tolerance)
+        value = answer.value
+        if value not in self._judged:
+            is_near = matches(value, self._references[-1], self._tolerance)
+            self._judged[value] = is_near and not is_slip(value, self._references, self._tolerance)
+        return self._judged[value]
 
     def _final_correct(self, right: list[bool]) -> bool:
-        reply = without_reasoning(self._generation.response)
-        if len(reply) == len(self._text):
+        response = self._generation.response
+        start, end = visible_span(response)
+        if end - start == len(self._text):
             return any(right[-1:])
-        return any(map(self._is_right, find_answers(reply, self._read_answer)[-1:]))
+        offset = len(self._text) - len(response) + start
+        answers = find_answers(response[start:end], self._read_answer)
+        finals = [each for each in answers if offset + each.start not in self._step_boxes]
+        return any(map(self._is_right, finals[-1:]))
 
 
 def _answer_text(value: Decimal) -> str:

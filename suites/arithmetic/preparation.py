@@ -7,11 +7,13 @@ from decimal import Decimal
 from suites.arithmetic.notation import ANSWER_END, ANSWER_START
 from suites.arithmetic.procedure import Value, as_float
 from suites.arithmetic.tabular import without_tables
-from suites.grading.answers import Answer
+from suites.grading.answers import BOX, Answer
 from suites.grading.looping import with_loop_shortened
 from suites.grading.numbers import plain
 
-_TAGS = re.compile(r"\A(?:<[^>]*+>|\\boxed ?\{)|(?:<[^<]*+|\})\Z")
+_TAGS = re.compile(rf"\A(?:<[^>]*+>|{BOX.pattern})|(?:<[^<]*+|\}})\Z")
+_SPACED_NAME = re.compile(r"(?<![\w'’])s(?: ([0-9]{1,6}+)|\(([0-9]{1,6}+)\))")
+_SPACED_FIRST_RESULT = re.compile(r"s(?: 3|\(3\)) ?[=~:|]")
 _QUOTE = re.compile(r"'(?:(?<!\w')|(?!\w))")
 
 _INPUT = r" ?(?:=|is) ?(?:[xy] ?= ?)?(-?[0-9]{1,30}+(?:\.[0-9]{1,30}+)?+)"
@@ -36,6 +38,9 @@ def prepared(text: str, answers: Sequence[Answer[Decimal]], cut_off: bool) -> st
     """Lower-case `plain` text, with answers marked, tables spelled out and a closing loop shortened."""
     text = _with_answers_marked(text, answers)
     text = plain(with_loop_shortened(text) if cut_off else text).lower().replace("negative ", "-")
+    text = text.replace(" -0-", " 0")
+    if "s3 =" not in text and _SPACED_FIRST_RESULT.search(text):
+        text = _SPACED_NAME.sub(r"s\1\2", text)
     text = without_tables("\n" + _QUOTE.sub(" ", text).replace('"', " "))
     return text if cut_off else text + "\n"
 

@@ -1,13 +1,17 @@
 """When a value meets a reference, and whether an item's reference can be met at all."""
 
 import math
+from collections.abc import Sequence
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
 
 from suites.arithmetic.procedure import OPERATORS, Procedure, Value
+from suites.grading.numbers import is_rounding
 
 TOLERANCE = 1e-4
 WORKING_DIGITS = 8
 _AMPLE_DIGITS = 60
+_LAST_WORKING_DIGIT = 1e-7  # one unit of it, at most, as a share of the number
+_FLOAT_NOISE = 1e-13
 NEAR_ZERO = Decimal("1e-9")
 EXACT_BELOW = 10**8
 
@@ -34,6 +38,27 @@ def matches(value: Decimal, reference: Value, tolerance: float = TOLERANCE) -> b
         return value == target
     allowed = AMPLE.multiply(target.copy_abs(), Decimal(tolerance)) if target else NEAR_ZERO
     return AMPLE.subtract(value, target).copy_abs() <= allowed
+
+
+def is_slip(value: Decimal, references: Sequence[Value], tolerance: float) -> bool:
+    """Whether an answer that `matches` is wrong all the same.
+
+    The tolerance leaves room for the drift of 8-digit work. Where every earlier value fits in 8 digits,
+    nothing can have drifted, and only a rounding of the reference is right. A tolerance above the default
+    asks for more leniency than that.
+    """
+    *earlier, reference = references
+    if tolerance > TOLERANCE or not (value.is_finite() and reference):
+        return False
+    target = Decimal(reference)
+    if matches(value, reference, _LAST_WORKING_DIGIT) or is_rounding(value, target):
+        return False
+    return all(map(_fits_working_digits, earlier))
+
+
+def _fits_working_digits(value: Value) -> bool:
+    number = Decimal(value)
+    return number.is_finite() and matches(_WORKING.plus(number), value, _FLOAT_NOISE)
 
 
 def relative_error(value: Decimal, reference: Value) -> float | None:

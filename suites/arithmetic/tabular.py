@@ -3,9 +3,10 @@
 import re
 from itertools import pairwise
 
-from suites.arithmetic.notation import lone_variable, written_value
+from suites.arithmetic.notation import ANSWER_END, lone_variable, written_value
 from suites.arithmetic.procedure import FIRST_RESULT
 from suites.grading.numbers import NUMBER
+from suites.grading.tables import Row, rows
 
 _ALIGNMENT = re.compile(r"&(?= ?[=~→])|(?<=[=~]) ?&")
 _SPACED_ROW = re.compile(rf"\n *+(?:[0-9]++[ ,]++)?(s[0-9]{{1,6}}+)[ ,]++(-?{NUMBER}) *+(?=\n|\Z)")
@@ -23,12 +24,13 @@ def without_tables(text: str) -> str:
         return text
     lines = []
     columns: dict[int, int] = {}
-    for line in text.split("\n"):
-        if "|" not in line:
+    written = text.split("\n")
+    for line, row in zip(written, rows(written), strict=True):
+        if row is None:
             columns = {} if line.strip() else columns
             lines.append(line)
             continue
-        cells = [cell.strip() for cell in line.strip().removeprefix("|").removesuffix("|").split("|")]
+        cells = row.cells or ["-"]
         if header := _variable_columns(cells):
             columns = header
         elif columns:
@@ -36,7 +38,7 @@ def without_tables(text: str) -> str:
                 "; ".join(f"s{columns[at]} = {cell}" for at, cell in enumerate(cells) if at in columns)
             )
         else:
-            lines.append(_row(cells))
+            lines.append(_row(row) or "-")
     return "\n".join(lines)
 
 
@@ -47,18 +49,22 @@ def _variable_columns(cells: list[str]) -> dict[int, int]:
     return columns if len(columns) > 1 and consecutive and not any(map(_is_result, cells)) else {}
 
 
-def _row(cells: list[str]) -> str:
+def _row(row: Row) -> str:
     """A row is about the latest variable that it names or, failing that, its numbered step."""
-    label = _STEP_NUMBER.fullmatch(cells[0])
-    cells = cells[1:] if label else cells
-    named = [(variable, -at) for at, cell in enumerate(cells) if (variable := _named(cell))]
+    cells = list(row.cells)
+    label = _STEP_NUMBER.fullmatch(cells[0]) if cells and row.result_column != 0 else None
+    first = 1 if label else 0
+    places = range(first, len(cells))
+    named = [(variable, -at) for at in places if (variable := _named(cells[at]))]
     variable, at = max(named, default=(0, 0))
-    results = [place for place, cell in enumerate(cells) if _is_result(cell)]
-    if results and variable >= FIRST_RESULT and (results[-1] > -at or lone_variable(cells[-at])):
-        cells[results[-1]] = f"s{variable} = {cells[results[-1]]}"
-    elif results and label and not named:
-        return f"step {label[1]}: {cells[results[-1]]}"
-    return "; ".join(cells)
+    result = row.result_place(_is_result, first)
+    if result is not None and variable >= FIRST_RESULT and (result > -at or lone_variable(cells[-at])):
+        cells[result] = f"s{variable} = {cells[result]}"
+    elif result is not None and label and not named:
+        return f"step {label[1]}: {cells[result]}"
+    # Where the result has its own column, a note or a check after it must not revise it.
+    last = max(result, -at) + 1 if result is not None and row.titles else len(cells)
+    return "; ".join(cells[first:last])
 
 
 def _named(cell: str) -> int | None:
@@ -69,4 +75,8 @@ def _named(cell: str) -> int | None:
 def _is_result(cell: str) -> bool:
     """Whether the cell is a value, or a calculation that ends in one, and names no variable for it."""
     last = _LAST_LINK.search(cell)
-    return not _named(cell) and last is not None and written_value(last[1].strip()) is not None
+    return (
+        not _named(cell)
+        and last is not None
+        and written_value(last[1].replace(ANSWER_END, "").strip()) is not None
+    )

@@ -1,19 +1,26 @@
 """The answers that a reply gives: in answer tags, or else as a JSON object, or else as labelled lines."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from suites.custom.items import Problem
-from suites.custom.json_replies import Given, StepFinder, objects
+from suites.custom.json_replies import Given, StepFinder
 from suites.custom.procedure import Executed
 from suites.custom.replies import agrees, assignments, read_answer, read_value
 from suites.custom.values import Simple
 from suites.grading.answers import Answer, find_answers
+from suites.grading.objects import is_one_of_several, objects
+from suites.grading.qualifiers import is_hedged_label
 
 # A value for each output, or None where it is left out. At least one is given.
 Outputs = tuple[Simple | None, ...]
 
 _ANSWER_KEYS = ("answer", "final_answer")
+_CLAUSE_START = re.compile(r".*(?:\n|[.;|] )", re.DOTALL)
+_CONDITION = re.compile(r"\W*+(?:if|had|were|suppose|assuming)\b", re.IGNORECASE)
+_LONGEST_LABEL = 60
 
 
 @dataclass
@@ -30,17 +37,22 @@ class AnswerReader:
     def tagged(self, text: str) -> list[Answer[Outputs]]:
         return find_answers(text, self._in_tags)
 
-    def untagged(self, text: str, cut_off: bool) -> list[tuple[Answer[Outputs], dict[str, Given]]]:
-        """Each answer with all the steps' values that come with it."""
-        found = [(start, end, self._finder.values(content)) for start, end, content in objects(text)]
+    def untagged(self, text: str, cut_off: bool) -> tuple[Answer[Outputs], dict[str, Given]] | None:
+        """The last object that holds an output, or else the labelled lines, with the steps' values in it."""
+        names = {each.step.name for each in self.problem.outputs}
+        has_steps = False
+        for start, end, content in reversed(list(objects(text))):
+            given = self._finder.values(content)
+            has_steps = has_steps or bool(given)
+            if names & self._finder.answers(content).keys():
+                outputs = None if is_one_of_several(text, start, end) else self._in_object(content)
+                return (Answer(start, end, outputs), given) if outputs else None
+        if cut_off or has_steps or not self.problem.procedure.has_named_outputs:
+            return None
         # Lines with `=` are the working that our own prompt asks for, and so are no answer.
-        if not (cut_off or any(given for *_, given in found)) and self.problem.procedure.has_named_outputs:
-            found = [(0, len(text), self._labelled(text, signs=":|"))]
-        return [
-            (Answer(start, end, outputs), given)
-            for start, end, given in found
-            if (outputs := self._outputs(given))
-        ]
+        given = self._labelled(text, signs=":|")
+        outputs = self._outputs(given)
+        return (Answer(0, len(text), outputs), given) if outputs else None
 
     def wrong(self, outputs: Outputs | None) -> list[str]:
         """The names of the outputs that are wrong or left out."""
@@ -52,15 +64,31 @@ class AnswerReader:
         ]
 
     def _in_tags(self, content: str) -> Outputs | None:
-        for *_, reply in objects(content):
-            if outputs := self._outputs(self._finder.values(reply)):
+        for start, end, reply in objects(content):
+            if self._finder.values(reply) and is_one_of_several(content, start, end):
+                return None
+            if outputs := self._in_object(reply):
                 return outputs
         first, *others = self.problem.outputs
-        if not others and (value := read_answer(content, first.value)) is not None:
+        if not others and (value := read_answer(content, first.value, first.step)) is not None:
             return (value,)
         if self.problem.procedure.has_named_outputs:
             return self._outputs(self._labelled(content, signs="=≈:|"))
         return None
+
+    def _in_object(self, reply: dict[str, Any]) -> Outputs | None:
+        found = self._finder.answers(reply).items()
+        return self._outputs(
+            {name: given for name, (inside, given) in found if self._is_one(name, given, inside)}
+        )
+
+    def _is_one(self, name: str, given: Given, in_envelope: bool) -> bool:
+        """Whether it is one value, or the record of a step that ran several times. Any other list hedges."""
+        if given.keys() == {()}:
+            return True
+        runs = [passes for each, passes in (step.key for step in self.problem.trace) if each == name]
+        in_loops = sum(map(bool, runs))
+        return bool(in_loops or (in_envelope and len(runs) > 1)) and len(given) in (len(runs), in_loops)
 
     def _labelled(self, text: str, signs: str) -> dict[str, Given]:
         """The last line such as `Decision: approve` for each output. Broken JSON is not read so."""
@@ -69,8 +97,8 @@ class AnswerReader:
         for each in assignments(text, outputs):
             name = each.key[0]
             quoted = text[each.offset - 1 : each.offset] in ('"', "'")
-            if each.sign in signs and not quoted:
-                value = read_value(each.text, outputs[name].value)
+            if each.sign in signs and not quoted and not _is_set_aside(text, each.offset):
+                value = read_value(each.text, outputs[name].value, outputs[name].step)
                 found[name] = {(): None if value is None else str(value)}
         return found
 
@@ -79,6 +107,12 @@ class AnswerReader:
         return values if any(value is not None for value in values) else None
 
 
+def _is_set_aside(text: str, offset: int) -> bool:
+    """As the name is in `Rejected decision: approve` and `If approved, payout: 750`."""
+    label = _CLAUSE_START.sub("", text[max(offset - _LONGEST_LABEL, 0) : offset], count=1).lstrip("> ")
+    return is_hedged_label(label) or bool(_CONDITION.match(label))
+
+
 def _last_value(due: Executed, given: Given) -> Simple | None:
     texts = [text for _, text in sorted(given.items()) if text is not None]
-    return read_answer(texts[-1], due.value) if texts else None
+    return read_answer(texts[-1], due.value, due.step) if texts else None

@@ -1,5 +1,6 @@
 """Accuracy, the first wrong step and the failure taxonomy for a workflow's replies."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -9,10 +10,17 @@ from suites.custom.answers import AnswerReader, Outputs
 from suites.custom.items import Problem
 from suites.custom.procedure import all_steps, label
 from suites.custom.replay import Judged, Replay, replay, replay_object
-from suites.custom.replies import Written, assignments
+from suites.custom.replies import Written, assignments, read_value
 from suites.custom.values import Simple, places, settled, shown
 from suites.grading import taxonomy
-from suites.grading.answers import Answer, visible_span, whole_text, without_reasoning
+from suites.grading.answers import (
+    Answer,
+    are_boxes,
+    is_announced,
+    visible_span,
+    whole_text,
+    without_reasoning,
+)
 from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 
@@ -146,9 +154,14 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
     answers, finals = reader.tagged(text), reader.tagged(visible)
     names = {step.name for step in all_steps(problem.procedure.steps)}
     written = assignments(text, names)
+    if are_boxes(text, answers):
+        in_steps = _step_boxes(problem, text, answers, written, generation.cut_off)
+        # A box may hold the last step's whole line, so it counts as given where it ends.
+        answers = [each._replace(start=each.end) for each in answers if each.start not in in_steps]
+        finals = [each for each in finals if start + each.start not in in_steps]
     if not finals and (untagged := reader.untagged(visible, generation.cut_off)):
         # A caller reads only the last object, so a draft or an echoed example is no first answer.
-        answer, given = untagged[-1]
+        answer, given = untagged
         answer = Answer(start + answer.start, start + answer.end, answer.value)
         working = [each for each in written if each.offset < answer.start and each.has_equals_sign]
         trace = replay(problem, working, answer.start)
@@ -158,6 +171,29 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
         return _ParsedReply(reader, [*answers, answer], answer.value, working, trace, from_object=not working)
     trace = replay(problem, _graded_steps(written, start, visible), answers[0].start if answers else None)
     return _ParsedReply(reader, answers, finals[-1].value if finals else None, written, trace)
+
+
+def _step_boxes(
+    problem: Problem, text: str, boxes: list[Answer[Outputs]], written: list[Written], cut_off: bool
+) -> set[int]:
+    """Where each box starts that holds the value of a step, other than the step that is the answer."""
+    first = problem.outputs[0]
+    runs = [each for each in written if each.key[0] == first.step.name]
+    runs_once = sum(each.step.name == first.step.name for each in problem.trace) == 1
+    answering = {each.offset for each in (runs if runs_once else runs[-1:])}
+    offsets = [each.offset for each in written]
+    found = set()
+    for box in boxes:
+        before = bisect_left(offsets, box.end)
+        if not before or (step := written[before - 1]).offset in answering or is_announced(text, box):
+            continue
+        # A reply that stops here of its own accord offers this value as its result.
+        if box is boxes[-1] and before == len(written) and len(found) == len(boxes) - 1 and not cut_off:
+            continue
+        is_on_its_line = text[box.start : box.end] in step.text or box.start < step.offset
+        if is_on_its_line or box.value == (read_value(step.text, first.value),):
+            found.add(box.start)
+    return found
 
 
 def _graded_steps(written: list[Written], start: int, visible: str) -> list[Written]:

@@ -1,44 +1,21 @@
 """Reads a reply that gives its values as one JSON object, in time linear in its length."""
 
-import json
-import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from suites.custom.procedure import Procedure, all_steps
+from suites.grading.names import plain_key
+from suites.grading.objects import is_envelope, objects
+
+__all__ = ["Given", "StepFinder", "objects", "plain_key"]
 
 # A step's values as text, by their place in the lists around them, counted from 1. None is JSON's null.
 Given = dict[tuple[int, ...], str | None]
 
-_START = re.compile(r'\{\s*+"')
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[{}]')
 _NAME_KEYS, _VALUE_KEY = ("name", "step"), "value"
 _MAX_DEPTH = 12
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
-
-
-def objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """Each outermost object that is valid JSON, after its start and end. Numbers are left as text."""
-    end = 0
-    while opening := _START.search(text, end):
-        depth = 0
-        for token in _TOKEN.finditer(text, opening.start()):
-            depth += (token[0] == "{") - (token[0] == "}")
-            if not depth:
-                end = token.end()
-                break
-        else:
-            return
-        try:
-            yield opening.start(), end, _DECODER.decode(text[opening.start() : end])
-        except (ValueError, RecursionError):
-            continue
-
-
-def plain_key(key: str) -> str:
-    """The same for `net_total`, `netTotal` and `Net total`."""
-    return re.sub(r"[\W_]+", "", key.casefold())
+_UNIT_KEYS = ("unit", "units", "scale")
 
 
 class StepFinder:
@@ -54,21 +31,34 @@ class StepFinder:
         self._paths |= {tuple(map(plain_key, path.split("."))): name for name, path in mapped.items()}
 
     def values(self, reply: dict[str, Any]) -> dict[str, Given]:
-        found: dict[str, Given] = {}
+        return {name: given for name, (_, given) in self._found(reply, anywhere=True).items()}
+
+    def answers(self, reply: dict[str, Any]) -> dict[str, tuple[bool, Given]]:
+        """Only the values that stand where a caller would look, each after whether it is in an envelope."""
+        return self._found(reply, anywhere=False)
+
+    def _found(self, reply: dict[str, Any], anywhere: bool) -> dict[str, tuple[bool, Given]]:
+        found: dict[str, tuple[bool, Given]] = {}
         homes: dict[str, tuple[str, ...]] = {}
         for path, key, places, value in _leaves(reply):
-            if (name := self._name(path, key)) and homes.setdefault(name, path) == path:
-                found.setdefault(name, {})[places] = value
+            name, around = self._name(path, key)
+            if not name or not (anywhere or all(map(is_envelope, around))):
+                continue
+            if homes.setdefault(name, path) == path:
+                _, given = found.setdefault(name, (bool(around), {}))
+                # Two spellings of one key that disagree give no value.
+                given[places] = value if given.get(places, value) == value else None
         return found
 
-    def _name(self, path: tuple[str, ...], key: str) -> str | None:
+    def _name(self, path: tuple[str, ...], key: str) -> tuple[str | None, tuple[str, ...]]:
+        """The step that a path gives, and the keys around the step's own."""
         # {"fee": {"value": 20, "why": "..."}} gives fee, as {"fee": 20} does.
         for keys in (path, path[:-1]) if path[-1] == _VALUE_KEY else (path,):
             for start in range(len(keys)):
                 if name := self._paths.get(keys[start:]):
                     # Two steps may differ only in their underscores.
-                    return self._exact.get(key, name) if start == len(path) - 1 else name
-        return None
+                    return self._exact.get(key, name) if start == len(path) - 1 else name, keys[:start]
+        return None, ()
 
 
 def _leaves(reply: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, tuple[int, ...], str | None]]:
@@ -81,6 +71,7 @@ def _leaves(reply: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, tuple
         if isinstance(value, list) and (named := _named_values(value)):
             value = named
         if isinstance(value, dict):
+            value = _with_unit(value)
             waiting += (((*path, plain_key(name)), name, places, each) for name, each in value.items())
         elif isinstance(value, list):
             inner = [(path, key, (*places, place), each) for place, each in enumerate(value, 1)]
@@ -89,6 +80,14 @@ def _leaves(reply: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, tuple
             yield path, key, places, str(value).lower()
         else:
             yield path, key, places, value if value != "" else '""'
+
+
+def _with_unit(record: dict[str, Any]) -> dict[str, Any]:
+    """{"value": 12, "unit": "million"} with "12 million" as its value."""
+    unit = next((record[key] for key in _UNIT_KEYS if isinstance(record.get(key), str)), None)
+    value = record.get(_VALUE_KEY)
+    is_number = isinstance(value, str) and value.lstrip("-").replace(".", "").isdigit()
+    return record | {_VALUE_KEY: f"{value} {unit}"} if unit and is_number else record
 
 
 def _named_values(records: list[Any]) -> dict[str, Any]:
@@ -100,5 +99,5 @@ def _named_values(records: list[Any]) -> dict[str, Any]:
         name = next((record[key] for key in _NAME_KEYS if isinstance(record.get(key), str)), None)
         if name is None:
             return {}
-        found.setdefault(name.partition("[")[0], []).append(record[_VALUE_KEY])
+        found.setdefault(name.partition("[")[0], []).append(_with_unit(record)[_VALUE_KEY])
     return {name: values if len(values) > 1 else values[0] for name, values in found.items()}

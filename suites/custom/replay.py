@@ -84,7 +84,7 @@ def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: i
     def keep(due: Executed) -> Simple:
         right = [due.value, references[due.key].popleft()] if references[due.key] else [due.value]
         text = texts[due.key].popleft() if texts[due.key] else None
-        if text is None or (value := read_answer(text, due.value)) is None:
+        if text is None or (value := read_answer(text, due.value, due.step)) is None:
             steps.append(Judged(due))
         else:
             matched = next((each for each in right if agrees(due.step, each, value)), None)
@@ -149,7 +149,7 @@ class _Follower:
             if judged.given is not None and not self._replaces(written, judged, place == last_place + 1):
                 break
             last_place = unused.popleft()[0]
-            if (given := read_value(written.text, due.value)) is not None:
+            if (given := read_value(written.text, due.value, due.step)) is not None:
                 matched = next((value for value in right if agrees(due.step, value, given)), None)
                 judged = Judged(due, given, written.offset, matched)
         self.steps.append(judged)
@@ -173,7 +173,8 @@ class _Follower:
         if passes:
             return not self._done[key]
         # Without pass numbers, a repeated value is taken for a summary, and a new one for an extra pass.
-        return self._done[key] > 1 and read_value(written.text, latest.due.value) not in (None, latest.given)
+        value = read_value(written.text, latest.due.value, latest.due.step)
+        return self._done[key] > 1 and value not in (None, latest.given)
 
     def _written_key(self, key: Key) -> Key:
         """Where a model numbers no pass of a step, its values are taken in order."""

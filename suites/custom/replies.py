@@ -1,43 +1,51 @@
 """Reads the values that a reply gives to a workflow's steps, in time linear in its length."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 from suites.custom import dates
 from suites.custom.procedure import Key, Step
 from suites.custom.values import ARITHMETIC, MAX_NUMBER, MAX_TEXT, Simple, places, settled
-from suites.grading.numbers import plain, read_number
+from suites.grading.names import DECORATION, Names, read_text
+from suites.grading.numbers import is_rounding, plain, read_number
+from suites.grading.qualifiers import is_hedged_label, is_hedged_remark
+from suites.grading.tables import Row, rows
 
 # A reference with more decimals than this comes from a division that does not come out.
 EXACT_PLACES = 6
-RELATIVE_TOLERANCE = Decimal("1e-4")
+_COARSEST_ROUNDING = Decimal("1e-4")  # as a share of the reference: 0.67 will not do for 2/3
+# The prompt allows work to 10 significant digits, so the last of them may drift. It never excuses a cent.
+_TENTH_DIGIT = Decimal("5e-10")
+_DRIFT = Decimal("5e-9")
+_CENT_PLACES = 2
 
-_ASSIGNMENT = re.compile(
-    r"""(?<![\w\\])(?P<name>[^\W\d_](?:\w|\\_)*+)[*`"'}\]]{0,3}+"""
-    r"(?P<passes>(?:\[\d{1,4}(?:, ?\d{1,4})*+\])*+)"
-    r"""[*`"' &]{0,12}+(?P<sign>=(?!=)|≈|:|\||(?<= )is\b)"""
+_AFTER_NAME = (
+    r"""(?!\w)[*`"'}\]]{0,3}+(?P<passes>(?:\[\d{1,4}(?:, ?\d{1,4})*+\])*+)"""
+    r"""(?: \((?:pass (?P<pass>\d{1,4})|[^\W\d_][^()=\n]{0,60}+)\))?+"""
 )
+_SIGN = r"""[*`"' &$]{0,12}+(?P<sign>:?=(?!=)|≈|:|(?<= )is\b)"""
 # A colon or "is" may be mere prose, so it counts only where the step has no line with a stronger sign.
-_SIGN_STRENGTH = {"=": 2, "≈": 2, ":": 1, "|": 1, "is": 0}
+_SIGN_STRENGTH = {"=": 2, ":=": 2, "≈": 2, ":": 1, "|": 1, "is": 0}
 _OPERAND_BEFORE = re.compile(r"[\w)\]][*`]* *[-+*/×÷−] +[*`]*\Z")
+_OPERAND_IN_WORDS = re.compile(r"\b(?:from|by|plus|minus|times|of|to|\w++(?<=\d) and) +[*`]*\Z")
 _LIST_BEFORE = re.compile(r"""[,;.] +[*`"]*\Z""")
+_BOX_OPENINGS = tuple(f"\\{box}{{{text}" for box in ("boxed", "fbox") for text in ("", "\\text{"))
 _LOOK_BEHIND = 12
 _CONTINUED = re.compile(r"\s*+&?[=≈]")
 _LINK = re.compile(r"(?<![<>=!])=(?!=)|[≈→⇒]|->|=>|\\approx")
+# Working may name an `old_balance` or hold an `or`, and so is not searched for hedges.
+_IS_WORKING = re.compile(r"[\w)] [-+*/×÷<>]=? [\w(]|\w\(")
 _ANSWER_TAG = re.compile(r"</?answer>", re.IGNORECASE)
 # A bracket that ends the line and follows a value, or a comment. Either may hold a chain of its own.
 _ASIDE = re.compile(r"""(?<=[\w*`"'%]) ++(?:\((?:[^()]|\([^()]*+\))*+\)[*. \r]*+$|(?:#|//) [A-Za-z].*)""")
 _REMARK = re.compile(r"[,;.] (?=[A-Za-z])| [–—] (?=[A-Za-z])| (?:because|since) ")
 _ROUNDED_TO = re.compile(r"\bround(?:s|ed)\b.{0,40}? (?=[-$€£*]{0,4}+[\d.,]++[* \r]*+$)")
-_UNITS = re.compile(
-    r"[€£¥₹%]|^[A-Z]{3} ?(?=[-\d])|(?<=\d)(?: (?!thousand|[mb]illion|cents?\b)[A-Za-z]{2,20}+){1,3}+\.?$"
-)
-_DECORATION = " \t\r\n*`\"'“”‘’.,;"
-_TEXT_COMMAND = re.compile(r"\\text[a-z]{0,4}\{([^{}]*+)\}")
-_TYPOGRAPHY = str.maketrans("‘’“”‑–−", "''\"\"---")
+_ANY_UNIT = "in percent"  # the question, where the step is not known
+_CELL_MARKUP = re.compile(r"^(?:step )?\d{1,4}[.:)] |\\text[a-z]{0,4}\{|\\[()]|[*`$\"]", re.IGNORECASE)
+_LONGEST_LABEL = 3  # words
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _MAX_LINE = 4 * MAX_TEXT
 
@@ -56,16 +64,45 @@ class Written:
         return _SIGN_STRENGTH[self.sign] == _SIGN_STRENGTH["="]
 
 
+class _Steps:
+    """Finds the steps' names in a reply."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = Names(names)
+        name = rf"(?<![\w\\])(?=[^\W\d])(?P<name>{self.names.pattern}){_AFTER_NAME}"
+        self.assignment = re.compile(name + _SIGN, re.IGNORECASE)
+        self._alone = re.compile(rf"\[?{name}:?", re.IGNORECASE)
+
+    def key(self, match: re.Match[str]) -> Key | None:
+        name = self.names.find(match["name"])
+        passes = tuple(int(number) for number in re.findall(r"\d+", match["pass"] or match["passes"]))
+        return None if name is None else (name, passes if any(passes) else ())
+
+    def in_cell(self, cell: str) -> Key | None:
+        match = self._alone.fullmatch(_CELL_MARKUP.sub("", cell).strip())
+        return self.key(match) if match else None
+
+
+_steps_named = lru_cache(maxsize=32)(_Steps)
+
+
 def assignments(text: str, names: Collection[str]) -> list[Written]:
-    known = {name.lower(): name for name in names}
+    steps, lines = _steps_named(frozenset(names)), text.split("\n")
     found: list[Written] = []
+    columns: dict[int, Key] = {}  # of a table with a step to a column
     offset, open_chain = 0, False
-    for line in text.split("\n"):
+    for line, row in zip(lines, rows(lines), strict=True):
         if open_chain and _CONTINUED.match(line) and len(found[-1].text) + len(line) < _MAX_LINE:
             last = found[-1]
             found[-1] = Written(last.key, last.text + line.lstrip("& "), last.offset, "=")
+        elif row is not None and (row.is_header or row.titles or line.lstrip().startswith("|")):
+            if row.is_header:
+                columns = {at: key for at, cell in enumerate(row.cells) if (key := steps.in_cell(cell))}
+            if not (row.is_header and len(columns) > 1):
+                found += _in_row(row, offset, steps, columns if row.titles else {})
+            open_chain = False
         elif line.strip():
-            on_line = list(_on_line(line, offset, known))
+            on_line = list(_in_row(row, offset, steps, {}) if row else _on_line(line, offset, steps))
             found += on_line
             open_chain = bool(on_line)
         offset += len(line) + 1
@@ -76,81 +113,133 @@ def assignments(text: str, names: Collection[str]) -> list[Written]:
     return [each for each in found if _SIGN_STRENGTH[each.sign] == strongest[each.key]]
 
 
-def _on_line(line: str, offset: int, known: dict[str, str]) -> Iterator[Written]:
-    starts: list[tuple[re.Match[str], str]] = []
-    for match in _ASSIGNMENT.finditer(line):
-        if (name := known.get(match["name"].replace("\\", "").lower())) is None:
+def _in_row(row: Row, offset: int, steps: _Steps, columns: dict[int, Key]) -> Iterator[Written]:
+    """A row gives the step that it names, or the steps that its columns name, or has lines in its cells."""
+    cells = row.cells
+    named = next(((at, key) for at, cell in enumerate(cells) if (key := steps.in_cell(cell))), None)
+    if named and row.is_header and not any(map(_is_number_or_truth, cells)):
+        return
+    if named:
+        at, key = named
+        if (place := _result_place(row, at + 1)) is not None:
+            yield Written(key, cells[place], offset, "|")
+    elif len(columns) > 1:
+        yield from (Written(key, cells[at], offset + at, "|") for at, key in columns.items() if cells[at])
+    else:
+        for at, cell in enumerate(cells):
+            on_line = list(_on_line(cell, offset, steps))
+            # As in `| tax = price / 10 | 100.03 |`.
+            is_unfinished = len(on_line) == 1 and not _is_number_or_truth(on_line[0].text)
+            if is_unfinished and (place := row.result_place(_is_number_or_truth, at + 1)) is not None:
+                yield Written(on_line[0].key, cells[place], on_line[0].offset, on_line[0].sign)
+                return
+            yield from on_line
+            if is_unfinished:
+                return
+            offset += len(cell) + 1
+
+
+def _result_place(row: Row, first: int) -> int | None:
+    """The step's type is not known here, so a number or a truth is preferred, and then a short text."""
+    if row.result_column == first - 1:  # the title is that of the names
+        row = row._replace(result_column=None)
+    if row.result_column is not None:
+        return row.result_column
+    for is_value in (_is_number_or_truth, lambda cell: 0 < len(cell.split()) <= _LONGEST_LABEL, bool):
+        if (place := row.result_place(is_value, first)) is not None:
+            return place
+    return None
+
+
+def _is_number_or_truth(text: str) -> bool:
+    return read_value(text, Decimal(0)) is not None or read_value(text, True) is not None
+
+
+def _on_line(line: str, offset: int, steps: _Steps) -> Iterator[Written]:
+    starts: list[tuple[re.Match[str], Key]] = []
+    for match in steps.assignment.finditer(line):
+        if (key := steps.key(match)) is None:
             continue
         before = line[max(0, match.start() - _LOOK_BEHIND) : match.start()]
+        in_working = starts and _strength(starts[-1][0]) > _SIGN_STRENGTH["is"]
         # In `total = net + tax = 12`, nothing is said of tax.
-        if _OPERAND_BEFORE.search(before):
+        if _OPERAND_BEFORE.search(before) or (in_working and _OPERAND_IN_WORDS.search(before)):
             continue
-        if (
-            not starts
-            or _LIST_BEFORE.search(before)
-            or _SIGN_STRENGTH[starts[-1][0]["sign"]] < _SIGN_STRENGTH[match["sign"]]
-        ):
-            starts.append((match, name))
+        if not starts or _LIST_BEFORE.search(before) or _strength(starts[-1][0]) < _strength(match):
+            starts.append((match, key))
     ends = [match.start() for match, _ in starts[1:]] + [len(line)]
-    for (match, name), end in zip(starts, ends, strict=False):
+    for (match, key), end in zip(starts, ends, strict=False):
         rest = line[match.end() : end]
         if (before_tag := rest.partition("<answer>")[0]).strip() and not before_tag.rstrip().endswith("="):
             rest = before_tag
-        if match["sign"] == "|":
-            rest = rest.rstrip("| \r").rpartition("|")[2]
-        passes = tuple(int(number) for number in re.findall(r"\d+", match["passes"]))
-        yield Written((name, passes if any(passes) else ()), rest, offset + match.start(), match["sign"])
+        if line.endswith(_BOX_OPENINGS, 0, match.start()):  # the whole line is in the box
+            rest = rest.rpartition("}")[0]
+        yield Written(key, rest, offset + match.start(), match["sign"].lower().replace(":=", "="))
 
 
-def read_answer(text: str, like: Simple) -> Simple | None:
+def _strength(match: re.Match[str]) -> int:
+    return _SIGN_STRENGTH[match["sign"].lower()]
+
+
+def read_answer(text: str, like: Simple, step: Step | None = None) -> Simple | None:
     """A value of the same type as `like`, alone or at the end of a chain such as `total = 3 * 4 = 12`."""
     if len(text) > _MAX_LINE or not text.strip():
         return None
-    last = _LINK.split(text)[-1]
-    if dates.is_date(like) and len(found := set(dates.readings(_bare(last)).values())) == 1:
-        return found.pop()
+    *earlier, last = _LINK.split(text)
+    if isinstance(like, str) and (_LINK.search(like) or not last.strip()):
+        return read_text(text)  # text may hold `=` itself
+    # A step's own name is no hedge, even if it is `old_balance`.
+    lead = " ".join(earlier).replace(step.variable, "") if step else " ".join(earlier)
+    if is_hedged_label(lead.replace("<", "").replace(">", "")) and not _IS_WORKING.search(lead):
+        return read_text(text) if isinstance(like, str) else None
+    if dates.is_date(like) and len(found := set(dates.readings(read_text(last)).values())) == 1:
+        return None if is_hedged_label(last) else found.pop()
     if isinstance(like, str):
-        # Text may hold `=` itself.
-        return _bare(text if _LINK.search(like) or not last.strip() else last)
+        return read_text(last)
     if isinstance(like, bool):
-        return _TRUTHS.get(plain(last).strip(_DECORATION).lower())
-    number = read_number(_UNITS.sub("", plain(last).replace("\\", "").strip()))
+        return _TRUTHS.get(plain(last).strip(DECORATION).lower())
+    number = read_number(last, f"{step.name} {step.instruction}" if step else _ANY_UNIT)
     if number is None:
         return None
     # Nothing beyond the limits can be right, and within them every later operation is quick.
     return ARITHMETIC.plus(max(-MAX_NUMBER, min(MAX_NUMBER, number)))
 
 
-def read_value(text: str, like: Simple) -> Simple | None:
+def read_value(text: str, like: Simple, step: Step | None = None) -> Simple | None:
     """The same for a step's line, where a remark may follow: `12 (in stock)`, `12.345, rounded to 12.35`."""
     if len(text) > _MAX_LINE:
         return None
     text = _ANSWER_TAG.sub("", text)
     if isinstance(like, str):
         # What looks like a remark may be part of the text.
-        whole = read_answer(text, like)
-        if whole is None or str(whole).casefold() == _bare(like).casefold():
+        whole = read_answer(text, like, step)
+        if whole is None or str(whole).casefold() == read_text(like).casefold():
             return whole
-    last = _LINK.split(_ASIDE.sub("", text))[-1]
+    aside = _ASIDE.search(text)
+    last = _LINK.split(_ASIDE.sub("", text) if aside else text)[-1]
     if isinstance(like, Decimal):
         last = _ROUNDED_TO.split(last)[-1]
-    return read_answer(_REMARK.split(last)[0], like)
-
-
-def _bare(text: str) -> str:
-    text = unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
-    words = " ".join(_TEXT_COMMAND.sub(r"\1", text).replace("\\_", "_").split())
-    return words.strip(_DECORATION) or words.strip("\"'`")
+    value, *remarks = _REMARK.split(last, maxsplit=1)
+    is_same_sentence = not last.startswith(".", len(value))
+    if (aside and is_hedged_remark(aside[0])) or (
+        remarks and is_same_sentence and is_hedged_remark(remarks[0])
+    ):
+        return read_text(text) if isinstance(like, str) else None
+    return read_answer(value, like, step)
 
 
 def agrees(step: Step, expected: Simple, given: Simple) -> bool:
     if isinstance(expected, Decimal) and isinstance(given, Decimal):
         expected = settled(expected)
-        allowed = step.tolerance
-        if allowed is None:
-            inexact = places(expected.normalize(ARITHMETIC)) > EXACT_PLACES
-            allowed = abs(expected) * RELATIVE_TOLERANCE * inexact
-        return abs(ARITHMETIC.subtract(given, expected)) <= allowed
+        gap = abs(ARITHMETIC.subtract(given, expected))
+        if step.tolerance is not None:
+            return gap <= step.tolerance
+        if not gap or places(expected.normalize(ARITHMETIC)) <= EXACT_PLACES:
+            return not gap
+        if gap <= abs(expected) * (_DRIFT if places(given) > _CENT_PLACES else _TENTH_DIGIT):
+            return True
+        return gap <= abs(expected) * _COARSEST_ROUNDING and is_rounding(given, expected)
     if isinstance(expected, str) and isinstance(given, str):
-        return _bare(expected) == given if step.match_case else _bare(expected).casefold() == given.casefold()
+        due = read_text(expected)
+        return due == given if step.match_case else due.casefold() == given.casefold()
     return expected is given

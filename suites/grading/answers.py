@@ -1,10 +1,14 @@
 """Finds a generation's reasoning and its answers, in time linear in the text."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 from suites.base import Generation
+from suites.grading.numbers import is_rounding
+from suites.grading.qualifiers import is_or, offers_alternatives
 
 ValueT = TypeVar("ValueT")
 
@@ -33,7 +37,10 @@ _LEADING = (
     (re.compile(r"Here is my thought process:"), "Here is my response:"),  # Granite
 )
 ANSWER_TAG = re.compile(r"<(\\?/)?answer ?>", re.IGNORECASE)
-_BOX_OR_BRACE = re.compile(r"\\boxed ?\{|\{|\}")
+BOX = re.compile(r"\\(?:boxed|fbox|framebox) ?\{")
+_BOX_OR_BRACE = re.compile(rf"{BOX.pattern}|\{{|\}}")
+_ANNOUNCING = re.compile(r"\b(?:answer|final(?:ly)? (?:result|value|output)|returns?)\b", re.IGNORECASE)
+_LONGEST_LEAD_IN = 200
 
 
 class Answer(NamedTuple, Generic[ValueT]):
@@ -93,14 +100,14 @@ def answer_tags(text: str) -> list[Answer[str]]:
 
 
 def boxes(text: str) -> list[Answer[str]]:
-    r"""Each closed `\boxed{}`; of nested ones, the innermost."""
-    first = text.find("\\boxed")
-    if first < 0:
+    r"""Each closed `\boxed{}` or `\fbox{}`; of nested ones, the innermost."""
+    first = BOX.search(text) if "\\" in text else None
+    if first is None:
         return []
     found = []
     opening = None
     depth = 0
-    for mark in _BOX_OR_BRACE.finditer(text, first):
+    for mark in _BOX_OR_BRACE.finditer(text, first.start()):
         if len(mark[0]) > 1:
             opening, depth = mark, 1
         elif opening:
@@ -112,8 +119,47 @@ def boxes(text: str) -> list[Answer[str]]:
 
 
 def find_answers(text: str, read: Callable[[str], ValueT | None]) -> list[Answer[ValueT]]:
-    """The tags whose content `read` accepts or, where there is none, the boxes whose content it accepts."""
-    return _accepted(answer_tags(text), read) or _accepted(boxes(text), read)
+    """The tags whose content `read` accepts or, where there is none, the boxes whose content it accepts.
+
+    A box does not stand in for a tag that hedges, and two answers with "or" between them are none.
+    """
+    tags = answer_tags(text)
+    found = _accepted(tags, read)
+    if not found and not (tags and offers_alternatives(tags[-1].value)):
+        found = _accepted(boxes(text), read)
+    if len(found) < 2:
+        return found
+    hedged = {
+        each.start
+        for one, other in pairwise(found)
+        if one.value != other.value and is_or(text, one.end, other.start) and not _restates(one, other)
+        for each in (one, other)
+    }
+    return [each for each in found if each.start not in hedged] if hedged else found
+
+
+def _restates(one: Answer[ValueT], other: Answer[ValueT]) -> bool:
+    """As in `1/3 or 0.3333`."""
+    first, second = one.value, other.value
+    if not (isinstance(first, Decimal) and isinstance(second, Decimal)):
+        return False
+    are_finite = first.is_finite() and second.is_finite()
+    return are_finite and (is_rounding(first, second) or is_rounding(second, first))
+
+
+def are_boxes(text: str, answers: Sequence[Answer[ValueT]]) -> bool:
+    return bool(answers) and text[answers[0].start] == "\\"
+
+
+def lead_in(text: str, box: Answer[ValueT]) -> str:
+    """The line that ends in the box or, where the box stands alone, the last line before it with words."""
+    lines = text[max(box.start - _LONGEST_LEAD_IN, 0) : box.start].split("\n")
+    return next((line for line in reversed(lines) if any(map(str.isalnum, line))), "")
+
+
+def is_announced(text: str, box: Answer[ValueT]) -> bool:
+    """Whether words such as "the answer is" lead to the box, which is then no mere step's value."""
+    return bool(_ANNOUNCING.search(lead_in(text, box).rpartition(". ")[2]))
 
 
 def _accepted(spans: Iterable[Answer[str]], read: Callable[[str], ValueT | None]) -> list[Answer[ValueT]]:

@@ -1,7 +1,11 @@
 """Reads numbers as models write them. Text is only ever matched, never evaluated."""
 
+import html
 import re
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+import unicodedata
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_DOWN, Context, Decimal
+
+from suites.grading.qualifiers import is_hedged_label, is_hedged_remark, without_units
 
 # Possessive quantifiers keep every pattern here linear, whatever the text.
 _GROUPED = r"[1-9][0-9]{0,2}+(?:(?:,[0-9]{3}(?![0-9]))++|(?: [0-9]{3}(?![0-9]))++)"
@@ -18,6 +22,37 @@ _TERM = rf"[-+( ]*+(?:{NUMBER}|[A-Za-z]\w*+)[) ]*+"
 _EXPRESSION = re.compile(rf"(?:{_TERM}(?:[-+*/^]{_TERM})*+)?")
 _LINK = re.compile(r"[=~:]|\b(?:is|approximately|approx\b\.?|about)(?!\w)", re.IGNORECASE)
 _ROUNDING_NOTE = re.compile(r"\((?:approx|rounded|exact|to [0-9])[^()]{0,40}\)$", re.IGNORECASE)
+
+_SIMPLE = re.compile(r"\s*+(-?[0-9]{1,400}+(?:\.[0-9]{1,400}+)?+)\s*+")
+_LEAD_IN = re.compile(r"(?:(?:the|my|final|total|answer|result|value)\b ?)++", re.IGNORECASE)
+_EMPHASIS = re.compile(
+    r"</?(?:b|i|em|strong|code|u)>|<\|(?:begin|end)_of_box\|>|\\(?:text)?color\{\w{1,20}\}|\\(?:[Ll]arge|bf|rm)\b"
+)
+_SIGN_COMMANDS = {"\\%": "%", "\\euro": "€", "\\pounds": "£", "^\\circ": "°", "^{\\circ}": "°", "\\$": ""}
+_BRACED = re.compile(r"\{([^{}]*+)\}")
+_VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+_MIXED = re.compile(r"(-?)([0-9]{1,30}+)(?: | ?(?=\())\(?([0-9]{1,2}+)\)?/\(?([0-9]{1,30}+)\)?")
+# Groupings of other countries that have only one reading: 1'200.50, 1_200, 1,20,000 and 1.200,50.
+_OTHER_GROUPING = re.compile(
+    r"-?[1-9][0-9]{0,2}+(?:['’_][0-9]{3})++(?:\.[0-9]++)?|-?[1-9][0-9]?(?:,[0-9]{2}(?=,))++,[0-9]{3}(?:\.[0-9]++)?"
+)
+_DECIMAL_COMMA = re.compile(r"-?[1-9][0-9]{0,2}+(?:[. ][0-9]{3})++,[0-9]{1,2}")
+# An accountant means a negative amount by it, and anyone else a positive one.
+_BRACKETED_AMOUNT = re.compile(r"\((?:[0-9]++(?:,[0-9]{3})++(?:\.[0-9]++)?|[0-9]++\.[0-9]{2})\)")
+_ONES = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_IN_WORDS = {word: value for value, word in enumerate(_ONES.split())} | {"nil": 0, "-0-": 0}
+_IN_WORDS |= {
+    f"{tens}{joint}{ones}" if unit else tens: 10 * place + unit
+    for place, tens in enumerate(_TENS.split(), 2)
+    for unit, ones in enumerate(_ONES.split()[:10])
+    for joint in "- "
+}
+_CUT_DECIMALS = 5  # with this many, as in 0.66666..., the digits may simply stop
 
 _READING = Context(prec=5_000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 _DIVIDING = Context(prec=60, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
@@ -55,7 +90,7 @@ _COMMANDS = {
 _COMMAND_TEXT = {name: text for text, names in _COMMANDS.items() for name in names.split()} | {" ": " "}
 _COMMAND = re.compile(r"\\([A-Za-z]++|.)")
 _WRAPPER = re.compile(
-    r"\\(?:text[a-z]{0,4}|math[a-z]{2,3}|boxed|fbox|bm|boldsymbol|underline) ?\{([^{}]*+)\}"
+    r"\\(?:text[a-z]{0,4}|math[a-z]{2,3}|boxed|[fm]box|framebox|bm|boldsymbol|underline) ?\{([^{}]*+)\}"
 )
 _FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{([^{}]*+)\} ?\{([^{}]*+)\}|([0-9])([0-9]))")
 _REPEATING = re.compile(r"\\(?:overline|bar|dot)\{([0-9]{1,60})\}")
@@ -143,15 +178,75 @@ def plain_value(text: str) -> Decimal | None:
     return value.copy_negate() if sign == "-" else value
 
 
-def read_number(text: str) -> Decimal | None:
-    """The one number that a short text states, such as `**1,200**`, `≈ 1.2 × 10^3` or `S7 = 86/157`.
+def read_number(text: str, question: str = "") -> Decimal | None:
+    """The one number that a short text states, such as `**$1,200**`, `≈ 1.2 × 10^3` or `S7 = 86/157`.
 
-    A list, an expression that is not worked out, or a sentence gives None.
+    A list, a range, a hedge, a scale such as `bn`, an expression that is not worked out, or a sentence gives
+    None. `%` and `cents` are units only where the `question` is put in them.
     """
-    *earlier, last = _LINK.split(plain(text).strip().strip("\"'"))
-    if not all(_EXPRESSION.fullmatch(link.strip()) for link in earlier):
+    if simple := _SIMPLE.fullmatch(text):
+        return Decimal(simple[1])
+    text = _plain_statement(text).strip().strip("\"'“”").rstrip(".,; ")
+    if note := _ROUNDING_NOTE.search(text):
+        if is_hedged_remark(note[0].partition(",")[2]) or " or " in note[0]:
+            return None
+        text = text[: note.start()].rstrip(".,; ")
+    *earlier, last = (link.strip() for link in _LINK.split(without_units(text, question)))
+    value = _stated_value(last)
+    if value is None or not all(_leads_to(link, value) for link in earlier):
         return None
-    return plain_value(_ROUNDING_NOTE.sub("", last.rstrip(".,; ")))
+    return value
+
+
+def _plain_statement(text: str) -> str:
+    """As `plain`, with the rarer markup that is worth looking for only in a short text."""
+    text = _EMPHASIS.sub("", html.unescape(text) if "&" in text and ";" in text else text)
+    for command, sign in _SIGN_COMMANDS.items():
+        text = text.replace(command, sign)
+    if not text.isascii():
+        text = _VULGAR_FRACTION.sub(lambda match: " " + unicodedata.normalize("NFKC", match[0]), text)
+        text = _OTHER_DIGIT.sub(lambda match: str(int(match[0])), text).replace("，", ",").replace("．", ".")
+    text = plain(text).strip()
+    return braced[1] if (braced := _BRACED.fullmatch(text)) else text
+
+
+def _stated_value(text: str) -> Decimal | None:
+    if (in_words := _IN_WORDS.get(text.lower())) is not None:
+        return Decimal(in_words)
+    if _BRACKETED_AMOUNT.fullmatch(text):
+        return None
+    if mixed := _MIXED.fullmatch(text):
+        whole, part, parts = map(int, mixed.groups()[1:])
+        text = f"{mixed[1]}{whole * parts + part}/{parts}"
+    elif _OTHER_GROUPING.fullmatch(text):
+        text = re.sub("['’_,]", "", text)
+    elif _DECIMAL_COMMA.fullmatch(text):
+        text = re.sub("[. ]", "", text).replace(",", ".")
+    return plain_value(text.removesuffix(".-").removesuffix(",-"))
+
+
+def _leads_to(link: str, value: Decimal) -> bool:
+    """Whether an earlier link of a chain is a name, working or the same number. In `5 ~ 6` it is none."""
+    if (number := plain_value(link)) is not None:
+        return is_rounding(value, number) or is_rounding(number, value) or _is_cut(value, number)
+    return bool(_LEAD_IN.fullmatch(link) or _EXPRESSION.fullmatch(link)) and not is_hedged_label(link)
+
+
+def last_unit(number: Decimal) -> Decimal:
+    """One unit of the last digit that was written: 0.01 for 12.50."""
+    return Decimal((0, (1,), int(number.as_tuple().exponent)))
+
+
+def is_rounding(given: Decimal, reference: Decimal) -> bool:
+    """Whether `given` is the reference to as many digits as it shows. Both are finite."""
+    gap = _DIVIDING.subtract(given, reference).copy_abs()
+    if _DIVIDING.multiply(gap, 2) <= last_unit(given):
+        return True
+    return int(given.as_tuple().exponent) <= -_CUT_DECIMALS and _is_cut(given, reference)
+
+
+def _is_cut(given: Decimal, reference: Decimal) -> bool:
+    return reference.quantize(last_unit(given), ROUND_DOWN, _READING) == given
 
 
 def canonical(value: Decimal) -> str:

@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 from suites.base import Generation, Item
 from suites.grading.answers import without_reasoning
 from suites.grading.numbers import plain
+from suites.grading.qualifiers import is_hedged_remark
+from suites.grading.tables import Row, rows
 
 MAX_STATED = 200
 
@@ -47,12 +49,28 @@ def stated_path(response: str) -> list[Stated]:
 
 
 def _stated(block: str) -> Iterator[Stated]:
-    for line in block.splitlines():
-        line = plain(line)
-        section = _SECTION.search(line)
-        # The level is the last whole number, as in "§4.7: 14 + 3 = 17 (reading 52), go to §5.2".
-        if section and (levels := _LEVEL.findall(_ASIDE.sub("", line[section.end() :]))):
-            yield Stated(f"§{section[0]}", int(levels[-1]))
+    lines = [plain(line).replace("-0-", "0") for line in block.splitlines()]
+    for line, row in zip(lines, rows(lines), strict=True):
+        if section := _SECTION.search(line):
+            level = _level_in_row(row) if row else _level(line[section.end() :])
+            if level is not None:
+                yield Stated(f"§{section[0]}", level)
+
+
+def _level_in_row(row: Row) -> int | None:
+    at, section = next((at, found) for at, cell in enumerate(row.cells) if (found := _SECTION.search(cell)))
+    row.cells[at] = row.cells[at][section.end() :]
+    place = row.result_place(lambda cell: _level(cell) is not None, at)
+    return None if place is None else _level(row.cells[place])
+
+
+def _level(text: str) -> int | None:
+    """The last whole number, as in "14 + 3 = 17 (reading 52), go to §5.2", unless it is hedged."""
+    text = _ASIDE.sub("", text)
+    levels = list(_LEVEL.finditer(text))
+    if not levels or any(is_hedged_remark(text[each.end() :].split(",")[0]) for each in levels[-2:]):
+        return None
+    return int(levels[-1][0])
 
 
 def first_departure(item: Item, generation: Generation) -> Departure | None:

@@ -5,7 +5,9 @@ from itertools import takewhile
 
 from suites.base import Generation
 from suites.grading.answers import find_answers, without_reasoning
+from suites.grading.names import read_text
 from suites.grading.numbers import canonical, read_number
+from suites.grading.qualifiers import is_hedged_label
 from suites.manual.settings import AnswerType
 
 # One entry for a number or a label. Codes keep their order, since the first is the primary one.
@@ -13,9 +15,14 @@ Value = tuple[str, ...]
 
 _MAX_CHARACTERS = 20_000
 _LEVEL = re.compile(r"^[\s*]*(?:(?:total|final|offen[cs]e) ){0,3}level(?: is\b)?[\s:=*]*", re.IGNORECASE)
-_WRAPPING = " \"'`*_.“”‘’"
 _BETWEEN_CODES = re.compile(r"[,;|]")
 _LEAD_IN = re.compile(r"^\s*(?:[-•]\s|\d{1,2}[.)]\s)?(?:[A-Za-z ]{1,40}:)?")
+# "Or" before a code, or a doubt straight after one. A code's description may hold "or" too.
+_HEDGE = re.compile(
+    r"\b(?:or|vs\.?|versus|maybe|perhaps|possibly|alternatively),? \W{0,3}(?:[A-Z]\d\d|\d{3})"
+    r"|\d[A-Z]?[ ,(]{1,3}(?:or|maybe|perhaps|rejected|ruled out)\b|\d[A-Z]? ?\?",
+    re.IGNORECASE,
+)
 _ASIDE = re.compile(r"\([^()]*\)")
 
 
@@ -32,15 +39,17 @@ def read_value(text: str, kind: AnswerType) -> Value | None:
         number = read_number(_LEVEL.sub("", text, count=1))
         return None if number is None else (canonical(number),)
     if kind == "label":
-        label = " ".join(text.casefold().split()).strip(_WRAPPING)
+        label = read_text(text).casefold().strip("_")
         return (re.sub(r"^(-?\d+)\.00?$", r"\1", label),) if label else None
-    return _codes(text) or None
+    return None if _HEDGE.search(text) else _codes(text) or None
 
 
 def _codes(text: str) -> Value:
     """Leaves out list markers, and the descriptions that follow codes."""
     codes: list[str] = []
-    for line in text.replace("*", "").splitlines():
+    for line in map(read_text, text.replace("*", "").splitlines()):
+        if (lead_in := _LEAD_IN.match(line)) and is_hedged_label(lead_in[0]):
+            continue
         described = False
         for entry in _BETWEEN_CODES.split(_ASIDE.sub(" ", line)):
             words = [word for word in _LEAD_IN.sub("", entry).split() if word != "and"]

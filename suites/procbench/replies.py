@@ -5,6 +5,9 @@ import re
 from typing import Any, get_args, get_origin
 
 from suites.grading.answers import answer_tags, without_reasoning
+from suites.grading.numbers import read_number
+from suites.grading.objects import is_envelope, is_one_of_several, key_before
+from suites.grading.qualifiers import is_or
 
 # Every scalar is read as text, so that 0011 keeps its zeros and a number of any length is safe.
 Given = str | list[Any] | dict[str, Any]
@@ -25,7 +28,6 @@ _TOKEN = re.compile(
 )
 _MARKS = {"(": "[", ")": "]"}
 _MAX_DEPTH = 8
-_INTEGER = re.compile(r"\+?(-?[0-9]++|-?[0-9]{1,3}+(?:,[0-9]{3})++)(?:\.0*+)?")
 _MAX_DIGITS = 1_000
 
 
@@ -38,18 +40,26 @@ def read_states(response: str) -> list[Given] | None:
 def read_object(response: str, needs_final: bool) -> dict[str, Any] | None:
     """The last readable answer outside any reasoning."""
     visible = without_reasoning(response)
-    for tag in reversed(answer_tags(visible)):
+    tags = answer_tags(visible)
+    if len(tags) > 1 and tags[-2].value != tags[-1].value and is_or(visible, tags[-2].end, tags[-1].start):
+        return None
+    for tag in reversed(tags):
         start = tag.value.find("{")
-        if answer := _object(tag.value[start:] if start >= 0 else f"{{{tag.value}}}", needs_final):
+        text = tag.value if start >= 0 else f"{{{tag.value}}}"
+        if answer := _object(text, max(start, 0), needs_final):
             return answer
     # Models often give the object in a code fence instead of the tags.
-    starts = [match.start() for match in _OBJECT_START.finditer(visible)]
-    return _object(visible[starts[-1] :], needs_final) if starts else None
+    for start in reversed([match.start() for match in _OBJECT_START.finditer(visible)]):
+        if is_envelope(key_before(visible, start) or ""):
+            return _object(visible, start, needs_final)
+    return None
 
 
 def read_integer(given: Given) -> int | None:
-    number = _INTEGER.fullmatch(given.strip()) if isinstance(given, str) else None
-    return int(number[1].replace(",", "")) if number and len(given) < _MAX_DIGITS else None
+    number = read_number(given) if isinstance(given, str) and len(given) < _MAX_DIGITS else None
+    if number is None or number.adjusted() >= _MAX_DIGITS or number != number.to_integral_value():
+        return None
+    return int(number)
 
 
 def as_state(given: Given, kind: Any) -> Any:
@@ -65,17 +75,23 @@ def as_state(given: Given, kind: Any) -> Any:
     return elements if len(given) == len(kinds) and None not in elements else None
 
 
-def _object(text: str, needs_final: bool) -> dict[str, Any] | None:
+def _object(text: str, start: int, needs_final: bool) -> dict[str, Any] | None:
+    strict, length = _as_json(text[start:])
     try:
-        answer: dict[str, Any] = json.loads(_as_json(text), strict=False)
+        answer: dict[str, Any] = json.loads(strict, strict=False)
     except ValueError:
+        return None
+    if is_one_of_several(text, start, start + length):
         return None
     has_states = "final" in answer or (not needs_final and "intermediate" in answer)
     return answer if has_states and isinstance(answer.get("intermediate", []), list) else None
 
 
-def _as_json(text: str) -> str:
-    """The object that the text starts with, less single quotes, bare words, comments and trailing commas."""
+def _as_json(text: str) -> tuple[str, int]:
+    """The object that the text starts with, as strict JSON, and its length in the text.
+
+    It mends single quotes, bare words, comments and trailing commas, and changes no value.
+    """
     pieces = []
     depth = end = 0
     for token in _TOKEN.finditer(text):
@@ -90,4 +106,4 @@ def _as_json(text: str) -> str:
             pieces.append(token[0])
         elif token.lastgroup:
             pieces.append(json.dumps(token[token.lastgroup].replace("\\'", "'")))
-    return "".join(pieces)
+    return "".join(pieces), end

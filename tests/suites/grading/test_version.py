@@ -32,7 +32,7 @@ NAMES = {suite.name for suite in SUITES}
 @pytest.mark.parametrize(
     ("file", "old", "new", "changed"),
     [
-        ("grading/answers.py", "boxed ?", "boxed *", NAMES),
+        ("grading/answers.py", "framebox) ?", "framebox) *", NAMES),
         ("procbench/replies.py", "_MAX_DEPTH = ", "_MAX_DEPTH = 1 + ", {"procbench"}),
         ("grading/answers.py", '"""', '"""Reworded. ', set()),
         ("grading/answers.py", "\ndef ", "\n\n# A comment.\ndef  ", set()),

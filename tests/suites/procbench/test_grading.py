@@ -60,6 +60,8 @@ def test_metrics(states, metrics, outcome, step, kind):
         '<answer>"intermediate": [["0011", 7]], "final": 1200</answer>',
         'So:\n```json\n{"final": 1200, "intermediate": [["0011", 7]]}\n```\nThat\'s all.',
         f"{tag('wrong', 1)} No: {tag(['0011', 7], 1200)} in <answer></answer> tags",
+        'As {"final": ... so:\n```json\n{"intermediate": [["0011", 7]], "final": 1200}\n```',
+        '{"result": {"intermediate": [["0011", 7]], "final": 1200}, "rejected": {"final": 1}}',
         f"{tag('wrong', 1)}</think>{tag(['0011', 7], 1200)}",
     ],
 )
@@ -76,6 +78,11 @@ def test_near_misses_are_wrong(expected, written):
 
 
 UNREADABLE = {
+    "set aside": '{"rejected_option": {"intermediate": ["a"], "final": "b"}}',
+    "set aside in a tag": '<answer>{"alternative": {"final": "b"}}</answer>',
+    "listed": '[{"final": "c"}, {"final": "b"}]',
+    "one or the other": '<answer>{"final": "b"} or {"final": "c"}</answer>',
+    "one tag or the other": f"{tag('a', 'c')} or {tag('a', 'b')}",
     "empty": "",
     "prose": "The final state is b.",
     "no final": '<answer>{"intermediate": ["a"]}</answer>',
