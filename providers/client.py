@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -45,6 +46,7 @@ _MAX_REDIRECTS = 3
 # The pause between reads of a stream, as a share of its age, and the bounds of that pause.
 _PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2**-8, 2**-2
 _FULL_CHUNK_BYTES = 2**15
+_OPENAI = re.compile(r"\s*https?://(\w+\.)?api\.openai\.com(:\d+)?(/|$)", re.IGNORECASE)
 _AT_THE_CAP = {"stop": FINISH_LENGTH, "tool_calls": FINISH_LENGTH}
 
 
@@ -83,7 +85,7 @@ def request_headers(endpoint: Endpoint) -> CIMultiDict[str]:
     return headers
 
 
-def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
+def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding, base_url: str = "") -> dict[str, Any]:
     """Raises UnsupportedFeature."""
     protocol = PROTOCOLS[endpoint.provider]
     if request.tools and not protocol.carries_tools:
@@ -95,6 +97,8 @@ def wire_body(endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[
     if decoding.temperature == 0 and request.temperature_if_zero:
         decoding = replace(decoding, temperature=request.temperature_if_zero)
     body = protocol.body(endpoint, request, decoding)
+    if endpoint.provider == "openai" and _OPENAI.match(base_url):
+        body["store"] = False  # other servers may refuse the field
     if request.reasoning_effort is not None:
         if not protocol.effort_field:
             raise UnsupportedFeature(f"provider {endpoint.provider} cannot carry a reasoning effort")
@@ -144,7 +148,7 @@ class Client:
         `watch` is fed a stream's reasoning and text as they come. When it returns True the stream is closed,
         and the reply ends with FINISH_LOOP, as a rule without token counts.
         """
-        body = wire_body(self.endpoint, request, decoding)
+        body = wire_body(self.endpoint, request, decoding, base_url)
         post = _Post(body, partial(self._read_reply, request, watch))
         route, began = self._route(base_url, self._path), time.monotonic()
         reply = await self._attempt(route, post, deadline_s)

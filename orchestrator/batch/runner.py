@@ -90,6 +90,8 @@ class BatchRunner:
                 await model.collect()
             if may_spend:
                 await self._submit(models)
+            for model in models:
+                await model.tracker.delete_leftovers()
             self.progress = {model.model.label: model.progress() for model in models}
             self.spent = spent_so_far(self._plan.folder)
             self._first_round_sent.set()

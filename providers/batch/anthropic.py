@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from providers.batch.base import BatchApi, BatchState, Intent, Result, Undecided
+from providers.batch.base import BatchApi, BatchState, Intent, Prepared, Result, Undecided
 from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
 from providers.wire_json import Decoder, encode
@@ -71,11 +71,11 @@ class AnthropicBatches(BatchApi):
         newest = (await self.http.get(_PATH, _PAGE, limit="1")).data
         return newest[0].created_at.timestamp() if newest else 0.0
 
-    async def prepare(self, token: str, lines: Sequence[bytes]) -> bytes:
-        return b'{"requests":[%b]}' % b",".join(lines)
+    async def prepare(self, token: str, lines: Sequence[bytes]) -> Prepared:
+        return Prepared(b'{"requests":[%b]}' % b",".join(lines))
 
-    async def create(self, prepared: bytes) -> str:
-        return (await self.http.post(_PATH, prepared, _BATCH, len(prepared))).id
+    async def create(self, prepared: Prepared) -> str:
+        return (await self.http.post(_PATH, prepared.body, _BATCH, len(prepared.body))).id
 
     async def find(self, intent: Intent, known: Collection[str]) -> str | None:
         """Any later batch of the same size may be ours. The ids in its results settle it."""
@@ -100,7 +100,7 @@ class AnthropicBatches(BatchApi):
         batch = await self.http.get(f"{_PATH}/{batch_id}", _BATCH)
         if batch.processing_status != "ended":
             return BatchState(False)
-        return BatchState(True, files=[self._results_path(batch)])
+        return BatchState(True, files=[self._results_path(batch)], leftovers=[f"{_PATH}/{batch_id}"])
 
     async def _created_since(self, since: float) -> list[_Batch]:
         found: list[_Batch] = []

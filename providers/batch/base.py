@@ -44,6 +44,14 @@ class BatchState:
     files: Sequence[str] = ()  # the paths of its results
     results: dict[str, Result] = field(default_factory=dict)  # those that came with the state, by line id
     rest: Result | None = None  # stands for each line with no result, where it is known why there is none
+    may_be_refused: bool = False  # the vendor has yet to check it against its quota
+    leftovers: Sequence[str] = ()  # the paths to delete once its results are stored
+
+
+@dataclass(frozen=True)
+class Prepared:
+    body: bytes  # of the create call
+    uploads: Sequence[str] = ()  # the paths to delete if no batch is made
 
 
 @dataclass(frozen=True)
@@ -67,12 +75,13 @@ class BatchApi(ABC):
 
     def __init__(self, endpoint: Endpoint, base_url: str, timeout_s: float) -> None:
         self.endpoint = replace(endpoint, stream=False)
+        self.base_url, self.timeout_s = base_url, timeout_s
         self.protocol = PROTOCOLS[endpoint.provider]
         self.http = BatchHttp(self.endpoint, base_url, timeout_s)
 
     def body(self, request: Request, decoding: Decoding) -> dict[str, Any]:
         """Raises UnsupportedFeature."""
-        return wire_body(self.endpoint, request, decoding)
+        return wire_body(self.endpoint, request, decoding, self.base_url)
 
     @abstractmethod
     def line(self, line_id: str, body: dict[str, Any]) -> bytes: ...
@@ -82,11 +91,11 @@ class BatchApi(ABC):
         return 0.0
 
     @abstractmethod
-    async def prepare(self, token: str, lines: Sequence[bytes]) -> bytes:
-        """The body of the create call. It costs nothing, and so may be repeated."""
+    async def prepare(self, token: str, lines: Sequence[bytes]) -> Prepared:
+        """Gets ready for the create call. It costs nothing, and so may be repeated."""
 
     @abstractmethod
-    async def create(self, prepared: bytes) -> str:
+    async def create(self, prepared: Prepared) -> str:
         """The new batch's id. No vendor makes this idempotent: after a failure, `find` before repeating."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from providers.batch.base import BatchApi, BatchState, Intent, Result
+from providers.batch.base import BatchApi, BatchState, Intent, Prepared, Result
 from providers.wire_json import Decoder, encode
 
 # An error has a gRPC code, where a live reply has a status.
@@ -56,14 +56,14 @@ class GeminiBatches(BatchApi):
     def line(self, line_id: str, body: dict[str, Any]) -> bytes:
         return encode({"request": body, "metadata": {"key": line_id}})
 
-    async def prepare(self, token: str, lines: Sequence[bytes]) -> bytes:
+    async def prepare(self, token: str, lines: Sequence[bytes]) -> Prepared:
         template = b'{"batch":{"displayName":%b,"inputConfig":{"requests":{"requests":[%b]}}}}'
-        return template % (encode(token), b",".join(lines))
+        return Prepared(template % (encode(token), b",".join(lines)))
 
-    async def create(self, prepared: bytes) -> str:
+    async def create(self, prepared: Prepared) -> str:
         model = self.protocol.path(self.endpoint).rpartition(":")[0]
         path = f"{model}:batchGenerateContent"
-        return (await self.http.post(path, prepared, _OPERATION, len(prepared))).name
+        return (await self.http.post(path, prepared.body, _OPERATION, len(prepared.body))).name
 
     async def find(self, intent: Intent, known: Collection[str]) -> str | None:
         cursor: dict[str, str] = {}
@@ -84,7 +84,8 @@ class GeminiBatches(BatchApi):
             rest: Result | None = Result.not_run(state)
         elif state == "failed":
             if error and error.get("code") == _RESOURCE_EXHAUSTED:
-                return BatchState(True, queue_full=self.http.scrubber.error_line(str(error.get("message"))))
+                words = self.http.scrubber.error_line(str(error.get("message")))
+                return BatchState(True, queue_full=words, leftovers=[batch_id])
             rest = _failure(error or {"message": "its batch failed"})
         elif state == "succeeded":
             rest = None
@@ -92,12 +93,9 @@ class GeminiBatches(BatchApi):
             counts = (metadata.batch_stats.get(f"{kind}RequestCount") for kind in ("successful", "failed"))
             return BatchState(False, sum(int(str(count)) for count in counts if str(count).isdecimal()))
         lines = (metadata.output or operation.response or _Output()).inlined_responses.inlined_responses
-        # Replies come in the order of the requests, whose ids are the token and their position.
-        results = {
-            str(line.metadata.get("key") or f"{metadata.display_name}-{position}"): _result(line)
-            for position, line in enumerate(lines)
-        }
-        return BatchState(True, results=results, rest=rest)
+        # Their order is not promised, so a reply with no key cannot be paired with its request.
+        results = {str(line.metadata["key"]): _result(line) for line in lines if "key" in line.metadata}
+        return BatchState(True, results=results, rest=rest, leftovers=[batch_id])
 
 
 def _result(line: _Line) -> Result:

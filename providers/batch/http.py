@@ -1,7 +1,8 @@
 """The HTTP calls that manage batches. Their failures are sorted and scrubbed as a live request's are."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from io import BytesIO
 from typing import Any, TypeVar
@@ -23,10 +24,31 @@ Body = bytes | aiohttp.FormData
 
 _MAX_REDIRECTS = 3
 _SLOWEST_UPLOAD_BYTES_PER_S = 100_000
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 15.0
+_TOO_EARLY = (400, 404, 409, 412, 422, 423, 425)
+_NOT_READY = re.compile(
+    r"\bpending|not (yet )?(been )?(ready|processed|imported|validated|ended|finished|completed)|not \w+ yet"
+    r"|(still|being) (process|validat|import|upload|running|in.progress)|terminal state|completed file import"
+    r"|must be \w* ?\W?processed|try again (later|in|shortly)",
+    re.IGNORECASE,
+)
+QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued|queue (is full|limit)", re.IGNORECASE)
 
 
 class NotFound(RequestError):
     """The server answered 404."""
+
+
+class NotReady(RequestError):
+    """The server refused because a file or a batch is in a state that will pass."""
+
+
+def pauses(total_s: float) -> Iterator[float]:
+    """Growing pauses that add up to about this long."""
+    pause_s = _FIRST_PAUSE_S
+    while total_s > 0:
+        yield pause_s
+        total_s, pause_s = total_s - pause_s, min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
 class BatchHttp:
@@ -44,19 +66,23 @@ class BatchHttp:
         )
 
     async def get(self, path: str, shape: Decoder[T], **query: str) -> T:
-        async with self._response(path, query, None) as response:
+        async with self._response("GET", path, query, None) as response:
             return shape.decode(await response.read())
 
     async def post(self, path: str, body: Body, shape: Decoder[T], size: int = 0) -> T:
         """`size` is the body's length in bytes, where that is large enough to need more time."""
         deadline_s = self._timeout_s + size / _SLOWEST_UPLOAD_BYTES_PER_S
-        async with self._response(path, {}, body, deadline_s) as response:
+        async with self._response("POST", path, {}, body, deadline_s) as response:
             return shape.decode(await response.read())
+
+    async def delete(self, path: str) -> None:
+        async with self._response("DELETE", path, {}, None):
+            pass
 
     async def lines(self, path: str, shape: Decoder[T]) -> list[T]:
         """A file of JSON lines."""
         found: list[T] = []
-        async with self._response(path, {}, None) as response:
+        async with self._response("GET", path, {}, None) as response:
             unfinished: list[bytes] = []
             async for chunk in response.content.iter_any():
                 *ends, rest = chunk.split(b"\n")
@@ -79,14 +105,22 @@ class BatchHttp:
 
     @asynccontextmanager
     async def _response(
-        self, path: str, query: Mapping[str, str], body: Body | None, deadline_s: float | None = None
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        body: Body | None,
+        deadline_s: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         endpoint = self._endpoint
         route = route_to(self._base_url, path, {**endpoint.query, **query}, endpoint.ca_bundle)
         self.scrubber.add(route.url.password)
         self.scrubber.add(route.proxy.password if route.proxy else None)
         try:
-            async with asyncio.timeout(deadline_s), await self._send(route.url, body, route.tls) as response:
+            async with (
+                asyncio.timeout(deadline_s),
+                await self._send(method, route.url, body, route.tls) as response,
+            ):
                 if response.status >= 400:
                     raise await _refusal(response)
                 yield response
@@ -105,14 +139,14 @@ class BatchHttp:
         failure.args = (self.scrubber.error_line(str(failure)),)
         raise failure from None
 
-    async def _send(self, url: URL, body: Body | None, tls: Any) -> aiohttp.ClientResponse:
+    async def _send(self, method: str, url: URL, body: Body | None, tls: Any) -> aiohttp.ClientResponse:
         """A download may be redirected anywhere, but the key and the prompts go to no other origin."""
         headers, origin = request_headers(self._endpoint), url.origin()
         if not isinstance(body, bytes):
             del headers["Content-Type"]
         for _ in range(_MAX_REDIRECTS + 1):
             response = await self._session.request(
-                "GET" if body is None else "POST",
+                method,
                 url,
                 data=BytesIO(body) if isinstance(body, bytes) else body,
                 headers=headers if url.origin() == origin else None,
@@ -123,14 +157,20 @@ class BatchHttp:
             if not 300 <= response.status < 400:
                 return response
             response.close()
-            if body is not None:
+            if method != "GET":
                 break
             url = url.join(URL(response.headers.get("Location", ""), encoded=True))
         raise RequestError(Failure.FATAL, f"HTTP {response.status} redirects a batch call; check base_url")
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> RequestError:
-    error = classify.http_error(response.status, response.headers, await error_body(response), Request(()))
+    body = await error_body(response)
+    error = classify.http_error(response.status, response.headers, body, Request(()))
+    if response.status in (400, 403, 409) and QUEUE_FULL.search(body.decode(errors="replace")):
+        return RequestError(Failure.THROTTLED, str(error))
+    is_lasting = isinstance(error, RequestError) and error.kind is Failure.FATAL and response.status != 404
+    if response.status in _TOO_EARLY and not is_lasting and _NOT_READY.search(str(error)):
+        return NotReady(Failure.OVERLOADED, str(error))
     if response.status == 404 or not isinstance(error, RequestError):
         return NotFound(Failure.FATAL, str(error))
     if response.status >= 500 and not error.kind.retryable:

@@ -27,6 +27,8 @@ SERVER_KEYS = frozenset(
         "api_key",
         "batch_s",
         "batch_queue",
+        "batch_others",
+        "file_s",
         "batch_expired",
         "lost_creates",
     }
@@ -73,6 +75,8 @@ class Behaviour:
 
     batch_s: Seconds = 0.0  # how long a batch takes
     batch_queue: Count | None = None  # the most requests that may wait in batches
+    batch_others: Annotated[int, Meta(ge=0)] = 0  # the requests of other jobs that count against it
+    file_s: Seconds = 0.0  # how long an uploaded file is pending
     batch_expired: Share = 0.0  # of requests; for Gemini, of whole batches
     lost_creates: Share = 0.0  # of batches, which are created although the connection breaks
 

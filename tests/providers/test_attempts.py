@@ -12,6 +12,7 @@ from providers import finishes
 from providers.batch import BATCH_APIS
 from providers.batch.base import Result
 from providers.classify import reply_in_error
+from providers.client import wire_body
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request
@@ -279,3 +280,18 @@ def test_a_reply_that_was_logged_with_fewer_fields_is_still_read():
 async def test_a_long_header_is_read():
     script = Script([completion(content="7")], headers={"Set-Cookie": "a" * 60_000})
     assert (await script.ask()).text == "7"
+
+
+@pytest.mark.parametrize(
+    ("base_url", "extra_body", "store"),
+    [
+        ("https://api.openai.com/v1", {}, False),
+        ("https://eu.api.openai.com/v1", {}, False),
+        ("https://api.openai.com/v1", {"store": True}, True),
+        ("https://api.openai.com.example.org/v1", {}, None),
+        ("http://127.0.0.1:8000/v1", {}, None),
+    ],
+)
+def test_only_openai_is_told_not_to_store_a_chat(base_url, extra_body, store):
+    endpoint = Endpoint("openai", "m", extra_body=extra_body)
+    assert wire_body(endpoint, QUESTION, CAP, base_url).get("store") is store

@@ -23,6 +23,7 @@ class AnthropicRoutes(Routes):
             ("POST", _PATH, self._create),
             ("GET", _PATH, self._list),
             ("GET", _PATH + "/{id}", self._retrieve),
+            ("DELETE", _PATH + "/{id}", self.delete),
             ("GET", _PATH + "/{id}/results", self._results),
         ]
 

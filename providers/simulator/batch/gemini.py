@@ -24,6 +24,7 @@ class GeminiRoutes(Routes):
             ("POST", "/v1beta/models/{model}:batchGenerateContent", self._create),
             ("GET", "/v1beta/batches", self._list),
             ("GET", "/v1beta/batches/{id}", self._retrieve),
+            ("DELETE", "/v1beta/batches/{id}", self.delete),
         ]
 
     async def _create(self, http: web.Request) -> web.Response:

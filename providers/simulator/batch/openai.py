@@ -25,12 +25,15 @@ class OpenAIRoutes(Routes):
 
     def __init__(self, queue: BatchQueue) -> None:
         super().__init__(queue)
-        self._files: dict[str, bytes] = {}
+        self._files: dict[str, tuple[bytes, Json]] = {}  # each upload's content and description
+        self._deleted: set[str] = set()
 
     def table(self) -> Sequence[tuple[str, str, Handler]]:
         return [
             ("POST", "/v1/files", self._upload),
             ("GET", "/v1/files/{kind:output|errors}-{id}/content", self._download),
+            ("GET", "/v1/files/{id}", self._describe),
+            ("DELETE", "/v1/files/{id}", self._delete_file),
             ("POST", "/v1/batches", self._create),
             ("GET", "/v1/batches", self._list),
             ("GET", "/v1/batches/{id}", self._retrieve),
@@ -43,15 +46,30 @@ class OpenAIRoutes(Routes):
         with file.file:
             content = await asyncio.to_thread(file.file.read)
         file_id = f"file-{len(self._files)}"
-        self._files[file_id] = content
         described = {"id": file_id, "object": "file", "bytes": len(content), "filename": file.filename}
-        return json_response(
-            described | {"created_at": int(time.time()), "purpose": "batch", "status": "processed"}
-        )
+        self._files[file_id] = content, described | {"created_at": time.time(), "purpose": "batch"}
+        return json_response(self._described(file_id))
+
+    async def _describe(self, http: web.Request) -> web.Response:
+        return json_response(self._described(http.match_info["id"]))
+
+    def _described(self, file_id: str) -> Json:
+        if file_id not in self._files or file_id in self._deleted:
+            raise Refusal(404, "not_found", "There is no such file.")
+        described = self._files[file_id][1]
+        is_pending = time.time() < described["created_at"] + self.queue.behaviour().file_s
+        status = "pending" if is_pending else "processed"
+        return described | {"created_at": int(described["created_at"]), "status": status}
+
+    async def _delete_file(self, http: web.Request) -> web.Response:
+        self._deleted.add(http.match_info["id"])
+        return json_response({"id": http.match_info["id"], "object": "file", "deleted": True})
 
     async def _create(self, http: web.Request) -> web.Response:
         body = JSON.decode(await http.read())
-        protocol, content = _ENDPOINTS[body["endpoint"]], self._files[body["input_file_id"]]
+        if self._described(body["input_file_id"])["status"] == "pending":
+            raise Refusal(400, "invalid_file", "The file must be a completed file import.")
+        protocol, content = _ENDPOINTS[body["endpoint"]], self._files[body["input_file_id"]][0]
         if body["completion_window"] != "24h":
             raise ValueError("completion_window must be 24h")
         lines: Sequence[Line] = []
@@ -82,6 +100,8 @@ class OpenAIRoutes(Routes):
         return json_response({"object": "list", "data": list(map(_shown, batches)), "has_more": more})
 
     async def _download(self, http: web.Request) -> web.Response:
+        if "{kind}-{id}".format_map(http.match_info) in self._deleted:
+            raise Refusal(404, "not_found", "There is no such file.")
         answered = http.match_info["kind"] == "output"
         return self.shuffled(
             [

@@ -35,6 +35,7 @@ class Batch:
     lines: Sequence[Line]
     created_at: float
     ends_at: float
+    deleted: bool = False
 
     @property
     def ended(self) -> bool:
@@ -59,6 +60,7 @@ class BatchQueue:
 
     def has_room_for(self, requests: int) -> bool:
         queued = sum(len(batch.lines) for batch in self.batches.values() if not batch.ended)
+        queued += self.behaviour().batch_others
         return queued + requests <= (self.behaviour().batch_queue or queued + requests)
 
     def run(self, protocol: ServerProtocol, requests: Iterable[tuple[str, Json]]) -> Sequence[Line]:
@@ -76,7 +78,7 @@ class BatchQueue:
 
     def stats(self) -> list[Json]:
         return [
-            {"id": batch.id, "requests": len(batch.lines), "ended": batch.ended}
+            {"id": batch.id, "requests": len(batch.lines), "ended": batch.ended, "deleted": batch.deleted}
             for batch in self.batches.values()
         ]
 
@@ -100,13 +102,20 @@ class Routes(ABC):
 
     def batch(self, http: web.Request) -> Batch:
         batch = self.queue.batches.get(http.match_info["id"])
-        if batch is None or batch.api != self.api:
+        if batch is None or batch.api != self.api or batch.deleted:
             raise Refusal(404, "not_found", "There is no such batch.")
         return batch
 
+    async def delete(self, http: web.Request) -> web.Response:
+        if not (batch := self.batch(http)).ended:
+            raise ValueError("the batch has not ended")
+        batch.deleted = True
+        return json_response({"id": batch.id, "type": "message_batch_deleted"})
+
     def page(self, size: str, after: str | None) -> tuple[list[Batch], bool]:
         """Batches from the newest on, and whether more follow."""
-        batches = [batch for batch in reversed(self.queue.batches.values()) if batch.api == self.api]
+        batches = [each for each in reversed(self.queue.batches.values()) if each.api == self.api]
+        batches = [each for each in batches if not each.deleted]
         start = [batch.id for batch in batches].index(after) + 1 if after else 0
         return batches[start : start + int(size)], start + int(size) < len(batches)
 

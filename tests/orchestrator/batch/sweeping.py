@@ -23,6 +23,8 @@ INPUT_PRICE, OUTPUT_PRICE = 3, 15
 def step_of(request):
     """Which step in a batch's life an HTTP request is."""
     path = request.path
+    if request.method == "DELETE":
+        return "delete"
     if request.method == "POST" and path.endswith("/files"):
         return "upload"
     if path.endswith(("/batches", ":batchGenerateContent")):

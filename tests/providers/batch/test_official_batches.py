@@ -68,9 +68,17 @@ async def test_openai(provider):
         for line_id, prompt in PROMPTS.items()
     ]
     async with recording_simulator() as (url, sent), strict_openai(url) as sdk:
-        file = await sdk.files.create(file=("in.jsonl", "\n".join(lines).encode()), purpose="batch")
+        file = await sdk.files.create(
+            file=("in.jsonl", "\n".join(lines).encode()),
+            purpose="batch",
+            expires_after={"anchor": "created_at", "seconds": 14 * 86_400},
+        )
         batch = await sdk.batches.create(
-            input_file_id=file.id, endpoint=endpoint, completion_window="24h", metadata={"stepsweep": TOKEN}
+            input_file_id=file.id,
+            endpoint=endpoint,
+            completion_window="24h",
+            metadata={"stepsweep": TOKEN},
+            output_expires_after={"anchor": "created_at", "seconds": 30 * 86_400},
         )
         batch = await sdk.batches.retrieve(batch.id)
         assert (batch.status, batch.request_counts.completed) == ("completed", 2)
