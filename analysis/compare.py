@@ -6,11 +6,12 @@ from itertools import accumulate
 import polars as pl
 from rich.console import Console
 
+from analysis.answers import Horizon
 from analysis.results import Results
 from analysis.statistics import horizons, metrics, paired
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
-from analysis.tables import display
+from analysis.tables import display, notes
 from analysis.tables.display import Row, Table
 from analysis.tables.terminal import print_table, say
 from suites.errors import InputError
@@ -42,13 +43,27 @@ class Series:
     def unfinished(self) -> int:
         return int(self.rows.select(IS_UNFINISHED.sum()).collect().item())
 
+    @property
+    def rows_by_content(self) -> pl.LazyFrame:
+        """The same rows, ready to be paired with those of another run."""
+        return self.sample.by_content.lazy().filter(model=self.model, strategy=self.strategy)
+
+    @property
+    def is_imported(self) -> bool:
+        return self.model in self.sample.results.imported
+
+    @property
+    def search(self) -> Horizon | None:
+        return self.sample.searches.get((self.model, self.strategy))
+
     def horizons(self, metric: Metric) -> str:
         """Where a yes-or-no score falls to each level, in words. Empty for other scores, or one length."""
         if not metric.is_binary:
             return ""
-        found = horizons.horizons(self.sample, metric).filter(model=self.model, strategy=self.strategy)
-        several = found.filter(pl.col("shortest") < pl.col("longest"))
-        said = [f"{row['level']:.0%} horizon {display.horizon(row)}" for row in several.to_dicts()]
+        own = metrics.find(self.sample, metric.name)
+        found = horizons.horizons(self.sample, own).filter(model=self.model, strategy=self.strategy)
+        several = found if self.search else found.filter(pl.col("shortest") < pl.col("longest"))
+        said = [f"{display.level(row['level'])} horizon {display.horizon(row)}" for row in several.to_dicts()]
         return f"{', '.join(said)} {self.sample.measures.length_title}" if said else ""
 
     def __str__(self) -> str:
@@ -63,9 +78,44 @@ class Comparison:
     first: Series
     second: Series
     metric: Metric
-    overall: pl.DataFrame
+    overall: pl.DataFrame  # it has no row where a search chose the lengths
     by_length: pl.DataFrame  # its p-values are Holm-adjusted for the number of lengths
     on_steps: "Comparison | None" = None  # the same for `steps_correct`, unless a metric was named
+
+    @property
+    def sides(self) -> dict[str, Series]:
+        return {"A": self.first, "B": self.second}
+
+    @property
+    def parts(self) -> "list[Comparison]":
+        return [self, self.on_steps] if self.on_steps else [self]
+
+    @property
+    def table(self) -> Table:
+        return _table(self)
+
+    @property
+    def horizons(self) -> list[str]:
+        found = {letter: side.horizons(self.metric) for letter, side in self.sides.items()}
+        return [f"{letter}, on all its items: {reached}" for letter, reached in found.items() if reached]
+
+    @property
+    def warnings(self) -> list[str]:
+        said = []
+        for letter, side in self.sides.items():
+            if count := side.unfinished:
+                said.append(f"{letter} is partial: {count:,} failed or missing, and not compared.")
+            rows = side.rows.collect()
+            own = [*notes.doubts(rows), *notes.snapshots(rows)]
+            own += notes.unscored(side.sample, rows, [part.metric.name for part in self.parts])
+            said += [f"{letter}: {note}" for note in own]
+        return said
+
+    @property
+    def conclusion(self) -> str:
+        if self.overall.is_empty():
+            return "A search chose its own lengths, so nothing is pooled over them. Compare the horizons."
+        return _conclusion(self.overall.row(0, named=True), self.metric)
 
 
 def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
@@ -79,9 +129,12 @@ def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
     other = _resolve(second, sample if second.results is first.results else Sample(second.results))
     if one == other:
         raise InputError(f"Both sides are {one}. Give a second run, --models A B or --strategies A B.")
+    searched = [side for side in (one, other) if side.search]
+    if searched and metric is None:
+        metric = searched[0].sample.searched_score
     measured = metric_of(one, other, metric)
     pairs = shared_items(one, other, measured)
-    if pairs.is_empty():
+    if pairs.is_empty() and not searched:
         raise InputError(
             f"{one} and {other} share no items that have {measured.name}. "
             "Run both with the same suite settings and seed."
@@ -95,8 +148,9 @@ def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
 
 def _compared(first: Series, second: Series, metric: Metric, pairs: pl.DataFrame) -> Comparison:
     by_length = paired.differences(pairs.lazy(), ["steps"], metric)
-    by_length = by_length.with_columns(p=pl.Series(_holm(by_length["p"].to_list())))
-    return Comparison(first, second, metric, overall(pairs, metric), by_length)
+    by_length = by_length.with_columns(p=pl.Series(_holm(by_length["p"].to_list()), dtype=pl.Float64))
+    pooled = pairs.clear() if first.search or second.search else pairs
+    return Comparison(first, second, metric, _overall(pooled, metric), by_length)
 
 
 def metric_of(first: Series, second: Series, name: str | None) -> Metric:
@@ -106,33 +160,34 @@ def metric_of(first: Series, second: Series, name: str | None) -> Metric:
 
 
 def shared_items(first: Series, second: Series, metric: Metric) -> pl.DataFrame:
-    before, after = (paired.item_means(side.rows.filter(IS_OK), metric) for side in (first, second))
+    one, other = (
+        side.rows if first.sample is second.sample else side.rows_by_content for side in (first, second)
+    )
+    before = paired.item_means(one.filter(IS_OK), metrics.find(first.sample, metric.name))
+    after = paired.item_means(other.filter(IS_OK), metrics.find(second.sample, metric.name))
     pairs = paired.pair(before, after)
     if first.sample.stopped_early or second.sample.stopped_early:
-        pairs = paired.weigh_by_plan(pairs, first.rows.join(second.rows, on=ITEM, how="semi"))
+        pairs = paired.weigh_by_plan(pairs, one.join(other, on=ITEM, how="semi"))
     return pairs.collect()
 
 
-def overall(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+def _overall(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
     return paired.differences(pairs.lazy().with_columns(_all=True), ["_all"], metric).drop("_all")
 
 
 def print_comparison(comparison: Comparison, console: Console) -> None:
-    sides = {"A": comparison.first, "B": comparison.second}
-    for letter, side in sides.items():
+    for letter, side in comparison.sides.items():
         say(console, f"{letter}: {side}")
-    parts = [comparison, *filter(None, [comparison.on_steps])]
-    for part in parts:
-        print_table(_table(part), console)
-        for letter, side in sides.items():
-            if reached := side.horizons(part.metric):
-                say(console, f"{letter}, on all its items: {reached}", "dim")
+    for part in comparison.parts:
+        if (table := part.table).rows:
+            print_table(table, console)
+        for line in part.horizons:
+            say(console, line, "dim")
     console.print()
-    for letter, side in sides.items():
-        if count := side.unfinished:
-            say(console, f"{letter} is partial: {count:,} failed or missing, and not compared.", "yellow")
-    for part in parts:
-        say(console, _conclusion(part.overall.row(0, named=True), part.metric), "bold")
+    for warning in comparison.warnings:
+        say(console, warning, "yellow")
+    for part in comparison.parts:
+        say(console, part.conclusion, "bold")
 
 
 def _resolve(side: Side, sample: Sample) -> Series:

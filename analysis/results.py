@@ -1,6 +1,6 @@
 """What the orchestrator hands to the analysis."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,7 @@ from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
 
-# Of a failed row: the word that starts its error.
-CAUSE = pl.col("error").cast(pl.String).str.extract(r"^(\w+):").fill_null("other").alias("cause")
+CAUSE = pl.col("cause").cast(pl.String).fill_null("other")  # of a failed row
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,11 @@ class Results:
     """A run without its text.
 
     `rows` has one row for each generation that is planned or stored: `model`, `strategy`, `repeat`,
-    `dataset`, `item_id`, `item_key` (equal across runs exactly where the items are), `steps`, the suite's
-    axes and `status`. The status is `ok`, `failed`, `missing` (not yet made) or `skipped` (not needed, under
-    `precision`). Stored rows also have `generation_id`, `error`, `finish_reason`, `input_tokens`,
-    `output_tokens`, `latency_s`, `attempts` and `cost_usd`, any of which may be null. Only `ok` rows have the
-    suite's scores.
+    `dataset`, `item_id`, `item_key`, `steps`, the suite's axes and `status`. The status is `ok`, `failed`,
+    `missing` (not yet made) or `skipped` (not needed, under `precision`). Stored rows also have
+    `generation_id`, `error`, `cause`, `doubt`, `finish_reason`, `served_model`, `input_tokens`,
+    `output_tokens`, `latency_s`, `attempts`, `cost_usd` and `finished_at`, any of which may be null. Only
+    `ok` rows have the suite's scores.
     """
 
     name: str
@@ -54,6 +53,20 @@ class Results:
     )  # versions and settings, for the report's last section
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
+    imported: tuple[str, ...] = ()  # the models whose rows come from logs
+    # These two read the run's items, and give `Suite.content_key` and `Suite.optional_steps` by item_key.
+    content_keys: Callable[[], Mapping[str, str]] = dict
+    optional_steps: Callable[[], Iterable[tuple[str, Mapping[str, bool]]]] = tuple
+
+    def unreached_steps(self, item_keys: Container[str]) -> list[str]:
+        """The steps that none of these items reaches."""
+        left: list[str] | None = None
+        for key, reached in self.optional_steps():
+            if key in item_keys:
+                left = [step for step in (reached if left is None else left) if not reached.get(step)]
+                if not left:
+                    break
+        return left or []
 
 
 def failures_by_cause(failed: pl.DataFrame) -> dict[str, int]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import msgspec
+
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.by_length import ItemsByLength
 from suites.errors import InputError
@@ -187,6 +189,17 @@ class Suite(ABC, Generic[SettingsT]):
     @abstractmethod
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         """A value for each of `measures.scores`, for any text, in time linear in its length."""
+
+    def content_key(self, item: Item) -> str:
+        """A hash of the item's inputs and reference, without its id or wording. Runs are paired by it.
+
+        A suite whose `data` holds any wording overrides this. Like `grade`, it reads no file.
+        """
+        return digest(item.dataset, msgspec.json.encode(item.data))
+
+    def optional_steps(self, item: Item) -> Mapping[str, bool]:
+        """Whether the item reaches each step that some items may not, by a name that people can read."""
+        return {}
 
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         """What a user's template may name in braces, besides {prompt}."""

@@ -135,7 +135,9 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
 def _lengths(run_tables: RunTables) -> Section:
     sample = run_tables.sample
     tables, more = [run_tables.overview()], [*map(run_tables.overview, metrics.on_subset(sample))]
-    if len(sample.strategies) > 1:
+    if sample.searches:
+        more = []
+    elif len(sample.strategies) > 1:
         more += [run_tables.gains(), *map(run_tables.gains, run_tables.second_scoring)]
     if not sample.has_lengths:
         return Section("Accuracy", tables=tables, more=more)
@@ -172,7 +174,9 @@ def _models(run_tables: RunTables) -> Iterator[Section]:
 
 
 def _unfinished(run_tables: RunTables) -> Section:
-    return Section("Unfinished work", tables=[run_tables.unfinished()], more=[run_tables.unfinished("steps")])
+    return Section(
+        run_tables.unfinished_title, tables=[run_tables.unfinished()], more=[run_tables.unfinished("steps")]
+    )
 
 
 def _scores(run_tables: RunTables) -> Section:

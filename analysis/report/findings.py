@@ -32,8 +32,17 @@ class Finding:
 def findings(run_tables: RunTables) -> list[Finding]:
     if not run_tables.sample.count("ok"):
         return [Finding("Nothing has been scored yet, so there are no rates.")]
-    makers = (_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published)
+    makers = [_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published]
+    if run_tables.sample.searches:
+        makers = [_searches, _failures]
     return [finding for make in makers for finding in make(run_tables)]
+
+
+def _searches(run_tables: RunTables) -> Iterator[Finding]:
+    table = run_tables.overview()
+    for row in table.data.drop_nulls("level").to_dicts():
+        reach = f"{display.horizon(row)} {run_tables.measures.length_title}"
+        yield Finding(f"{run_tables.series_name(row)}: the {display.level(row['level'])} horizon is {reach}.")
 
 
 def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
@@ -54,13 +63,12 @@ def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
 
 
 def _unfinished(run_tables: RunTables) -> Iterator[Finding]:
-    rows = [row for row in rates.progress(run_tables.sample).to_dicts() if row["failed"] + row["missing"]]
-    if rows:
-        widest = max(rows, key=lambda row: row["counted_right"] - row["counted_wrong"])
+    sample, gap = run_tables.sample, pl.col("counted_right") - pl.col("counted_wrong")
+    for widest in rates.progress(sample).filter(gap > 0).top_k(1, by=gap).to_dicts():
         yield Finding(
-            f"Unfinished work matters most for {run_tables.series_name(widest)}, which scores "
-            f"{percent(widest['counted_wrong'])}% with it counted wrong and "
-            f"{percent(widest['counted_right'])}% with it counted right."
+            f"With {notes.unsettled(sample)} counted wrong, {run_tables.series_name(widest)} scores "
+            f"{percent(widest['counted_wrong'])}%, and with them counted right "
+            f"{percent(widest['counted_right'])}%. They matter no more for any other."
         )
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from analysis.statistics import intervals
+from analysis.statistics import intervals, metrics
 from analysis.statistics.sample import SERIES, Sample
 
 TOKENS = pl.col("input_tokens") + pl.col("output_tokens")
@@ -14,10 +14,14 @@ def per_correct(sample: Sample) -> pl.DataFrame:
 
     A generation whose amount is unknown is in neither sum nor `n`. With no right answer the value is null.
     """
-    correct = pl.col(sample.measures.headline)
+    correct, rows = metrics.headline(sample).value, sample.poolable()
     parts = [
         intervals.moments(
-            sample.ok.filter(amount.is_not_null()), SERIES, {name: amount}, sample.repeats > 1, per=correct
+            sample.reweighed(rows.filter(amount.is_not_null())),
+            SERIES,
+            {name: amount},
+            sample.repeats > 1,
+            per=correct,
         )
         for name, amount in AMOUNTS.items()
     ]

@@ -3,7 +3,7 @@
 import polars as pl
 
 from analysis.statistics import intervals
-from analysis.statistics.sample import ITEM, SERIES, WEIGHT, Sample
+from analysis.statistics.sample import ITEM_WEIGHT, SERIES, WEIGHT, Sample
 
 _ERRED = pl.col("first_error_step").is_not_null()
 
@@ -28,11 +28,10 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
         n=pl.len().cast(pl.Int64),
         _errors=(weight * _ERRED).sum(),
         _size=weight.sum(),
-        _square=(weight**2).sum(),
+        # An item's repeats count as one, which is exact where they are alike and cautious where they are not.
+        _square=(weight * pl.col(ITEM_WEIGHT)).sum(),
     )
-    series = rows.group_by(SERIES).agg(
-        _repeats=pl.len() / pl.col(ITEM).n_unique(), _longest=pl.col("_last").max()
-    )
+    series = rows.group_by(SERIES).agg(_longest=pl.col("_last").max())
     counts = pl.col("errors", "n", "_errors", "_size", "_square")
     steps = (
         series.with_columns(_last=pl.int_ranges(1, pl.col("_longest") + 1))
@@ -43,11 +42,10 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
         .with_columns(pl.col("n", "_size", "_square").cum_sum(reverse=True).over(SERIES))
     )
     bands = steps.group_by(*SERIES, step=(pl.col("_last") - 1) // width * width + 1).agg(
-        counts.sum(), pl.col("_repeats").first(), last_step=pl.col("_last").max(), reached=pl.col("n").max()
+        counts.sum(), last_step=pl.col("_last").max(), reached=pl.col("n").max()
     )
     value = (pl.col("_errors") / pl.col("_size")).clip(0, 1)
-    # An item's repeats count as one, which is exact where they are alike and cautious where they are not.
-    effective = pl.col("_size") ** 2 / pl.col("_square") / pl.col("_repeats")
+    effective = pl.col("_size") ** 2 / pl.col("_square")
     return (
         bands.select(
             *SERIES,
@@ -73,4 +71,4 @@ def _at_risk(sample: Sample) -> pl.LazyFrame:
     else:
         checked = pl.col(measures.traced)
     last = pl.coalesce("first_error_step", checked).cast(pl.Int64)
-    return sample.ok.with_columns(_last=last).filter(pl.col("_last") > 0)
+    return sample.reweighed(sample.ok.with_columns(_last=last).filter(pl.col("_last") > 0))

@@ -5,6 +5,7 @@ from math import inf, log
 import polars as pl
 from scipy.optimize import isotonic_regression
 
+from analysis.answers import Horizon
 from analysis.statistics import metrics, rates
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
@@ -12,13 +13,26 @@ from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
 LEVELS = (0.9, 0.5)
 
 
+def levels(sample: Sample) -> tuple[float, ...]:
+    """The levels at which the run has horizons."""
+    study = sample.results.study
+    if study is None or study.searched_for is None:
+        return LEVELS if sample.has_lengths else ()
+    others = () if sample.rows.select(sample.is_searched.all()).item() else LEVELS
+    return tuple(sorted({study.searched_for.level, *others}, reverse=True))
+
+
 def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
     """An estimate for each model, strategy and `level`, with the `shortest` and `longest` length measured.
 
     Nothing is extrapolated: -inf means below the shortest length, and inf beyond the longest. The interval
     runs from where the lower limits of accuracy cross the level to where the upper limits do.
+
+    A search has only the estimate that it made itself, of its own score at its own level. That is null where
+    too few generations had a verdict.
     """
-    curves = rates.by_model(sample, [metric or metrics.headline(sample)], ["steps"]).filter(HAS_LENGTH)
+    metric = metric or metrics.headline(sample)
+    curves = rates.by_model(sample, [metric], ["steps"]).filter(HAS_LENGTH, ~sample.is_searched)
     rows = [
         (
             *series,
@@ -31,12 +45,25 @@ def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
         for series, curve in curves.group_by(SERIES, maintain_order=True)
         for level in LEVELS
     ]
+    asked = sample.results.study.searched_for if sample.results.study else None
+    if asked and asked.score == metric.name:
+        for (model, strategy), found in sample.searches.items():
+            longest = sample.rows.filter(model=model, strategy=strategy)["steps"].max()
+            rows.append(
+                (model, strategy, asked.level, *_ends(found), found.generations, asked.shortest, longest)
+            )
     schema = pl.Schema(
         {key: curves.schema[key] for key in SERIES}
         | dict.fromkeys(("level", "value", "low", "high"), pl.Float64())
         | dict.fromkeys(("n", "shortest", "longest"), pl.Int64())
     )
-    return pl.DataFrame(rows, schema=schema, orient="row")
+    return pl.DataFrame(rows, schema=schema, orient="row").sort(SERIES, maintain_order=True)
+
+
+def _ends(found: Horizon) -> tuple[float | None, float, float]:
+    """A search's estimate and its interval, in the form that the others have."""
+    value = {"below": -inf, "beyond": inf}.get(found.place, found.horizon)
+    return value, found.low or -inf, inf if found.high is None else found.high
 
 
 def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:

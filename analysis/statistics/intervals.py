@@ -29,13 +29,14 @@ def moments(
     totals = {
         f"_total{index}": weight * value.cast(pl.Float64) for index, value in enumerate(values.values())
     }
-    items = rows.select(*by, ITEM, n=pl.lit(1, pl.Int64), _size=size, _square=weight * size, **totals)
+    items = rows.select(*by, ITEM, WEIGHT, n=pl.lit(1, pl.Int64), _size=size, _square=weight * size, **totals)
     if clustered:
         items = items.group_by(*by, ITEM).agg(pl.all().sum())
     sums = items.group_by(by).agg(
         pl.col("n", "_size", "_square", *totals).sum(),
         (pl.col("_size", *totals) ** 2).sum().name.suffix("_squared"),
         *((pl.col(total) * pl.col("_size")).sum().alias(f"{total}_crossed") for total in totals),
+        _item_square=(weight * pl.col("_size")).sum(),
         items=pl.len().cast(pl.Int64),
     )
     groups = sums.collect()
@@ -58,6 +59,7 @@ def _ratio(groups: pl.DataFrame, by: Sequence[str], metric: str, total: str) -> 
         value=value,
         _variance=residual.clip(lower_bound=0) / size**2,
         _trials=size**2 / pl.col("_square"),  # Kish's effective count, were the rows independent
+        _one_per_item=size**2 / pl.col("_item_square"),  # the same, were each item's rows all alike
     )
 
 
@@ -75,7 +77,7 @@ def for_shares(groups: pl.DataFrame) -> pl.DataFrame:
     """Wilson's interval at the effective sample size. With one row an item it is the ordinary one."""
     share = _VALUE.clip(0, 1)
     spread = share * (1 - share)
-    one_per_item = _one_per_item()
+    one_per_item = pl.col("_one_per_item")
     measured = pl.when(spread > 1e-12).then(spread / _VARIANCE).otherwise(one_per_item)
     measured = measured.clip(upper_bound=pl.col("_trials"))
     # What repeats seem to add is itself an estimate, so few items earn less of it.
@@ -97,7 +99,7 @@ def for_ratios(groups: pl.DataFrame) -> pl.DataFrame:
 
 def for_share_differences(groups: pl.DataFrame) -> pl.DataFrame:
     """Bonett and Price's interval: one imagined pair each way, so that no disagreement is not certainty."""
-    n = _one_per_item()
+    n = pl.col("_one_per_item")
     centre = _VALUE * n / (n + 2)
     squares = n * (n * _VARIANCE + _VALUE**2) + 2
     margin = Z * ((squares / (n + 2) - centre**2) / (n + 2)).sqrt()
@@ -106,10 +108,6 @@ def for_share_differences(groups: pl.DataFrame) -> pl.DataFrame:
 
 def standard_error() -> pl.Expr:
     return pl.when(_ITEMS > 1).then((_VARIANCE * _ITEMS / (_ITEMS - 1)).sqrt())
-
-
-def _one_per_item() -> pl.Expr:
-    return pl.col("_trials") * _ITEMS / pl.col("n")
 
 
 def _student(groups: pl.DataFrame) -> pl.Expr:

@@ -1,7 +1,7 @@
 """Turns a suite's scores into numbers that can be averaged."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -21,6 +21,8 @@ class Metric:
     is_binary: bool = True
     partial: bool = False  # null on some scored rows, which then do not count
     never_negative: bool = False
+    # The scored rows that should have a value and were given none, whatever `value` makes of them.
+    is_unknown: pl.Expr = field(default_factory=lambda: pl.lit(False))
 
 
 def score(sample: Sample, name: str) -> Metric:
@@ -29,10 +31,15 @@ def score(sample: Sample, name: str) -> Metric:
     value = pl.col(name)
     if column.kind is float:
         value = pl.when(value.is_finite()).then(value)
+    is_unknown = value.is_null()
+    if name in sample.unscored:
+        value = pl.when(sample.unscored[name]).then(pl.lit(column.kind(0))).otherwise(value)
     known = sample.ok.select(value.count()).collect().item()
     is_share = column.kind is bool or (column.kind is float and values.is_between(0, 1).all())
     partial, never_negative = known < sample.count("ok"), is_share or (values >= 0).all()
-    return Metric(name, column.title, value, is_share, column.kind is bool, partial, never_negative)
+    return Metric(
+        name, column.title, value, is_share, column.kind is bool, partial, never_negative, is_unknown
+    )
 
 
 def headline(sample: Sample) -> Metric:
@@ -85,10 +92,10 @@ def on_subset(sample: Sample) -> list[Metric]:
     subset = sample.measures.subset
     if subset is None:
         return []
-    value = pl.when(pl.col(subset.axis).cast(DTYPES[type(subset.value)]) == subset.value).then(
-        pl.col(subset.score)
-    )
-    return [Metric(f"{subset.score}_on_{subset.value}", subset.title, value, partial=True)]
+    is_fair = pl.col(subset.axis).cast(DTYPES[type(subset.value)]) == subset.value
+    every = score(sample, subset.score)
+    name, value = f"{subset.score}_on_{subset.value}", pl.when(is_fair).then(every.value)
+    return [Metric(name, subset.title, value, partial=True, is_unknown=is_fair & every.is_unknown)]
 
 
 def expand(sample: Sample, names: Iterable[str]) -> list[Metric]:

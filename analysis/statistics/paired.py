@@ -79,7 +79,7 @@ def _p_value(row: dict[str, float]) -> float:
 def gains(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
     """Each strategy's score less the baseline's. A null model marks the average over models."""
     metric = metric or metrics.headline(sample)
-    means = item_means(sample.ok, metric, SERIES).collect().lazy()
+    means = item_means(sample.poolable(), metric, SERIES).collect().lazy()
     is_baseline = pl.col("strategy") == sample.strategies[0]
     pairs = pair(means.filter(is_baseline), means.filter(~is_baseline), on=["model"])
     if sample.stopped_early:

@@ -1,23 +1,74 @@
-"""Scores by group: for each model, averaged over models, and with the unfinished rows counted either way."""
+"""Turns rows into rates. Every figure that a table, a gate or a question gives starts here.
+
+An item weighs the same however often it was seen, and a search's lengths are never pooled. `by_model` gives
+what the scored rows show, and `progress` what was planned, what was left out, and how far that could move it.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import inf
 
 import polars as pl
 
+from analysis.results import Results, failures_by_cause
 from analysis.statistics import intervals, sequential
-from analysis.statistics.metrics import Metric
-from analysis.statistics.sample import CELL, IS_OK, IS_UNFINISHED, SERIES, SHARED, WEIGHT, Sample
+from analysis.statistics.metrics import Metric, find, headline
+from analysis.statistics.sample import CELL, IS_DOUBTED, IS_OK, IS_UNFINISHED, SERIES, SHARED, WEIGHT, Sample
+
+STATUSES = ("ok", "failed", "missing", "skipped")
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One score with its 95% interval, and what became of each generation that was planned for it."""
+
+    value: float | None  # None where nothing was scored
+    low: float | None
+    high: float | None
+    items: int  # that were scored
+    planned: int
+    scored: int
+    doubted: int  # of the scored
+    left_out: dict[str, int]  # by the cause of a failure, or as `missing`
+    counted_wrong: float | None  # with those left out taken as wrong
+    counted_right: float | None  # with those left out and those in doubt taken as right
+
+
+def rate_of(results: Results, where: pl.Expr, score: str | None = None) -> Rate:
+    """The rate of one model under one strategy, on the rows that `where` selects."""
+    sample = Sample(replace(results, rows=results.rows.filter(where)))
+    if sample.rows.is_empty():
+        return Rate(None, None, None, 0, 0, 0, 0, {}, None, None)
+    metric = find(sample, score)
+    (counts,) = progress(sample, metric=metric).to_dicts()
+    found = next(by_model(sample, [metric]).iter_rows(named=True), {})
+    left_out = failures_by_cause(sample.rows.filter(status="failed"))
+    if counts["missing"]:
+        left_out["missing"] = counts["missing"]
+    return Rate(
+        value=found.get("value"),
+        low=found.get("low"),
+        high=found.get("high"),
+        items=found.get("items", 0),
+        planned=sample.rows.height,
+        scored=counts["ok"],
+        doubted=counts["doubted"],
+        left_out=left_out,
+        counted_wrong=counts["counted_wrong"],
+        counted_right=counts["counted_right"],
+    )
 
 
 def by_model(
     sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = (), shared: bool = False
 ) -> pl.DataFrame:
     """One estimate for each model, strategy, group and `metric`. `shared` keeps the cells that all have."""
-    keys, scored = [*SERIES, *by], in_shared_cells(sample.ok, sample.cells) if shared else sample.ok
+    keys, scored = [*SERIES, *by], sample.poolable(by)
     parts = [
         _estimate(rows, keys, batch, clustered=sample.repeats > 1)
-        for rows, batch in _batches(scored, metrics)
+        for rows, batch in _batches(
+            sample, in_shared_cells(scored, sample.cells) if shared else scored, metrics, by
+        )
     ]
     estimates = pl.concat(parts).sort(keys, maintain_order=True)
     if sample.results.precision is not None and list(by) == ["steps"]:
@@ -32,7 +83,7 @@ def over_models(sample: Sample, metrics: Sequence[Metric], by: Sequence[str] = (
     keys = ["strategy", *by]
     parts = [
         _estimate(weigh_models_equally(rows, keys), keys, batch, clustered=True)
-        for rows, batch in _batches(in_shared_cells(sample.ok, sample.cells), metrics)
+        for rows, batch in _batches(sample, in_shared_cells(sample.poolable(by), sample.cells), metrics, by)
     ]
     return pl.concat(parts).sort(keys, maintain_order=True)
 
@@ -48,26 +99,26 @@ def weigh_models_equally(rows: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFram
     return rows.with_columns(pl.col(WEIGHT) / pl.col(WEIGHT).sum().over("model", *keys))
 
 
-def progress(sample: Sample, by: Sequence[str] = ()) -> pl.DataFrame:
-    """Rows by status, and the headline score with the failed and missing counted wrong and counted right."""
-    wanted = pl.col("status") != "skipped"
-    weight = (
-        wanted * (pl.len() / wanted.sum().clip(lower_bound=1)).over(CELL) if sample.stopped_early else wanted
-    )
-    right = IS_OK & pl.col(sample.measures.headline).fill_null(False)
-    keys = [*SERIES, *by]
-    total = pl.col(WEIGHT).sum()
+def progress(sample: Sample, by: Sequence[str] = (), metric: Metric | None = None) -> pl.DataFrame:
+    """Rows by status, how many are `doubted`, and the least and the most that the score could be.
+
+    `counted_wrong` takes the failed and missing as wrong. `counted_right` takes them as right, and with them
+    the replies in doubt and those that lack the score.
+    """
+    metric = metric or headline(sample)
+    keys, weight = [*SERIES, *by], pl.col(WEIGHT)
+    least = pl.when(IS_OK).then(metric.value.cast(pl.Float64)).fill_null(0)
+    most = pl.when(IS_UNFINISHED | IS_DOUBTED | (IS_OK & metric.is_unknown)).then(1).otherwise(least)
+    rows = sample.weighed(sample.rows.lazy(), pl.col("status") != "skipped")
+    if "steps" not in by:
+        rows = rows.with_columns(weight * ~sample.is_searched)
     return (
-        sample.rows.lazy()
-        .with_columns(weight.cast(pl.Float64).alias(WEIGHT))
-        .group_by(keys)
+        rows.group_by(keys)
         .agg(
-            *(
-                (pl.col("status") == status).sum().cast(pl.Int64).alias(status)
-                for status in ("ok", "failed", "missing", "skipped")
-            ),
-            counted_wrong=((pl.col(WEIGHT) * right).sum() / total).fill_nan(None),
-            counted_right=((pl.col(WEIGHT) * (right | IS_UNFINISHED)).sum() / total).fill_nan(None),
+            *((pl.col("status") == status).sum().cast(pl.Int64).alias(status) for status in STATUSES),
+            doubted=IS_DOUBTED.sum().cast(pl.Int64),
+            counted_wrong=((weight * least).sum() / weight.sum()).fill_nan(None),
+            counted_right=((weight * most).sum() / weight.sum()).fill_nan(None),
         )
         .sort(keys)
         .collect()
@@ -76,15 +127,17 @@ def progress(sample: Sample, by: Sequence[str] = ()) -> pl.DataFrame:
 
 def progress_over_models(sample: Sample, by: Sequence[str] = ()) -> pl.DataFrame:
     keys = ["strategy", *by]
-    counts, bounds = pl.col("ok", "failed", "missing", "skipped"), pl.col("counted_wrong", "counted_right")
+    counts, bounds = pl.col(*STATUSES, "doubted"), pl.col("counted_wrong", "counted_right")
     return progress(sample, by).group_by(keys).agg(counts.sum(), bounds.mean()).sort(keys)
 
 
-def _batches(rows: pl.LazyFrame, metrics: Sequence[Metric]) -> list[tuple[pl.LazyFrame, list[Metric]]]:
+def _batches(
+    sample: Sample, rows: pl.LazyFrame, metrics: Sequence[Metric], by: Sequence[str]
+) -> list[tuple[pl.LazyFrame, list[Metric]]]:
     """Metrics that every row has are computed in one pass, and each of the others on its own rows."""
     batches = [(rows, [metric for metric in metrics if not metric.partial])]
     batches += [(rows.filter(metric.value.is_not_null()), [metric]) for metric in metrics if metric.partial]
-    return [(part, batch) for part, batch in batches if batch]
+    return [(sample.reweighed(part, by), batch) for part, batch in batches if batch]
 
 
 def _estimate(rows: pl.LazyFrame, keys: list[str], metrics: list[Metric], clustered: bool) -> pl.DataFrame:

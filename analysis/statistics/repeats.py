@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from analysis.statistics import intervals
+from analysis.statistics import intervals, metrics
 from analysis.statistics.sample import IS_OK, ITEM, SERIES, WEIGHT, Sample
 
 VOTE = "majority vote"
@@ -11,8 +11,8 @@ _KEYS = (*SERIES, ITEM)
 
 def with_repeats(sample: Sample) -> pl.DataFrame:
     """Estimates named `pass@k`, `pass^k` and VOTE, over the `n` items that have all their repeats."""
-    complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS))
-    correct = pl.col(sample.measures.headline)
+    complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS), ~sample.is_searched)
+    correct = metrics.headline(sample).value
     items = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))
     items = items.collect().lazy()
     sizes = sorted({2**power for power in range(sample.repeats.bit_length())} | {sample.repeats})

@@ -14,8 +14,7 @@ def table(results: Results, by: Sequence[str] = ("model",)) -> pl.DataFrame:
     """One row for each group, with each score as NAME, NAME_low, NAME_high and NAME_n.
 
     `strategy` is always one of the keys. Without `model`, models weigh equally over the cells that they
-    share. `ok`, `failed`, `missing` and `skipped` count rows, and `counted_wrong` and `counted_right` give
-    the headline score with the failed and missing ones taken either way.
+    share. The counts of rows and the bounds are those of `rates.progress`.
     """
     wanted = list(dict.fromkeys([by] if isinstance(by, str) else by))
     valid = [*SERIES, "dataset", "steps", "repeat", *results.measures.axes]

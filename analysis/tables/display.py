@@ -84,10 +84,16 @@ def change(row: Row, is_share: bool = True) -> str:
     )
 
 
+def level(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def horizon(row: Row | None) -> str:
     """A length and its interval, with a bound such as `>95` for what lies outside the grid."""
     if row is None:
         return NOTHING
+    if row["value"] is None:
+        return f"unmeasured ({horizon_interval(row)})"
     value = _bounded(row, "value")
     return value if row["low"] == row["high"] else f"{value} ({horizon_interval(row)})"
 

@@ -1,10 +1,15 @@
 """What a reader must be told beside a run's numbers."""
 
+from collections.abc import Mapping, Sequence
+
 import polars as pl
 
 from analysis.results import Results, failures_by_cause
-from analysis.statistics.sample import SHARED, Sample
+from analysis.statistics.metrics import STEPS_CORRECT
+from analysis.statistics.sample import IS_DOUBTED, IS_OK, SHARED, Sample
 from analysis.tables.display import counted, inline, percent
+from providers.messages import FINISH_CONTEXT
+from suites.errors import short_list
 
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
 
@@ -54,8 +59,81 @@ def early_stopping(sample: Sample) -> list[str]:
     ]
 
 
+def doubts(rows: pl.DataFrame) -> list[str]:
+    counts = rows.lazy().filter(IS_DOUBTED).group_by("doubt").len().sort("doubt").collect()
+    if counts.is_empty():
+        return []
+    listed = ", ".join(f"{count:,} {doubt}" for doubt, count in counts.iter_rows())
+    return [f"In doubt, and scored as wrong, since nothing showed that the server was at fault: {listed}."]
+
+
+def out_of_context(rows: pl.DataFrame) -> list[str]:
+    if count := rows.select((IS_OK & (pl.col("finish_reason") == FINISH_CONTEXT)).sum()).item():
+        return [f"Ran out of context, and scored as cut off: {count:,}. Raise `context` to give them room."]
+    return []
+
+
+def unsettled(sample: Sample) -> str:
+    """What lies between a score's lower and upper bound."""
+    parts = ["the unfinished"] if sample.unfinished else []
+    if sample.rows["doubt"].count():
+        parts.append("the replies in doubt")
+    return " and ".join(parts) or "what could not be judged"
+
+
+def unscored(sample: Sample, rows: pl.DataFrame, scores: Sequence[str]) -> list[str]:
+    """Names those of the `scores` that some of the rows lack."""
+    counts = {
+        name: rows.select(lacks.sum()).item() for name, lacks in sample.unscored.items() if name in scores
+    }
+    return [counted_as_wrong(counts)] if any(counts.values()) else []
+
+
+def counted_as_wrong(counts: Mapping[str, int]) -> str:
+    listed = [f"{name} in {counted(count, 'generation')}" for name, count in counts.items() if count]
+    return f"Could not be judged, and so counted as wrong: {', '.join(listed)}."
+
+
+def snapshots(rows: pl.DataFrame) -> list[str]:
+    """Names each model whose replies say that they came from more than one."""
+    counts = rows.lazy().filter(IS_OK).drop_nulls("served_model").group_by("model", "served_model").len()
+    mixed = counts.filter(pl.len().over("model") > 1).sort("model", "served_model").collect()
+    said = []
+    for (model,), own in mixed.group_by("model", maintain_order=True):
+        listed = short_list(f"{count:,} from {name}" for _, name, count in own.iter_rows())
+        said.append(
+            f"The replies of {model} came from {len(own):,} models, and its figures mix them: {listed}."
+        )
+    return said
+
+
+def unreached(steps: Sequence[str]) -> list[str]:
+    if not steps:
+        return []
+    return [f"No item reached {counted(len(steps), 'step')}, which no figure covers: {'; '.join(steps)}."]
+
+
+def searched(sample: Sample) -> list[str]:
+    if not sample.searches:
+        return []
+    return [
+        "A search chose its lengths from its results, so its scores are given by length and never pooled."
+    ]
+
+
 def warnings(sample: Sample) -> list[str]:
-    return simulated(sample) + partial(sample) + causes(sample) + early_stopping(sample)
+    return [
+        *simulated(sample),
+        *partial(sample),
+        *causes(sample),
+        *doubts(sample.rows),
+        *out_of_context(sample.rows),
+        *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),
+        *snapshots(sample.rows),
+        *unreached(sample.unreached_steps),
+        *early_stopping(sample),
+        *searched(sample),
+    ]
 
 
 def averaging(sample: Sample, strategy: str) -> list[str]:

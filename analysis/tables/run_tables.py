@@ -90,6 +90,10 @@ class RunTables:
             return distinct
         return [f"{name}: {note}" for name, each in said.items() for note in each]
 
+    @property
+    def unfinished_title(self) -> str:
+        return "Unfinished work" if self.sample.unfinished else "Replies in doubt"
+
     def axis_title(self, axis: str) -> str:
         if axis == "steps":
             return self.measures.length_title
@@ -150,9 +154,12 @@ class RunTables:
 
     def overview(self, other: Metric | None = None) -> Table:
         """The headline score and the steps', or else another, each with its horizons."""
-        chosen = [other] if other else self.main
-        levels = horizons.LEVELS if self.sample.has_lengths else ()
-        series = self.by_model(chosen[:1]).to_dicts()
+        chosen, levels = [other] if other else self.main, horizons.levels(self.sample)
+        asked = self.sample.searched_score
+        if asked and not other:
+            chosen = [metrics.score(self.sample, asked)]
+        counted = self.sample.ok.filter(chosen[0].value.is_not_null())
+        series = counted.group_by(SERIES).agg(n=pl.len()).sort(SERIES).collect().to_dicts()
         rows = [[*(row[key] for key in self.series), f"{row['n']:,}"] for row in series]
         header, frames = ["n"], []
         for metric in chosen:
@@ -162,37 +169,47 @@ class RunTables:
                 (row["model"], row["strategy"], row.get("level")): row
                 for row in (*scores.to_dicts(), *lengths.to_dicts())
             }
+            has_scores = bool(len(scores)) or not asked
             for cells, row in zip(rows, series, strict=True):
                 key = (row["model"], row["strategy"])
-                cells.append(_cell(found.get((*key, None)), row["n"]))
+                if has_scores:
+                    cells.append(_cell(found.get((*key, None)), row["n"]))
                 cells += [display.horizon(found.get((*key, level))) for level in levels]
             first = metric is chosen[0]
-            header += [metric.title, *(f"{'its ' * (not first)}{level:.0%} horizon" for level in levels)]
+            if has_scores:
+                header.append(metric.title)
+            header += [f"{'' if first else 'its '}{display.level(level)} horizon" for level in levels]
             kind = "horizon" if first else f"{metric.name}_horizon"
             frames += [scores, lengths.with_columns(metric=pl.lit(kind))]
         data = pl.concat(frames, how="diagonal_relaxed")
         name, title = "horizons", "Accuracy and horizons" if levels else "Accuracy"
         if other:
             name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
+        elif asked:
+            title = f"Horizons: {inline(chosen[0].title)}"
         return self._table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
 
     def unfinished(self, *by: str) -> Table:
         data = rates.progress(self.sample, by)
         if len(self.sample.models) > 1:
             data = pl.concat([data, rates.progress_over_models(self.sample, by)], how="diagonal")
-        data = _naming_averages(data.filter(pl.col("failed") + pl.col("missing") > 0))
+        data = _naming_averages(data.filter(pl.sum_horizontal("failed", "missing", "doubted") > 0))
+        counts = {"ok": "scored", "failed": "failed", "missing": "missing"}
+        note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
+        if data["doubted"].sum():
+            counts["doubted"] = "in doubt"
+            note += " Replies in doubt are among the scored, and counted right takes them as right too."
         keys = [*self.series, *by]
         rows = [
             [
                 *(label(key, row[key]) for key in keys),
-                *(f"{row[status]:,}" for status in ("ok", "failed", "missing")),
+                *(f"{row[status]:,}" for status in counts),
                 *(display.percent(row[bound]) for bound in ("counted_wrong", "counted_right")),
             ]
             for row in data.iter_rows(named=True)
         ]
-        header = ["scored", "failed", "missing", "counted wrong", "counted right"]
-        title = " by ".join(["Unfinished work", *map(self.axis_title, by)])
-        note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
+        header = [*counts.values(), "counted wrong", "counted right"]
+        title = " by ".join([self.unfinished_title, *map(self.axis_title, by)])
         return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
     def gains(self, other: Metric | None = None) -> Table:
@@ -304,6 +321,7 @@ class RunTables:
         rows = [
             [text, *(_cell(found.get((value, each)), n) for each in columns)]
             for value, text in labels.items()
+            if columns
         ]
         said = [] if n is None else [f"n={n:,} in each cell."]
         telling = {

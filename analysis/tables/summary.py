@@ -10,7 +10,7 @@ from rich.console import Console
 from analysis.results import Results
 from analysis.statistics import rates
 from analysis.statistics.metrics import STEPS_CORRECT, Metric
-from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
+from analysis.statistics.sample import HAS_LENGTH, SERIES, WEIGHT, Sample
 from analysis.tables import display, notes
 from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import NOTHING, Row, Table
@@ -36,6 +36,10 @@ def print_summary(results: Results, console: Console) -> None:
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
     if not sample.count("ok"):
         say(console, "Nothing has been scored yet, so there are no rates.")
+    elif sample.searches:
+        run_tables = RunTables(sample)
+        print_table(run_tables.overview(), console)
+        print_table(run_tables.grid("steps"), console)
     else:
         summary = _Summary(sample, _ASCII_BARS if console.options.ascii_only else _BARS)
         tables = (summary.scores(left_out) for left_out in range(len(_DISPENSABLE) + 1))
@@ -125,8 +129,10 @@ class _Summary:
                 model=pl.lit("All models"), strategy=pl.lit(self._sample.strategies[0])
             )
         kinds = commonest(wrong, "first_error_type")
-        middle = pl.col("first_error_step").quantile(0.5, "lower").cast(pl.Int64)
-        for model, strategy, step in wrong.group_by(SERIES).agg(middle).sort(SERIES).collect().iter_rows():
+        weight = pl.col(WEIGHT)
+        middle = pl.col("first_error_step").filter(weight.cum_sum() >= weight.sum() / 2 - 1e-9).first()
+        medians = wrong.sort("first_error_step").group_by(SERIES).agg(middle).sort(SERIES)
+        for model, strategy, step in medians.collect().iter_rows():
             name = f"{model}, {strategy}" if self.is_small and len(self._keys) > 1 else model
             kind = kinds.get((model, strategy))
             yield f"{name}: median first wrong step {step}" + (
@@ -217,5 +223,5 @@ def _unfinished(sample: Sample) -> Iterator[str]:
         for row in rows[:_FEW]
     ]
     if listed:
-        more = f"; {len(rows) - _FEW} more are closer" * (len(rows) > _FEW)
-        yield f"Accuracy with the unfinished counted wrong or right: {'; '.join(listed)}{more}."
+        more = f"; {len(rows) - _FEW} more are closer" if len(rows) > _FEW else ""
+        yield f"Accuracy with {notes.unsettled(sample)} counted wrong or right: {'; '.join(listed)}{more}."

@@ -9,6 +9,7 @@ import polars as pl
 
 from analysis.escaping import printable
 from analysis.results import CAUSE, Results, failures_by_cause
+from analysis.statistics import metrics, rates
 from analysis.statistics.sample import IS_OK, Sample
 from analysis.tables.display import inline, percent
 from suites.errors import suggest
@@ -82,19 +83,24 @@ class Selector:
             done=IS_OK.sum(),
             left=(status == "missing").sum(),
             planned=(status != "skipped").sum(),
-            right=pl.col(self.sample.measures.headline).sum(),
         )
+        scores = rates.by_model(self.sample, [metrics.headline(self.sample)])
         return [
             row
             | {
                 "shown": printable(row["model"]),
-                "accuracy": f"{percent(row['right'] / row['done'])}% of {row['done']:,}"
-                if row["done"]
-                else "",
+                "accuracy": self._accuracies(scores.filter(model=row["model"])),
                 "causes": failures_by_cause(failed.filter(model=row["model"])),
             }
             for row in counts.sort(pl.col("model").cast(pl.String)).to_dicts()
         ]
+
+    def _accuracies(self, scores: pl.DataFrame) -> str:
+        """Of one model, under each strategy."""
+        under = " under {strategy}" if len(self.sample.strategies) > 1 else ""
+        return "; ".join(
+            f"{percent(row['value'])}% of {row['n']:,}{under.format(**row)}" for row in scores.to_dicts()
+        )
 
     def _answer(self, asked: tuple[tuple[str, str], ...]) -> Query:
         given, problems = {}, []

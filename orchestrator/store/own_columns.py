@@ -16,7 +16,7 @@ _MOST_GROUPS = 20  # a column with more values than this gets no table
 _RESERVED = {
     *("sample", "data", "file", "position", "outside_grid", "usage_estimated", "job", "simulated", "metric"),
     *("value", "low", "high", "n", "items", "level", "ok", "failed", "missing", "skipped", "first", "second"),
-    *("better", "worse", "p", "len", "step", "errors", "order", "page", "sort", "search", "count"),
+    *("better", "worse", "p", "len", "step", "errors", "order", "page", "sort", "search", "count", "doubted"),
 }
 
 

@@ -1,6 +1,6 @@
 """A stored run, as the analysis and the export want it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +20,7 @@ from orchestrator.store.spend import spent_so_far
 from orchestrator.store.stopped_loops import with_estimated_usage
 from orchestrator.store.study import study_of
 from orchestrator.store.thinking import as_reasoning
+from suites.base import Item, Suite
 from suites.errors import InputError
 from suites.locating import locate
 
@@ -38,11 +39,11 @@ _PLACE = ("file", "position", "row_id")
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
     """A row for each generation that is planned or stored, with scores and no text."""
-    rows = against_plan(run, run.scored(_MEASURED, grader).drop("served_model"))
+    rows = against_plan(run, run.scored(_MEASURED, grader))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
         rows = _mark_skipped(rows, run, run.manifest.precision)
-    return rows.drop("finished_at")
+    return rows
 
 
 def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
@@ -67,6 +68,9 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         facts=_facts(run),
         precision=run.manifest.precision,
         study=study_of(run, rows),
+        imported=tuple(run.manifest.imported),
+        content_keys=partial(_content_keys, run),
+        optional_steps=partial(_optional_steps, run),
     )
 
 
@@ -87,6 +91,22 @@ def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
     yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
     for batch in run.with_text(rows, on_disk):
         yield batch.select(order)
+
+
+def _keyed_items(run: StoredRun) -> Iterator[tuple[str, Item]]:
+    for batch in run.items().iter_slices(1000):
+        yield from zip(batch["item_key"], items_of(batch.to_arrow()), strict=True)
+
+
+def _content_keys(run: StoredRun) -> dict[str, str]:
+    return {key: run.suite.content_key(item) for key, item in _keyed_items(run)}
+
+
+def _optional_steps(run: StoredRun) -> Iterator[tuple[str, Mapping[str, bool]]]:
+    # Every summary asks, and the items of a large run are slow to read.
+    if type(run.suite).optional_steps is not Suite.optional_steps:
+        for key, item in _keyed_items(run):
+            yield key, run.suite.optional_steps(item)
 
 
 class _ItemCache:

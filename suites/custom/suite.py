@@ -12,7 +12,7 @@ from typing import Any
 from providers.messages import Reply, Request
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength, at_places
-from suites.custom import grading, prompts, simulated, stepping, strategies
+from suites.custom import grading, paths, prompts, simulated, stepping, strategies
 from suites.custom.cases import Case
 from suites.custom.importing import ItemFinder
 from suites.custom.items import Problem, cases_of, with_earlier_ids, workflow_items
@@ -113,6 +113,12 @@ class CustomSuite(Suite[CustomSettings]):
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)
+
+    def content_key(self, item: Item) -> str:
+        return paths.content_key(item)
+
+    def optional_steps(self, item: Item) -> Mapping[str, bool]:
+        return paths.optional_steps(item)
 
     def outputs(self, item: Item) -> tuple[str, ...]:
         answer = decoded(item.data["procedure"]).answer

@@ -80,6 +80,9 @@ class ManualSuite(Suite[ManualSettings]):
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)
 
+    def content_key(self, item: Item) -> str:
+        return digest(item.data["case"], *item.data["answer"])
+
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
 

@@ -85,6 +85,7 @@ def scored(rows):
         status=pl.lit("ok"),
         generation_id=pl.format("g{}", pl.int_range(pl.len())),
         error=pl.lit(None, pl.String),
+        cause=pl.lit(None, pl.String),
         finish_reason=pl.lit("stop"),
         input_tokens=pl.lit(100),
         output_tokens=steps * 10,
@@ -112,6 +113,7 @@ def with_status(results, where, status):
     rows = results.rows.with_columns(
         *(pl.when(~where).then(name).alias(name) for name in cleared),
         status=pl.when(where).then(pl.lit(status)).otherwise("status"),
+        cause=pl.when(where & (status == "failed")).then(pl.lit("other")).otherwise("cause"),
         error=pl.when(where & (status == "failed")).then(pl.lit("HTTP 500")).otherwise("error"),
     )
     return replace(results, rows=rows)

@@ -37,7 +37,7 @@ def test_a_length_that_the_grid_does_not_reach():
 
 
 def test_repeats_are_not_more_samples():
-    run = make_run({"a": 0}, samples=10, repeats=5)
+    run = make_run({"a": 0}, samples=10, repeats=5, lengths=[5])
     assert "too few samples, 20 items of the 30 needed" in failures(run, minimum=0.1)
     assert not failures(run, minimum=0.1, min_samples=20)
 

@@ -1,0 +1,103 @@
+"""What the gate is asked, what it answers, and how that is written out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from rich.console import Console
+
+from analysis.escaping import printable
+from analysis.results import Results
+from analysis.tables import display
+from analysis.tables.terminal import say
+from suites.errors import InputError
+from suites.measures import is_simulated
+
+DEFAULT_MINIMUM = 0.9
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Rule:
+    model: str | None = None  # every one by default
+    strategy: str | None = None
+    metric: str | None = None
+    minimum: float | None = None  # DEFAULT_MINIMUM, unless there is a baseline
+    up_to: int | None = None
+    baseline: Results | None = None
+    max_drop: float = 0.02
+    min_samples: int = 30
+
+    @property
+    def least(self) -> float:
+        return DEFAULT_MINIMUM if self.minimum is None else self.minimum
+
+
+@dataclass(frozen=True)
+class Check:
+    passed: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    model: str
+    strategy: str
+    checks: Sequence[Check]
+    notes: Sequence[str] = ()  # shown beside the checks, and not judged
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def name(self) -> str:
+        return display.marked(f"{self.model} / {self.strategy}", is_simulated(self.model))
+
+
+def too_few(where: str, items: int, rule: Rule) -> Check:
+    needed = max(rule.min_samples, items + 1)
+    return Check(False, f"{where}: too few samples, {display.counted(items, 'item')} of the {needed} needed.")
+
+
+def first_few(failures: Sequence[str]) -> list[Check]:
+    """A failed check for each of the first few, and one that counts the rest."""
+    rest = len(failures) - _MOST_LISTED
+    more = [f"The same holds for {rest:,} more."] if rest > 0 else []
+    return [Check(False, text) for text in (*failures[:_MOST_LISTED], *more)]
+
+
+def print_verdicts(verdicts: Sequence[Verdict], console: Console) -> None:
+    for verdict in verdicts:
+        word, colour = ("PASS", "green") if verdict.passed else ("FAIL", "red")
+        say(console, f"{word} {verdict.name}", f"bold {colour}")
+        for check in verdict.checks:
+            say(console, f"  {_line(check)}", "" if check.passed else "red")
+        for note in verdict.notes:
+            say(console, f"  note {note}", "dim")
+    say(console, f"{sum(verdict.passed for verdict in verdicts)} of {len(verdicts)} passed.", "bold")
+
+
+def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
+    counts = {"tests": str(len(verdicts)), "failures": str(sum(not each.passed for each in verdicts))}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="stepsweep gate", errors="0", skipped="0")
+    for verdict in verdicts:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="stepsweep.gate", name=printable(verdict.name)
+        )
+        if failures := [printable(check.text) for check in verdict.checks if not check.passed]:
+            ElementTree.SubElement(case, "failure", message=failures[0]).text = "\n".join(failures)
+        lines = map(printable, [*map(_line, verdict.checks), *verdict.notes])
+        ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
+    ElementTree.indent(root)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --junit file.") from error
+
+
+def _line(check: Check) -> str:
+    return f"{'ok  ' if check.passed else 'FAIL'} {check.text}"
