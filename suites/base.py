@@ -94,8 +94,12 @@ class Imported:
     strategy: str = "imported"
     input_tokens: int | None = None
     output_tokens: int | None = None
-    error: str | None = None  # why the request failed; the row is then stored as failed, and is not graded
+    error: str | None = None  # why the request failed, as a message or as the server's JSON
     prompt: str | None = None  # as the log gives it
+    served_model: str | None = None
+    # The log's other columns, such as a time. They tell apart two logs whose replies are equal.
+    others: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    warning: str | None = None  # what the user should know of rows like this one
 
 
 @dataclass(frozen=True)
