@@ -1,14 +1,14 @@
 """Loads a user's manual from a file, or from a folder of files."""
 
 import logging
-import re
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from suites.errors import InputError
 from suites.files.text import reading
-from suites.manual.drafts import Document, Draft
+from suites.manual.drafts import Document, Draft, in_order
 from suites.manual.linking import link
 from suites.manual.readers.html import read_html
 from suites.manual.readers.icd import read_icd
@@ -25,6 +25,12 @@ def _read_pdf(path: Path) -> Document:
     from suites.manual.readers.pdf import read_pdf
 
     return read_pdf(path)
+
+
+def _read_split_pdf(paths: list[Path]) -> Document | None:
+    from suites.manual.readers.pdf import read_split_pdf
+
+    return read_split_pdf(paths)
 
 
 _READERS: dict[str, Callable[[Path], Document]] = {
@@ -64,7 +70,7 @@ def inspect_manual(path: Path) -> Loaded:
             size += file.stat().st_size
     if size > MAX_MANUAL_BYTES:
         raise InputError(f"{path} holds {size:,} bytes, and the limit for a manual is {MAX_MANUAL_BYTES:,}.")
-    documents = {name: _read(file) for name, file in files.items()}
+    documents = _documents(files)
     drafts = {name: document.roots for name, document in documents.items()}
     if len(drafts) > 1:
         drafts = {name: _gathered(name, roots) for name, roots in drafts.items()}
@@ -85,7 +91,7 @@ def inspect_manual(path: Path) -> Loaded:
 def _files_in(folder: Path) -> tuple[dict[str, Path], list[str]]:
     """In the order of their names, with 2 before 10. Also the names of what is skipped."""
     found, skipped = {}, []
-    for file in sorted(folder.rglob("*"), key=lambda each: _padded(each.relative_to(folder).as_posix())):
+    for file in sorted(folder.rglob("*"), key=lambda each: in_order(each.relative_to(folder).as_posix())):
         within = file.relative_to(folder)
         # Word keeps a file whose name starts with ~$ beside each document that is open.
         if any(part.startswith((".", "_")) for part in within.parts[:-1]) or file.name.startswith(
@@ -103,8 +109,18 @@ def _files_in(folder: Path) -> tuple[dict[str, Path], list[str]]:
     return found, skipped
 
 
-def _padded(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
+def _documents(files: dict[str, Path]) -> dict[str, Document]:
+    """Each file's document. The PDFs of a folder that are pieces of one go by the name of the first."""
+    pdfs = defaultdict(list)
+    for file in files.values():
+        if file.suffix.lower() == ".pdf":
+            pdfs[file.parent].append(file)
+    wholes, pieces = {}, set()
+    for paths in pdfs.values():
+        if len(paths) > 1 and (whole := _read_split_pdf(paths)):
+            wholes[paths[0]] = whole
+            pieces.update(paths[1:])
+    return {name: wholes.get(file) or _read(file) for name, file in files.items() if file not in pieces}
 
 
 def _read(file: Path) -> Document:

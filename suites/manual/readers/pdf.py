@@ -1,15 +1,17 @@
 """A PDF, divided at its bookmarks, or else at the lines that are set as headings."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
 
+from suites.errors import InputError
 from suites.manual.citations import citations
-from suites.manual.drafts import Document, Heading, divide, nest, numbered
-from suites.manual.readers.pdf_layout import Bookmark, Spot, TextLine, read_layout
+from suites.manual.drafts import Document, Heading, divide, in_order, nest, numbered
+from suites.manual.readers.pdf_layout import Bookmark, Layout, Spot, TextLine, joined, read_layout, with_text
 from suites.manual.readers.plain import CONTENTS_ENTRY, numbered_headings
 from suites.manual.readers.running_heads import heading_like_heads, small_heads
 
@@ -21,7 +23,39 @@ _SENTENCE = re.compile(r"(?:\S+ ){4}\S*[\w)][.;:](?: |$)")
 
 
 def read_pdf(path: Path) -> Document:
-    every_line, bookmarks, links, picture_pages = read_layout(path)
+    return _document(with_text(read_layout(path), str(path)))
+
+
+def read_split_pdf(paths: Sequence[Path]) -> Document | None:
+    """The files as one document, if they are the pages or the pieces of one, in this order."""
+    pieces = [read_layout(path) for path in paths]
+    single_pages = all(piece.pages == 1 for piece in pieces)
+    is_series = len({re.sub(r"\d+", "", path.stem) for path in paths}) == 1
+    whole = joined(pieces)
+    if not whole.lines or not (single_pages or is_series):
+        return None
+    lines, echoes = _without_running_heads(whole.lines)
+    headings = _headings(lines, echoes, whole.bookmarks)
+    numbers = [parts[0] for each in headings if (parts := numbered(each.text))]
+    if numbers and numbers.count(numbers[0]) > len(pieces) / 2:
+        return None  # each file has its own section 1
+    first_pages = accumulate(piece.pages for piece in pieces[:-1])
+    openings = {_line_at(lines, Spot(page, math.inf)) for page in first_pages} - {len(lines)}
+    runs_on = bool(headings and openings - {heading.start for heading in headings})
+    if is_series:
+        is_one = single_pages or runs_on
+    else:
+        is_one = runs_on and len(numbers) > 1
+        if is_one and numbers != sorted(numbers, key=in_order):
+            raise InputError(
+                f"{paths[0].parent} seems to hold the pages of one PDF, but their names do not give their "
+                "order. Join them, or name them page-1.pdf, page-2.pdf and so on."
+            )
+    return _document(with_text(whole, str(paths[0].parent))) if is_one else None
+
+
+def _document(layout: Layout) -> Document:
+    every_line, bookmarks, links, picture_pages, _ = layout
     lines, echoes = _without_running_heads(every_line)
     warnings = []
     if picture_pages:
@@ -31,11 +65,7 @@ def read_pdf(path: Path) -> Document:
         warnings.append(
             f"pages with a picture and no text are not read: {pages}. If they are scans, run OCR."
         )
-    headings = _bookmarked(lines, bookmarks)
-    # A few bookmarks, for the cover and the chapters perhaps, say less than the type does.
-    if 3 * len(headings) < len(styled := _styled(lines, echoes)):
-        headings = styled
-    if not headings:
+    if not (headings := _headings(lines, echoes, bookmarks)):
         warnings.append("no headings were found, so each page is a section.")
         headings = [
             Heading(at, at, 1, f"Page {line.spot.page + 1}")
@@ -52,6 +82,14 @@ def read_pdf(path: Path) -> Document:
         source.links.append(f"#at-{_target(lines, starts, link.target)}")
     kept = set(lines)
     return Document(nest(drafts), [line.text for line in every_line if line not in kept], warnings)
+
+
+def _headings(
+    lines: Sequence[TextLine], echoes: set[TextLine], bookmarks: Sequence[Bookmark]
+) -> list[Heading]:
+    marked, styled = _bookmarked(lines, bookmarks), _styled(lines, echoes)
+    # A few bookmarks, for the cover and the chapters perhaps, say less than the type does.
+    return styled if 3 * len(marked) < len(styled) else marked
 
 
 def _target(lines: Sequence[TextLine], starts: Sequence[int], spot: Spot) -> int:
@@ -141,6 +179,7 @@ def _styled(lines: Sequence[TextLine], echoes: set[TextLine]) -> list[Heading]:
     """Lines in larger type than any paragraph's, and bold ones that start with a section's number."""
     large = _body_size(lines) * _LARGER
     large_prose = {size for size in _prose_sizes(lines) if size >= large}
+    counting = _counting(lines, echoes, large)
     runs: list[list[int]] = []
     for at, line in enumerate(lines):
         if len(line.text) > _MAX_HEADING_CHARACTERS or CONTENTS_ENTRY.search(line.text) or line in echoes:
@@ -151,7 +190,7 @@ def _styled(lines: Sequence[TextLine], echoes: set[TextLine]) -> list[Heading]:
         if wraps and (last.size, last.bold) == (line.size, line.bold):
             runs[-1].append(at)
         elif (line.size >= large and (line.bold or line.size not in large_prose)) or (
-            line.bold and parts and not parts[0].isdigit()
+            line.bold and parts and (not parts[0].isdigit() or at in counting)
         ):
             runs.append([at])
     named = [run for run in runs if numbered(lines[run[0]].text)]
@@ -170,3 +209,19 @@ def _styled(lines: Sequence[TextLine], echoes: set[TextLine]) -> list[Heading]:
         points = parts[0].count(".") if (parts := numbered(text)) else 0
         headings.append(Heading(run[0], run[-1] + 1, 10 * sizes.index(lines[run[0]].size) + points, text))
     return headings
+
+
+def _counting(lines: Sequence[TextLine], echoes: set[TextLine], large: float) -> set[int]:
+    """The bold lines whose plain numbers, 1, 2 and 3, count the sections. Those of lists start again."""
+    texts = [line.text if (line.bold or line.size >= large) and line not in echoes else "." for line in lines]
+    plain = {
+        at
+        for at, text in enumerate(texts)
+        # An entry of the table of contents ends with its page.
+        if lines[at].size < large
+        and (parts := numbered(text))
+        and parts[0].isdigit()
+        and not text[-1].isdigit()
+    }
+    in_sequence = {heading.start for heading in numbered_headings(texts) if lines[heading.start].size < large}
+    return in_sequence if 3 * len(in_sequence & plain) > 2 * len(plain) else set()

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ MAX_PAGES = 5000
 
 # PDFium marks a hyphen that ends a line, and joins the two lines.
 _CLEANED = str.maketrans({"\ufffe": "-", "\x02": "-", "\0": "", "ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl"})
-_BOLD = re.compile(rb"bold|black|cmbx", re.IGNORECASE)
+# TeX calls its bold fonts CMBX, SFBX and NimbusRomNo9L-Medi.
+_BOLD = re.compile(rb"bold|black|heavy|demi|cmbx|sfbx|-medi(?:ital)?$", re.IGNORECASE)
 
 
 class Spot(NamedTuple):
@@ -49,6 +50,7 @@ class Layout(NamedTuple):
     bookmarks: list[Bookmark]
     links: list[Link]
     picture_pages: list[int]  # those with a picture and no text
+    pages: int
 
 
 def read_layout(path: Path) -> Layout:
@@ -64,7 +66,7 @@ def read_layout(path: Path) -> Layout:
 def _layout(path: Path, document: Any) -> Layout:
     if (pages := len(document)) > MAX_PAGES:
         raise InputError(f"{path} has {pages:,} pages, and the limit is {MAX_PAGES:,}. Give a part of it.")
-    layout = Layout([], list(_bookmarks(document)), [], [])
+    layout = Layout([], list(_bookmarks(document)), [], [], pages)
     for number in range(pages):
         with closing(document[number]) as page:
             text_page = page.get_textpage()
@@ -72,11 +74,34 @@ def _layout(path: Path, document: Any) -> Layout:
             if not lines and any(True for _ in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
                 layout.picture_pages.append(number)
             layout.links.extend(_links(document, text_page, number))
-    if 2 * (blank := pages - len({line.spot.page for line in layout.lines})) > pages:
+    return layout
+
+
+def with_text(layout: Layout, name: str) -> Layout:
+    """Refuses a document in which most pages have no text."""
+    blank = layout.pages - len({line.spot.page for line in layout.lines})
+    if 2 * blank > layout.pages:
         raise InputError(
-            f"{path} has no text on {blank} of its {pages} pages. If it is a scan, run OCR on it."
+            f"{name} has no text on {blank} of its {layout.pages} pages. If it is a scan, run OCR on it."
         )
     return layout
+
+
+def joined(pieces: Sequence[Layout]) -> Layout:
+    """The pieces one after another. The bookmark of a single page names its file, and is dropped."""
+    whole, before = Layout([], [], [], [], sum(piece.pages for piece in pieces)), 0
+
+    def moved(spot: Spot) -> Spot:
+        return Spot(before + spot.page, spot.height)
+
+    for piece in pieces:
+        whole.lines.extend(line._replace(spot=moved(line.spot)) for line in piece.lines)
+        if piece.pages > 1:
+            whole.bookmarks.extend(mark._replace(spot=moved(mark.spot)) for mark in piece.bookmarks)
+        whole.links.extend(Link(link.text, moved(link.source), moved(link.target)) for link in piece.links)
+        whole.picture_pages.extend(before + page for page in piece.picture_pages)
+        before += piece.pages
+    return whole
 
 
 def _lines(text_page: Any, number: int) -> Iterator[TextLine]:

@@ -38,10 +38,11 @@ def heading_like_heads(lines: Sequence[TextLine], is_heading: Callable[[TextLine
         if _from_edge(line) <= _WIDE_MARGIN and is_heading(line):
             rows[_row(line), line.size].append(line)
     heads: set[TextLine] = set()
-    for row in rows.values():
+    # A head and the heading below it may name each other. The one nearer the page's edge is the head.
+    for row in sorted(rows.values(), key=lambda each: _from_edge(each[0])):
         if len({line.spot.page for line in row}) < max(2, _MIN_SHARE_OF_PAGES * pages):
             continue
-        members = set(row)
+        members = set(row) | heads
         headings = [line for line in lines if line not in members and is_heading(line)]
         current = _current(headings, lines)
         echoes = {line for line in row if _names(line) & current[line.spot.page]}
@@ -58,7 +59,7 @@ def heading_like_heads(lines: Sequence[TextLine], is_heading: Callable[[TextLine
             # A head that is the only place where its section is named stays, once, as its heading.
             if (name := _name(line)) and line not in paged and name not in known:
                 known.add(name)
-            elif times[_words(line)] > 1 or said.issuperset(_words(line)):
+            elif times[_words(line)] > 1 or said.issuperset(_words(line)) or (name and _names(line) <= known):
                 heads.add(line)
     return heads
 

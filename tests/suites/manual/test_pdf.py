@@ -121,6 +121,70 @@ def test_a_large_running_head_is_dropped(tmp_path, head, style, top):
     ]
 
 
+def numbered_pages(heading, head, pages_each):
+    """Bold headings at the body's size, close under a larger running head."""
+    pages = []
+    for number, word in enumerate(WORDS, 1):
+        running = (("Helvetica", 14), head.format(number=number, word=word), 750)
+        opening = [(BOLD, f"{heading.format(number)} Fees by {word}"), *((BODY, line) for line in rule(word))]
+        later = [(BODY, line) for line in commentary(word)]
+        pages += [[running, *set_from(720, lines)] for lines in (opening, later)[:pages_each]]
+    return pages
+
+
+@pytest.mark.parametrize("pages_each", [1, 2])
+@pytest.mark.parametrize(
+    "head", ["{number} Fees by {word}", "Fees by {word}", "Section {number}: Fees by {word}"]
+)
+@pytest.mark.parametrize("heading", ["{}", "{}.", "Section {}"])
+def test_bold_numbered_headings_under_a_head_that_names_them(tmp_path, heading, head, pages_each):
+    manual = load(pdf(numbered_pages(heading, head, pages_each)), tmp_path)
+    assert [(each.heading, each.text.split("\n")) for each in manual.sections.values()] == [
+        (f"[{number}] Fees by {word}", rule(word) + (commentary(word) if pages_each == 2 else []))
+        for number, word in enumerate(WORDS, 1)
+    ]
+
+
+def test_bold_lists_that_start_again_are_no_sections(tmp_path):
+    steps = [(BOLD, "1. Fill in the form"), (BODY, "Use ink."), (BOLD, "2. Pay"), (BODY, "Bring cash.")]
+    pages = [[(LARGE, f"Fees by {word}"), *((BODY, line) for line in rule(word)), *steps] for word in WORDS]
+    manual = load(pdf([set_from(650, lines) for lines in pages]), tmp_path)
+    assert list(manual.sections) == [f"Fees by {word}" for word in WORDS]
+
+
+def saved_apart(folder, pages, names):
+    folder.mkdir()
+    size = len(pages) // len(names)
+    for at, name in enumerate(names):
+        pdf(pages[at * size : (at + 1) * size]).write(folder / f"{name}.pdf")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "names", [[f"page-{n}" for n in range(1, 13)], "abcdefghijkl", [f"part {n}" for n in range(4)]]
+)
+def test_a_pdf_that_was_split_into_files_is_read_as_one(tmp_path, names):
+    pages = numbered_pages("2.{}", "Harbour manual", 2)
+    pages[3] = []
+    whole = load(pdf(pages), tmp_path)
+    assert load_manual(saved_apart(tmp_path / "pages", pages, names)).sections == whole.sections
+
+
+def test_pages_whose_names_give_no_order_are_refused(tmp_path):
+    folder = saved_apart(tmp_path / "pages", numbered_pages("2.{}", "Harbour manual", 2), "lkjihgfedcba")
+    with pytest.raises(InputError, match=r"pages of one PDF.*Join them"):
+        load_manual(folder)
+
+
+def test_one_page_documents_that_each_have_a_first_section_stay_apart(tmp_path):
+    pages = [
+        set_from(650, [(BODY, f"By {word}"), (BOLD, "1.1 Fees"), *((BODY, line) for line in rule(word))])
+        for word in WORDS[:2]
+    ]
+    manual = load_manual(saved_apart(tmp_path / "forms", pages, ["form-1", "form-2"]))
+    assert [manual.find(f"form-{n}/1.1").text.split("\n") for n in (1, 2)] == [rule("sea"), rule("air")]
+
+
 def test_a_small_bold_foot_that_names_the_section_does_not_take_its_id(tmp_path):
     pages = []
     for number, word in enumerate(WORDS, 1):

@@ -114,6 +114,17 @@ def test_a_folder_is_one_manual(load, tmp_path):
         ("section 4.1, 30 days later; see 4.2", ["4.1", "4.2"]),
         ("18 U.S.C. §§ 3, 4; chapter 71 of title 18", []),
         ("2.5 kg is part of a load", []),
+        ("section 12, 13 or 14 applies", ["12", "13", "14"]),
+        ("Section 12(a) or (b), 12A,\n13, and 14.", ["12", "12A", "13", "14"]),
+        ("§ 4.2, 3.1 and/or 5.1.2; see 6.1 or 6.2", ["4.2", "3.1", "5.1.2", "6.1", "6.2"]),
+        ("section 2 (Fees) or 3 (Waivers)", ["2", "3"]),
+        ("rule 3 or 4, and Articles 5, 6 & 7", ["Rule 3", "Rule 4", "Article 5", "Article 6", "Article 7"]),
+        ("§2B3.1 or 2B3.2", ["2B3.1", "2B3.2"]),
+        ("under section 12, 40 vessels pay", ["12"]),
+        ("section 12 and 30 days, section 13 or 50%, section 14 and 2 copies", ["12", "13", "14"]),
+        ("section 2 or 5,000 dollars; section 2.1 and 3.5 tonnes", ["2", "2.1"]),
+        ("section 12 or 13 of title 18; 18 U.S.C. § 3 or 4", []),
+        ("Chapters 7, 11, or 13 of the Bankruptcy Code", []),
     ],
 )
 def test_citations(text, expected):
