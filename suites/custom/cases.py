@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from suites.custom.document import MAX_NESTING, Node
 from suites.custom.inputs import DateInput, Input, ListInput, RecordInput, SimpleInput
 from suites.custom.json_replies import plain_key
 from suites.custom.replies import read_answer
-from suites.custom.values import ARITHMETIC, Simple, Value, ValueProblem, rounded, to_json
+from suites.custom.values import ARITHMETIC, Simple, Value, ValueProblem, places, rounded, to_json
 from suites.errors import InputError
 from suites.files.tables import Row, read_table
 
@@ -29,6 +30,7 @@ _ID_COLUMN = re.compile(r"(?:^|_)(?:id|no|nr|number|ref|reference)$")
 _MAX_ID = 60
 _TRUTHS = {"1": "true", "y": "true", "t": "true", "0": "false", "n": "false", "f": "false"}
 _SPREADSHEET_DIGITS = 15
+_LOST_DIGITS = re.compile(r"\d[.,]\d+E\+[12]\d")
 _log = logging.getLogger("stepsweep")
 
 
@@ -94,8 +96,26 @@ def read_cases(path: Path, inputs: RecordInput, steps: Collection[str], one_answ
 def shown_date_order(inputs: RecordInput, rows: Iterable[Row]) -> str | None:
     """The order of day and month, where all the dates that can be read in only one way agree on it."""
     names = [name for name, each in inputs.fields.items() if isinstance(each, DateInput) and not each.order]
-    texts = {row.text(name) for row in rows for name in names} if names else set()
-    orders = {next(iter(found)) for text in texts if len(found := dates.readings(text)) == 1}
+    orders: set[str] = set()
+    converted: dict[str, Row] = {}  # in each column, a spreadsheet's own date that could have been swapped
+    typed: set[str] = set()  # the columns with a date in text that shows the order
+    settled: set[str] = set()  # and those with a spreadsheet's own date that could not
+    for row in rows if names else ():
+        for name in names:
+            if isinstance(cell := row.cells[name], date):
+                if cell.day > 12:
+                    settled.add(name)
+                elif cell.day != cell.month:
+                    converted.setdefault(name, row)
+            elif len(found := dates.orders(row.text(name))) == 1:
+                orders |= found
+                typed.add(name)
+    for name in converted:
+        if name in typed - settled:
+            raise converted[name].error(
+                f"{name} may have its day and month swapped: the spreadsheet made dates only of the cells "
+                "whose day is 12 or less. Enter the column again, with dates such as 2024-03-31."
+            )
     return orders.pop() if len(orders) == 1 else None
 
 
@@ -112,10 +132,14 @@ def expected_value(row: Row, column: str, like: Simple, date_order: str | None) 
     """The cell as a value of the same type as `like`, or None if it is none."""
     text = row.text(column).strip()
     if isinstance(like, Decimal):
-        return None if (number := row.number(column)) is None else _exact(number)
+        number = row.number(column, places(like.normalize(ARITHMETIC)))
+        return None if number is None else _exact(number)
     if dates.is_date(like):
+        if not row.label(column):
+            return None
         try:
-            return dates.read_date(text, date_order)
+            year = dates.as_date(like).year
+            return dates.read_date(text, date_order, range(year - 49, year + 50))
         except ValueProblem as problem:
             raise row.error(f"{column} is {problem}") from problem
     return read_answer(_TRUTHS.get(text.lower(), text) if isinstance(like, bool) else text, like)
@@ -149,6 +173,11 @@ def _cell(row: Row, name: str, declared: Input) -> Node:
         and declared.kind == "text"
         and (text or not declared.choices or "" in declared.choices)
     ):
+        if _LOST_DIGITS.fullmatch(text):
+            raise row.error(
+                f"{name} is {text}, a long code that a spreadsheet has rounded. Format the column as text, "
+                "and enter it again."
+            )
         if declared.choices and text not in declared.choices:
             alike = [each for each in declared.choices if str(each).casefold() == text.casefold()]
             text = str(alike[0]) if len(set(alike)) == 1 else text
@@ -159,7 +188,8 @@ def _cell(row: Row, name: str, declared: Input) -> Node:
         return node_of(label, place)
     if declared.kind == "boolean":
         return node_of(_TRUTHS.get(label.lower(), label), place)
-    return node_of(row.integer(name) if declared.kind == "integer" else row.number(name), place)
+    number = row.integer(name) if declared.kind == "integer" else row.number(name, declared.decimals)
+    return node_of(number, place)
 
 
 def _exact(number: int | float) -> Decimal:

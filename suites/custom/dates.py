@@ -4,6 +4,7 @@ import calendar
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from suites.custom.values import ValueProblem, described
 
@@ -14,44 +15,63 @@ _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _MAX_CHARACTERS = 60
 _TIME = re.compile(r"(?:T|,? +(?:at )?)\d{1,2}:\d\d.*")
 _WORDS_TO_DROP = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b", re.I)
-_CLEAR = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_BY_ORDER = {DAY_FIRST: "%d %m ", MONTH_FIRST: "%m %d "}
+_CLEAR = ("%Y %m %d", "%Y %b %d", "%Y %B %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_BY_ORDER = {DAY_FIRST: "%d %m %Y", MONTH_FIRST: "%m %d %Y"}
+_SHORT_YEAR = re.compile(r"(?:\d\d?|\D+) (?:\d\d?|\D+) \d\d")
+_CENTURIES = ("19", "20")
 
 
 def is_date(value: object) -> bool:
     return isinstance(value, str) and bool(_ISO.fullmatch(value))
 
 
-def readings(text: str, short_years: bool = False) -> dict[str, str]:
-    """The date that the text states under each order of day and month that makes it one."""
+def readings(text: str, century: str = "20") -> dict[str, str]:
+    """The date that the text states under each order of day and month that makes it one.
+
+    A year of two digits is taken to lie in that `century`.
+    """
     if len(text) > _MAX_CHARACTERS:
         return {}
     bare = _WORDS_TO_DROP.sub("", _TIME.sub("", text.strip()))
     bare = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", bare)
     words = " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?i)\bsept\b", "Sep", bare)))
+    if _SHORT_YEAR.fullmatch(words):
+        words = f"{words[:-2]}{century}{words[-2:]}"
     if clear := _parsed(words, *_CLEAR):
         return dict.fromkeys(ORDERS, clear)
-    years = ("%Y", "%y") if short_years else ("%Y",)
-    found = {order: _parsed(words, *(start + year for year in years)) for order, start in _BY_ORDER.items()}
-    return {order: value for order, value in found.items() if value}
+    return {order: value for order, layout in _BY_ORDER.items() if (value := _parsed(words, layout))}
 
 
-def read_date(text: str, order: str | None = None) -> str:
-    """Where day and month could be either way round, or the year has two digits, it needs the `order`."""
-    found = readings(text, short_years=order is not None)
-    if order in found:
-        return found[order]
-    if order is None and len(set(found.values())) == 1:
-        return next(iter(found.values()))
-    if order and found:
+@lru_cache(maxsize=2**14)
+def orders(text: str) -> frozenset[str]:
+    """The orders of day and month that a date with its year in full allows."""
+    return frozenset(readings(text)) if re.search(r"\d{4}", text) else frozenset()
+
+
+def read_date(text: str, order: str | None, years: range) -> str:
+    """Reads a date. Day and month may need the `order`, and a year of two digits the possible `years`."""
+    centuries = _CENTURIES[:1] if is_date(text) else _CENTURIES
+    by_century = [readings(text, century) for century in centuries]
+    if not any(by_century):
+        serial = " In a spreadsheet, format the column as dates." if re.fullmatch(r"\d{5}", text) else ""
+        raise ValueProblem(f"{text[:40]!r}, which is not a date such as 2024-03-31.{serial}")
+    found = {date for each in by_century for way, date in each.items() if order in (way, None)}
+    if not found:
         raise ValueProblem(f"{text!r}, which is not a date in the order {order}.")
-    if found or readings(text, short_years=True):
+    # In 25/03/15, even the year could be at either end.
+    all_short = not re.search(r"\d{4}|[^\W\d]{3}", text)
+    if order is None and (all_short or len({date[5:] for date in found}) > 1):
         raise ValueProblem(
             f"{text!r}, which can be read in more than one way. Write dates as 2024-03-31, or give the input "
             f"`order: {DAY_FIRST}` or `order: {MONTH_FIRST}`."
         )
-    serial = " In a spreadsheet, format the column as dates." if re.fullmatch(r"\d{5}", text) else ""
-    raise ValueProblem(f"{text[:40]!r}, which is not a date such as 2024-03-31.{serial}")
+    possible = sorted(date for date in found if int(date[:4]) in years) or [max(found)]
+    if len(possible) > 1:
+        raise ValueProblem(
+            f"{text!r}, which may be in {possible[0][:4]} or {possible[1][:4]}. Write the year in full, or "
+            "give the input a `min` or `max` that leaves one, such as `min: 2000-01-01`."
+        )
+    return possible[0]
 
 
 def as_date(value: object) -> date:

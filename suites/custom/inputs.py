@@ -97,9 +97,13 @@ class DateInput:
         first, last = dates.as_date(self.earliest), dates.as_date(self.latest)
         return dates.add_days(first, rng.randint(0, (last - first).days))
 
+    @property
+    def _years(self) -> range:
+        return range(int((self.earliest or "0001")[:4]), int((self.latest or "9999")[:4]) + 1)
+
     def read(self, node: Node, what: str) -> str:
         try:
-            date = dates.read_date(node.text(what), self.order)
+            date = dates.read_date(node.text(what), self.order, self._years)
         except ValueProblem as problem:
             raise node.error(f"{what} is {problem}") from problem
         if self.earliest and date < self.earliest:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from suites.errors import InputError
+from suites.files import workbooks
 from suites.files.text import open_text, reading
 
 MAX_RECORD_CHARACTERS = 64 * 2**20
 MAX_TITLE_LINES = 100
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SAMPLE_CHARACTERS = 500
 _JSON_VALUE = re.compile(r"[^\s,\[\]\ufeff]")
 
@@ -29,6 +29,7 @@ class Record(NamedTuple):
     line: int  # where it starts; in Parquet or a workbook, its row number
     cells: dict[str, Any]
     delimiter: str | None = None
+    sheet_row: Sequence[Any] = ()  # all its cells, in a CSV file or a workbook
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record]:
         is_parquet = raw.read(4) == b"PAR1"
     if is_parquet:
         yield from _parquet_records(path, columns)
-    elif path.suffix.lower() in _WORKBOOKS:
+    elif path.suffix.lower() in workbooks.SUFFIXES:
         yield from _workbook_records(path, columns)
     else:
         with open_text(path) as stream:
@@ -127,13 +128,7 @@ def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
 
 
 def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
-    from python_calamine import CalamineError, load_workbook
-
-    try:
-        with load_workbook(path) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
-    except CalamineError as error:
-        raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again.") from error
+    sheets = workbooks.read_sheets(path)
     headers = {
         name: columns.header_among(rows[: MAX_TITLE_LINES + 1]) for name, rows in sheets.items() if rows
     }
@@ -143,9 +138,8 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
     if len(fitting) > 1:
         raise InputError(f"{path}: the sheets {' and '.join(fitting)} have the same columns. Keep one.")
     name = next(iter(fitting or headers))
-    # A workbook stores 4 as 4.0.
-    rows = ([int(c) if isinstance(c, float) and c % 1 == 0 else c for c in row] for row in sheets[name])
-    yield from _below_header(f"{path}, {name}, row", islice(enumerate(rows, 1), headers[name], None), columns)
+    rows = islice(enumerate(sheets[name], 1), headers[name], None)
+    yield from _below_header(f"{path}, {name}, row", rows, columns)
 
 
 def _csv_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:
@@ -208,7 +202,22 @@ def _below_header(
                 f"{fix}, and remove notes and totals."
             )
         values = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
-        yield Record(f"{place} {line}", line, values, delimiter)
+        _refuse_cells_without_values(values, f"{place} {line}")
+        yield Record(f"{place} {line}", line, values, delimiter, cells)
+
+
+def _refuse_cells_without_values(cells: dict[str, Any], where: str) -> None:
+    for name, cell in cells.items():
+        if isinstance(cell, workbooks.Covered):
+            raise InputError(
+                f"{where}: {name} is one of the merged cells {cell.area}, so it may be blank or share their "
+                "value. Unmerge them, and give each cell its own."
+            )
+        if isinstance(cell, str) and workbooks.ERROR.fullmatch(cell.strip()):
+            raise InputError(
+                f"{where}: {name} is {cell.strip()}, a spreadsheet's error. Mend the formula, or clear the "
+                "cell. If that is the text itself, give the table as JSON Lines."
+            )
 
 
 def _json_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:

@@ -3,33 +3,21 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from suites.errors import InputError
+from suites.files import totals
+from suites.files.numbers import Habits, Number, decimal_mark, readings, spellings
 from suites.files.records import Columns, MissingColumns, Record, read_records
 
 _BLANKS = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "<NA>", "\\N", "-"}
 )
-_MAX_NUMBER_CHARACTERS = 400
-_EXACT_IN_A_FLOAT = 2**53
 # What keeps a spreadsheet from converting a cell: '007 or ="007".
 _GUARDED = re.compile(r"""'([-+=@\d].*)|="(.*)\"""")
-
-# What a spreadsheet's currency format puts around a number: $1,200.50, -$5 or 12,50 €.
-_CURRENCY = re.compile(r"^(-?)[$€£¥₹]\s*|\s?[$€£¥₹]$")
-
-
-def _number_pattern(point: str, separators: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{separators} '’\u00a0\u202f\u2009]\d{{3}})+"
-    return re.compile(rf"[-+]?(?:(?:{grouped}|\d+)(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d{{1,3}})?")
-
-
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def read_table(
@@ -47,9 +35,13 @@ def read_table(
     table = _Table(path, Columns(required, optional, others), numbers)
     record = None
     for record in read_records(path, table.columns):
+        if totals.is_labelled(record.sheet_row):
+            table.refuse_total()
         yield Row(record, table)
     if record is None:
         raise InputError(f"{path} has no rows.")
+    if totals.is_mostly_numbers(record.sheet_row):
+        table.refuse_total()
 
 
 def has_columns(path: Path, names: Sequence[str]) -> bool:
@@ -66,14 +58,29 @@ class _Table:
     columns: Columns
     numbers: Sequence[str]
 
+    _habits: dict[str, Habits] = field(default_factory=dict)
+
+    def habits(self, name: str) -> Habits:
+        """Reads the column through once. Only a doubtful cell asks for it."""
+        if name not in self._habits:
+            cells = (record.cells.get(name) for record in read_records(self.path, self.columns))
+            self._habits[name] = Habits.of(_bare(cell) for cell in cells if isinstance(cell, str))
+        return self._habits[name]
+
     @cached_property
-    def decimal_mark(self) -> str | None:
-        """The mark in the first number that can be read in only one way. Only a doubtful cell asks for it."""
-        for record in read_records(self.path, self.columns):
-            for name in self.numbers:
-                if isinstance(cell := record.cells.get(name), str) and len(found := _readings(cell)) == 1:
-                    return next(iter(found))
-        return None
+    def decimal_marks(self) -> frozenset[str]:
+        return frozenset(mark for name in self.numbers for mark in self.habits(name).marks)
+
+    def refuse_total(self) -> None:
+        if total := self._total:
+            raise InputError(
+                f"{total.where}: this looks like a row of totals. Remove it, or if it is a row like the "
+                "others, move it among them."
+            )
+
+    @cached_property
+    def _total(self) -> Record | None:
+        return totals.find_total(read_records(self.path, self.columns))
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,67 +133,44 @@ class Row:
             return None
         return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]00?", text)) else text
 
-    def number(self, name: str, mostly_whole: bool = False) -> int | float | None:
-        """A finite number, which is an int where it is whole.
-
-        In a `mostly_whole` column, 1,200 is 1200 unless the file has semicolons or shows a decimal comma.
-        """
+    def number(self, name: str, places: int | None = None) -> Number | None:
+        """A finite number, which is an int where it is whole. `places` is the most decimals expected."""
         text = _bare(self.text(name))
         if text in _BLANKS:
             return None
-        readings = _readings(text)
-        if not readings:
-            raise self.error(f"{name} is {text[:40]!r}, which is not a number.")
-        if len(set(readings.values())) == 1:
-            return next(iter(readings.values()))
+        found = readings(text)
+        if not found:
+            raise self.error(f"{name} is {text[:40]!r}, {_why_no_number(text)}")
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
         if not isinstance(self.cells[name], str):
-            return readings["."]
-        return readings[self._decimal_mark(name, text, mostly_whole)]
+            return found["."]
+        column = self._table.habits(name)
+        shown = column.marks or self._table.decimal_marks
+        if mark := decimal_mark(text, column, shown, self._record.delimiter, places):
+            return found[mark]
+        raise self.error(f"{name} is {text!r}, which may have decimals or thousands. {spellings(text)}")
 
     def integer(self, name: str) -> int | None:
         text = _bare(self.text(name))
-        whole = {each for each in _readings(text).values() if isinstance(each, int)}
+        whole = {each for each in readings(text).values() if isinstance(each, int)}
         # A count written 1,234 can only be 1234. So can 1.234, but only where points group thousands.
         if len(whole) == 1 and ("." not in text or self._record.delimiter == ";"):
             return whole.pop()
-        number = self.number(name)
+        number = self.number(name, places=0)
         if isinstance(number, float):
             raise self.error(f"{name} is {text[:40]!r}, which is not a whole number.")
         return number
 
-    def _decimal_mark(self, name: str, text: str, mostly_whole: bool) -> str:
-        """Settles whether the mark in a number such as 4.317 or 4,317 starts decimals or groups thousands."""
-        written = "," if "," in text else "."
-        usual = "," if self._record.delimiter == ";" else "."
-        shown = self._table.decimal_mark
-        if written == (shown or usual):
-            return written
-        if shown == usual or (mostly_whole and not shown and usual == "."):
-            return usual
-        raise self.error(
-            f"{name} is {text!r}, which may have decimals or thousands. "
-            f"Write {text.replace(written, '')} for thousands, or {text}0 for decimals."
-        )
+
+def _why_no_number(text: str) -> str:
+    if text.endswith("%") and readings(text[:-1].rstrip()):
+        return "which may stand for a percentage or for a fraction. Write 15% as 15 or as 0.15."
+    if set(text) == {"#"}:
+        return "which a spreadsheet shows in too narrow a column. Widen it, and save the file again."
+    return "which is not a number."
 
 
 def _bare(text: str) -> str:
     text = text.strip().strip("\u200b\ufeff")
     return guarded[1] or guarded[2] if (guarded := _GUARDED.fullmatch(text)) else text
-
-
-def _readings(text: str) -> dict[str, int | float]:
-    """The value of the text under each decimal mark that makes it a finite number."""
-    text = _CURRENCY.sub(r"\1", _bare(text).replace("−", "-"), count=1)
-    if len(text) > _MAX_NUMBER_CHARACTERS:
-        return {}
-    readings: dict[str, int | float] = {}
-    for mark, pattern in _NUMBERS.items():
-        if pattern.fullmatch(text):
-            exact = Decimal(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
-            if exact == exact.to_integral_value() and (
-                abs(exact) < _EXACT_IN_A_FLOAT or text.lstrip("-").isdigit()
-            ):
-                readings[mark] = int(exact)
-            elif math.isfinite(value := float(exact)):
-                readings[mark] = value
-    return readings

@@ -1,6 +1,7 @@
 """Reads a user's text file in whichever encoding it was saved."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +14,6 @@ from suites.errors import InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
 
-_SAMPLE_BYTES = 2**14
 # Every further code page makes it likelier that a short Western text is mistaken for it.
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "cp949", "gb18030", "big5")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -34,7 +34,9 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 def open_text(path: Path) -> Iterator[TextIO]:
     """The same text as a stream, for files of any size."""
     with reading(path):
-        found = chardet.detect(_sample(path), include_encodings=_UNICODE + _CODE_PAGES)
+        found = chardet.detect(
+            path.read_bytes(), max_bytes=sys.maxsize, include_encodings=_UNICODE + _CODE_PAGES
+        )
         encoding = found["encoding"] or "utf-8"
         if not encoding.lower().startswith(("ascii", "utf")):
             _warn_once(f"{path} is read as {encoding}, which is a guess. Save it as UTF-8 to be sure.")
@@ -66,16 +68,6 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-
-
-def _sample(path: Path) -> bytes:
-    """The first block that is not plain ASCII, since ASCII says nothing about the encoding."""
-    with path.open("rb") as raw:
-        first = raw.read(_SAMPLE_BYTES)
-        raw.seek(0)
-        return next(
-            (block for block in iter(lambda: raw.read(_SAMPLE_BYTES), b"") if not block.isascii()), first
-        )
 
 
 @cache

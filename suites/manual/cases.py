@@ -21,6 +21,7 @@ DATASET = "cases"
 MAX_CASES = 100_000
 MAX_CASE_CHARACTERS = 1_000_000
 
+_PLACES = 2  # an answer such as 1,200 more likely has thousands than three decimals
 _BETWEEN_ENTRIES = re.compile(r"""[,;|\n]|(?<=['"])\s+(?=['"])""")
 _PLAIN_INTEGER = re.compile(r"[-+−]?(?:0|[1-9]\d*)")
 _GROUPED_INTEGER = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,'’\u00a0\u202f\u2009]\d{3})+")
@@ -133,7 +134,7 @@ def _answer_type(rows: Sequence[Row], column: str) -> AnswerType:
 
 def _is_integer(row: Row, column: str, text: str) -> bool:
     if _GROUPED_INTEGER.fullmatch(text):
-        return row.number(column, mostly_whole=True) == int(re.sub(r"[^-\d]", "", text.replace("−", "-")))
+        return row.number(column, places=_PLACES) == int(re.sub(r"[^-\d]", "", text.replace("−", "-")))
     return bool(_PLAIN_INTEGER.fullmatch(text))
 
 
@@ -141,7 +142,7 @@ def _answer(row: Row, column: str, kind: AnswerType) -> Value:
     if kind == "codes":
         value = tuple(dict.fromkeys(_codes(row, column))) or None
     elif kind == "number":
-        number = row.number(column, mostly_whole=True)
+        number = row.number(column, places=_PLACES)
         value = None if number is None else read_value(str(number), kind)
     else:
         # None and N/A are fair labels, so only an empty cell is missing.

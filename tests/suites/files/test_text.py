@@ -23,6 +23,14 @@ def test_every_usual_encoding_gives_the_same_text(tmp_path, encoding, newline):
     assert read_text(path) == TEXT
 
 
+@pytest.mark.parametrize("before", [2**14 - 2, 2**14 - 1, 2**16 - 1, 199_999, 2**20 - 1])
+@pytest.mark.parametrize("rest", ["é", "€ and é\n"])
+def test_utf_8_is_read_wherever_its_first_wide_character_stands(tmp_path, before, rest):
+    path = tmp_path / "file.txt"
+    path.write_text("a" * before + rest, encoding="utf-8")
+    assert read_text(path)[before:] == rest
+
+
 def test_windows_1252_is_noticed_far_into_a_file(tmp_path):
     text = "plain\n" * 300_000 + "é"
     path = tmp_path / "file.txt"
@@ -69,7 +77,6 @@ def test_a_stray_nul_is_text(tmp_path):
         (zipped(TEXT), "zip"),
         (random.Random(1).randbytes(5000), "binary"),
         ("a − b\nc − d\n".encode() + "−".encode()[:2], "line 3: the text is damaged"),
-        ("a − b\n".encode() * 5000 + "é".encode("cp1252") + b"\n", "line 5001: .* not all in utf-8"),
         ("text".encode("utf-16")[:-1], "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -212,7 +212,7 @@ def test_an_answer_with_thousands_is_a_number(tmp_path, written, answer_type):
 
 
 def test_where_commas_start_decimals_1_200_is_not_taken_for_thousands(tmp_path):
-    with pytest.raises(InputError, match=r"line 2.*suite.answer_type"):
+    with pytest.raises(InputError, match=r"line 2.*decimals or thousands"):
         list(suite_of(tmp_path, "input;answer\nx;1,200\n").items())
-    [item] = suite_of(tmp_path, "input;answer\nx;1,200\n", answer_type="number").items()
+    item, _ = suite_of(tmp_path, "input;answer\nx;1,200\ny;0,125\n", answer_type="number").items()
     assert item.data["answer"] == ["1.2"]
