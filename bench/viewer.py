@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from bench.measure import STEPSWEEP, measure
 from orchestrator.store import shards
@@ -50,8 +51,11 @@ def run(scratch: Path) -> None:
             shards.write(folder, shards.FINAL, [_copied(rows, len(copies), changes)])
             shards.write(folder, cache.subfolder, [_copied(scores, len(copies), {})])
         manifest = stored.manifest
-        manifest.planned = [Planned(label, "trace", repeats, manifest.planned[0].items) for label in labels]
-        manifest.models = dict.fromkeys(labels, manifest.models["sim-05"])
+        entry = manifest.models["sim-05"]
+        manifest.models = {
+            label: replace(entry, planned=[Planned(label, "trace", repeats, entry.planned[0].items)])
+            for label in labels
+        }
         manifest.save(folder)
         seconds.append(_timed(scratch, rows["generation_id"][0].as_py(), rows["item_key"][0].as_py()))
     print("Simulated rows          77,000  770,000  ratio")

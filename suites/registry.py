@@ -13,13 +13,6 @@ _SHIPPED = {
 PROBE = "probe"
 # Only its own command makes a run of this one, so it is not offered as a choice.
 INTERNAL = {PROBE: "orchestrator.studies.probe_suite:ProbeSuite"}
-# Version 0.1 stored these paths in its runs. They stay as they are here, wherever the classes move.
-_FORMER_PATHS = {
-    "suites.arithmetic.suite:ArithmeticSuite": "arithmetic",
-    "suites.custom.suite:CustomSuite": "custom",
-    "suites.manual.suite:ManualSuite": "manual",
-    "suites.procbench.suite:ProcBenchSuite": "procbench",
-}
 
 
 @cache
@@ -28,8 +21,7 @@ def registered() -> dict[str, str]:
     return {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)} | _SHIPPED
 
 
-def registered_path(factory: str) -> str | None:
-    """Where the class of a registered suite is, given its name or the path that an older run stored."""
-    name = _FORMER_PATHS.get(factory, factory)
+def registered_path(name: str) -> str | None:
+    """Where the class of a registered suite is."""
     # Looking for entry points takes longer than most of `status` does.
     return _SHIPPED.get(name) or INTERNAL.get(name) or registered().get(name)

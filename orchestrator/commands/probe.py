@@ -50,7 +50,7 @@ def main(args: Namespace) -> int:
         raise InputError(f"The {source.suite.name} suite cannot be taken step by step, so it has no probes.")
     places = [line.removeprefix("out=") for line in args.overrides if line.startswith("out=")]
     args.overrides = [line for line in args.overrides if not line.startswith("out=")]
-    config = approved_config(args) if source.manifest.source else _for_imports(source, args)
+    config = approved_config(args) if source.manifest.resumable else _for_imports(source, args)
     held = set(source.stored()["model"])
     if not any(model.label in held for model in config.models):
         wanted = config.models[0].label

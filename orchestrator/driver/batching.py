@@ -68,8 +68,7 @@ def run_with_batches(
             stopped[label] = plan.config.scrub(model.stopped)
             progress.say(f"{label} stopped: {model.stopped.rstrip('.')}.")
     again -= stopped.keys()
-    plan.run.manifest.stopped = dict(stopped)
-    plan.run.manifest.save(plan.folder)
+    plan.record_stopped(stopped)
     live = _live_plans(plan, again) if again and not halted() else []
     if any(len(each.queue) for each in live):
         engine.run(live, lambda: _live_plans(plan, again))

@@ -213,8 +213,7 @@ class Supervisor:
         if out_of_budget:
             self.out_of_budget.add(label)
         self._say(f"{label} stopped: {cause.rstrip('.')}.")
-        self._plan.run.manifest.stopped = dict(self._stopped)
-        self._plan.run.manifest.save(self._plan.folder)
+        self._plan.record_stopped(self._stopped)
 
     def _mention_open_files(self, model_plans: Sequence[ModelPlan]) -> None:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -90,15 +90,14 @@ def _collect(
     progress: Progress,
 ) -> None:
     """`models` are those with work to do, and `waiting` the labels of those with batches to collect."""
-    config, manifest = plan.config, plan.run.manifest
+    config = plan.config
     stopped = {
         model.label: cause
         for model in models
         if (cause := batch_obstacle(model, plan, model.label in waiting) or obstacle(model, config))
     }
     if stopped:
-        manifest.stopped = dict(stopped)
-        manifest.save(plan.folder)
+        plan.record_stopped(stopped)
     refusals = [f"{label} cannot run: {cause}." for label, cause in stopped.items()]
     if len(stopped) == len(models):
         raise InputError("\n".join(refusals))

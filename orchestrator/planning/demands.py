@@ -36,12 +36,6 @@ class Demands:
 
 def grid_notices(plan: Plan, models: Sequence[Model], demands: Demands | None = None) -> Iterator[str]:
     """What the user should know before sending, of the things that take the run or the items to tell."""
-    if plan.left_out:
-        more = f" and {len(plan.left_out) - 1} more settings" * (len(plan.left_out) > 1)
-        yield (
-            f"This run began before the shipped model files gained {plan.left_out[0]}{more}, and goes on "
-            "as it began. For the files as they are now, start a new run with out=PATH."
-        )
     suite = plan.config.suite
     # With an embedder, a dry run would send requests.
     if type(suite).simulate is not Suite.simulate and not suite.embedder:

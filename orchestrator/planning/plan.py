@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +11,10 @@ from itertools import chain
 import polars as pl
 import pyarrow as pa
 
-from orchestrator import __version__
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
-from orchestrator.planning.revised_models import as_begun
+from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
@@ -23,9 +22,11 @@ from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
-from orchestrator.store.manifest import Manifest, Planned, refuse_change
+from orchestrator.store.manifest import Manifest, ModelEntry, Planned, refuse_change
+from orchestrator.store.merge import upgrade
 from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, generation_id
 from orchestrator.store.run import StoredRun
+from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.unfair import first_served_models, is_not_resent
 from suites.base import Strategy, digest
 from suites.errors import InputError
@@ -55,16 +56,12 @@ class Plan:
         stored = self.run.stored()
         self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
-        config, self.left_out = as_begun(config, self.run.manifest.source, set(self._ok["model"]))
-        self.config = config
         restate_identity(self.run, config.suite)
         self._refuse_mixing()
         cases = filter(None, [config.suite.cases_digest()])
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]), *cases)}.parquet"
         self._items_are_stored = False
-        manifest = self.run.manifest
-        goes_on = manifest.precision and any(each.items == self._items_file for each in manifest.planned)
-        self._sampling_since = manifest.sampling_since if goes_on else time.time_ns() // 1000
+        self._begun_at = time.time_ns() // 1000
         self._refuse_size(config.suite.item_count() or 0)
         self.items = self._load_items()
         self.codec = JobCodec(self.items.num_rows, len(config.strategies))
@@ -93,21 +90,45 @@ class Plan:
         manifest.strategies |= {name: dict(strategy.identity) for name, strategy in self.strategies.items()}
         if not self._items_are_stored:
             write_items(self.folder, self._items_file, self.items)
-        current = [
-            Planned(model.label, strategy, config.run.repeats, self._items_file)
-            for model in config.models
-            for strategy in config.strategies
-        ]
-        # What the config has dropped stays planned if it has results, so that it still shows as partial.
-        earlier = set(self._ok.iter_rows()) - {(each.model, each.strategy) for each in current}
-        if not manifest.precision:
-            replaced = [each for each in manifest.planned if (each.model, each.strategy) not in earlier]
-            manifest.earlier += [each for each in replaced if each not in (*current, *manifest.earlier)]
-        manifest.sampling_since = self._sampling_since
-        manifest.planned = current + [
-            each for each in manifest.planned if (each.model, each.strategy) in earlier
-        ]
+        # What the config has dropped stays planned if it has results or awaits them.
+        awaited = [(each.model, name) for each in waiting_batches(self.folder) for name in each.strategies]
+        begun = {*self._ok.iter_rows(), *awaited}
+        labels = {model.label for model in config.models}
+        for label, entry in list(manifest.models.items()):
+            if label not in labels and not entry.imported:
+                entry.planned = [each for each in entry.planned if (label, each.strategy) in begun]
+                if not entry.planned:
+                    del manifest.models[label]
+        for model in config.models:
+            self._replan(model.label, manifest.models.setdefault(model.label, ModelEntry()), begun)
+        for entry in manifest.models.values():
+            planned = {each.strategy for each in entry.planned}
+            entry.grids = {name: grid for name, grid in entry.grids.items() if name in planned}
         self._save_manifest()
+
+    def _replan(self, label: str, entry: ModelEntry, begun: Collection[tuple[str, str]]) -> None:
+        strategies, repeats = self.config.strategies, self.config.run.repeats
+        current = [Planned(label, strategy, repeats, self._items_file) for strategy in strategies]
+        kept = [
+            each
+            for each in entry.planned
+            if each.strategy not in strategies and (label, each.strategy) in begun
+        ]
+        if not entry.precision:
+            entry.earlier += [each for each in entry.planned if each not in (*current, *kept, *entry.earlier)]
+        entry.sampling_since = self._sampling_since(label)
+        entry.planned = current + kept
+
+    def _sampling_since(self, label: str) -> int:
+        entry = self.run.manifest.models.get(label, ModelEntry())
+        goes_on = entry.precision and any(each.items == self._items_file for each in entry.planned)
+        return entry.sampling_since if goes_on else self._begun_at
+
+    def record_stopped(self, causes: Mapping[str, str]) -> None:
+        """Records which of its models the sweep has given up on, and why."""
+        for model in self.config.models:
+            self.run.manifest.models[model.label].stopped = causes.get(model.label)
+        self.run.manifest.save(self.folder)
 
     def advance(self, stopped: Mapping[str, str]) -> bool:
         """Plans a further round for the models that have not stopped. False if there is none."""
@@ -118,16 +139,17 @@ class Plan:
 
     def _save_manifest(self) -> None:
         config, manifest = self.config, self.run.manifest
-        manifest.models |= {model.label: config.scrub.tree(model.identity()) for model in config.models}
-        for model in config.models:
-            manifest.aliases[model.label] = list(model.config.aliases)
-            manifest.thinks_first.pop(model.label, None)
-            if model.config.thinks_first is not None:
-                manifest.thinks_first[model.label] = model.config.thinks_first
-        manifest.versions = list(dict.fromkeys([*manifest.versions, __version__]))
         manifest.suite, manifest.identity = suite_tree(config.suite), self._identity
-        manifest.config, manifest.source = config.resolved(), config.source
-        manifest.precision, manifest.stopped = config.run.savers.precision, {}
+        manifest.config = config.resolved()
+        resolved = manifest.config.pop("models")
+        for model in config.models:
+            entry = manifest.models.setdefault(model.label, ModelEntry())
+            entry.identity, entry.config = config.scrub.tree(model.identity()), resolved[model.name]
+            entry.source = with_models(config.source, [model.name])
+            entry.grids |= dict.fromkeys(config.strategies, grid_of(config.source))
+            entry.precision, entry.swept_at = config.run.savers.precision, self._begun_at
+            entry.stopped = None
+        upgrade(self.folder)
         manifest.save(self.folder)
 
     def model_plans(self) -> list[ModelPlan]:
@@ -143,7 +165,8 @@ class Plan:
             )
             left = rows.filter(pl.col("status").ne_missing(OK), self._retry_all | ~is_not_resent())
             if precision:
-                cells = cells_of(rows, self.config.suite.measures.headline, precision, self._sampling_since)
+                since = self._sampling_since(model.label)
+                cells = cells_of(rows, self.config.suite.measures.headline, precision, since)
                 queue: JobQueue = EarlyStoppingQueue(cells, left.filter(status=FAILED)["job"].to_list())
             else:
                 # Failures go last, oldest first, so that items which always fail hold up nothing.
@@ -198,7 +221,7 @@ class Plan:
                 # A managed server's revision is checked against the recorded one when it starts.
                 may_fill = ["context", "revision"] if model.config.managed else ["context"]
                 new = self.config.scrub.tree(model.identity())
-                refuse_change(manifest.models[model.label], new, model.key(""), may_fill)
+                refuse_change(manifest.models[model.label].identity, new, model.key(""), may_fill)
 
     def _load_items(self) -> pa.Table:
         with suppress(InputError):

@@ -1,43 +1,156 @@
-"""The config that a run was last swept with, and what in it this user has not approved."""
+"""The configs with which a run's models were last swept, and what in them this user has not approved."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.config import overrides as grammar
 from orchestrator.config.approvals import Action, actions_of
 from orchestrator.config.compose import compose_tree
-from orchestrator.config.convert import leaves
+from orchestrator.config.convert import Tree, leaves
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.config.secrets import warn_of_stored_secrets
+from orchestrator.store.manifest import Manifest
 from orchestrator.store.run import StoredRun
-from orchestrator.store.trust import check_suite, predates_approvals
+from orchestrator.store.sources import grid_of, with_models
+from orchestrator.store.trust import check_suite
 from suites.errors import InputError
 
 
+@dataclass(frozen=True)
+class _Sweep:
+    """Models that were asked the same, under the same settings."""
+
+    settings: Tree  # with no models
+    strategies: set[str]
+    models: Tree
+
+
 def stored_config(address: str | Path, overrides: Sequence[str], config_dir: Path | None) -> Config:
-    run = StoredRun.open(address)
-    source = run.manifest.source
-    if not source:
-        raise InputError(f"{address} holds only imported generations, so there is no sweep to resume.")
-    if not isinstance(source.get("suite"), dict):
-        raise InputError(f"The config stored in {address} names no suite.")
-    if "suite.factory" not in _typed_keys(overrides):
-        check_suite(source["suite"], run.folder, run.manifest)
-    config = resolve(compose_tree(overrides, config_dir, source), source)
-    warn_of_stored_secrets(config.source)
-    if config.run.out:
-        raise InputError("A run is resumed where it stands, so out cannot be set. Move its folder instead.")
-    return replace(config, run=replace(config.run, out=run.folder.address))
+    """The config of the run's last sweep."""
+    return stored_configs(address, overrides, config_dir)[-1]
+
+
+def stored_configs(address: str | Path, overrides: Sequence[str], config_dir: Path | None) -> list[Config]:
+    """The sweeps that together ask all that the run plans, oldest first, each changed by the overrides."""
+    run, typed = StoredRun.open(address), _typed_keys(overrides)
+    chooses_strategies = any(key.partition(".")[0] in ("strategies", "variants") for key in typed)
+    sweeps = _sweeps(run.manifest, only_last_grids=chooses_strategies)
+    if not sweeps:
+        held = "only imported generations" if run.manifest.imported else "the config of no model"
+        raise InputError(f"{address} holds {held}, so there is no sweep to resume.")
+    configs = []
+    for sweep, lines in _with_overrides(sweeps, overrides):
+        source = sweep.settings | {"models": sweep.models}
+        if not isinstance(source.get("suite"), dict):
+            raise InputError(f"The config stored in {address} names no suite.")
+        if "suite.factory" not in typed:
+            check_suite(source["suite"], run.folder)
+        config = resolve(compose_tree(lines, config_dir, source), source)
+        warn_of_stored_secrets(config.source)
+        if config.run.out:
+            raise InputError(
+                "A run is resumed where it stands, so out cannot be set. Move its folder instead."
+            )
+        if not chooses_strategies:
+            # The others have since been dropped, or asked again on another grid.
+            config = replace(
+                config, strategies=tuple(each for each in config.strategies if each in sweep.strategies)
+            )
+        if config.strategies:
+            configs.append(replace(config, run=replace(config.run, out=run.folder.address)))
+    if not configs:
+        raise InputError(f"{address} holds the config of none of its strategies. Add 'strategies=[NAME]'.")
+    # A budget is the whole run's, so the latest holds.
+    budgets = [config.run.budget for config in configs if config.run.budget.usd is not None]
+    return [
+        replace(each, run=replace(each.run, budget=budgets[-1]))
+        if budgets and each is not configs[-1]
+        else each
+        for each in configs
+    ]
+
+
+def _sweeps(manifest: Manifest, only_last_grids: bool) -> list[_Sweep]:
+    sweeps: list[_Sweep] = []
+    names = _names(manifest)
+    for label in manifest.resumable:
+        entry = manifest.models[label]
+        ((name, keys),) = entry.source["models"].items()
+        last = grid_of(entry.source)
+        others = [] if only_last_grids else [grid for grid in entry.grids.values() if grid != last]
+        for grid in (*others, last):
+            strategies = {strategy for strategy, its in entry.grids.items() if its == grid}
+            sweep = _Sweep(with_models(entry.source, []) | grid, strategies, {})
+            for same in [each for each in sweeps if replace(each, models={}) == sweep]:
+                sweeps.remove(same)
+                sweep = same
+            sweep.models[names[label]] = keys if names[label] == name else keys | {"label": label}
+            sweeps.append(sweep)
+    return sweeps
+
+
+def _names(manifest: Manifest) -> dict[str, str]:
+    """Each label's key under `models`. Of two that had one key, the earlier goes by its label."""
+    names: dict[str, str] = {}
+    for label in reversed(manifest.resumable):
+        (name,) = manifest.models[label].source["models"]
+        if name in names.values():
+            name = re.sub(r"[^\w-]", "_", label)
+        while name in names.values():
+            name += "_"
+        names[label] = name
+    return names
+
+
+def _with_overrides(sweeps: Sequence[_Sweep], overrides: Sequence[str]) -> list[tuple[_Sweep, list[str]]]:
+    """Each sweep that is selected, with the overrides that concern it. A new model joins the last sweep."""
+    known = {name for sweep in sweeps for name in sweep.models}
+    shares = []
+    for sweep in sweeps:
+        lines = _lines_for(
+            overrides, known - sweep.models.keys(), None if sweep is sweeps[-1] else sweep.models
+        )
+        if lines is not None:
+            shares.append((sweep, lines))
+    return shares
+
+
+def _lines_for(
+    overrides: Sequence[str], others: Collection[str], only: Collection[str] | None
+) -> list[str] | None:
+    """The overrides, less what they say of other sweeps' models. None if they select only those."""
+
+    def concerns(model: str) -> bool:
+        name = model.partition(":")[0]
+        return name not in others and (only is None or name in only)
+
+    lines = []
+    for line, override in zip(overrides, grammar.parse(overrides), strict=True):
+        group, *below = override.key_or_group.split(".")
+        chosen = override.value() if group == "models" else None
+        if group == "models" and below:
+            if concerns(below[0]):
+                lines.append(line)
+        elif chosen and isinstance(chosen, list | str) and line.startswith("models="):
+            selected = [
+                each for each in map(str, chosen if isinstance(chosen, list) else [chosen]) if concerns(each)
+            ]
+            if not selected:
+                return None
+            lines.append(f"models=[{','.join(selected)}]")
+        else:
+            lines.append(line)
+    return lines
 
 
 def unapproved(config: Config, overrides: Sequence[str], config_dir: Path | None) -> list[str]:
     """What resuming would do that the user has not approved before, typed now, or put in a model file."""
     typed = _typed_keys(overrides)
     unknown = [each for each in actions_of(config) if not each.approved and typed.isdisjoint(each.keys)]
-    run = StoredRun.open(config.out)
-    if not unknown or predates_approvals(run.folder, run.manifest):
+    if not unknown:
         return []
     in_files = {each.description for each in _actions_of_model_files(config, config_dir)}
     return list(dict.fromkeys(each.description for each in unknown if each.description not in in_files))
@@ -45,7 +158,9 @@ def unapproved(config: Config, overrides: Sequence[str], config_dir: Path | None
 
 def _typed_keys(overrides: Sequence[str]) -> set[str]:
     keys = set()
-    for override in grammar.parse(overrides):
+    parsed = grammar.parse(overrides)
+    grammar.refuse_sweeps(parsed)
+    for override in parsed:
         keys |= {key for key, _ in leaves({override.key_or_group: override.value()})}
     return keys
 

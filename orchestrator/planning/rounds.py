@@ -85,7 +85,8 @@ class RoundsPlan(Plan):
 
     def record(self) -> None:
         if self.run.manifest.identity != self._identity:
-            self.run.manifest.planned = []  # another config's, of which nothing was stored
+            for entry in self.run.manifest.models.values():
+                entry.planned = []  # another config's, of which nothing was stored
         self._save_manifest()
         self._begin_round(resend=True)
 
@@ -141,7 +142,7 @@ class RoundsPlan(Plan):
         planned = Planned(work.model, work.strategy, work.repeats, name)
         if work.items and planned not in manifest.planned:
             write_items(self.folder, name, table)
-            manifest.planned.append(planned)
+            manifest.models[work.model].planned.append(planned)
 
     def _queue(self, jobs: pl.DataFrame) -> None:
         manifest, names = self.run.manifest, sorted(set(jobs["strategy"]))

@@ -171,14 +171,14 @@ class ServerManager:
     def _record(self, group: ServerGroup, started: Started) -> None:
         manifest = self._plan.run.manifest
         for index, model in group.models.items():
-            before = manifest.servers.get(model.label, {}).get("revision")
+            before = manifest.models[model.label].server.get("revision")
             if self._plan.has_results(model) and before and started.revision not in (None, before):
                 self.failures[index] = (
                     f"its weights are at revision {started.revision}, and this run's generations were made "
                     f"with {before}. Set {model.key('revision')}={before}"
                 )
             else:
-                manifest.servers[model.label] = {
+                manifest.models[model.label].server = {
                     "server": started.version,
                     "revision": started.revision or before,
                 }

@@ -33,7 +33,7 @@ def departures(published: Published | None, manifest: Manifest) -> tuple[str, ..
 
 
 def _differences(published: Published, manifest: Manifest, label: str) -> Iterator[str]:
-    ours = manifest.models[label]
+    ours = manifest.models[label].identity
     exception = published.exceptions.get(ours.get("model", ""), {})
     for name, theirs in {**published.protocol, **exception}.items():
         value = ours.get(f"decoding.{name}" if name in _DECODING else name)
@@ -49,9 +49,7 @@ def _differences(published: Published, manifest: Manifest, label: str) -> Iterat
 
 def _server_difference(manifest: Manifest, label: str, theirs: Any) -> Iterator[str]:
     """`theirs` holds the words that their server's command had, or is None for a hosted service."""
-    config: dict[str, Any] = next(
-        (each for each in manifest.config.get("models", {}).values() if each.get("label") == label), {}
-    )
+    config = manifest.models[label].config
     command = "" if config.get("base_url") else (config.get("serve") or {}).get("command") or ""
     if theirs is None and command:
         yield "the sweep served the model, where the authors used a hosted service"

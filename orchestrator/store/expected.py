@@ -40,11 +40,6 @@ def _imported(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     if not run.manifest.imported:
         return _KEYS
     known = [rows.filter(pl.col("model").is_in(run.manifest.imported)).select(KEY), _listed(run.folder)]
-    # Version 0.1 kept no list. There, a damaged file and an item that has no row show a loss.
-    if known[-1].is_empty() and run.folder.entries(shards.DAMAGED):
-        seen = pl.concat([rows.select(KEY), _grid(run, run.manifest.planned)])
-        lost = run.items(without=["data"]).join(seen, on="item_key", how="anti")
-        known += [_keys(lost, model, "imported", 0) for model in run.manifest.imported]
     return pl.concat(known).unique(maintain_order=True)
 
 
@@ -71,8 +66,9 @@ def _of_wider_grids(run: StoredRun, outside: pl.DataFrame, expected: pl.DataFram
     order = (pl.col("repeat").cast(pl.Int64) * 2**32 + pl.col("sample")).alias("order")
     stored = outside.select(*KEY, "status").join(items, on="item_key")
     cells = stored.group_by(_CELL).agg(last=order.max(), reported=(pl.col("status") == OK).any())
+    earlier = [each for entry in run.manifest.models.values() for each in entry.earlier]
     sent = (
-        pl.concat([stored.select(KEY), _grid(run, run.manifest.earlier)])
+        pl.concat([stored.select(KEY), _grid(run, earlier)])
         .unique(maintain_order=True)
         .join(expected, on=KEY, how="anti", maintain_order="left")
         .join(items, on="item_key", maintain_order="left")

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.fs as pafs
 
 from suites.errors import InputError
 from suites.files.atomic import write_atomically
+
+# Where a change of several files waits until they are all in place; see change.py.
+_PENDING = "pending-change"
+STAGED, JOURNAL = f"{_PENDING}/files", f"{_PENDING}/journal.json"
 
 
 class StorageError(Exception):
@@ -25,9 +30,19 @@ class Entry:
     modified_ns: int
 
 
+class Journal(msgspec.Struct):
+    """A change that has been made, though its files may not all have been moved yet."""
+
+    added: list[str] = []
+    removed: list[str] = []
+
+
 @dataclass(frozen=True)
 class Folder:
-    """It can be pickled, and then carries its S3 credentials to workers, which have none of their own."""
+    """A run's files, as they are once any change that has been made is finished.
+
+    It can be pickled, and then carries its S3 credentials to workers, which have none of their own.
+    """
 
     address: str
     _root: str
@@ -47,30 +62,43 @@ class Folder:
     def local_path(self) -> Path | None:
         return Path(self._root) if isinstance(self._system, pafs.LocalFileSystem) else None
 
+    def inside(self, subfolder: str) -> "Folder":
+        return replace(self, address=f"{self.address}/{subfolder}", _root=self._path(subfolder))
+
     def entries(self, subfolder: str = "", suffix: str = "") -> list[Entry]:
-        selector = pafs.FileSelector(self._path(subfolder), allow_not_found=True)
-        with self._errors("list", subfolder):
+        journal = self._journal()
+        # The staged files are listed first, so that one which is being moved is not missed.
+        staged = self.inside(STAGED)._listing(subfolder) if journal.added else {}
+        found = self._listing(subfolder) | staged
+        names = sorted(name for name in found.keys() - journal.removed if name.endswith(suffix))
+        return [found[name] for name in names]
+
+    def all_files(self) -> list[str]:
+        selector = pafs.FileSelector(self._root, allow_not_found=True, recursive=True)
+        with self._errors("list", ""):
             found = self._system.get_file_info(selector)
-        return sorted(
-            (
-                Entry(f"{subfolder}/{info.base_name}".lstrip("/"), info.size or 0, info.mtime_ns or 0)
-                for info in found
-                if info.type != pafs.FileType.NotFound and info.base_name.endswith(suffix)
-            ),
-            key=lambda entry: entry.name,
-        )
+        return sorted(info.path.removeprefix(f"{self._root}/") for info in found if info.is_file)
 
     def exists(self, name: str) -> bool:
-        with self._errors("read", name):
-            return bool(self._system.get_file_info(self._path(name)).type != pafs.FileType.NotFound)
+        try:
+            self.open(name).close()
+        except FileNotFoundError:
+            return False
+        return True
 
     def open(self, name: str) -> Any:
+        journal = self._journal()
+        if name in journal.removed:
+            raise FileNotFoundError(name)
         with self._errors("read", name):
+            if name in journal.added:
+                with suppress(FileNotFoundError):
+                    return self._system.open_input_file(self._path(f"{STAGED}/{name}"))
             return self._system.open_input_file(self._path(name))
 
     def read(self, name: str) -> bytes:
-        with self._errors("read", name), self._system.open_input_stream(self._path(name), None) as stream:
-            return bytes(stream.read())
+        with self._errors("read", name), self.open(name) as file:
+            return bytes(file.read())
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         """The file appears whole or not at all, and outlives a power cut."""
@@ -84,12 +112,50 @@ class Folder:
     def move(self, name: str, new_name: str) -> None:
         with self._errors("move", name):
             if self.local_path:
-                (self.local_path / new_name).parent.mkdir(exist_ok=True)
+                (self.local_path / new_name).parent.mkdir(parents=True, exist_ok=True)
             self._system.move(self._path(name), self._path(new_name))
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError), self._errors("delete", name):
             self._system.delete_file(self._path(name))
+
+    def finish_change(self) -> None:
+        """Moves the files of a change that was made, and discards those of one that was not. For writers."""
+        journal = self._journal()
+        for name in journal.added:
+            with suppress(FileNotFoundError):
+                self.move(f"{STAGED}/{name}", name)
+        for name in [*journal.removed, JOURNAL]:
+            self.delete(name)
+        with self._errors("delete", _PENDING):
+            if self._system.get_file_info(self._path(_PENDING)).type == pafs.FileType.Directory:
+                self._system.delete_dir(self._path(_PENDING))
+
+    def _journal(self) -> Journal:
+        try:
+            with self._errors("read", ""), self._system.open_input_file(self._path(JOURNAL)) as file:
+                journal = msgspec.json.decode(file.read(), type=Journal)
+            # A run may be a stranger's, and must not have files outside itself moved or deleted.
+            if any(
+                ".." in name.split("/") or name.startswith("/") for name in journal.added + journal.removed
+            ):
+                raise ValueError("it names a file outside the run")
+        except FileNotFoundError:
+            return Journal()
+        except ValueError as error:
+            raise StorageError(f"{self.address}/{JOURNAL} is damaged: {error}.") from None
+        return journal
+
+    def _listing(self, subfolder: str) -> dict[str, Entry]:
+        selector = pafs.FileSelector(self._path(subfolder), allow_not_found=True)
+        with self._errors("list", subfolder):
+            found = self._system.get_file_info(selector)
+        entries = (
+            Entry(f"{subfolder}/{info.base_name}".lstrip("/"), info.size or 0, info.mtime_ns or 0)
+            for info in found
+            if info.type != pafs.FileType.NotFound
+        )
+        return {entry.name: entry for entry in entries}
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")

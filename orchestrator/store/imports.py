@@ -11,7 +11,6 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict
 
-from orchestrator import __version__
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.reader import LogReader
 from orchestrator.store import shards
@@ -22,7 +21,7 @@ from orchestrator.store.index import KEY
 from orchestrator.store.items import item_key, items_table, write_items
 from orchestrator.store.labels import plain_label, spelled_as_in
 from orchestrator.store.lease import hold_lease
-from orchestrator.store.manifest import Manifest, refuse_change, refuse_foreign_folder
+from orchestrator.store.manifest import Manifest, ModelEntry, refuse_change, refuse_foreign_folder
 from orchestrator.store.merge import consolidate
 from orchestrator.store.rows import OtherCause, Row, generation_id, rows_to_table
 from orchestrator.store.run import StoredRun
@@ -60,8 +59,7 @@ def import_generations(
                 f"This run sweeps a model called {model}. Import it into another run, or rename it."
             )
         write_items(folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures))
-        manifest.imported = list(dict.fromkeys([*manifest.imported, *models]))
-        manifest.versions = list(dict.fromkeys([*manifest.versions, __version__]))
+        manifest.models |= {label: ModelEntry(imported=True) for label in models}
         manifest.save(folder)
         run = StoredRun(folder, manifest)
         before = len(run.stored())

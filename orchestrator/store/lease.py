@@ -94,6 +94,7 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
         renewer = threading.Thread(target=_renew, args=(held, released), daemon=True)
         renewer.start()
         try:
+            folder.finish_change()
             yield held
         finally:
             released.set()

@@ -5,17 +5,18 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.config.secrets import masked
+from orchestrator import __version__
 from orchestrator.store.folder import Folder
+from orchestrator.store.migration import upgraded_manifest
 from suites.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "run.json"
 Settings = dict[str, Any]
 
 
 class Planned(msgspec.Struct):
-    """The grid that was last asked of one model and strategy."""
+    """The items that were asked of one model and strategy."""
 
     model: str
     strategy: str
@@ -23,24 +24,50 @@ class Planned(msgspec.Struct):
     items: str  # a file under items/
 
 
-class Manifest(msgspec.Struct):
-    format: int = FORMAT_VERSION
-    versions: list[str] = []  # of every stepsweep that has written here
-    suite: Settings = {}
-    config: Settings = {}  # resolved, for people
-    source: Settings = {}  # unresolved, for `resume`; empty where the run holds only imports
-    identity: Settings = {}
-    models: dict[str, Settings] = {}  # identities, by label
-    strategies: dict[str, Settings] = {}
+class ModelEntry(msgspec.Struct, omit_defaults=True):
+    """What was asked of one model. Only a sweep of that model changes it."""
+
+    imported: bool = False
+    identity: Settings = {}  # the settings that shape its replies
+    config: Settings = {}  # resolved, with its price
+    source: Settings = {}  # the unresolved config of its last sweep, without the other models; for `resume`
+    grids: dict[str, Settings] = {}  # by strategy: the keys of the config that last chose its items
     planned: list[Planned] = []
     earlier: list[Planned] = []  # grids that were asked for before, which may have been wider
-    servers: dict[str, Settings] = {}  # version and weights' revision, by label
-    aliases: dict[str, list[str]] = {}  # further names that a model's server may give, by label
-    thinks_first: dict[str, bool] = {}  # by label, where the config says
-    imported: list[str] = []  # labels
     precision: float | None = None
     sampling_since: int = 0  # when early stopping began on this grid, in microseconds since 1970
-    stopped: dict[str, str] = {}  # why the last sweep gave up on a model
+    swept_at: int = 0
+    server: Settings = {}  # what its managed server said of itself and its weights
+    stopped: str | None = None  # why its last sweep gave up on it
+
+
+class Manifest(msgspec.Struct):
+    format: int = FORMAT_VERSION  # as it stands on disk; in memory, every manifest has today's fields
+    versions: list[str] = []  # of every stepsweep that has written here
+    suite: Settings = {}
+    config: Settings = {}  # the last sweep's, resolved and without its models
+    identity: Settings = {}
+    models: dict[str, ModelEntry] = {}  # by label
+    strategies: dict[str, Settings] = {}  # identities, by name
+
+    @property
+    def planned(self) -> tuple[Planned, ...]:
+        return tuple(each for entry in self.models.values() for each in entry.planned)
+
+    @property
+    def imported(self) -> tuple[str, ...]:
+        return tuple(label for label, entry in self.models.items() if entry.imported)
+
+    @property
+    def resumable(self) -> tuple[str, ...]:
+        """The labels whose config is stored, from the one that was swept longest ago."""
+        labels = (label for label, entry in self.models.items() if entry.source)
+        return tuple(sorted(labels, key=lambda label: self.models[label].swept_at))
+
+    @property
+    def precision(self) -> float | None:
+        """The widest interval at which any model's sampling stops early."""
+        return max((entry.precision for entry in self.models.values() if entry.precision), default=None)
 
     @classmethod
     def load(cls, folder: Folder) -> "Manifest | None":
@@ -50,15 +77,14 @@ class Manifest(msgspec.Struct):
                 raise InputError(
                     f"{folder.address} has format {tree['format']}. Upgrade stepsweep to open it."
                 )
-            manifest = msgspec.convert(tree, cls)
-            manifest.models = {label: masked(settings) for label, settings in manifest.models.items()}
-            return manifest
+            return msgspec.convert(tree if tree["format"] == FORMAT_VERSION else upgraded_manifest(tree), cls)
         except FileNotFoundError:
             return None
-        except (msgspec.MsgspecError, KeyError, TypeError) as error:
+        except (msgspec.MsgspecError, AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{folder.address}/{MANIFEST_FILE} is not a stepsweep run's: {error}.") from None
 
     def save(self, folder: Folder) -> None:
+        self.format, self.versions = FORMAT_VERSION, list(dict.fromkeys([*self.versions, __version__]))
         folder.write(MANIFEST_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
 
@@ -72,7 +98,7 @@ def refuse_change(
             shown = [msgspec.json.encode(value).decode() for value in (before, after)]
             raise InputError(
                 f"This run's generations were made with {prefix}{key}={shown[0]}, and would be mixed with "
-                f"{shown[1]}. Keep the old value, or start a new run with out=PATH."
+                f"{shown[1]}. Keep the old value, as stepsweep resume does, or start a new run with out=PATH."
             )
 
 

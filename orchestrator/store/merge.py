@@ -9,10 +9,11 @@ from contextlib import suppress
 import polars as pl
 import pyarrow as pa
 
-from orchestrator.store import shards
+from orchestrator.store import migration, shards
+from orchestrator.store.change import Change, changing
 from orchestrator.store.folder import Entry, Folder
-from orchestrator.store.index import read_index, winners
-from orchestrator.store.migration import upgraded
+from orchestrator.store.index import is_superseded, read_index, read_rows, winners
+from orchestrator.store.manifest import FORMAT_VERSION, Manifest
 from suites.files.atomic import TEMPORARY_SUFFIX
 
 # Files are merged with others of about their size, so a row is rewritten a few times at most.
@@ -35,6 +36,7 @@ def consolidate(folder: Folder) -> None:
     """Leaves each generation once in generations/, and no working shard."""
     while True:
         try:
+            upgrade(folder)
             _consolidate(folder)
             break
         except FileNotFoundError:
@@ -42,6 +44,25 @@ def consolidate(folder: Folder) -> None:
     for subfolder in ("", *shards.GENERATION_FOLDERS):
         for entry in folder.entries(subfolder, TEMPORARY_SUFFIX):
             folder.delete(entry.name)
+
+
+def upgrade(folder: Folder) -> None:
+    """Converts a run of an earlier format on disk. A writer calls it before it changes the run."""
+    manifest, old = Manifest.load(folder), migration.old_files(folder)
+    if manifest and (old or manifest.format < FORMAT_VERSION):
+        with changing(folder) as change:
+            index = read_index(folder, ["finish_reason"])
+            migration.rewrite_files(change, index.filter(pl.col("file").is_in(old)))
+            manifest.save(change.folder)
+
+
+def remove_rows(change: Change, index: pl.DataFrame, unwanted: pl.Expr) -> None:
+    """Writes again, without those rows of the index, each file that holds one."""
+    for (name,), rows in index.with_columns(unwanted=unwanted).group_by("file"):
+        if rows["unwanted"].any():
+            kept = rows.filter(~pl.col("unwanted"))["position"].sort()
+            shards.write(change.folder, shards.FINAL, _rows(change.run, str(name), kept))
+            change.remove(str(name))
 
 
 def verify(folder: Folder) -> None:
@@ -57,6 +78,11 @@ def verify(folder: Folder) -> None:
 
 def _consolidate(folder: Folder) -> None:
     index = read_index(folder)
+    # These go first and all at once: were a row's successor merged away before it, it would count again.
+    if index.select(is_superseded().any()).item():
+        with changing(folder) as change:
+            remove_rows(change, index, is_superseded())
+        index = read_index(folder)
     sizes = {entry.name: entry.size for entry in shards.listed(folder, shards.GENERATION_FOLDERS)}
     kept = {str(name): rows["position"].sort() for (name,), rows in winners(index).group_by("file")}
     none = pl.Series(dtype=pl.UInt32)
@@ -75,8 +101,6 @@ def _rewrite(
 ) -> None:
     """Copies the files, or only their rows at `positions`, and only then deletes them."""
     tables = (table for name in names for table in _rows(folder, name, positions.get(name)))
-    if subfolder in shards.GENERATION_FOLDERS:
-        tables = (upgraded(table) for table in tables)
     written = shards.write(folder, subfolder, tables)
     for name in names:
         folder.delete(name)
@@ -86,7 +110,7 @@ def _rewrite(
 def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa.Table]:
     if positions is None:
         return shards.read_checked(folder, name, shards.row_groups)
-    return shards.rows_at(folder, name, positions.to_arrow())
+    return read_rows(folder, name, positions.to_arrow())
 
 
 def _stamp(entry: Entry) -> str:

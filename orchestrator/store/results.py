@@ -42,7 +42,7 @@ def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
     rows = against_plan(run, run.scored(_MEASURED, grader))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
-        rows = _mark_skipped(rows, run, run.manifest.precision)
+        rows = _mark_skipped(rows, run)
     return rows
 
 
@@ -85,8 +85,8 @@ def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
     scored = run.scored()
     axes = run.items(without=["data", "sample", "dataset", "item_id", "steps"])
     rows = scored.join(axes, on="item_key", how="left")
-    on_disk = [name for name in SCHEMA.names if name not in rows.columns]
-    short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id")]
+    on_disk = [name for name in SCHEMA.names if name not in (*rows.columns, "supersedes")]
+    short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id", "supersedes")]
     order = [*short, *axes.drop("item_key").columns, *run.measures.scores, *TEXT_COLUMNS]
     yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
     for batch in run.with_text(rows, on_disk):
@@ -136,9 +136,15 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
     return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes, place)
 
 
-def _mark_skipped(rows: pl.DataFrame, run: StoredRun, precision: float) -> pl.DataFrame:
+def _mark_skipped(rows: pl.DataFrame, run: StoredRun) -> pl.DataFrame:
     rows = rows.with_row_index("job")
-    cells = cells_of(rows, run.suite.measures.headline, precision, run.manifest.sampling_since)
+    headline = run.suite.measures.headline
+    cells = [
+        cell
+        for label, entry in run.manifest.models.items()
+        if entry.precision
+        for cell in cells_of(rows.filter(model=label), headline, entry.precision, entry.sampling_since)
+    ]
     skipped = [job for cell in cells for job in cell.jobs[cell.needed :] if job not in cell.results]
     status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
     return rows.with_columns(status=status).drop("job")
@@ -149,7 +155,7 @@ def _facts(run: StoredRun) -> dict[str, str]:
     facts = {"stepsweep": ", ".join(manifest.versions), "scorer": run.suite.scorer_version}
     facts |= {key: str(value) for key, value in manifest.identity.items()}
     for label in dict.fromkeys(each.model for each in manifest.planned):
-        settings = manifest.models[label] | manifest.servers.get(label, {})
+        settings = manifest.models[label].identity | manifest.models[label].server
         facts[label] = ", ".join(
             f"{key}={value}" for key, value in settings.items() if value not in (None, [])
         )

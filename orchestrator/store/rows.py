@@ -66,6 +66,7 @@ class Row(msgspec.Struct, gc=False):
     fingerprint: str | None = None
     finished_at: int = 0  # microseconds since 1970
     row_id: int = msgspec.field(default_factory=new_row_id)
+    supersedes: int | None = None  # the `row_id` of a row that no longer counts, now that this one is stored
 
     def finish(self, generation: Generation) -> None:
         self.response, self.reasoning = generation.response, generation.reasoning
@@ -80,13 +81,11 @@ class Row(msgspec.Struct, gc=False):
 
 _NOT_TEXT = {
     **dict.fromkeys(("steps", "repeat", "calls", "attempts"), pa.int32()),
-    **dict.fromkeys(("input_tokens", "output_tokens", "max_tokens", "row_id"), pa.int64()),
+    **dict.fromkeys(("input_tokens", "output_tokens", "max_tokens", "row_id", "supersedes"), pa.int64()),
     **dict.fromkeys(("latency_s", "cost_usd"), pa.float64()),
     "finished_at": pa.timestamp("us", "UTC"),
 }
-# Marks a file whose rows have met the fair-try rules, so that readers need not open their text.
-JUDGED = {b"stepsweep.fair_try": b"1"}
-SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__], JUDGED)
+SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__])
 TEXT_COLUMNS = ("prompt", "response", "reasoning", "turns", "notes")
 ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 

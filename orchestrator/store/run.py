@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from orchestrator.config.suite_loading import load_suite
-from orchestrator.store import own_columns, shards
+from orchestrator.store import own_columns
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import read_index, to_frame, winners
+from orchestrator.store.index import read_index, read_rows, to_frame, winners
 from orchestrator.store.items import item_files, items_of, read_items
 from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
@@ -48,7 +48,7 @@ class StoredRun:
 
     @cached_property
     def suite(self) -> Suite[Any]:
-        check_suite(self.manifest.suite, self.folder, self.manifest)
+        check_suite(self.manifest.suite, self.folder)
         return load_suite(self.manifest.suite)
 
     def items(self, without: Sequence[str] = ()) -> pl.DataFrame:
@@ -88,7 +88,7 @@ class StoredRun:
         """`stored`, with the suite's scores."""
         while True:
             rows = self.stored([*columns, "finish_reason"])
-            self.thinking = thinking_series(rows, self.manifest.thinks_first, self.with_text)
+            self.thinking = thinking_series(rows, self.manifest.models, self.with_text)
             cut_off = rows.filter(IS_CUT_OFF).join(self.thinking, on=SERIES, how="semi")
             scores = self._scores(rows.filter(status=OK), grader, thinking=False)
             as_thought = self._scores(cut_off, grader, thinking=True)
@@ -121,7 +121,7 @@ class StoredRun:
             try:
                 for (file,), part in left.sort("file", "position").group_by("file", maintain_order=True):
                     done = 0
-                    for table in shards.rows_at(self.folder, str(file), part["position"].to_arrow(), columns):
+                    for table in read_rows(self.folder, str(file), part["position"].to_arrow(), columns):
                         batch = part.slice(done, table.num_rows)
                         done += table.num_rows
                         read.append(batch["row_id"])

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from orchestrator.store import shards
 from orchestrator.store.folder import Folder
+from orchestrator.store.index import read_rows
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import ARROW_TYPES, generation_of, to_table
 from orchestrator.store.thinking import as_reasoning
@@ -51,7 +51,7 @@ def score_rows(
     no_scores: dict[str, Scalar] = dict.fromkeys(suite.measures.scores)
     by_key = dict(zip(items["item_key"].to_pylist(), items_of(items), strict=True))
     with suppress(FileNotFoundError):
-        for table in shards.rows_at(folder, file, positions, _GRADED_COLUMNS + ["turns"] * thinking):
+        for table in read_rows(folder, file, positions, _GRADED_COLUMNS + ["turns"] * thinking):
             for row in table.to_pylist():
                 try:
                     generation = as_reasoning(generation_of(row), row) if thinking else generation_of(row)

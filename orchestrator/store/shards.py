@@ -18,7 +18,7 @@ T = TypeVar("T")
 WORKING, FINAL, DAMAGED = "shards", "generations", "damaged"
 # In the order in which rows move, so that a reader does not look where they are going before they leave.
 GENERATION_FOLDERS = (WORKING, FINAL)
-NAME_TIME = "%Y%m%dT%H%M%S"  # a file's name starts with the time at which it was written, in UTC
+_NAME_TIME = "%Y%m%dT%H%M%S"  # a file's name starts with the time at which it was written, in UTC
 ROW_GROUP_BYTES = 16 * 2**20
 FILE_BYTES = 64 * 2**20
 _UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_at", "latency_s"}
@@ -66,7 +66,7 @@ def write(folder: Folder, subfolder: str, tables: Iterable[pa.Table]) -> list[st
 
 
 def new_name(subfolder: str) -> str:
-    return f"{subfolder}/{time.strftime(NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet"
+    return f"{subfolder}/{time.strftime(_NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet"
 
 
 def listed(folder: Folder, subfolders: Sequence[str]) -> list[Entry]:
@@ -120,21 +120,14 @@ def row_groups(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
         yield file.read_row_group(group, use_threads=False)
 
 
-def rows_at(
-    folder: Folder, name: str, positions: pa.Array, columns: Sequence[str] | None = None
-) -> Iterator[pa.Table]:
-    """The rows at those positions of one file, reading only the row groups that hold them."""
-    places = positions.to_numpy()
-
-    def read(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
-        start = 0
-        for group in range(file.num_row_groups):
-            end = start + file.metadata.row_group(group).num_rows
-            if len(wanted := places[(places >= start) & (places < end)]):
-                yield file.read_row_group(group, columns, use_threads=False).take(wanted - start)
-            start = end
-
-    return read_checked(folder, name, read)
+def rows_at(file: pq.ParquetFile, positions: pa.Array, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    """The rows at those positions, reading only the row groups that hold them."""
+    places, start = positions.to_numpy(), 0
+    for group in range(file.num_row_groups):
+        end = start + file.metadata.row_group(group).num_rows
+        if len(wanted := places[(places >= start) & (places < end)]):
+            yield file.read_row_group(group, columns, use_threads=False).take(wanted - start)
+        start = end
 
 
 def _parquet(source: Any) -> pq.ParquetFile:

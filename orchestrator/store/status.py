@@ -13,6 +13,7 @@ from orchestrator.store.batches import BatchRecord, waiting_batches
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.expected import OUTSIDE_GRID, against_plan
 from orchestrator.store.lease import current_lease
+from orchestrator.store.manifest import ModelEntry
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.spend import dollars, spent_so_far
@@ -46,7 +47,7 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         model["failed_by_cause"] = failures_by_cause(rows.filter(model=label, status=FAILED))
         model["checks"] = [msgspec.to_builtins(each) for each in checks if each.model == label]
         model["batches"] = [_batch_status(each) for each in batches if each.model == label]
-        model["stopped"] = run.manifest.stopped.get(label)
+        model["stopped"] = run.manifest.models.get(label, ModelEntry()).stopped
     totals = {name: int(counts[name].sum()) for name in names}
     for_good = is_not_resent() | pl.col("model").is_in(run.manifest.imported)
     totals["not_resent"] = len(rows.filter(for_good, status=FAILED))

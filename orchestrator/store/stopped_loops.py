@@ -15,7 +15,7 @@ def with_estimated_usage(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     uncounted = (pl.col("finish_reason") == FINISH_LOOP) & pl.col("output_tokens").is_null()
     rows = rows.with_columns(usage_estimated=(uncounted & (pl.col("status") == OK)).fill_null(False))
     loops = rows.filter("usage_estimated").select("model", "row_id", "file", "position")
-    prices = {each["label"]: each["price"] for each in run.manifest.config.get("models", {}).values()}
+    prices = {label: entry.config.get("price", {}) for label, entry in run.manifest.models.items()}
     estimates = []
     for batch in run.with_text(loops, _TEXT):
         for model, row_id, *texts in batch.select("model", "row_id", *_TEXT).iter_rows():

@@ -8,9 +8,10 @@ from analysis.answers import HorizonQuestion, Study
 from analysis.questions.horizon import horizon_of, outcomes
 from analysis.results import CAUSE
 from analysis.statistics.horizon_search import HorizonSearch
+from orchestrator.fairness.fair_try import Cause
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import StoredRun
-from providers.classify import TOO_LONG
+from providers.failures import Failure
 from providers.messages import FINISH_LENGTH
 from suites.strategies import pilot
 from suites.strategies.variants import VARIANT_MARK
@@ -33,8 +34,7 @@ def study_of(run: StoredRun, rows: pl.DataFrame) -> Study | None:
 
 def is_too_long() -> pl.Expr:
     """The failed rows whose prompt did not fit the context."""
-    errors = f"(?i)^(prompt_cut|context_exceeded): |^rejected: .*({TOO_LONG})"
-    return pl.col("error").str.contains(errors).fill_null(False)
+    return pl.col("cause").is_in([Cause.PROMPT_CUT, Failure.CONTEXT_EXCEEDED]).fill_null(False)
 
 
 def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> pl.DataFrame:
@@ -55,7 +55,7 @@ def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) 
 def _out_of_context(run: StoredRun, rows: pl.DataFrame) -> pl.Series:
     """The ids of the rows whose last reply was ended short of the cap, which only the context does."""
     cut = rows.filter(status=OK, finish_reason=FINISH_LENGTH)
-    caps = {label: settings.get("decoding.max_tokens") for label, settings in run.manifest.models.items()}
+    caps = {label: entry.identity.get("decoding.max_tokens") for label, entry in run.manifest.models.items()}
     # A conversation's own count is the sum over its calls, and the cap is on each call.
     last_call = pl.col("turns").str.json_path_match("$[-1].output_tokens").cast(pl.Int64)
     written = pl.when(pl.col("turns").is_null()).then("output_tokens").otherwise(last_call)

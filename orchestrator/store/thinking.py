@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from orchestrator.store.manifest import ModelEntry
 from orchestrator.store.rows import OK
 from providers.messages import FINISH_LENGTH, FINISH_LOOP
 from suites.base import Generation
@@ -18,8 +19,12 @@ _SAMPLE = 20
 WithText = Callable[[pl.DataFrame, Sequence[str]], Iterable[pl.DataFrame]]
 
 
-def thinking_series(rows: pl.DataFrame, stated: Mapping[str, bool], with_text: WithText) -> pl.DataFrame:
-    """Each model and strategy that has cut-off replies and thinks first. `stated` is what configs say."""
+def thinking_series(
+    rows: pl.DataFrame, models: Mapping[str, ModelEntry], with_text: WithText
+) -> pl.DataFrame:
+    """Each model and strategy that has cut-off replies and thinks first."""
+    configured = {label: entry.config.get("thinks_first") for label, entry in models.items()}
+    stated = {label: thinks for label, thinks in configured.items() if thinks is not None}
     cut = rows.lazy().filter(IS_CUT_OFF).select(SERIES).unique().collect()
     finished = (pl.col("status") == OK) & ~IS_CUT_OFF.fill_null(False)
     sample = (

@@ -1,33 +1,25 @@
 """A run is data: opening one must not run code that came with it."""
 
 import ast
-import os
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.config.approvals import importing
 from orchestrator.config.convert import Tree
-from orchestrator.store import shards
 from orchestrator.store.folder import Folder
-from orchestrator.store.manifest import Manifest
 from suites.errors import InputError
 from suites.registry import registered_path
 
-_BEFORE_APPROVALS = ["0.1.0"]
-# Allows for a slow write, and for a file server's clock.
-_WRITTEN_WITHIN_S = 60
 
-
-def check_suite(tree: Tree, folder: Folder, manifest: Manifest) -> None:
+def check_suite(tree: Tree, folder: Folder) -> None:
     """Refuses a stored `suite.factory` unless it is registered, or is a class in the user's own code."""
     factory = str(tree.get("factory", ""))
     module_name, _, class_name = factory.partition(":")
     if isinstance(probed := tree.get("probed_suite"), dict):
-        check_suite(probed, folder, manifest)
+        check_suite(probed, folder)
     if registered_path(factory) or module_name in sys.modules:
         return
     if not class_name:
@@ -36,11 +28,7 @@ def check_suite(tree: Tree, folder: Folder, manifest: Manifest) -> None:
         )
     files = list(_files_run_by_import(module_name))
     for file in files:
-        if (
-            _is_inside(file, folder)
-            and not importing(file).approved
-            and not predates_approvals(folder, manifest)
-        ):
+        if _is_inside(file, folder) and not importing(file).approved:
             raise InputError(
                 f"This run's suite, {factory!r}, is code inside the run's own folder ({file}), so it was not "
                 "run. If you have read it and trust it, move it out of the run or install it."
@@ -50,30 +38,6 @@ def check_suite(tree: Tree, folder: Folder, manifest: Manifest) -> None:
             f"Cannot load suite.factory={factory!r}: no such class is installed or in the current folder. "
             "Is its package installed?"
         )
-
-
-def predates_approvals(folder: Folder, manifest: Manifest) -> bool:
-    """Whether this user made the run, where it stands, with the version that kept no record of approvals.
-
-    A shard's name says when it was written. Copying or unpacking a file cannot backdate the time at which
-    its inode changed, or at which S3 received it.
-    """
-    entries = shards.listed(folder, shards.GENERATION_FOLDERS)
-    # Rescuing a damaged file writes a new one here, whoever made the run.
-    if manifest.versions != _BEFORE_APPROVALS or not entries or folder.entries(shards.DAMAGED):
-        return False
-    newest = max(entries, key=lambda entry: Path(entry.name).name)
-    arrived = newest.modified_ns / 1e9
-    if folder.local_path:
-        status = (folder.local_path / newest.name).lstat()
-        if status.st_uid != os.getuid():
-            return False
-        arrived = status.st_ctime
-    try:
-        named = datetime.strptime(Path(newest.name).name.partition("-")[0], shards.NAME_TIME)
-    except ValueError:
-        return False
-    return abs(arrived - named.replace(tzinfo=UTC).timestamp()) < _WRITTEN_WITHIN_S
 
 
 def _files_run_by_import(module_name: str) -> Iterator[Path]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import polars as pl
-import pyarrow as pa
 
 from orchestrator.fairness.doubts import SAMPLE_CHARACTERS, Doubt, doubt_about
 from orchestrator.fairness.fair_try import (
@@ -14,13 +13,12 @@ from orchestrator.fairness.fair_try import (
     Cause,
     Evidence,
     Unfair,
-    other_model,
     ran_out_of_context,
     why_unfair,
 )
 from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
-from orchestrator.store.rows import FAILED, JUDGED, OK, OtherCause, Row
+from orchestrator.store.rows import FAILED, OK, OtherCause, Row
 from providers.classify import TOO_LONG
 from providers.error_replies import reply_in_error
 from providers.failures import Failure
@@ -31,10 +29,6 @@ _MAY_DESCRIBE_AN_ATTEMPT = (
     *(Cause.PROMPT_CUT, OtherCause.LOGGED),
     *(Failure.REJECTED, Failure.CONTEXT_EXCEEDED, Failure.SERVER_ERROR, Failure.BROKEN_REPLY),
 )
-JUDGED_COLUMNS = [
-    *("status", "error", "prompt", "response", "reasoning", "turns"),
-    *("finish_reason", "input_tokens", "output_tokens"),
-]
 
 
 class _Turn(msgspec.Struct):
@@ -52,26 +46,6 @@ class _Turn(msgspec.Struct):
 def is_not_resent() -> pl.Expr:
     """The failed rows that a resume leaves as they are."""
     return pl.col("cause").is_in(NOT_RESENT).fill_null(False)
-
-
-def is_judged(schema: pa.Schema) -> bool:
-    """Whether a file's rows met the rules before they were written. Those of the first release did not."""
-    return JUDGED.items() <= (schema.metadata or {}).items()
-
-
-def judged(table: pa.Table) -> pa.Table:
-    """The rows, with the status and error that the rules give them. It needs JUDGED_COLUMNS."""
-    if is_judged(table.schema):
-        return table
-    rows = pl.DataFrame(table.select(JUDGED_COLUMNS)).with_row_index()
-    statuses, errors = rows["status"].to_list(), rows["error"].to_list()
-    for found in rows.filter(may_need_judging(), status=OK).iter_rows(named=True):
-        at, row = found.pop("index"), Row("", "", "", "", "", "", 0, "", 0, **found)
-        judge_row(row)
-        statuses[at], errors[at] = row.status, row.error
-    for name, values in (("status", statuses), ("error", errors)):
-        table = table.set_column(table.schema.get_field_index(name), name, pa.array(values, pa.string()))
-    return table.replace_schema_metadata(JUDGED)
 
 
 def judge_row(row: Row, was_checked: bool = False) -> None:
@@ -157,21 +131,6 @@ def first_served_models(index: pl.DataFrame) -> dict[str, str]:
     named = index.lazy().filter(pl.col("status") == OK, pl.col("served_model") != "")
     earliest = pl.col("served_model").get(pl.col("finished_at").arg_min())
     return dict(named.group_by("model").agg(earliest).collect().iter_rows())
-
-
-def without_other_models(index: pl.DataFrame, aliases: Mapping[str, Sequence[str]]) -> pl.DataFrame:
-    """Fails the results that came from another model than the earliest of that label did."""
-    first, ok = first_served_models(index), pl.col("status") == OK
-    names = index.lazy().filter(ok).select("model", "served_model").unique().collect()
-    for model, served in names.iter_rows():
-        if unfair := other_model(Evidence(first.get(model), aliases.get(model, ())), served):
-            theirs = ok & (pl.col("model") == model) & (pl.col("served_model") == served)
-            index = index.with_columns(
-                status=pl.when(theirs).then(pl.lit(FAILED)).otherwise("status"),
-                cause=pl.when(theirs).then(pl.lit(str(unfair.cause))).otherwise("cause"),
-                error=pl.when(theirs).then(pl.lit(str(unfair))).otherwise("error"),
-            )
-    return index
 
 
 def _calls(row: Row) -> Iterator[tuple[Request, Reply]]:

@@ -35,7 +35,11 @@ def _state(address: str) -> RunState:
         digest(*names, repr(run.manifest)),
         bool(lease and lease.is_live()),
         str(spent) if spent.total else "",
-        tuple(f"{label} stopped: {cause}" for label, cause in run.manifest.stopped.items()),
+        tuple(
+            f"{label} stopped: {entry.stopped}"
+            for label, entry in run.manifest.models.items()
+            if entry.stopped
+        ),
     )
 
 

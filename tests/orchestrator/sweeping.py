@@ -53,7 +53,7 @@ def sweep_with(out, overrides, run=None, stop_when=None, grade=None, workers=Non
     return SimpleNamespace(
         rows=rows,
         ok=rows.filter(status="ok"),
-        stopped=stored.manifest.stopped.get(config.models[0].label),
+        stopped=stored.manifest.models[config.models[0].label].stopped,
         spent=spent_so_far(stored.folder),
         left=left,
         printed=printed.getvalue(),

@@ -93,7 +93,7 @@ def test_a_filtered_reply_is_kept_counted_and_not_paid_for_again_unless_asked(tm
         filtering = False
         sweep(tmp_path, server, "retry_all=true")
     assert len(server.bodies) == 5 and set(rows_of(tmp_path)["status"]) == {"ok"}
-    assert not StoredRun.open(tmp_path).manifest.source["retry_all"]
+    assert not StoredRun.open(tmp_path).manifest.models["sim-m"].source["retry_all"]
 
 
 def test_a_cut_prompt_fails_and_longer_ones_are_not_sent(tmp_path):

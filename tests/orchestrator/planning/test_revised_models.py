@@ -7,7 +7,6 @@ import pytest
 
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.resuming import stored_config
 from orchestrator.store.folder import Folder
@@ -38,10 +37,9 @@ def resumed():
     return Plan(stored_config(DEFAULT_OUT, ["suite.samples=2"], None), Folder.at(DEFAULT_OUT))
 
 
-@pytest.mark.parametrize("order", [(plan_of, plan_of, resumed), (resumed, plan_of)])
-def test_it_goes_on_as_it_began_by_resume_or_by_the_same_command(order):
-    for continued in order:
-        plan = continued()
+def test_a_resume_goes_on_as_it_began():
+    for _ in range(2):
+        plan = resumed()
         plan.record()
         assert [(each.stored, len(each.queue)) for each in plan.model_plans()] == [(1, 1)] * 3
         magistral, qwen, deepseek = (model.config for model in plan.config.models)
@@ -50,21 +48,11 @@ def test_it_goes_on_as_it_began_by_resume_or_by_the_same_command(order):
         assert deepseek.extra_body == {"reasoning": {"enabled": True}}
 
 
-def test_the_user_is_told_and_tools_are_gained():
-    plan = plan_of()
-    (notice,) = grid_notices(plan, plan.config.models)
-    assert "models.magistral_small.system" in notice
-    assert "--tool-call-parser hermes" in plan.config.models[1].config.serve.command
+def test_the_same_command_is_refused_and_points_to_resume():
+    with pytest.raises(InputError, match=r"models\.magistral_small\.system=null.*stepsweep resume"):
+        plan_of()
 
 
 def test_a_model_that_is_new_to_the_run_takes_its_file_as_it_is():
-    _, ministral = plan_of("models=[magistral_small,ministral3_14b_reasoning]").config.models
+    (ministral,) = plan_of("models=[ministral3_14b_reasoning]").config.models
     assert ministral.config.system
-
-
-@pytest.mark.parametrize(
-    "typed", ["models.magistral_small.system=Think.", "model_defaults.system=Think.", "decoding.top_p=0.5"]
-)
-def test_what_the_user_changes_is_still_refused(typed):
-    with pytest.raises(InputError, match="would be mixed"):
-        plan_of(typed, f"out={DEFAULT_OUT}")

@@ -34,5 +34,5 @@ def test_a_sweep_serves_the_model_and_its_calculator_calls_are_parsed(tmp_path):
     (row,) = api.open_run(tmp_path / "run").generations().collect().iter_rows(named=True)
     assert row["status"] == "ok" and row["output_tokens"]
     assert any(turn["tool_calls"] for turn in json.loads(row["turns"]))
-    server = json.loads((tmp_path / "run/run.json").read_text())["servers"][name]
+    server = json.loads((tmp_path / "run/run.json").read_text())["models"][name]["server"]
     assert server["revision"] == snapshot().name and server["server"].endswith("9a96389")

@@ -53,7 +53,7 @@ def test_models_take_turns_on_one_gpu_and_a_finished_sweep_starts_no_server(tmp_
     turns = [line.split() for line in (tmp_path / "turns").read_text().splitlines()]
     assert [turn[0] for turn in turns] == ["start", "stop", "start", "stop"]
     assert {tuple(turn[2:]) for turn in turns[::2]} == {("0", str(tmp_path))}
-    assert json.loads((tmp_path / "run/run.json").read_text())["servers"]["sim-01"]["server"]
+    assert json.loads((tmp_path / "run/run.json").read_text())["models"]["sim-01"]["server"]["server"]
     assert not simulators(tmp_path)
 
     stepsweep(*command, cwd=tmp_path)

@@ -179,11 +179,8 @@ def test_labels_that_look_the_same_are_one_model(tmp_path):
         plan_of(tmp_path / "run", 'models.endpoint.label="cafe\u0301 7b"')
 
 
-@pytest.mark.parametrize("listed", [True, False])
-def test_lost_imports_are_reported_until_they_are_imported_again(tmp_path, listed):
+def test_lost_imports_are_reported_until_they_are_imported_again(tmp_path):
     run = imported(tmp_path, "m", "m", "m")
-    if not listed:
-        (tmp_path / "run/imported.parquet").unlink()
     (file,) = (tmp_path / "run/generations").iterdir()
     file.write_bytes(file.read_bytes()[:500])
     for _ in range(2):

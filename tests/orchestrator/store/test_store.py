@@ -193,6 +193,6 @@ def test_a_lease_from_another_host_blocks_until_it_runs_out(folder):
 
 
 def test_a_run_from_a_later_format_is_refused(folder):
-    folder.write("run.json", b'{"format": 2}')
+    folder.write("run.json", b'{"format": 3}')
     with pytest.raises(InputError, match="Upgrade stepsweep"):
         StoredRun.open(folder.address)

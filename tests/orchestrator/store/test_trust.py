@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from orchestrator.config.approvals import actions_of, approve
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.resuming import stored_config, unapproved
-from orchestrator.store.shards import NAME_TIME
 from suites.registry import registered
 
 RELEASED = Path(__file__).parents[2] / "store/runs/format-1/procbench"
@@ -43,23 +41,17 @@ def run(tmp_path, monkeypatch):
     registered.cache_clear()
 
 
-def edit(run, factory=None, versions=None, **source):
+def edit(run, factory=None, **source):
     manifest = json.loads((run / "run.json").read_text())
     if factory:
         manifest["suite"]["factory"] = manifest["source"]["suite"]["factory"] = factory
     manifest["source"] |= source
-    manifest["versions"] = versions or manifest["versions"]
     (run / "run.json").write_text(json.dumps(manifest))
 
 
 def write_suite(file, tmp_path):
     file.parent.mkdir(exist_ok=True)
     file.write_text(SUITE.format(marker=str(tmp_path / "ran")))
-
-
-def as_if_just_written(run):
-    for file in (run / "generations").iterdir():
-        file.rename(file.with_name(f"{time.strftime(NAME_TIME, time.gmtime())}-{file.name[-24:]}"))
 
 
 def to_approve(run, *overrides):
@@ -166,13 +158,4 @@ def test_what_the_user_swept_with_or_types_now_needs_no_approval(run):
     approve(actions_of(stored_config(run, [], None)))
     assert to_approve(run) == []
     edit(run, models={"m": WITH_KEY | {"api_key_env": "OTHER_KEY"}})
-    assert to_approve(run)
-
-
-def test_a_run_that_the_first_version_wrote_here_resumes_unasked(run):
-    edit(run, models={"m": WITH_KEY})
-    assert to_approve(run)
-    as_if_just_written(run)
-    assert to_approve(run) == []
-    edit(run, versions=["0.1.0", "0.2.0"])
     assert to_approve(run)

@@ -67,10 +67,10 @@ def left(run):
 @pytest.mark.parametrize(
     ("changes", "cause", "resent"),
     [
-        ({"response": "", "reasoning": None, "output_tokens": 0}, "empty", True),
+        ({"response": "", "reasoning": None, "output_tokens": 0}, None, False),
         ({"finish_reason": "recitation"}, "filtered", False),
         ({"finish_reason": "malformed_response"}, "aborted", True),
-        ({"finish_reason": "who_knows"}, "unknown_finish", False),
+        ({"finish_reason": "who_knows"}, None, False),
         ({"prompt": "the rule " * 10_000, "input_tokens": 2050}, "prompt_cut", True),
         ({"served_model": "another"}, "other_model", True),
         (turns(turn("<tool_call>{}</tool_call>", tools=[CALCULATE])), "unsupported", True),
@@ -97,7 +97,7 @@ def test_a_released_row_that_was_no_fair_try_is_out_of_accuracy(tmp_path, change
     assert left(run) == 12 + resent
 
 
-@pytest.mark.parametrize("changes", [{"response": "", "reasoning": None}, {"served_model": "another"}])
+@pytest.mark.parametrize("changes", [{"finish_reason": "abort"}, {"served_model": "another"}])
 def test_the_fair_try_that_a_resume_makes_replaces_it_for_good(tmp_path, changes):
     run, chosen = released_run(tmp_path, changes)
     old = row_of(run, chosen)
@@ -129,8 +129,8 @@ def imported(tmp_path, *replies):
 def test_an_import_is_judged_and_still_finished(tmp_path):
     right = {"response": "<answer>7</answer>"}
     status = imported(tmp_path, right, {"response": ""}, right | {"finish_reason": "SAFETY"}).status()
-    assert (status["done"], status["finished"]) == (1, True)
-    assert status["models"]["m"]["failed_by_cause"] == {"empty": 1, "filtered": 1}
+    assert (status["done"], status["finished"]) == (2, True)
+    assert status["models"]["m"]["failed_by_cause"] == {"filtered": 1}
 
 
 GUESS = {"response": "Perhaps <answer>7</answer>, but", "finish_reason": "length"}
