@@ -12,7 +12,9 @@ from tempfile import TemporaryDirectory
 from bench.peer_tools import install_peers
 
 SIMULATED = (
+    "start",
     "overhead",
+    "conversation",
     "streaming",
     "grading",
     "wrong_traces",
@@ -37,7 +39,7 @@ def main() -> None:
     if unknown := set(names) - set(ALL):
         parser.error(f"there is no benchmark {unknown.pop()}")
     if _ISOLATED not in os.environ:
-        if "overhead" in names:
+        if {"start", "overhead"} & set(names):
             install_peers()
         if subprocess.run([*_ISOLATE, "true"], capture_output=True, check=False).returncode == 0:
             os.execvpe(

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 import time
@@ -21,6 +22,8 @@ STEPSWEEP = str(Path(sys.executable).with_name("stepsweep"))
 THIS = "this version"
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_S, _SAMPLES_PER_MEMORY = 0.1, 5
+# Memory is read at each of the first samples, or the peak of a short command would be missed.
+_FIRST_SAMPLES = 50
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,9 @@ def measure(
         process = subprocess.Popen(
             words, cwd=folder, env={**os.environ, **(env or {})}, stdout=log, stderr=log
         )
+        ended = os.pidfd_open(process.pid)
         for sample in itertools.count():
-            time.sleep(_SAMPLE_S)
+            select.select([ended], [], [], _SAMPLE_S)
             running = measured()
             for each in running:
                 with suppress(psutil.Error):
@@ -62,11 +66,12 @@ def measure(
             if process.poll() is not None:
                 break
             allocated = max(allocated, sum(map(_allocated, running)))
-            if not sample % _SAMPLES_PER_MEMORY:
+            if sample < _FIRST_SAMPLES or not sample % _SAMPLES_PER_MEMORY:
                 peak = max(peak, sum(map(_memory, running)))
                 if kill_when and kill_when():
                     killed = _kill(running)
     seconds = time.monotonic() - began
+    os.close(ended)
     while left := measured():
         _kill(left)
         psutil.wait_procs(left, timeout=5)

@@ -28,6 +28,10 @@ def bare_loop(prompts: Path, url: str, stream: bool) -> list[object]:
     return [sys.executable, PEERS / "bare_loop.py", prompts, url, CONCURRENCY, int(stream)]
 
 
+def bare_conversation(openings: Path, url: str) -> list[object]:
+    return [sys.executable, PEERS / "bare_conversation.py", openings, url, CONCURRENCY]
+
+
 def lm_eval(prompts: Path, url: str, cache: bool) -> list[object]:
     task = {
         "task": "steps",

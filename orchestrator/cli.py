@@ -1,6 +1,8 @@
 """The command line: arguments in, an exit status out."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -51,6 +53,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # The process is ours. Searching the libraries' objects for cycles would slow its start and its exit.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     show_all_safely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -50,8 +50,6 @@ def run_and_show(config: "Config") -> int:
     from rich.console import Console
 
     from analysis.escaping import printable
-    from analysis.tables.summary import print_summary
-    from analysis.tables.terminal import print_tables
     from orchestrator.driver.sweep import resume_hint, sweep
     from orchestrator.store.results import results_of
     from orchestrator.store.run import StoredRun
@@ -61,6 +59,10 @@ def run_and_show(config: "Config") -> int:
     left = sweep(config, notices)
     run = StoredRun.open(config.out)
     if config.run.score:
+        # These bring in SciPy, for which the first request need not wait.
+        from analysis.tables.summary import print_summary
+        from analysis.tables.terminal import print_tables
+
         results = results_of(run)
         if (results.rows["status"] == "ok").any():
             (print_tables if config.run.tables else print_summary)(results, Console())
