@@ -1,5 +1,6 @@
 """Tells secrets from ordinary settings, by their names and by their look."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -39,6 +40,8 @@ _SHORTEST_DOUBTFUL = 8
 def secrets_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
     """The secrets in JSON-like data, each with the keys that lead to it."""
     for place, text in texts_in(value, path):
+        if is_local_path(text):
+            continue
         if place and _is_secret(place, text):
             after_scheme = _SCHEME.fullmatch(text)
             yield place, after_scheme[1] if after_scheme else text
@@ -75,6 +78,15 @@ def is_secret_name(name: str) -> bool:
     words = _words(name)
     named = _SECRET_WORDS.search(words) or _DOUBTFUL_WORDS.search(words)
     return bool(named) and not _ORDINARY_NAME.search(words)
+
+
+def is_local_path(text: str) -> bool:
+    """Whether it names a place on this machine, whose folders may be called anything."""
+    parts = text.split(os.sep)
+    if len(parts) < 2 or parts[0] or not parts[1]:
+        return False
+    # A command may start with a path too, and then has spaces.
+    return os.path.exists(text) or (" " not in text and os.path.isdir(os.sep + parts[1]))
 
 
 def looks_made_up(text: str) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
-from orchestrator.config.schema import ModelConfig
+from orchestrator.config.resolve import Model
 from orchestrator.fairness.fair_try import why_unfair
 from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.store.batches import BatchLine, CallId
@@ -30,8 +30,8 @@ class _Failed:
 
 
 class Inbox:
-    def __init__(self, config: ModelConfig, tracker: BatchTracker, guard: ReplyGuard) -> None:
-        self.price = config.price.batched(config.provider)
+    def __init__(self, model: Model, tracker: BatchTracker, guard: ReplyGuard) -> None:
+        config, self.price = model.config, model.batch_price
         self._attempts, self._tracker, self.guard = config.limits.attempts, tracker, guard
         self._results: dict[CallId, tuple[BatchLine, Result | None]] = {}
         self._failed: defaultdict[str, dict[str, _Failed]] = defaultdict(dict)  # by generation and key

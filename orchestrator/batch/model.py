@@ -65,7 +65,7 @@ class BatchModel:
         index = [target.label for target in config.targets].index(self.model.label)
         settings = self.model.config
         guard = ReplyGuard(Evidence(config.targets[index].served_model, settings.aliases, settings.context))
-        self._inbox = Inbox(self.model.config, self.tracker, guard)
+        self._inbox = Inbox(self.model, self.tracker, guard)
         self._replayer = Replayer(config, index, self._inbox, self.tracker.api, self._stored)
         self._counts = ModelProgress(left=len(self._queue))
         self._jobs: dict[str, int] = {}  # those unfinished, by generation id

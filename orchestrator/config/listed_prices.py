@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 _OWN_SERVERS = re.compile(r"\.modal\.(run|direct)\b|\.azure-api\.net\b|/endpoints/\d")
 # A model that is billed for these cannot be priced by its input and output tokens alone.
 _OTHER_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
-_NO_DEARER_TIERS = ("auto", "default", "flex", "on_demand", "standard", "standard_only")
+# The options that choose a price, each with the values that cost no more than leaving it out.
+_NO_DEARER = {
+    "service_tier": ("auto", "default", "flex", "on_demand", "standard", "standard_only", "unspecified"),
+    "speed": ("standard",),
+}
+_VERTEX_TIER_HEADER = "x-vertex-ai-llm-shared-request-type"
+_US_ONLY_FACTOR = 1.1  # Anthropic's, for `inference_geo: us`, which the list lacks
 _CHECKED = re.compile(r"(?:verified|checked|as of)(?: on)? (\d{4}-\d\d-\d\d)", re.IGNORECASE)
 # OpenAI and Anthropic charge this multiple of the input price to keep a prompt for longer than usual.
 _LONG_TTLS, _LONG_TTL_FACTOR = ("1h", "12h"), 2
@@ -30,9 +36,15 @@ class Listing:
     price: Price
     name: str  # the list's entry, and who sells it
     context: int | None
+    batch_price: Price | None = None
 
 
-def listing(addresses: Sequence[str], model: str, extra_body: Mapping[str, Any]) -> Listing | None:
+def listing(
+    addresses: Sequence[str],
+    model: str,
+    extra_body: Mapping[str, Any],
+    headers: Mapping[str, str] | None = None,
+) -> Listing | None:
     """The model's entry, if every address is one vendor's own host."""
     if not addresses or not all(address.startswith("https://") for address in addresses):
         return None
@@ -42,9 +54,12 @@ def listing(addresses: Sequence[str], model: str, extra_body: Mapping[str, Any])
     if vendor is None or any(other is not vendor for other in others):
         return None
     entry = vendor.find_model(model.removeprefix("models/"), all_providers=providers)
-    if entry is None or (price := _price_today(entry, extra_body)) is None:
+    options = _options(extra_body, headers or {})
+    if entry is None or (price := _price_today(entry, options)) is None:
         return None
-    return Listing(price, f"{entry.id} at {vendor.name}", entry.context_window)
+    is_batched = "batch" in _listed_values(entry, "processing")
+    in_batches = _price_today(entry, options | {"processing": "batch"}) if is_batched else None
+    return Listing(price, f"{entry.id} at {vendor.name}", entry.context_window, in_batches)
 
 
 def price_in_force(own: Price, listed: Listing | None, extra_body: Mapping[str, Any]) -> Price:
@@ -60,6 +75,18 @@ def price_in_force(own: Price, listed: Listing | None, extra_body: Mapping[str, 
             [replace(each, cache_write=each.input * _LONG_TTL_FACTOR) for each in filled.rates]
         )
     return filled
+
+
+def batch_price(in_force: Price, listed: Listing | None, provider: str) -> Price:
+    """The price of batched calls. Each kind of token gets the list's cut, unless `batch_factor` is set."""
+    if in_force.batch_factor or not listed or not listed.batch_price:
+        return in_force.batched(provider)
+    prices = in_force, listed.price, listed.batch_price
+    rates = []
+    for start in sorted({each.above for price in prices for each in price.rates}):
+        columns = zip(*(astuple(price.at(start + 1))[1:] for price in prices), strict=True)
+        rates.append(Rates(start, *(own * cut / live if live else own for own, live, cut in columns)))
+    return in_force.with_rates(rates)
 
 
 @cache
@@ -82,15 +109,41 @@ def _hosts(vendor: "Provider", address: str) -> bool:
     return not rest_of_host or (match[0].endswith(".") and "." not in rest_of_host)
 
 
-def _price_today(entry: "ModelInfo", extra_body: Mapping[str, Any]) -> Price | None:
+def _options(extra_body: Mapping[str, Any], headers: Mapping[str, str]) -> dict[str, str]:
+    """The request's options as the list spells them. Gemini writes `serviceTier`, in either letter case."""
+    options = {
+        re.sub(r"(?=[A-Z])", "_", key).lower(): value.lower().removeprefix("service_tier_")
+        for key, value in extra_body.items()
+        if isinstance(value, str)
+    }
+    for name, value in headers.items():
+        if name.lower() == _VERTEX_TIER_HEADER:
+            options["service_tier"] = value.lower()
+    return options
+
+
+def _listed_values(entry: "ModelInfo", option: str) -> set[str]:
+    """The values of the option that have a price of their own today."""
+    now = datetime.now(UTC)
+    return {
+        variant.when[option]
+        for variant in entry.price_variants or ()
+        if option in variant.when and (variant.constraint is None or variant.constraint.active(now))
+    }
+
+
+def _price_today(entry: "ModelInfo", options: Mapping[str, str]) -> Price | None:
     """Where the price changes through the day, the dearest, so that a budget holds at any hour."""
-    options = {key: value for key, value in extra_body.items() if isinstance(value, str)}
-    tiers = [variant.when.get("service_tier") for variant in entry.price_variants or ()]
-    if options.get("service_tier", "default") not in (*_NO_DEARER_TIERS, *tiers):
-        return None
+    for option, no_dearer in _NO_DEARER.items():
+        if option in options and options[option] not in (*no_dearer, *_listed_values(entry, option)):
+            return None
     now = datetime.now(UTC)
     prices = [_price(entry.get_prices(now.replace(hour=hour), options), entry.id) for hour in range(24)]
-    return max(filter(None, prices), key=lambda price: price.of(1, 1), default=None)
+    price = max(filter(None, prices), key=lambda price: price.of(1, 1), default=None)
+    if price and options.get("inference_geo") == "us":
+        factor = _US_ONLY_FACTOR
+        return price.with_rates([each.scaled(factor, factor, factor) for each in price.rates])
+    return price
 
 
 def _price(listed: "ModelPrice", name: str) -> Price | None:

@@ -11,6 +11,7 @@ from providers.messages import Reply
 Dollars = Annotated[float, Meta(ge=0, le=1e15)]
 # What OpenAI and Anthropic charge for writing a prompt to their cache, as a multiple of the input price.
 CACHE_WRITE_FACTOR = 1.25
+_USUAL_BATCH_FACTOR = 0.5
 
 
 class Tier(Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,7 +51,7 @@ class Price:
     cached_input: Dollars | None = None
     cache_write: Dollars | None = None
     tiers: tuple[Tier, ...] | None = None
-    batch_factor: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    batch_factor: Annotated[float, Meta(gt=0, le=1)] | None = None
 
     @property
     def known(self) -> bool:
@@ -89,10 +90,10 @@ class Price:
         return next(rates for rates in reversed(self.rates) if not rates.above or input_tokens > rates.above)
 
     def batched(self, provider: str) -> "Price":
-        """The price of calls that are sent in a batch."""
+        """The price of calls that are sent in a batch, where no list gives it."""
         if not self.known:
             return self
-        factor = self.batch_factor
+        factor = self.batch_factor or _USUAL_BATCH_FACTOR
         # Gemini takes nothing more off tokens that came from its cache.
         cached = 1 if provider == "gemini" else factor
         return self.with_rates([each.scaled(factor, factor, cached) for each in self.rates])

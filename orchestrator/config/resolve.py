@@ -14,7 +14,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from orchestrator.config import variants
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
-from orchestrator.config.listed_prices import Listing, listing, price_in_force
+from orchestrator.config.listed_prices import Listing, batch_price, listing, price_in_force
 from orchestrator.config.price import Price
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
 from orchestrator.config.secrets import refuse_typed_secrets, scrubber_for
@@ -41,6 +41,10 @@ class Model:
     config: ModelConfig
     listing: Listing | None = None  # its entry in the list of hosted models
     has_list_price: bool = False  # the user gave it none
+
+    @property
+    def batch_price(self) -> Price:
+        return batch_price(self.config.price, self.listing, self.config.provider)
 
     def key(self, name: str) -> str:
         return f"models.{self.name}.{name}"
@@ -178,7 +182,7 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     # A simulated model never goes by a real one's name.
     if config.model.startswith(SIMULATED_PREFIX) and not label.startswith(SIMULATED_PREFIX):
         label = config.model
-    listed = listing(config.addresses, config.model, config.extra_body)
+    listed = listing(config.addresses, config.model, config.extra_body, config.headers)
     price = price_in_force(config.price, listed, config.extra_body)
     _check_price(config.price, price, f"{prefix}price")
     return Model(name, label, replace(config, price=price), listed, price.known and not config.price.known)

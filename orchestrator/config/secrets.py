@@ -8,7 +8,14 @@ from typing import Any
 
 from orchestrator.config.convert import Tree
 from providers.scrubbing import Scrubber
-from providers.secret_finding import is_secret_name, looks_made_up, looks_random, secrets_in, texts_in
+from providers.secret_finding import (
+    is_local_path,
+    is_secret_name,
+    looks_made_up,
+    looks_random,
+    secrets_in,
+    texts_in,
+)
 from suites.errors import InputError
 
 # Stored runs hold this mask in the settings that a resumed run is compared with, so it cannot change.
@@ -29,7 +36,7 @@ def scrubber_for(source: Tree, resolved: Tree, key_variables: Iterable[str | Non
         for name in _ENV_REFERENCE.findall(text):
             if _SECRET_NAME.search(name) or _SECRET_NAME.search(path[-1]) or is_secret_name(name):
                 names.add(name)
-    values = [os.environ.get(name, "").strip() for name in names]
+    values = [_variable(name) for name in names]
     values += [secret for _, secret in _secrets(resolved)]
     return Scrubber((value for value in values if len(value) >= _SHORTEST_SECRET), MASK, _SHORTEST_SECRET)
 
@@ -72,11 +79,8 @@ def _typed_secrets(source: Tree) -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def _secrets(tree: Tree) -> Iterator[tuple[tuple[str, ...], str]]:
-    exported = [
-        value.strip()
-        for name, value in os.environ.items()
-        if is_secret_name(name) and len(value.strip()) >= _SHORTEST_EXPORTED and looks_made_up(value)
-    ]
+    values = (_variable(name) for name in os.environ if is_secret_name(name))
+    exported = [value for value in values if len(value) >= _SHORTEST_EXPORTED and looks_made_up(value)]
     for path, text in texts_in(tree):
         if path[-1] == "api_key_env" and _is_key_itself(text):
             yield path, text
@@ -87,6 +91,12 @@ def _secrets(tree: Tree) -> Iterator[tuple[tuple[str, ...], str]]:
         is_task = path[0] == "suite" or "system" in path
         if not is_task or looks_random(secret):
             yield path, secret
+
+
+def _variable(name: str) -> str:
+    """Its value, or "" if that is a path, as PWD's is and as that of a file of credentials is."""
+    value = os.environ.get(name, "").strip()
+    return "" if name in ("PWD", "OLDPWD") or is_local_path(value) else value
 
 
 def _is_key_itself(name: str) -> bool:

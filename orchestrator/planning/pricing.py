@@ -17,8 +17,7 @@ _SAMPLE_FIELDS = {"n", "best_of", "generationConfig.candidateCount"}
 
 
 def billed_price(model: Model) -> Price:
-    config = model.config
-    return config.price.batched(config.provider) if config.batch else config.price
+    return model.batch_price if model.config.batch else model.config.price
 
 
 def unbounded_output(model: Model) -> str | None:

@@ -9,7 +9,7 @@ from genai_prices.data import providers
 
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import overlay
-from orchestrator.config.listed_prices import listing
+from orchestrator.config.listed_prices import batch_price, listing
 from orchestrator.config.price import Price, Tier
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.pricing import price_notices
@@ -119,3 +119,55 @@ def test_dearer_options_raise_the_price_or_leave_none():
 def test_settings_that_cannot_hold_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         model(**keys)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"extra_body": {"serviceTier": "priority"}},
+        {"extra_body": {"serviceTier": "PRIORITY"}},
+        {"extra_body": {"service_tier": "priority"}},
+        {"headers": {"X-Vertex-AI-LLM-Shared-Request-Type": "priority"}},
+    ],
+)
+def test_geminis_priority_tier_has_its_own_price(keys):
+    gemini = {"provider": "gemini", "base_url": HOSTS["google"], "model": "gemini-4-argon"}
+    usual, dearer = model(**gemini).config.price, model(**gemini, **keys).config.price
+    assert dearer.of(1000, 1000) == pytest.approx(1.8 * usual.of(1000, 1000))
+
+
+def test_anthropics_dearer_options_raise_the_price_or_leave_none():
+    def price(name, **options):
+        return model(base_url=HOSTS["anthropic"], model=name, extra_body=options).config.price
+
+    usual = price("claude-opus-5-6").of(10, 10)
+    assert price("claude-opus-5-6", speed="fast").of(10, 10) == pytest.approx(2 * usual)
+    assert price("claude-opus-5-6", inference_geo="us").of(10, 10) == pytest.approx(1.1 * usual)
+    assert not price("claude-haiku-4-5", speed="fast").known
+
+
+@pytest.mark.parametrize("vendor", [each for each in providers if each.id in HOSTS], ids=lambda each: each.id)
+def test_batch_prices_give_what_the_package_itself_computes(vendor):
+    compared = 0
+    for entry in vendor.models:
+        found = listing([HOSTS[vendor.id]], entry.id, {})
+        if (
+            not found
+            or not found.batch_price
+            or vendor.find_model(entry.id) is not entry
+            or "embed" in entry.id
+        ):
+            continue
+        compared += 1
+        for read in (50_000, 272_001):
+            usage = Usage(input_tokens=read, cache_read_tokens=9000, output_tokens=80)
+            theirs = entry.get_prices(datetime.now(UTC), {"processing": "batch"}).calc_price(usage)
+            ours = batch_price(found.price, found, "openai").of(read, 80, 9000)
+            assert ours == pytest.approx(float(theirs["total_price"])), entry.id
+    assert compared > 10
+
+
+def test_the_users_own_prices_get_the_lists_cut_unless_they_give_one():
+    own = {"input": 10, "output": 10, "cached_input": 4}
+    assert model(model="gpt-4o", price=own).batch_price.of(2e6, 0, 1e6) == 5 + 4
+    assert model(model="gpt-4o", price=own | {"batch_factor": 0.25}).batch_price.of(2e6, 0, 1e6) == 2.5 + 1

@@ -191,3 +191,20 @@ def test_a_released_run_with_a_secret_resumes_and_its_report_leaves_it_out(tmp_p
         moved = stored_config(run, ["models.sim_02.extra_body.api_key=${oc.env:MINE}"], None)
         Plan(moved, Folder.at(run)).record()
     assert not re.search(f"{SECRET}|the-next-key", (run / "run.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["project2026", "my Project 7", "hf_0123456789abcdefXY", "key=Abc12345678"])
+@pytest.mark.parametrize("variable", ["PWD", "OLDPWD", "GOOGLE_APPLICATION_CREDENTIALS", "KEY_DIR"])
+def test_a_folder_is_no_secret_whatever_it_or_its_variable_is_called(name, variable, tmp_path, monkeypatch):
+    folder = tmp_path / name
+    folder.mkdir()
+    monkeypatch.setenv(variable, str(folder))
+    for typed in (str(folder), f"${{oc.env:{variable}}}"):
+        config = resolve(overlay(BASE, {"out": f"{typed}/runs/x"}))
+        assert config.scrub(f"{folder}/runs/x") == f"{folder}/runs/x"
+
+
+def test_a_password_that_starts_with_a_slash_is_still_a_secret(monkeypatch):
+    monkeypatch.setenv("DB_PWD", f"/{RANDOM}")
+    with pytest.raises(InputError, match="looks like a secret"):
+        resolve(source(label=f"/{RANDOM}"))
