@@ -1,8 +1,9 @@
 """Tells secrets from ordinary settings, by their names and by their look."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -82,11 +83,12 @@ def is_secret_name(name: str) -> bool:
 
 def is_local_path(text: str) -> bool:
     """Whether it names a place on this machine, whose folders may be called anything."""
-    parts = text.split(os.sep)
-    if len(parts) < 2 or parts[0] or not parts[1]:
-        return False
-    # A command may start with a path too, and then has spaces.
-    return os.path.exists(text) or (" " not in text and os.path.isdir(os.sep + parts[1]))
+    path = Path(text)
+    with suppress(OSError, ValueError):  # no path can be so long, or hold such a character
+        if path.is_absolute() and len(path.parts) > 1:
+            # A command may start with a path too, and then has spaces.
+            return path.exists() or (" " not in text and Path(*path.parts[:2]).is_dir())
+    return False
 
 
 def looks_made_up(text: str) -> bool:
