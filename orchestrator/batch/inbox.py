@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
 from orchestrator.config.resolve import Model
 from orchestrator.fairness.fair_try import why_unfair
-from orchestrator.fairness.guard import ReplyGuard
+from orchestrator.fairness.guard import Control, ReplyGuard
 from orchestrator.store.batches import BatchLine, CallId
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.spend import Spend
+from orchestrator.worker.fetching import Call
 from providers.batch.base import Result
 from providers.client import completed
 from providers.continuations import joined
@@ -51,20 +52,25 @@ class Inbox:
             unconfirmed += line.most_usd if cost is None else 0.0
         return Spend(confirmed, unconfirmed)
 
-    async def take(self, call: CallId, request: Request, tokens_before: int | None) -> StoredCall | None:
+    async def take(self, wanted: Call, control: Control) -> StoredCall | None:
         """None if the call has no answer yet. Raises the failure of a call that is not to be sent again."""
+        call, attempt = CallId(wanted.generation_id, wanted.key), wanted.attempt
         failed = self._last_failure(call)
+        wanted.attempts = self.failed_attempts(call)
         if call in self._results:
             line, result = self._results.pop(call)
             if self._goes_on(line, result):
                 return None
 
-            async def reply() -> Reply:
-                return self._reply(line, result, request)
+            async def arriving() -> Reply:
+                return self._reply(line, result, attempt.request)
 
-            before = failed.error if failed and isinstance(failed.error, RequestError) else None
+            wanted.attempts = line.attempt
+            attempt.last_error = failed.error if failed and isinstance(failed.error, RequestError) else None
             try:
-                return self._stored(line, await self.guard.checked(request, reply(), tokens_before, before))
+                reply = await self.guard.checked(attempt, arriving())
+                await self.guard.settle(attempt, reply, control)
+                return self._stored(line, reply)
             except RequestError as error:
                 failed = _Failed(
                     line.attempt, error, not error.kind.retryable or line.attempt >= self._attempts

@@ -66,7 +66,8 @@ class BatchModel:
         settings = self.model.config
         guard = ReplyGuard(Evidence(config.targets[index].served_model, settings.aliases, settings.context))
         self._inbox = Inbox(self.model, self.tracker, guard)
-        self._replayer = Replayer(config, index, self._inbox, self.tracker.api, self._stored)
+        self._limit = plan.config.run.budget.usd
+        self._replayer = Replayer(config, index, self._inbox, self.tracker.api, self._stored, self._limit)
         self._counts = ModelProgress(left=len(self._queue))
         self._jobs: dict[str, int] = {}  # those unfinished, by generation id
         self._generations: dict[int, str] = {}
@@ -76,7 +77,6 @@ class BatchModel:
         self._first_wave = _FIRST_WAVE_PER_CELL * cells if plan.config.run.savers.precision else None
         self.short_of_budget = False
         self._take_jobs()
-        self._limit = plan.config.run.budget.usd
         if self._limit is not None:
             self._replayer.costs.add_stored(plan.run, self.model.label)
 
@@ -129,7 +129,7 @@ class BatchModel:
     async def _collect(self, ended: EndedBatch) -> None:
         lines, spend = ended.record.lines, self._inbox.receive(ended)
         generations = list(dict.fromkeys(line.call.generation_id for line in lines))
-        async with self._replayer.writing():
+        async with self._replayer.writing(freed_usd=ended.record.unconfirmed_usd - spend.total):
             for start in range(0, len(generations) if ended.results else 0, _JOBS_AT_A_TIME):
                 await self._replay(generations[start : start + _JOBS_AT_A_TIME])
             self._replayer.keep(list(self._inbox.unclaimed()))

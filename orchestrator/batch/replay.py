@@ -1,21 +1,30 @@
 """Runs strategies on the replies that have come so far, until each ends or lacks a reply."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from orchestrator.batch.budget import ConversationCosts
 from orchestrator.batch.inbox import Inbox
+from orchestrator.dispatcher.budget import Budget
+from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.messages import StoredJob
+from orchestrator.fairness.feature_checks import Finding
+from orchestrator.fairness.guard import Control
 from orchestrator.store.batches import CallId
 from orchestrator.store.calls import CallLog, StoredCall
 from orchestrator.store.rows import generation_id
+from orchestrator.store.spend import Spend, SpendLog, spent_so_far
 from orchestrator.worker.config import WorkerConfig
-from orchestrator.worker.conversation import Call, Conversation, ModelConnection
-from orchestrator.worker.dispatcher_client import DispatcherClient
+from orchestrator.worker.conversation import Conversation
+from orchestrator.worker.direct_permits import DirectPermits
+from orchestrator.worker.fetching import Call, ModelConnection
 from orchestrator.worker.generation import Job, generate, jobs_of
+from orchestrator.worker.replay import Replay
+from orchestrator.worker.server_checks import ServerChecks
 from orchestrator.worker.writer import RowWriter
 from providers.batch.base import BatchApi
 from providers.failures import Failure, RequestError
@@ -45,47 +54,46 @@ class Paused:
     spent: float
 
 
-class _BatchConversation(Conversation):
-    def __init__(
-        self,
-        connection: ModelConnection,
-        job: Job,
-        stored: Mapping[str, StoredCall] | None,
-        inbox: Inbox,
-        api: BatchApi,
-    ) -> None:
-        super().__init__(connection, job.row, job.number, stored)
-        self._inbox, self._api = inbox, api
+class _BatchFetcher:
+    """Takes one conversation's replies from the inbox, and notes the calls that have none yet."""
+
+    in_flight = 0
+    last_error: RequestError | None = None
+
+    def __init__(self, inbox: Inbox, api: BatchApi, control: Control) -> None:
+        self._inbox, self._api, self._control = inbox, api, control
         self.missing: dict[str, MissingCall] = {}  # by key
+        self.replay = Replay("")  # its conversation's
+        self._judging = 0  # results that may be waiting for a control question
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether only another batch can take its conversation further."""
+        return bool(self.missing) and not self.replay.busy and not self._judging
 
     async def fetch(self, call: Call) -> StoredCall:
         """Never returns for a call that has no result yet."""
         # New replies come after the stored ones, as they will when they are replayed.
         while self.replay.busy:
             await asyncio.sleep(0)
-        call_id, before = CallId(self.row.generation_id, call.key), self.transcript.last_reply
+        self._judging += 1
         try:
-            answered = await self._inbox.take(call_id, call.request, before.input_tokens if before else None)
-        except Exception:
-            self._attempts += self._inbox.failed_attempts(call_id)
-            raise
-        if answered:
-            self._attempts += answered.attempts
-            return answered
-        self.missing[call.key] = self._missing(call_id, call)
+            if answered := await self._inbox.take(call, self._control):
+                return answered
+        finally:
+            self._judging -= 1
+        self.missing[call.key] = self._missing(CallId(call.generation_id, call.key), call)
         never: asyncio.Future[StoredCall] = asyncio.Future()
         try:
             return await never
         finally:
             del self.missing[call.key]
 
-    def fill_in_row(self) -> None:
-        super().fill_in_row()
-        # The wait for a batch says nothing of the model's speed.
-        self.row.latency_s = self.row.latency_s or None
+    def send_no_more(self) -> None:
+        """Nothing is sent until the round ends."""
 
     def _missing(self, call_id: CallId, call: Call) -> MissingCall:
-        body = self._api.body(call.request, call.decoding)
+        body = self._api.body(call.attempt.request, call.decoding)
         size = len(self._api.line(_LONGEST_LINE_ID, body)) + 1
         if size > self._api.most_bytes:
             raise RequestError(
@@ -93,6 +101,19 @@ class _BatchConversation(Conversation):
             )
         cap = call.decoding.max_tokens
         return MissingCall(call_id, body, size, cap, self._inbox.price.most(call.size.most, cap))
+
+
+@dataclass(frozen=True, slots=True)
+class _Running:
+    job: Job
+    conversation: Conversation
+    fetcher: _BatchFetcher
+    task: asyncio.Task[None]
+
+    def paused(self) -> Paused:
+        self.conversation.fill_in_row()
+        row = self.job.row
+        return Paused(self.job, list(self.fetcher.missing.values()), bool(row.calls), row.cost_usd or 0.0)
 
 
 def generation_ids(config: WorkerConfig, label: str, jobs: Sequence[int]) -> list[str]:
@@ -113,30 +134,43 @@ class Replayer:
         inbox: Inbox,
         api: BatchApi,
         on_stored: Callable[[list[StoredJob]], None],
+        budget_usd: float | None,
     ) -> None:
         self._config, self._model, self._target = config, model, config.targets[model]
         self._inbox, self._api, self._on_stored = inbox, api, on_stored
         self.call_log = CallLog(config.folder)
         self.costs = ConversationCosts()
         self.unsupported: dict[str, str] = {}  # why, by strategy
+        self._budget_usd, self._board = budget_usd, CheckBoard()
         self._writer: RowWriter
         self._connection: ModelConnection
+        self._checks: ServerChecks
 
     @asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
-        """`run` needs this. On leaving it, every row and call is on disk."""
-        target = self._target
+    async def writing(self, freed_usd: float = 0.0) -> AsyncIterator[None]:
+        """Lets `run` be called. On leaving it, every row and call is on disk.
+
+        `freed_usd` is what the batch that is being collected still holds beyond its cost.
+        """
+        config, target = self._config, self._target
         self.call_log.refresh()
-        self._writer = RowWriter(self._config, self._on_stored)
-        self._connection = ModelConnection(
+        self._writer = RowWriter(config, self._on_stored)
+        # Checks go live, since each would otherwise hold up the sweep for a round.
+        spent = spent_so_far(config.folder) + Spend(0.0, -freed_usd)
+        budget = Budget(self._budget_usd, spent, SpendLog(config.folder).record)
+        permits = DirectPermits(target.config, target.config.addresses[0], budget)
+        live = ModelConnection(
             self._model,
-            replace(target.config, price=self._inbox.price),
+            target.config,
             target.make_transport(),
-            DispatcherClient(),
-            False,
-            self._inbox.guard,
-            self._writer.add_call,
-            target.settings,
+            permits,
+            guard=self._inbox.guard,
+            patient=False,
+        )
+        self._checks = ServerChecks(live, target.label, self._check_state, config.folder, config.scrub)
+        priced = replace(target.config, price=self._inbox.price)
+        self._connection = replace(
+            live, config=priced, log_call=self._writer.add_call, settings=target.settings
         )
         writing = asyncio.create_task(self._writer.run())
         try:
@@ -153,15 +187,18 @@ class Replayer:
         running = []
         for job in jobs:
             calls = stored.get(job.row.generation_id, {})
-            conversation = _BatchConversation(self._connection, job, calls, self._inbox, self._api)
-            running.append((job, conversation, asyncio.create_task(self._generate(job, conversation))))
+            fetcher = _BatchFetcher(self._inbox, self._api, self._checks.control)
+            conversation = Conversation(self._connection, job.row, fetcher, job.number, calls)
+            fetcher.replay = conversation.replay
+            task = asyncio.create_task(self._generate(job, conversation))
+            running.append(_Running(job, conversation, fetcher, task))
         try:
-            await _until_quiet([(conversation, task) for _, conversation, task in running])
-            return [_paused(job, conversation) for job, conversation, task in running if not task.done()]
+            await _until_quiet(running)
+            return [each.paused() for each in running if not each.task.done()]
         finally:
-            for _, _, task in running:
-                task.cancel()
-            await asyncio.gather(*(task for _, _, task in running), return_exceptions=True)
+            for each in running:
+                each.task.cancel()
+            await asyncio.gather(*(each.task for each in running), return_exceptions=True)
             await self._writer.flush()
 
     def keep(self, calls: Sequence[StoredCall]) -> None:
@@ -171,8 +208,12 @@ class Replayer:
             if call.key not in logged.get(call.generation_id, ()):
                 self._writer.add_call(call)
 
+    async def _check_state(self, check: Check, finding: Finding | None) -> Finding | bool:
+        return self._board.state("batch", check, finding)
+
     async def _generate(self, job: Job, conversation: Conversation) -> None:
-        row, outcome = job.row, await generate(job, conversation, conversation.ask, self._config.scrub)
+        ask = partial(self._checks.ask, conversation)
+        row, outcome = job.row, await generate(job, conversation, ask, self._config.scrub)
         if outcome.unsupported:
             self.unsupported.setdefault(row.strategy, f"{row.strategy}: {outcome.unsupported.rstrip('.')}")
         if outcome.generation and row.cost_usd is not None:
@@ -180,22 +221,17 @@ class Replayer:
         self._writer.add(self._model, job.number, row, outcome.to_grade(job))
 
 
-async def _until_quiet(running: Sequence[tuple[_BatchConversation, asyncio.Task[None]]]) -> None:
+async def _until_quiet(running: Sequence[_Running]) -> None:
     """Until each strategy has ended, or waits for a missing reply and has stopped making calls."""
     before, quiet_turns, idle_turns = None, 0, 0
     while quiet_turns < _QUIET_TURNS:
         # A strategy may be waiting for something else, such as an embedding.
         await asyncio.sleep(_BUSY_POLL_S if idle_turns > _QUIET_TURNS else 0)
-        for _, task in running:
-            if task.done():
-                task.result()
-        running = [(each, task) for each, task in running if not task.done()]
-        now = [(len(each.missing), each.transcript.calls) for each, _ in running]
-        waiting = all(each.missing and not each.replay.busy for each, _ in running)
+        for each in running:
+            if each.task.done():
+                each.task.result()
+        running = [each for each in running if not each.task.done()]
+        now = [(len(each.fetcher.missing), each.conversation.transcript.calls) for each in running]
+        waiting = all(each.fetcher.is_waiting for each in running)
         idle_turns = idle_turns + 1 if now == before else 0
         quiet_turns, before = quiet_turns + 1 if waiting and idle_turns else 0, now
-
-
-def _paused(job: Job, conversation: _BatchConversation) -> Paused:
-    conversation.fill_in_row()
-    return Paused(job, list(conversation.missing.values()), bool(job.row.calls), job.row.cost_usd or 0.0)

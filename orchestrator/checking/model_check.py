@@ -12,6 +12,8 @@ from orchestrator.checking.caller import Caller
 from orchestrator.checking.needs import Needs
 from orchestrator.checking.results import Result, State
 from orchestrator.checking.server_facts import is_model, listed_models, stated_window
+from orchestrator.fairness.control import FAULTS, ask_control
+from orchestrator.fairness.doubts import doubt_about
 from orchestrator.fairness.fair_try import Evidence, other_model, why_unfair
 from orchestrator.fairness.feature_checks import check_schema, check_tools
 from orchestrator.planning.tokens import prompt_size
@@ -88,9 +90,18 @@ class ModelCheck:
             return [answers, Result("first reply", State.FAILED, f"{error}. {await self._advice(error)}")]
         self._listed = await listed_models(self._caller)
         key_result = Result("key", State.OK, f"{variable} is accepted" if variable else "none is needed")
-        if unfair := why_unfair(_HELLO, self._hello):
-            return [answers, key_result, Result("first reply", State.FAILED, unfair.detail)]
+        if fault := await self._fault_in_hello():
+            return [answers, key_result, Result("first reply", State.FAILED, fault)]
         return [answers, key_result]
+
+    async def _fault_in_hello(self) -> str | None:
+        """What a sweep would hold against the server, had an item got this reply."""
+        if unfair := why_unfair(_HELLO, self._hello):
+            return unfair.detail
+        if (doubt := doubt_about(_HELLO, self._hello)) and doubt in FAULTS:
+            finding = await ask_control(self._caller.ask, doubt, self._config)
+            return finding.detail if finding.works is False else None
+        return None
 
     async def _say_hello(self) -> None:
         try:

@@ -58,6 +58,8 @@ def _is_garbled(text: str, request: Request, cut_off: bool) -> bool:
         return False
     allowed = _CHANCE_SHARE * len(sample) if cut_off else 0
     words = _WORD.findall(sample.lower())
+    if not cut_off and len(sample) < SAMPLE_CHARACTERS and len(set(words)) > 1:
+        return False  # a short answer may be in any words
     sense = sum(len(word) for word in words if word.isdigit() or word in _COMMON_WORDS)
     if sense > allowed:
         return False

@@ -98,7 +98,7 @@ def why_unfair(
         return None
     # Once the parser is known to work, a call that it could not parse is the model's own mistake.
     if request.tools and not evidence.parses_tool_calls and (markup := call_markup(reply)):
-        return Unfair(Cause.UNSUPPORTED, f"the server does not parse tool calls ({markup}). {TOOL_FLAGS}")
+        return Unfair(Cause.UNSUPPORTED, f"the server returns tool calls as text ({markup}). {TOOL_FLAGS}")
     if not reply.text or reply.text.isspace():
         if tokens == 0 and evidence.counts_prompts and not (reply.output_tokens or reply.reasoning):
             return Unfair(Cause.EMPTY, "the server read none of the prompt, and returned nothing")
@@ -142,7 +142,7 @@ def ran_out_of_context(cause: str | None, detail: str, cap: int | None, prompt_t
 def call_markup(reply: Reply) -> str | None:
     """The sign of a tool call that the server left in the text, or said that it could not parse."""
     if reply.finish_reason == finishes.UNPARSED_CALL:
-        return "it answers with an error"
+        return "in an error"
     found = _CALL_MARKUP.search(reply.text)
     return found[0] if found else None
 

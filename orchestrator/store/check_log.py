@@ -1,29 +1,41 @@
-"""What each check of tools or schemas found and cost. Checks belong to no generation."""
+"""What each check of a server found and cost. Checks belong to no generation."""
 
 import time
 import uuid
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 import msgspec
 
 from orchestrator.store.folder import Folder
+from providers.messages import Reply
 
 _CHECKS = "checks"
 
 
 class CheckRecord(msgspec.Struct):
+    """One worker's checks of one feature, with the latest finding."""
+
     model: str
     feature: str
-    works: bool | None
-    detail: str
-    calls: int | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost_usd: float | None
+    works: bool | None = None
+    detail: str = ""
+    calls: int | None = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    name: str = msgspec.field(default_factory=lambda: f"{time.time_ns()}-{uuid.uuid4().hex[:8]}")
+
+    def count(self, reply: Reply, cost_usd: float | None) -> None:
+        self.calls = (self.calls or 0) + 1
+        self.input_tokens = (self.input_tokens or 0) + (reply.input_tokens or 0)
+        self.output_tokens = (self.output_tokens or 0) + (reply.output_tokens or 0)
+        if cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + cost_usd
 
 
 def record_check(folder: Folder, record: CheckRecord) -> None:
-    folder.write(f"{_CHECKS}/{time.time_ns()}-{uuid.uuid4().hex[:8]}.json", msgspec.json.encode(record))
+    folder.write(f"{_CHECKS}/{record.name}.json", msgspec.json.encode(record))
 
 
 def checks_so_far(folder: Folder) -> list[CheckRecord]:
@@ -32,5 +44,6 @@ def checks_so_far(folder: Folder) -> list[CheckRecord]:
     for name in sorted(entry.name for entry in folder.entries(_CHECKS, ".json")):
         # Their cost is in spend/ too, so a damaged record loses nothing that is needed.
         with suppress(msgspec.MsgspecError):
-            records.append(msgspec.json.decode(folder.read(name), type=CheckRecord))
+            tree = msgspec.json.decode(folder.read(name), type=dict)
+            records.append(msgspec.convert(tree | {"name": PurePosixPath(name).stem}, CheckRecord))
     return records

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.fairness.fair_try import Cause
-from orchestrator.fairness.guard import UnfairReply
+from orchestrator.fairness.guard import UnfairReply, cause_of
 from orchestrator.store.items import items_of
-from orchestrator.store.rows import OtherCause, Row, RowCause, generation_id
+from orchestrator.store.rows import OtherCause, Row, generation_id
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from providers.failures import RequestError
@@ -52,12 +52,12 @@ async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubb
     row, outcome = job.row, Outcome()
     try:
         generation = await job.strategy.run(job.item, ask)
-        conversation.send_no_more()
-        await conversation.landed()
+        await conversation.end()
         row.finish(generation)
+        row.doubt = conversation.doubt
         outcome.generation = generation
     except (Exception, asyncio.CancelledError) as raised:
-        conversation.send_no_more()
+        conversation.fetcher.send_no_more()
         # A strategy that awaits a task which it cancelled itself has a bug, and is not being stopped.
         if (
             isinstance(raised, asyncio.CancelledError)
@@ -66,18 +66,11 @@ async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubb
         ):
             raise
         # Its other calls are being paid for, and a resume will replay them.
-        await conversation.landed()
+        await conversation.end()
         outcome = _failed(row, raised)
     row.error = row.error and scrub(row.error)
     conversation.fill_in_row()
     return outcome
-
-
-def cause_of(error: RequestError) -> tuple[RowCause, str]:
-    """The cause and the detail with which a row fails."""
-    if isinstance(error, UnfairReply):
-        return error.unfair.cause, error.unfair.detail
-    return error.kind, str(error)
 
 
 def _failed(row: Row, error: BaseException) -> Outcome:

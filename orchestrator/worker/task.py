@@ -16,17 +16,18 @@ from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
 from orchestrator.fairness.fair_try import Evidence
 from orchestrator.fairness.feature_checks import Finding
-from orchestrator.fairness.guard import ReplyGuard
+from orchestrator.fairness.guard import ReplyGuard, cause_of
 from orchestrator.placement.interface import Actor, Lost
 from orchestrator.planning.embeddings import worker_account
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import current_lease
 from orchestrator.worker.config import WorkerConfig
-from orchestrator.worker.conversation import Conversation, ModelConnection
+from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount, call_actor
-from orchestrator.worker.feature_checks import FeatureChecker
-from orchestrator.worker.generation import Job, Outcome, cause_of, generate, jobs_of
+from orchestrator.worker.fetching import LiveFetcher, ModelConnection
+from orchestrator.worker.generation import Job, Outcome, generate, jobs_of
+from orchestrator.worker.server_checks import ServerChecks
 from orchestrator.worker.writer import RowWriter
 from suites.files.atomic import TEMPORARY_SUFFIX
 
@@ -73,8 +74,8 @@ class Worker:
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored, self._client.written)
         self._connections = [self._connect(model) for model in range(len(config.targets))]
-        self._checkers = [
-            FeatureChecker(connection, target.label, self._check_state, config.folder, config.scrub)
+        self._checks = [
+            ServerChecks(connection, target.label, self._check_state, config.folder, config.scrub)
             for connection, target in zip(self._connections, config.targets, strict=True)
         ]
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -163,7 +164,7 @@ class Worker:
             model, strategy = conversation.connection.model, self._config.codec.decode(conversation.job)[1]
             stopped = model in self._stopped_models or (model, strategy) in self._stopped_strategies
             if (stopped or self._draining) and not (
-                conversation.in_flight or self._checkers[model].in_flight
+                conversation.fetcher.in_flight or self._checks[model].in_flight
             ):
                 task.cancel()
 
@@ -173,7 +174,8 @@ class Worker:
         stored = await asyncio.to_thread(self._call_log.read, resumed) if resumed else {}
         for job in jobs:
             calls = stored.get(job.row.generation_id)
-            conversation = Conversation(self._connections[model], job.row, job.number, calls)
+            fetcher = LiveFetcher(self._connections[model], self._checks[model].control)
+            conversation = Conversation(self._connections[model], job.row, fetcher, job.number, calls)
             task = asyncio.create_task(self._generate(job, conversation))
             self._running[task] = conversation
             task.add_done_callback(self._forget)
@@ -188,15 +190,13 @@ class Worker:
     async def _generate(self, job: Job, conversation: Conversation) -> None:
         row, model, scrub = job.row, conversation.connection.model, self._config.scrub
         try:
-            outcome = await generate(
-                job, conversation, partial(self._checkers[model].ask, conversation), scrub
-            )
+            outcome = await generate(job, conversation, partial(self._checks[model].ask, conversation), scrub)
         except asyncio.CancelledError:
-            if conversation.last_error is None or model not in self._stopped_models:
+            if conversation.fetcher.last_error is None or model not in self._stopped_models:
                 raise
             # Its model was stopped while it waited to try again.
             outcome = Outcome()
-            cause, detail = cause_of(conversation.last_error)
+            cause, detail = cause_of(conversation.fetcher.last_error)
             row.fail(cause, scrub(detail))
             conversation.fill_in_row()
         ended = EndedJob(model, job.number, outcome.generation is not None, row.cost_usd)

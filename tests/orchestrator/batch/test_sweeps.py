@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from orchestrator.cli import main
+from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.folder import Folder
 from orchestrator.store.run import StoredRun
 from orchestrator.store.spend import spent_so_far
@@ -51,7 +52,10 @@ def test_a_conversation_takes_a_round_for_each_turn_at_half_price(provider, tmp_
         rows = generations(tmp_path)
         assert rows["status"].to_list() == ["ok"] * 4 and rows["latency_s"].is_null().all()
         assert server.batch_sizes == [4] * rows["calls"].max() and rows["calls"].max() > 1
-        assert rows["cost_usd"].sum() == pytest.approx(server.bill()) == spent(tmp_path).total
+        # The check of tools goes live, at the full price, and `bill` counts every token at half.
+        (check,) = checks_so_far(Folder.at(tmp_path))
+        assert rows["cost_usd"].sum() + check.cost_usd / 2 == pytest.approx(server.bill())
+        assert rows["cost_usd"].sum() + check.cost_usd == pytest.approx(spent(tmp_path).total)
 
 
 @each_vendor
@@ -110,7 +114,10 @@ def test_a_filtered_reply_is_a_failed_row_that_keeps_its_text_and_its_cost(tmp_p
         rows = generations(tmp_path)
         assert server.batch_sizes == [4] and rows["error"].str.starts_with("filtered").all()
         assert (rows["response"].str.len_chars() > 0).all()
-        assert rows["cost_usd"].sum() == pytest.approx(server.bill()) == spent(tmp_path).total
+        # The check of tools goes live, at the full price, and `bill` counts every token at half.
+        (check,) = checks_so_far(Folder.at(tmp_path))
+        assert rows["cost_usd"].sum() + check.cost_usd / 2 == pytest.approx(server.bill())
+        assert rows["cost_usd"].sum() + check.cost_usd == pytest.approx(spent(tmp_path).total)
 
 
 def test_a_spent_quota_stops_the_model(tmp_path):

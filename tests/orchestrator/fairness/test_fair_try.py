@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from orchestrator.fairness.doubts import Doubt, doubt_about
 from orchestrator.fairness.fair_try import Cause, Evidence, why_unfair
 from orchestrator.fairness.model_names import is_same_model
 from providers import finishes
@@ -19,7 +20,7 @@ PROSE = " ".join(random.Random(0).choices(WORDS, k=17_000))[:90_000]
 
 def cause(reply, request=QUESTION, **more):
     unfair = why_unfair(request, reply, **more)
-    return unfair and unfair.cause
+    return unfair.cause if unfair else doubt_about(request, reply)
 
 
 def after_a_tool(result="7"):
@@ -30,14 +31,14 @@ def after_a_tool(result="7"):
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        (Reply("", output_tokens=0), Cause.EMPTY),
-        (Reply(" \n"), Cause.EMPTY),
-        (Reply("", output_tokens=900), Cause.EMPTY),
-        (Reply("", finish_reason="length", output_tokens=0), Cause.EMPTY),
-        (Reply("", finish_reason="tool_calls"), Cause.EMPTY),
-        (Reply("", finish_reason="length", output_tokens=32_000), None),
+        (Reply("", output_tokens=0), Doubt.SILENT),
+        (Reply(" \n"), Doubt.SILENT),
+        (Reply("", output_tokens=900), Doubt.SILENT),
+        (Reply("", finish_reason="length", output_tokens=0), Doubt.SILENT),
+        (Reply("", finish_reason="tool_calls"), Doubt.SILENT),
+        (Reply("", finish_reason="length", output_tokens=32_000), Doubt.SILENT),
         (Reply("", "Still thinking", "length"), None),
-        (Reply("", "It is 7."), None),
+        (Reply("", "It is 7."), Doubt.ONLY_REASONING),
         (Reply("", tool_calls=CALLS, finish_reason="tool_calls"), None),
         (Reply("7", finish_reason="eos"), None),
         (Reply("", finish_reason="malformed_function_call"), None),
@@ -47,7 +48,7 @@ def after_a_tool(result="7"):
         (Reply("S3 =", finish_reason="continuation"), Cause.UNFINISHED),
         (Reply("S3 =", finish_reason="missing_thought_signature"), Cause.UNSUPPORTED),
         (Reply("S3 =", finish_reason="pup_limited_disabled"), Cause.ACCOUNT_DISABLED),
-        (Reply("S3 =", finish_reason="something_new"), Cause.UNKNOWN_FINISH),
+        (Reply("S3 =", finish_reason="something_new"), Doubt.UNKNOWN_FINISH),
     ],
     ids=str,
 )
@@ -63,12 +64,57 @@ def test_every_finish_reason_in_the_vendors_packages_is_known():
     names = [each.value.lower() for each in FinishReason if "IMAGE" not in each.value]
     for name in {*names, *StopReason.__args__} - {"finish_reason_unspecified"}:
         finish = finishes.SYNONYMS.get(name, name)
-        assert cause(Reply("7", finish_reason=finish)) is not Cause.UNKNOWN_FINISH, name
+        assert cause(Reply("7", finish_reason=finish)) is not Doubt.UNKNOWN_FINISH, name
+
+
+@pytest.mark.parametrize("finish", ["length", "stop"])
+@pytest.mark.parametrize(
+    "garbage",
+    [
+        "!" * 4000,
+        "G" * 40,
+        "<unk>" * 500,
+        "<pad> " * 500,
+        "\ufffd" * 300,
+        "\x00" * 300,
+        " ".join(random.Random(0).choices(["Ẕĉ", "ствен", "_wrap", "漢字", "')){", "ategor", "ولا"], k=500)),
+    ],
+    ids=lambda text: ascii(text[:6]),
+)
+def test_garbage_is_doubted_whatever_it_is_made_of(garbage, finish):
+    assert cause(Reply(garbage, finish_reason=finish)) is Doubt.GARBLED
+    assert cause(Reply("", garbage, finish)) is Doubt.GARBLED
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "expected"),
+    [
+        ("S3 = 3 + 4 = 7\nS4 = " + "!" * 300, "length", Doubt.GARBLED),
+        ("S3 = 1 / 3 = 0." + "3" * 3000, "length", None),
+        ("Wait, that is not right. Let me check it again. " * 80, "length", None),
+        ("第三步：3 加 4 等于 7。" * 80, "length", None),
+        ("I would rather not answer.", "stop", None),
+        ("deny", "stop", None),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_models_own_loops_and_short_answers_are_not_garbage(text, finish, expected):
+    assert cause(Reply(text, finish_reason=finish)) is expected
+
+
+def test_silence_is_the_servers_where_it_counts_prompts_and_read_none_of_this_one():
+    unread = Reply("", input_tokens=0, output_tokens=0)
+    assert cause(unread, evidence=Evidence(counts_prompts=True)) is Cause.EMPTY
+    assert cause(unread) is Doubt.SILENT
+
+
+def test_a_reply_that_breaks_a_schema_is_the_models_once_the_server_has_held_one():
+    assert cause(Reply("The sum is 7."), WITH_SCHEMA, evidence=Evidence(holds_schemas=True)) is None
 
 
 def test_a_model_may_have_nothing_to_add_to_its_tool_calls():
     assert cause(Reply("", output_tokens=2), after_a_tool()) is None
-    assert cause(Reply("", output_tokens=0), after_a_tool()) is Cause.EMPTY
+    assert cause(Reply("", output_tokens=0), after_a_tool()) is Doubt.SILENT
 
 
 @pytest.mark.parametrize(

@@ -44,37 +44,6 @@ def named(model):
     return web.json_response({"model": model, "choices": [choice]})
 
 
-def test_an_empty_reply_is_retried_then_failed_then_sent_again_on_resume(tmp_path):
-    async def script(body, _):
-        prompt = body["messages"][0]["content"]
-        if not mended and (prompt == server.prompts[0] or server.prompts.count(prompt) == 1):
-            choice = {"message": {"content": ""}, "finish_reason": "stop"}
-            return web.json_response(
-                {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 0}}
-            )
-
-    with scripted(script) as server:
-        mended = False
-        first = sweep(tmp_path, server, PRICES, "model_defaults.limits.attempts=3")
-        assert Counter(rows_of(tmp_path).select("status", "attempts").rows()) == {
-            ("ok", 2): 3,
-            ("failed", 3): 1,
-        }
-        assert (first.left, status_of(tmp_path)["failed_by_cause"]) == (1, {"empty": 1})
-        assert (first.spent.confirmed, first.spent.unconfirmed) == (3 * 120 + 6 * 9, 0)
-        mended = True
-        assert sweep(tmp_path, server).left == 0 and len(server.bodies) == 9 + 1
-
-
-def test_an_empty_reply_that_was_billed_is_paid_for_only_twice(tmp_path):
-    async def script(*_):
-        return reply("")
-
-    with scripted(script) as server:
-        sweep(tmp_path, server, samples=1)
-    assert len(server.bodies) == 2 and rows_of(tmp_path)["error"][0].startswith("empty: ")
-
-
 def test_a_filtered_reply_is_kept_counted_and_not_paid_for_again_unless_asked(tmp_path):
     async def script(body, _):
         if filtering and body["messages"][0]["content"] == server.prompts[0]:
