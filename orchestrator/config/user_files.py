@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import yaml
 
 from orchestrator.config.overrides import DEEPEST, GROUPS
 from suites.errors import InputError
 from suites.files.text import read_text
+from suites.files.yaml_size import check_size
 
 _HEADER = re.compile(r"^\s*#\s*@package\s+(\S+).*$", re.MULTILINE)
 _MOST_VALUES = 20_000
@@ -44,7 +44,7 @@ def _checked(path: Path, group: str, shipped: Path) -> str:
         )
     text = read_text(path)
     try:
-        _check_size(text)
+        check_size(text, _MOST_VALUES, DEEPEST)
         yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -58,35 +58,3 @@ def _checked(path: Path, group: str, shipped: Path) -> str:
     if header and header[1] != expected:
         raise InputError(f"{path} has the header '# @package {header[1]}'. Make it '# @package {expected}'.")
     return f"# @package {expected}\n{_HEADER.sub('', text)}"
-
-
-def _check_size(text: str) -> None:
-    """Reads only the parser's events, since a file that is too deep or holds itself cannot be built."""
-    anchors: dict[str | None, tuple[int, int]] = {}  # how many values each holds, and how deep they go
-    opened: list[
-        tuple[str | None, int, int]
-    ] = []  # anchor, values before it, and the deepest level before it
-    values = deepest = 0
-    for event in yaml.parse(text):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values, deepest))
-            values, deepest = values + 1, len(opened)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, deepest_before = opened.pop()
-            anchors[anchor] = values - before, deepest - len(opened)
-            deepest = max(deepest, deepest_before)
-        elif isinstance(event, yaml.AliasEvent):
-            if any(event.anchor == anchor for anchor, _, _ in opened):
-                raise _problem(f"the anchor {event.anchor} holds itself", event)
-            size, depth = anchors.get(event.anchor, (1, 0))
-            values, deepest = values + size, max(deepest, len(opened) + depth)
-        else:
-            values += 1
-        if deepest > DEEPEST:
-            raise _problem(f"it is nested more than {DEEPEST} deep", event)
-        if values > _MOST_VALUES:
-            raise _problem(f"it has more than {_MOST_VALUES:,} values, with its anchors filled in", event)
-
-
-def _problem(problem: str, event: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)

@@ -13,6 +13,7 @@ from suites.custom.operations import PLAIN_NUMBER
 from suites.custom.values import MAX_LIST, MAX_NUMBER, MAX_TEXT, Value
 from suites.errors import InputError, suggest
 from suites.files.text import read_text
+from suites.files.yaml_size import LOADER, TooLarge, check_size
 
 MAX_BYTES = 2**20
 MAX_NODES = 100_000
@@ -32,8 +33,6 @@ class Node:
     content: "str | list[Node] | dict[str, Node]"
     plain: bool = False  # a scalar without quotes
     after: str = ""  # the next few characters on a scalar's last line
-    size: int = 1  # with every alias written out; long text counts as several nodes
-    depth: int = 1
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {cause}")
@@ -122,7 +121,11 @@ def read_document(path: Path) -> Node:
     # Text pasted from a web page has no-break spaces, which YAML would take for part of a key or a value.
     text = read_text(path, MAX_BYTES).replace("\u00a0", " ")
     try:
+        check_size(text, MAX_NODES, MAX_NESTING)
         return _Builder(path, text).document()
+    except TooLarge as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}.") from error
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from error
     except yaml.YAMLError as error:
@@ -144,17 +147,16 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
 
 
 class _Builder:
-    """Works from the parser's events, so that size and depth are refused before anything is expanded."""
+    """Works from the parser's events, which tell how each scalar was typed."""
 
     def __init__(self, path: Path, text: str) -> None:
         self._path = path
         self._lines = re.split("[\n\x85\u2028\u2029]", text)
-        loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-        self._events: Iterator[yaml.Event] = yaml.parse(text, loader)
+        self._events: Iterator[yaml.Event] = yaml.parse(text, LOADER)
         self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
-        roots = [self._node(event, 1) for event in self._events if isinstance(event, yaml.NodeEvent)]
+        roots = [self._node(event) for event in self._events if isinstance(event, yaml.NodeEvent)]
         roots = [root for root in roots if root.content != ""]
         if not roots:
             raise InputError(f"{self._path} is empty. A workflow needs `inputs` and `steps`.")
@@ -162,7 +164,7 @@ class _Builder:
             raise roots[1].error("a second document starts here. Keep one workflow in a file.")
         return roots[0]
 
-    def _node(self, event: yaml.NodeEvent, depth: int) -> Node:
+    def _node(self, event: yaml.NodeEvent) -> Node:
         here = Node(self._path, event.start_mark.line + 1 if event.start_mark else 1, "")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -173,7 +175,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, here.line)
         else:
-            node = self._collection(event, here, depth)
+            node = self._collection(event, here)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
@@ -182,24 +184,16 @@ class _Builder:
         plain, after = not (event.style or event.tag), ""
         if plain and event.value and (end := event.end_mark):
             after = self._lines[end.line][end.column : end.column + 4]
-        return Node(self._path, line, event.value, plain, after, size=1 + len(event.value) // 50)
+        return Node(self._path, line, event.value, plain, after)
 
-    def _collection(self, start: yaml.NodeEvent, here: Node, depth: int) -> Node:
+    def _collection(self, start: yaml.NodeEvent, here: Node) -> Node:
         children: list[Node] = []
-        size = height = 1
-        while depth + height <= MAX_NESTING and isinstance(event := next(self._events), yaml.NodeEvent):
-            children.append(child := self._node(event, depth + 1))
-            size, height = size + child.size, max(height, child.depth + 1)
-            if size > MAX_NODES:
-                raise here.error(
-                    f"this holds more than {MAX_NODES:,} values, counting each use of an anchor."
-                )
-        if depth + height > MAX_NESTING:
-            raise here.error(f"the file may nest {MAX_NESTING} levels deep.")
+        while isinstance(event := next(self._events), yaml.NodeEvent):
+            children.append(self._node(event))
         if isinstance(start, yaml.MappingStartEvent):
-            return Node(self._path, here.line, _paired(children), size=size, depth=height)
+            return Node(self._path, here.line, _paired(children))
         _refuse_commas_in_numbers(children)
-        return Node(self._path, here.line, children, size=size, depth=height)
+        return Node(self._path, here.line, children)
 
 
 def _paired(children: list[Node]) -> dict[str, Node]:

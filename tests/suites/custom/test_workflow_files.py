@@ -165,8 +165,11 @@ MISTAKES = {
     "python tag": (FILE.replace("demo", "!!python/object/apply:os.getcwd []"), "tags.* are not supported"),
     "two documents": (FILE + "---\n" + FILE, "second document"),
     "anchors that explode": (FILE.replace("tables:\n", BOMB), "more than 100,000 values"),
-    "anchor within itself": (FILE.replace("tables:", "tables: &all\n  me: *all"), "refers to no anchor"),
-    "deep": ("a: " + "[" * 40 + "]" * 40, "nest 30 levels"),
+    "anchor within itself": (
+        FILE.replace("tables:", "tables: &all\n  me: *all"),
+        "the anchor all holds itself",
+    ),
+    "deep": ("a: " + "[" * 40 + "]" * 40, "nested more than 30 deep"),
     "bottomless": ("a: " + "[" * 500_000, "nest"),
     "large": (FILE + "#" * 2**20, "the limit is 1,048,576"),
     "empty": ("# nothing\n", "is empty"),
