@@ -208,11 +208,8 @@ def _below_header(
 
 def _refuse_cells_without_values(cells: dict[str, Any], where: str) -> None:
     for name, cell in cells.items():
-        if isinstance(cell, workbooks.Covered):
-            raise InputError(
-                f"{where}: {name} is one of the merged cells {cell.area}, so it may be blank or share their "
-                "value. Unmerge them, and give each cell its own."
-            )
+        if isinstance(cell, workbooks.NoValue):
+            raise InputError(f"{where}: {name} {cell.cause}")
         if isinstance(cell, str) and workbooks.ERROR.fullmatch(cell.strip()):
             raise InputError(
                 f"{where}: {name} is {cell.strip()}, a spreadsheet's error. Mend the formula, or clear the "

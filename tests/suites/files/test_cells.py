@@ -137,6 +137,7 @@ def workbook(folder, cells, change=lambda sheet: None):
         (lambda sheet: sheet.merge_range("A3:A4", "Ann"), "row 4: who is one of the merged cells A3:A4"),
         (lambda sheet: sheet.write_formula("A4", "=NA()", None, "#N/A"), "row 4: who is #N/A"),
         (lambda sheet: sheet.write_formula("A3", "=1/0", None, "#DIV/0!"), "row 3: who is #DIV/0!"),
+        (lambda sheet: sheet.write_formula("A3", "=B1", None, ""), "row 3: who is a formula with no stored"),
     ],
 )
 def test_a_workbooks_cell_without_a_value_of_its_own_is_refused(tmp_path, change, cause):
