@@ -220,6 +220,10 @@ class Suite(ABC, Generic[SettingsT]):
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return []
 
+    def misworked_steps(self, item: Item, generation: Generation) -> int:
+        """How many right steps show the working of some other step. They lower the reward."""
+        return 0
+
     def reference(self, item: Item) -> list[StepValue]:
         """The right value at each step, for judging what a model did. No strategy may use it."""
         raise InputError(f"The {self.name} suite cannot be taken step by step.")

@@ -8,7 +8,7 @@ samples: 100  # per dataset and length
 seed: 434  # the authors'
 variant: paper  # or sound: a flawless executor is always right; or strict: and one wrong step is always wrong
 prompts: null  # the authors' prompts.json, in place of our wording
-tolerance: 1.0e-4  # relative, for our scoring
+tolerance: 1.0e-4  # relative, for our scoring: the room for drift from rounded steps
 chunk_steps: 10  # steps in each turn of the chunked strategy
 shots: 2  # worked examples in the few_shot strategy
 imported_prompt: null  # for `stepsweep import`: authors, if the replies are to their prompt, whose example is 42

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal, localcontext
 
 from suites.arithmetic.doubts import Reviewer
-from suites.arithmetic.following import calculate, error_type, is_near
+from suites.arithmetic.following import calculate, error_type, is_near, shows_other_working
 from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
 from suites.arithmetic.soundness import AMPLE, must_be_exact
@@ -65,6 +65,18 @@ def judge(
             own.append(written.value if written else follows)  # later steps are not blamed for a gap
     verdict.missing = sorted(set(range(FIRST_RESULT, procedure.last_variable + 1)) - values.keys())
     return verdict
+
+
+def misworked(trace: Trace, procedure: Procedure, references: Sequence[Value], end: int) -> int:
+    """How many of the steps before the variable `end`, which all have values, show other working."""
+    own = [Decimal(str(value)) for value in references[: FIRST_RESULT - 1]]
+    own += (trace.values[variable].value for variable in range(FIRST_RESULT, end))
+    with localcontext(AMPLE):
+        return sum(
+            shows_other_working(trace.text[slice(*trace.spans[variable])], step, own)
+            for variable, step in zip(range(FIRST_RESULT, end), procedure.steps, strict=False)
+            if variable in trace.spans
+        )
 
 
 def _is_faithful(written: Written, follows: Decimal, reference: Value) -> bool:

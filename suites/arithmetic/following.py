@@ -20,6 +20,7 @@ _OPERATION = re.compile(
     rf"({_OPERAND}) ?([-+*/]|{'|'.join(_OPERATOR_WORDS)}) ?({_OPERAND})(?! ?[-+*/^])"
 )
 _ONLY_RESULT_FOLLOWS = re.compile(r" ?[=~] ?[^=~ ]++")
+_JOINT = re.compile(r"[=~:→]")
 
 Operation = tuple[Decimal, str, Decimal]
 
@@ -91,6 +92,29 @@ def written_steps(
         left, right = _quoted(match[1], own, known), _quoted(match[3], own, known)
         if left is not None and right is not None:
             yield (left, operator, right), passage[match.end() :]
+
+
+def shows_other_working(chain: str, step: tuple[int, str, int], own: Sequence[Decimal]) -> bool:
+    """Whether the chain names other operands or, in its first sum, has other numbers than the step's."""
+    left, operator, right = step
+    orders = [(left, right), (right, left)] if operator in "+*" else [(left, right)]
+    for link in _JOINT.split(chain)[1:-1]:
+        if not (match := _OPERATION.fullmatch(link.strip())):
+            continue
+        names = lone_variable(match[1]), lone_variable(match[3])
+        if all(names):
+            if names not in orders or _OPERATOR_WORDS.get(match[2], match[2]) != operator:
+                return True
+            continue
+        # Signs may have been folded into the operator, as in `5 + 3` for 5 - (-3).
+        sizes = [sign * own[each - 1] for each in (left, right) for sign in (1, -1)]
+        first, second = _quoted(match[1], own, sizes), _quoted(match[3], own, sizes)
+        if first is None or second is None:
+            # A fraction of integers may be the value itself, unless the step is that division.
+            return operator == "/" or written_value(link.strip()) is None
+        # Rounded operands may be too alike to tell apart.
+        return "." not in link and {abs(first), abs(second)} != set(map(abs, sizes))
+    return False
 
 
 def _quoted(operand: str, own: Sequence[Decimal], known: Sequence[Decimal]) -> Decimal | None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from math import isfinite
 
 from suites.arithmetic import paper_scoring
-from suites.arithmetic.faithfulness import Verdict, judge
+from suites.arithmetic.faithfulness import Verdict, judge, misworked
 from suites.arithmetic.items import unpack
 from suites.arithmetic.notation import is_exact_expression
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
@@ -151,6 +151,11 @@ class Diagnosis:
             for each in extra
         ]
         return [*views, self._answer_view()]
+
+    def misworked_steps(self) -> int:
+        verdict = self._verdict(whole=False)
+        end = min((*verdict.wrong, *verdict.missing, *verdict.unsure, self._procedure.last_variable + 1))
+        return misworked(self._trace, self._procedure, self._references, end)
 
     def _verdict(self, whole: bool) -> Verdict:
         answers = [answer.value for answer in self._answers]

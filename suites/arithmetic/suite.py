@@ -141,6 +141,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return Diagnosis(item, generation, self.settings).step_views()
 
+    def misworked_steps(self, item: Item, generation: Generation) -> int:
+        return Diagnosis(item, generation, self.settings).misworked_steps()
+
     def reference(self, item: Item) -> list[StepValue]:
         return stepping.reference(item)
 
