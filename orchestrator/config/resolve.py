@@ -181,7 +181,7 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     label = config.label or name
     # A simulated model never goes by a real one's name.
     if config.model.startswith(SIMULATED_PREFIX) and not label.startswith(SIMULATED_PREFIX):
-        label = config.model
+        label = f"{SIMULATED_PREFIX}{label}" if config.label else config.model
     listed = listing(config.addresses, config.model, config.extra_body, config.headers)
     price = price_in_force(config.price, listed, config.extra_body)
     _check_price(config.price, price, f"{prefix}price")

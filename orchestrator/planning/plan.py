@@ -11,9 +11,11 @@ from itertools import chain
 import polars as pl
 import pyarrow as pa
 
+from orchestrator.config.convert import to_tree
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.planning.server_changes import shaping_settings, why_server_differs
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
 from orchestrator.store.early_stopping import cells_of
@@ -22,7 +24,7 @@ from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
-from orchestrator.store.manifest import Manifest, ModelEntry, Planned, refuse_change
+from orchestrator.store.manifest import Manifest, ModelEntry, Planned, Settings, refuse_change
 from orchestrator.store.merge import upgrade
 from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, generation_id
 from orchestrator.store.run import StoredRun
@@ -61,6 +63,7 @@ class Plan:
         cases = filter(None, [config.suite.cases_digest()])
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]), *cases)}.parquet"
         self._items_are_stored = False
+        self._served: set[str] = set()  # the labels whose servers this sweep has started
         self._begun_at = time.time_ns() // 1000
         self._refuse_size(config.suite.item_count() or 0)
         self.items = self._load_items()
@@ -123,6 +126,17 @@ class Plan:
         entry = self.run.manifest.models.get(label, ModelEntry())
         goes_on = entry.precision and any(each.items == self._items_file for each in entry.planned)
         return entry.sampling_since if goes_on else self._begun_at
+
+    def record_server(self, model: Model, found: Settings) -> str | None:
+        """Records what a managed server runs, or else says how that differs from what it ran before."""
+        entry = self.run.manifest.models[model.label]
+        before = entry.server if self.has_results(model) or model.label in self._served else {}
+        if difference := why_server_differs(before, found, model.key("revision")):
+            return difference
+        entry.server = before | {key: value for key, value in found.items() if value}
+        self._served.add(model.label)
+        self.run.manifest.save(self.folder)
+        return None
 
     def record_stopped(self, causes: Mapping[str, str]) -> None:
         """Records which of its models the sweep has given up on, and why."""
@@ -218,10 +232,18 @@ class Plan:
                     f"This run has imported generations of {model.label}. Set {model.key('label')}."
                 )
             if self.has_results(model):
-                # A managed server's revision is checked against the recorded one when it starts.
-                may_fill = ["context", "revision"] if model.config.managed else ["context"]
-                new = self.config.scrub.tree(model.identity())
-                refuse_change(manifest.models[model.label].identity, new, model.key(""), may_fill)
+                self._refuse_model_change(model, manifest.models[model.label])
+
+    def _refuse_model_change(self, model: Model, entry: ModelEntry) -> None:
+        scrub, managed = self.config.scrub, model.config.managed
+        # A managed server's revision is checked against the recorded one when it starts.
+        may_fill = ["context", "revision"] if managed else ["context"]
+        refuse_change(entry.identity, scrub.tree(model.identity()), model.key(""), may_fill)
+        if managed and "serve" in entry.config and not entry.config["base_url"]:
+            configs = entry.config, scrub.tree(to_tree(model.config))
+            window_changes = entry.identity["context"] != model.config.context
+            before, now = (shaping_settings(each, window_changes) for each in configs)
+            refuse_change(before, now, model.key("serve."))
 
     def _load_items(self) -> pa.Table:
         with suppress(InputError):

@@ -169,20 +169,10 @@ class ServerManager:
             self.failures |= dict.fromkeys(group.models, lack)
 
     def _record(self, group: ServerGroup, started: Started) -> None:
-        manifest = self._plan.run.manifest
+        found = {"server": started.version, "revision": started.revision, "files": started.files}
         for index, model in group.models.items():
-            before = manifest.models[model.label].server.get("revision")
-            if self._plan.has_results(model) and before and started.revision not in (None, before):
-                self.failures[index] = (
-                    f"its weights are at revision {started.revision}, and this run's generations were made "
-                    f"with {before}. Set {model.key('revision')}={before}"
-                )
-            else:
-                manifest.models[model.label].server = {
-                    "server": started.version,
-                    "revision": started.revision or before,
-                }
-        manifest.save(self._plan.folder)
+            if difference := self._plan.record_server(model, found):
+                self.failures[index] = difference
 
 
 def launch(config: ModelConfig, suite: Suite[Any], placement: Placement) -> Actor:

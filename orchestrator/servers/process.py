@@ -21,6 +21,7 @@ from typing import Any
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
 from orchestrator.planning.model_cache import cached_revision
+from orchestrator.planning.server_changes import file_digests
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
 from suites.base import Suite
@@ -50,6 +51,7 @@ class Started:
     address: str
     version: str | None
     revision: str | None
+    files: dict[str, str]  # a digest of each local file of its weights
 
 
 def server_environment(suite: Suite[Any], home: str | None) -> dict[str, str]:
@@ -93,7 +95,8 @@ class ServerProcess:
         self._env |= {name: _filled(value, config, values) for name, value in serve.env.items()}
         download_gb = 0 if cached_revision(config, self._env) else serve.download_gb or 0
         download_s = download_gb / _SLOWEST_DOWNLOAD_GB_PER_S
-        self._spawn(command_words(serve.command or "", config, values), folder)
+        command = command_words(serve.command or "", config, values)
+        self._spawn(command, folder)
         root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout + download_s
         while _get(root + serve.health) is None:
             if self._exited.wait(0.2):
@@ -104,7 +107,9 @@ class ServerProcess:
                     f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s{more}"
                 )
         revision = cached_revision(self._config, self._env) or self._config.revision
-        return Started(f"{root}/v1", self._version(root), revision)
+        return Started(
+            f"{root}/v1", self._version(root), revision, file_digests(config.model, command, Path(folder))
+        )
 
     def wait(self) -> str:
         self._exited.wait()

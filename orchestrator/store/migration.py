@@ -48,7 +48,7 @@ def upgraded_manifest(old: Tree) -> Tree:
     for name, keys in source.get("models", {}).items():
         label = resolved.get(name, {}).get("label", name)
         # A label on a simulated model was ignored, and the rows have the one that was used.
-        if keys.get("label"):
+        if keys.get("label") and "${" not in str(keys["label"]):
             keys["label"] = label
         own = {
             "config": resolved.get(name, {}),

@@ -155,7 +155,7 @@ def _facts(run: StoredRun) -> dict[str, str]:
     facts = {"stepsweep": ", ".join(manifest.versions), "scorer": run.suite.scorer_version}
     facts |= {key: str(value) for key, value in manifest.identity.items()}
     for label in dict.fromkeys(each.model for each in manifest.planned):
-        settings = manifest.models[label].identity | manifest.models[label].server
+        settings = manifest.models[label].identity | manifest.models[label].server | {"files": None}
         facts[label] = ", ".join(
             f"{key}={value}" for key, value in settings.items() if value not in (None, [])
         )

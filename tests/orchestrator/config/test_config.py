@@ -74,6 +74,7 @@ def test_labels():
     assert config(*ENDPOINT).models[0].label == "a/b:8b"
     assert config("models=[qwen3_14b]").models[0].label == "qwen3_14b"
     assert config("models=[qwen3_14b]", "models.qwen3_14b.model=sim-x").models[0].label == "sim-x"
+    assert config("models=[sim_01]", "models.sim_01.label=early").models[0].label == "sim-early"
 
 
 @pytest.mark.parametrize("revision", ["12e3456", "1234567", "1.10"])
