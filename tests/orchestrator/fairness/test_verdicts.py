@@ -113,11 +113,14 @@ def test_the_simulators_empty_replies_are_the_servers_and_are_drawn_again(tmp_pa
     assert accuracy(tmp_path) == (1, 1, 0) and server.requests > 20 and not result.left
 
 
-def test_the_simulators_planted_empty_replies_are_scored(tmp_path):
-    settings = "experiment=rehearsal", "models=[sim_12]", "strategies=[answer_only]", "suite.steps=[5]"
+@pytest.mark.parametrize(("strategy", "symptom"), [("answer_only", "missing_answer"), ("chunked", "doubt")])
+def test_a_simulated_models_planted_silence_is_scored(tmp_path, strategy, symptom):
+    settings = "experiment=rehearsal", "models=[sim_12]", f"strategies=[{strategy}]", "suite.steps=[15]"
     with simulating() as server:
-        result = sweep_with(tmp_path, [*settings, f"models.sim_12.base_url={server.url}"], workers=1)
-    assert (len(result.ok), result.left) == (len(result.rows), 0) and "" in result.ok["response"]
+        at = f"models.sim_12.base_url={server.url}"
+        assert sweep_with(tmp_path, [*settings, "suite.samples=1", at]).left == 0
+    rows = rows_of(tmp_path)
+    assert set(rows["status"]) == {"ok"} and any(rows[symptom])
 
 
 @BOTH_WAYS
