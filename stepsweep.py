@@ -34,6 +34,7 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
 from orchestrator.library import LoadedSuite, load_suite
+from orchestrator.reviewing import compare, gate, report
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
 from suites.errors import InputError
@@ -68,10 +69,13 @@ __all__ = [
     "Tool",
     "__version__",
     "classify",
+    "compare",
     "find_answers",
+    "gate",
     "load_suite",
     "open_run",
     "read_number",
+    "report",
     "sweep",
     "without_reasoning",
 ]

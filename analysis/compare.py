@@ -6,6 +6,7 @@ from itertools import accumulate
 import polars as pl
 from rich.console import Console
 
+from analysis import pages
 from analysis.answers import Horizon
 from analysis.results import Results
 from analysis.statistics import horizons, metrics, paired
@@ -91,8 +92,9 @@ class Comparison:
         return [self, self.on_steps] if self.on_steps else [self]
 
     @property
-    def table(self) -> Table:
-        return _table(self)
+    def table(self) -> pl.DataFrame:
+        """A row for each length, and one for all of them, whose `steps` is null."""
+        return pl.concat([self.by_length, self.overall], how="diagonal")
 
     @property
     def horizons(self) -> list[str]:
@@ -116,6 +118,15 @@ class Comparison:
         if self.overall.is_empty():
             return "A search chose its own lengths, so nothing is pooled over them. Compare the horizons."
         return _conclusion(self.overall.row(0, named=True), self.metric)
+
+    def __repr__(self) -> str:
+        return f"Comparison(A: {self.first}. B: {self.second}. {self.conclusion})"
+
+    def _repr_html_(self) -> str:
+        sides = pages.Block(f"A: {self.first}. B: {self.second}.", lines=self.warnings)
+        return pages.for_notebook(
+            [sides, *(pages.Block(part.conclusion, _table(part), part.horizons) for part in self.parts)]
+        )
 
 
 def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
@@ -179,7 +190,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     for letter, side in comparison.sides.items():
         say(console, f"{letter}: {side}")
     for part in comparison.parts:
-        if (table := part.table).rows:
+        if (table := _table(part)).rows:
             print_table(table, console)
         for line in part.horizons:
             say(console, line, "dim")
@@ -217,7 +228,7 @@ def _holm(p_values: list[float]) -> list[float]:
 
 def _table(comparison: Comparison) -> Table:
     metric = comparison.metric
-    data = pl.concat([comparison.by_length, comparison.overall], how="diagonal")
+    data = comparison.table
     mean = display.percent if metric.is_share else display.number
     rows = [
         [

@@ -1,6 +1,8 @@
 """The HTML templates that the report and the viewer share."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -10,7 +12,7 @@ from markupsafe import Markup
 from analysis.colours import outcome_colour
 from analysis.escaping import readable
 from analysis.marking import around, shortened, tidy
-from analysis.tables.display import length
+from analysis.tables.display import Table, length
 from analysis.tables.terms import TERMS
 from suites.measures import is_simulated
 
@@ -18,6 +20,19 @@ from suites.measures import is_simulated
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
 # The viewer's own script file runs, and may ask the viewer for news. No script in a page does.
 VIEWER_POLICY = f"{POLICY}; script-src 'self'; connect-src 'self'"
+
+
+@dataclass(frozen=True)
+class Block:
+    """A part of a result, as a notebook shows it."""
+
+    heading: str
+    table: Table | None = None
+    lines: Sequence[str] = ()
+
+
+def for_notebook(blocks: Sequence[Block]) -> str:
+    return render("notebook.html", blocks=blocks)
 
 
 def render(template: str, **context: Any) -> str:

@@ -23,6 +23,7 @@ SIMULATED = (
     "scale",
     "viewer",
     "early_stopping",
+    "gate",
     "horizon",
     "probe",
     "prescribe",

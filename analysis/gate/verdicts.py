@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import polars as pl
 from rich.console import Console
 
+from analysis import pages
 from analysis.escaping import printable
 from analysis.results import Results
 from analysis.tables import display
@@ -55,6 +57,42 @@ class Verdict:
     def name(self) -> str:
         return display.marked(f"{self.model} / {self.strategy}", is_simulated(self.model))
 
+    @property
+    def heading(self) -> str:
+        return f"{'PASS' if self.passed else 'FAIL'} {self.name}"
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """What `stepsweep.gate` returns. It is true only where every verdict passed."""
+
+    verdicts: Sequence[Verdict]
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each check."""
+        rows = [
+            (each.model, each.strategy, check.passed, check.text)
+            for each in self.verdicts
+            for check in each.checks
+        ]
+        return pl.DataFrame(rows, ["model", "strategy", "passed", "check"], orient="row")
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def _repr_html_(self) -> str:
+        return pages.for_notebook(
+            [
+                pages.Block(each.heading, lines=[*map(_line, each.checks), *each.notes])
+                for each in self.verdicts
+            ]
+        )
+
 
 def too_few(where: str, items: int, rule: Rule) -> Check:
     needed = max(rule.min_samples, items + 1)
@@ -70,8 +108,7 @@ def first_few(failures: Sequence[str]) -> list[Check]:
 
 def print_verdicts(verdicts: Sequence[Verdict], console: Console) -> None:
     for verdict in verdicts:
-        word, colour = ("PASS", "green") if verdict.passed else ("FAIL", "red")
-        say(console, f"{word} {verdict.name}", f"bold {colour}")
+        say(console, verdict.heading, "bold green" if verdict.passed else "bold red")
         for check in verdict.checks:
             say(console, f"  {_line(check)}", "" if check.passed else "red")
         for note in verdict.notes:

@@ -26,14 +26,17 @@ def print_tables(results: Results, console: Console) -> None:
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
     say(console, notes.KEY if sample.count("ok") else "Nothing has been scored yet, so there are no rates.")
     said: set[str] = set()
-    for table in _tables(RunTables(sample)):
-        if table.rows:
-            print_table(table, console, [note for note in table.notes if note not in said])
-            said.update(note for note in table.notes if not note.startswith("n="))
+    for table in printed_tables(RunTables(sample)):
+        print_table(table, console, [note for note in table.notes if note not in said])
+        said.update(note for note in table.notes if not note.startswith("n="))
     if warnings := notes.warnings(sample):
         console.print()
         for warning in warnings:
             say(console, warning, "yellow")
+
+
+def printed_tables(run_tables: RunTables) -> list[Table]:
+    return [table for table in _tables(run_tables) if table.rows]
 
 
 def _tables(run_tables: RunTables) -> Iterator[Table]:

@@ -2,11 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from rich.console import Console
 
-from analysis.compare import Side, compare, print_comparison
+from analysis.compare import print_comparison
 from orchestrator.cli import DONE
-from orchestrator.store.results import results_of_each
-from orchestrator.store.run import StoredRun
-from suites.errors import InputError
+from orchestrator.reviewing import compare
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,10 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    runs = results_of_each([StoredRun.open(address) for address in (args.run, args.other) if address])
-    models, strategies = args.models or [None], args.strategies or [None]
-    if max(len(models), len(strategies)) > 2:
-        raise InputError("A comparison has two sides, so name at most two models and two strategies.")
-    first, second = (Side(runs[at], models[at], strategies[at]) for at in (0, -1))
-    print_comparison(compare(first, second, args.metric), Console())
+    comparison = compare(
+        args.run, args.other, models=args.models, strategies=args.strategies, metric=args.metric
+    )
+    print_comparison(comparison, Console())
     return DONE

@@ -3,10 +3,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from analysis.gate import Rule, judge, print_verdicts, write_junit
+from analysis.gate import Rule, print_verdicts
 from orchestrator.cli import DONE, UNFINISHED
-from orchestrator.store.results import results_of_each
-from orchestrator.store.run import StoredRun
+from orchestrator.reviewing import gate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,20 +24,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    results, *others = results_of_each([StoredRun.open(each) for each in (args.run, args.baseline) if each])
-    baseline = others[0] if others else None
-    rule = Rule(
-        args.model,
-        args.strategy,
-        args.metric,
-        args.min,
-        args.up_to,
-        baseline,
-        args.max_drop,
-        args.min_samples,
+    result = gate(
+        args.run,
+        model=args.model,
+        strategy=args.strategy,
+        metric=args.metric,
+        min=args.min,
+        up_to=args.up_to,
+        baseline=args.baseline,
+        max_drop=args.max_drop,
+        min_samples=args.min_samples,
+        junit=args.junit,
     )
-    verdicts = judge(results, rule)
-    print_verdicts(verdicts, Console())
-    if args.junit:
-        write_junit(verdicts, args.junit)
-    return DONE if all(verdict.passed for verdict in verdicts) else UNFINISHED
+    print_verdicts(result.verdicts, Console())
+    return DONE if result.passed else UNFINISHED

@@ -67,7 +67,7 @@ def run_and_show(config: "Config") -> int:
         if (results.rows["status"] == "ok").any():
             (print_tables if config.run.tables else print_summary)(results, Console())
             if config.run.report:
-                from orchestrator.commands.report import write_into_run
+                from orchestrator.reviewing import write_into_run
 
                 notices.print(f"Report: {write_into_run(run, results)}")
             if not left:

@@ -117,3 +117,43 @@ def test_a_verdict_for_each_model_and_strategy(printed, tmp_path):
     assert suite[2].get("name").startswith("=1+1 <img")
     with pytest.raises(InputError, match="Cannot write"):
         write_junit(verdicts, tmp_path)
+
+
+def test_rare_lengths_cannot_hide_behind_a_common_one():
+    run = make_run({"a": 0}, lengths=range(1, 9), samples=400, datasets=1)
+    run = replace(run, rows=run.rows.filter((STEPS == 1) | (SAMPLE < 3)))
+    assert not failures(with_columns(run, correct=(STEPS != 4) | (SAMPLE > 0)))
+    assert "2 to 8 steps: accuracy 66.67% on 21 items, plainly below" in failures(
+        with_columns(run, correct=(STEPS == 1) | (SAMPLE > 0))
+    )
+
+
+def test_a_dataset_may_not_fall_or_be_left_out():
+    old = make_run({"a": 0}, samples=20, datasets=60)
+    is_last = pl.col("dataset") == "set-60"
+    fallen = with_columns(old, correct=~is_last | (SAMPLE >= 5))
+    assert failures(fallen, baseline=old) == "The dataset set-60 fell from 100.0% to 75.0%, on 60 items."
+    assert failures(replace(old, rows=old.rows.filter(~is_last)), baseline=old).startswith(
+        "Left out: the dataset set-60"
+    )
+    assert not failures(replace(old, rows=old.rows.filter(SAMPLE < 5)), baseline=old), "a smaller grid"
+
+
+def test_a_score_that_is_not_known_never_helps():
+    gaps = with_columns(
+        FLAWLESS, prefix=pl.when(SAMPLE < 20).then(1.0), position=pl.when(SAMPLE > 0).then(90.0)
+    )
+    assert "prefix accuracy 40.00%" in failures(gaps, metric="prefix")
+    assert "has no position in 6 generations" in failures(gaps, metric="position", minimum=5)
+    poor = with_columns(FLAWLESS, prefix=(SAMPLE < 20).cast(pl.Float64))
+    assert "-60.0" in failures(poor, baseline=gaps, metric="prefix")
+
+
+def test_a_score_that_is_no_share():
+    old = with_columns(FLAWLESS, traced=10 + SAMPLE % 3)
+    assert not failures(old, metric="traced", minimum=10, baseline=old)
+    assert "lower bound" in failures(old, metric="traced", minimum=11)
+    moved = with_columns(old, traced=pl.col("traced") + pl.when(STEPS == 5).then(-2).otherwise(3))
+    assert failures(moved, metric="traced", baseline=old, max_drop=1).startswith(
+        "5 steps fell from 11.0 to 8.98"
+    )
