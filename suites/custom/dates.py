@@ -25,7 +25,7 @@ def is_date(value: object) -> bool:
     return isinstance(value, str) and bool(_ISO.fullmatch(value))
 
 
-def readings(text: str, century: str = "20") -> dict[str, str]:
+def readings(text: str, century: str) -> dict[str, str]:
     """The date that the text states under each order of day and month that makes it one.
 
     A year of two digits is taken to lie in that `century`.
@@ -45,7 +45,7 @@ def readings(text: str, century: str = "20") -> dict[str, str]:
 @lru_cache(maxsize=2**14)
 def orders(text: str) -> frozenset[str]:
     """The orders of day and month that a date with its year in full allows."""
-    return frozenset(readings(text)) if re.search(r"\d{4}", text) else frozenset()
+    return frozenset(readings(text, _CENTURIES[-1])) if re.search(r"\d{4}", text) else frozenset()
 
 
 def read_date(text: str, order: str | None, years: range) -> str:

@@ -192,7 +192,10 @@ def read_answer(text: str, like: Simple, step: Step | None = None) -> Simple | N
     lead = " ".join(earlier).replace(step.variable, "") if step else " ".join(earlier)
     if is_hedged_label(lead.replace("<", "").replace(">", "")) and not _IS_WORKING.search(lead):
         return read_text(text) if isinstance(like, str) else None
-    if dates.is_date(like) and len(found := set(dates.readings(read_text(last)).values())) == 1:
+    if (
+        dates.is_date(like)
+        and len(found := set(dates.readings(read_text(last), str(like)[:2]).values())) == 1
+    ):
         return None if is_hedged_label(last) else found.pop()
     if isinstance(like, str):
         return read_text(last)

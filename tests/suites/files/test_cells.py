@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 import xlsxwriter
 
+from suites.custom.replies import read_answer
 from suites.custom.workflow import read_workflow
 from suites.errors import InputError
 from suites.files.tables import read_table
@@ -81,6 +82,11 @@ def test_a_cell_with_one_reading_is_read(tmp_path, declared, delimiter, cells, f
 def test_a_cell_with_two_readings_or_none_is_refused_by_name(tmp_path, declared, delimiter, cells, cause):
     with pytest.raises(InputError, match=f"cases.csv, line 2: x is .*{cause}"):
         column(tmp_path, declared, delimiter, *cells)
+
+
+@pytest.mark.parametrize("born", ["1958-03-15", "1975-03-15", "2025-03-15"])
+def test_a_reply_may_shorten_the_year_that_a_cell_must_spell_out(born):
+    assert read_answer(f"15 Mar {born[2:4]}", born) == born
 
 
 def names(folder, rows):
