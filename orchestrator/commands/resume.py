@@ -1,14 +1,9 @@
 import importlib
-import sys
 from argparse import ArgumentParser, Namespace
 
-from rich.console import Console
-from rich.prompt import Confirm
-
-from analysis.escaping import printable
 from orchestrator.cli import add_config_arguments
 from orchestrator.config.resolve import Config
-from orchestrator.planning.resuming import stored_config, unapproved
+from orchestrator.planning.resuming import approved_configs
 from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
@@ -36,17 +31,4 @@ def main(args: Namespace) -> int:
 
 
 def approved_config(args: Namespace) -> Config:
-    config = stored_config(args.run, args.overrides, args.config_dir)
-    if actions := unapproved(config, args.overrides, args.config_dir):
-        listing = "".join(f"\n  - {printable(config.scrub(action))}" for action in actions)
-        print(f"You have not approved what this run's stored config would do:{listing}", file=sys.stderr)
-        if not args.yes and not (sys.stdin.isatty() and _confirmed()):
-            raise InputError("Nothing was run or sent. If you trust all of that, try again with --yes.")
-    return config
-
-
-def _confirmed() -> bool:
-    try:
-        return Confirm.ask("Go on?", default=False, console=Console(stderr=True))
-    except EOFError:
-        return False
+    return approved_configs(args.run, args.overrides, args.config_dir, args.yes)[-1]

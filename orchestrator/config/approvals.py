@@ -48,6 +48,17 @@ def approve(actions: Iterable[Action]) -> None:
             action._record.touch()
 
 
+def user_agrees() -> bool:
+    """Asks whether to go on. Where there is no terminal to ask at, the answer is no."""
+    from rich.console import Console
+    from rich.prompt import Confirm
+
+    try:
+        return sys.stdin.isatty() and Confirm.ask("Go on?", default=False, console=Console(stderr=True))
+    except EOFError:
+        return False
+
+
 def importing(file: Path) -> Action:
     return Action(f"import {file.resolve()}")
 

@@ -1,13 +1,15 @@
 """The configs with which a run's models were last swept, and what in them this user has not approved."""
 
 import re
+import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from analysis.escaping import printable
 from orchestrator.config import overrides as grammar
-from orchestrator.config.approvals import Action, actions_of
+from orchestrator.config.approvals import Action, actions_of, user_agrees
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import Tree, leaves
 from orchestrator.config.resolve import Config, resolve
@@ -26,6 +28,20 @@ class _Sweep:
     settings: Tree  # with no models
     strategies: set[str]
     models: Tree
+
+
+def approved_configs(
+    address: str | Path, overrides: Sequence[str], config_dir: Path | None, yes: bool
+) -> list[Config]:
+    """`stored_configs`, once the user has approved what they would do. `yes` approves it unasked."""
+    configs = stored_configs(address, overrides, config_dir)
+    actions = [config.scrub(each) for config in configs for each in unapproved(config, overrides, config_dir)]
+    if actions:
+        listing = "".join(f"\n  - {printable(action)}" for action in dict.fromkeys(actions))
+        print(f"You have not approved what this run's stored config would do:{listing}", file=sys.stderr)
+        if not yes and not user_agrees():
+            raise InputError("Nothing was run or sent. If you trust all of that, try again with --yes.")
+    return configs
 
 
 def stored_config(address: str | Path, overrides: Sequence[str], config_dir: Path | None) -> Config:
