@@ -100,7 +100,7 @@ def _sending(variable: str | None, address: str | None, keys: tuple[str, ...]) -
 
 
 def _commands(model: "Model", scrub: Callable[[str], str]) -> Iterator[Action]:
-    config = model.config
+    config = model.as_typed or model.config
     for name in ("command", "version_command"):
         if command := getattr(config.serve, name):
             used = {"model": config.model} if "{model}" in command else {}

@@ -16,6 +16,7 @@ from orchestrator.config import variants
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
 from orchestrator.config.listed_prices import Listing, batch_price, listing, price_in_force
 from orchestrator.config.price import Price
+from orchestrator.config.sampling_defaults import with_neutral_sampling
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
 from orchestrator.config.secrets import refuse_typed_secrets, scrubber_for
 from orchestrator.config.suite_loading import load_suite, suite_tree
@@ -41,6 +42,7 @@ class Model:
     config: ModelConfig
     listing: Listing | None = None  # its entry in the list of hosted models
     has_list_price: bool = False  # the user gave it none
+    as_typed: ModelConfig | None = None  # before its server's sampling defaults were switched off
 
     @property
     def batch_price(self) -> Price:
@@ -185,7 +187,8 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     listed = listing(config.addresses, config.model, config.extra_body, config.headers)
     price = price_in_force(config.price, listed, config.extra_body)
     _check_price(config.price, price, f"{prefix}price")
-    return Model(name, label, replace(config, price=price), listed, price.known and not config.price.known)
+    has_list_price, as_typed = price.known and not config.price.known, replace(config, price=price)
+    return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed)
 
 
 def _check_price(own: Price, in_force: Price, key: str) -> None:

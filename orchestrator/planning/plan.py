@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from orchestrator.config.convert import to_tree
 from orchestrator.config.resolve import Config, Model
+from orchestrator.config.sampling_defaults import is_neutral
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
 from orchestrator.planning.server_changes import shaping_settings, why_server_differs
@@ -58,6 +59,7 @@ class Plan:
         stored = self.run.stored()
         self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
+        self.config = config = replace(config, models=tuple(map(self._as_begun, config.models)))
         restate_identity(self.run, config.suite)
         self._refuse_mixing()
         cases = filter(None, [config.suite.cases_digest()])
@@ -133,7 +135,7 @@ class Plan:
         before = entry.server if self.has_results(model) or model.label in self._served else {}
         if difference := why_server_differs(before, found, model.key("revision")):
             return difference
-        entry.server = before | {key: value for key, value in found.items() if value}
+        entry.server = before | {key: value for key, value in found.items() if value or key == "defaults"}
         self._served.add(model.label)
         self.run.manifest.save(self.folder)
         return None
@@ -215,6 +217,13 @@ class Plan:
 
     def _among_planned(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.join(self._grid(), on=KEY[1:], how="semi")
+
+    def _as_begun(self, model: Model) -> Model:
+        """A model whose generations were made under its server's sampling defaults goes on under them."""
+        entry = self.run.manifest.models.get(model.label, ModelEntry())
+        if model.as_typed and self.has_results(model) and not is_neutral(entry.config):
+            return replace(model, config=model.as_typed)
+        return model
 
     def _refuse_mixing(self) -> None:
         manifest = self.run.manifest

@@ -169,7 +169,12 @@ class ServerManager:
             self.failures |= dict.fromkeys(group.models, lack)
 
     def _record(self, group: ServerGroup, started: Started) -> None:
-        found = {"server": started.version, "revision": started.revision, "files": started.files}
+        found = {
+            "server": started.version,
+            "revision": started.revision,
+            "files": started.files,
+            "defaults": started.defaults,
+        }
         for index, model in group.models.items():
             if difference := self._plan.record_server(model, found):
                 self.failures[index] = difference

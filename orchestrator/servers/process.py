@@ -20,10 +20,11 @@ from typing import Any
 
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
-from orchestrator.planning.model_cache import cached_revision
+from orchestrator.planning.model_cache import cached_revision, weights_folder
 from orchestrator.planning.server_changes import file_digests
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
+from orchestrator.servers.filled_in import filled_in
 from suites.base import Suite
 
 # Each of a server's processes may print a traceback after the one that holds the cause.
@@ -52,6 +53,7 @@ class Started:
     version: str | None
     revision: str | None
     files: dict[str, str]  # a digest of each local file of its weights
+    defaults: dict[str, float]  # the sampling settings that it adds to each request
 
 
 def server_environment(suite: Suite[Any], home: str | None) -> dict[str, str]:
@@ -107,9 +109,10 @@ class ServerProcess:
                     f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s{more}"
                 )
         revision = cached_revision(self._config, self._env) or self._config.revision
-        return Started(
-            f"{root}/v1", self._version(root), revision, file_digests(config.model, command, Path(folder))
-        )
+        files = file_digests(config.model, command, Path(folder))
+        weights = weights_folder(config, self._env, Path(folder))
+        defaults = filled_in(config, weights, list(self._log), _get(f"{root}/props") or b"")
+        return Started(f"{root}/v1", self._version(root), revision, files, defaults)
 
     def wait(self) -> str:
         self._exited.wait()

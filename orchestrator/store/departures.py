@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from orchestrator.store.manifest import Manifest
+from orchestrator.config.sampling_defaults import is_neutral
+from orchestrator.store.manifest import Manifest, ModelEntry
 from suites.measures import Published
 
 _DECODING = ("temperature", "max_tokens", "top_p", "stop")
@@ -43,6 +44,7 @@ def _differences(published: Published, manifest: Manifest, label: str) -> Iterat
             yield "a system prompt is sent" if name == "system" else f"{name} is set"
         elif theirs is not None and value != theirs:
             yield f"{name} is {'not set' if value is None else value}, not {theirs}"
+    yield from _filled_in(manifest.models[label])
     if any(key.startswith("extra_body.") for key in ours) and not ours["model"].startswith("sim-"):
         yield "extra_body adds to each request"
 
@@ -55,6 +57,13 @@ def _server_difference(manifest: Manifest, label: str, theirs: Any) -> Iterator[
         yield "the sweep served the model, where the authors used a hosted service"
     elif theirs and not set(theirs.split()) <= set(command.replace("=", " ").split()):
         yield f"the server is not known to be the authors' {theirs}"
+
+
+def _filled_in(entry: ModelEntry) -> Iterator[str]:
+    if defaults := entry.server.get("defaults"):
+        yield f"the server fills in {' and '.join(f'{name}={value:g}' for name, value in defaults.items())}"
+    elif defaults is None and not entry.config.get("base_url") and not is_neutral(entry.config):
+        yield "the server may have filled in a repetition penalty or the like, which was not recorded"
 
 
 def _listed(labels: Sequence[str]) -> str:
