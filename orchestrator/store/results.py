@@ -157,7 +157,7 @@ def _facts(run: StoredRun) -> dict[str, str]:
     for label in dict.fromkeys(each.model for each in manifest.planned):
         settings = manifest.models[label].identity | manifest.models[label].server | {"files": None}
         facts[label] = ", ".join(
-            f"{key}={value}" for key, value in settings.items() if value not in (None, [])
+            f"{key}={value}" for key, value in settings.items() if value not in (None, [], {})
         )
     if (spent := spent_so_far(run.folder)).total:
         facts["spent"] = str(spent)
