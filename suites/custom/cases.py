@@ -15,11 +15,11 @@ from suites.base import digest
 from suites.custom import dates
 from suites.custom.document import MAX_NESTING, Node
 from suites.custom.inputs import DateInput, Input, ListInput, RecordInput, SimpleInput
-from suites.custom.json_replies import plain_key
 from suites.custom.replies import read_answer
 from suites.custom.values import ARITHMETIC, Simple, Value, ValueProblem, places, rounded, to_json
 from suites.errors import InputError
 from suites.files.tables import Row, read_table
+from suites.grading.names import plain_key
 
 MAX_CASES = 200_000
 MAX_OTHER_COLUMNS = 200

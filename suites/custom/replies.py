@@ -38,6 +38,7 @@ _CONTINUED = re.compile(r"\s*+&?[=≈]")
 _LINK = re.compile(r"(?<![<>=!])=(?!=)|[≈→⇒]|->|=>|\\approx")
 # Working may name an `old_balance` or hold an `or`, and so is not searched for hedges.
 _IS_WORKING = re.compile(r"[\w)] [-+*/×÷<>]=? [\w(]|\w\(")
+_ARROW = re.compile(r"[→⇒]|[-=]>")
 _ANSWER_TAG = re.compile(r"</?answer>", re.IGNORECASE)
 # A bracket that ends the line and follows a value, or a comment. Either may hold a chain of its own.
 _ASIDE = re.compile(r"""(?<=[\w*`"'%]) ++(?:\((?:[^()]|\([^()]*+\))*+\)[*. \r]*+$|(?:#|//) [A-Za-z].*)""")
@@ -188,9 +189,7 @@ def read_answer(text: str, like: Simple, step: Step | None = None) -> Simple | N
     *earlier, last = _LINK.split(text)
     if isinstance(like, str) and (_LINK.search(like) or not last.strip()):
         return read_text(text)  # text may hold `=` itself
-    # A step's own name is no hedge, even if it is `old_balance`.
-    lead = " ".join(earlier).replace(step.variable, "") if step else " ".join(earlier)
-    if is_hedged_label(lead.replace("<", "").replace(">", "")) and not _IS_WORKING.search(lead):
+    if earlier and _offers_another(text, earlier, like, step):
         return read_text(text) if isinstance(like, str) else None
     if (
         dates.is_date(like)
@@ -208,6 +207,20 @@ def read_answer(text: str, like: Simple, step: Step | None = None) -> Simple | N
     return ARITHMETIC.plus(max(-MAX_NUMBER, min(MAX_NUMBER, number)))
 
 
+def _offers_another(text: str, earlier: list[str], like: Simple, step: Step | None) -> bool:
+    """Whether the links before a chain's last hedge, or give another value, as in `700 ≈ 750`."""
+    # A step's own name is no hedge, even if it is `old_balance`.
+    links = [link.replace(step.variable, "") if step else link for link in earlier]
+    lead = " ".join(links)
+    if is_hedged_label(lead.replace("<", "").replace(">", "")) and not _IS_WORKING.search(lead):
+        return True
+    if isinstance(like, Decimal):
+        last = _LINK.split(text)[-1]
+        numbers = (link for link in links if read_number(link) is not None)
+        return " or " in lead or any(read_number(f"{each}={last}", _ANY_UNIT) is None for each in numbers)
+    return bool(_ARROW.search(text)) and any(read_text(link).isalpha() for link in links)
+
+
 def read_value(text: str, like: Simple, step: Step | None = None) -> Simple | None:
     """The same for a step's line, where a remark may follow: `12 (in stock)`, `12.345, rounded to 12.35`."""
     if len(text) > _MAX_LINE:
@@ -223,7 +236,7 @@ def read_value(text: str, like: Simple, step: Step | None = None) -> Simple | No
     if isinstance(like, Decimal):
         last = _ROUNDED_TO.split(last)[-1]
     value, *remarks = _REMARK.split(last, maxsplit=1)
-    is_same_sentence = not last.startswith(".", len(value))
+    is_same_sentence = not last.startswith(".", len(value)) or last.startswith(". Or ", len(value))
     if (aside and is_hedged_remark(aside[0])) or (
         remarks and is_same_sentence and is_hedged_remark(remarks[0])
     ):

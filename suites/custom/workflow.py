@@ -15,10 +15,10 @@ from suites.custom import expressions
 from suites.custom.cases import Case, Cases, read_cases
 from suites.custom.document import Node, read_document
 from suites.custom.inputs import RecordInput, read_inputs
-from suites.custom.json_replies import plain_key
 from suites.custom.procedure import MAX_STEPS, Branch, ForEach, Part, Procedure, Step, While, all_steps
 from suites.custom.values import ValueProblem, to_json
 from suites.errors import suggest
+from suites.grading.names import plain_key
 from suites.prompting import Prompting, Template
 
 MAX_NAME = 60

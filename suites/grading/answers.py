@@ -64,12 +64,19 @@ def without_reasoning(response: str) -> str:
 
 def visible_span(response: str) -> tuple[int, int]:
     """Where `without_reasoning` starts and ends."""
-    start = max((mark.end() for closing in _CLOSINGS for mark in closing.finditer(response)), default=0)
+    closings = (closing.finditer(response, _first_chance(closing, response)) for closing in _CLOSINGS)
+    start = max((mark.end() for marks in closings for mark in marks), default=0)
     for opening, closing in _LEADING:
         if not start and opening.match(response):
             start = len(response) - len(response.rpartition(closing)[2] if closing in response else "")
-    unclosed = (opening.search(response, start) for opening in _OPENINGS)
+    unclosed = (opening.search(response, _first_chance(opening, response, start)) for opening in _OPENINGS)
     return start, min((mark.start() for mark in unclosed if mark), default=len(response))
+
+
+def _first_chance(mark: re.Pattern[str], text: str, start: int = 0) -> int:
+    """Where the mark's first character first stands. `find` gets there far sooner than the pattern."""
+    at = text.find(mark.pattern.lstrip("\\")[0], start)
+    return len(text) if at < 0 else at
 
 
 def reasoning_mark(response: str) -> str | None:
@@ -90,7 +97,7 @@ def answer_tags(text: str) -> list[Answer[str]]:
     """Each tag, in any letter case, from the last `<answer>` before its `</answer>`. Unclosed, it is none."""
     found = []
     opening = None
-    for tag in ANSWER_TAG.finditer(text):
+    for tag in ANSWER_TAG.finditer(text, _first_chance(ANSWER_TAG, text)):
         if not tag[1]:
             opening = tag
         elif opening:

@@ -50,7 +50,8 @@ _SET_ASIDE = (
 _HEDGED_LABEL = re.compile(rf"\b(?:{_DOUBTING}|{_SET_ASIDE})\b|[<>≤≥≠±?]", re.IGNORECASE)
 _HEDGED_REMARK = re.compile(
     rf"[^\w?±+]*+(?:but |though |and )?(?:it )?(?:(?:{_DOUBTING}|if|rejected|hypothetical"
-    r"|(?:min|max)(?:imum)?\W*+$|(?:in )?(?:thousand|[mb]illion)s?|bn)(?!\w)|(?:\+/-|[±?]))",
+    r"|(?:(?:min|max)(?:imum)?|[km]|mn|lakhs?|crores?|cents|x ?1,?000|000s)\W*+$"
+    r"|(?:in )?(?:thousand|[mb]illion)s?|bn)(?!\w)|(?:\+/-|[±?]))",
     re.IGNORECASE,
 )
 _ALTERNATIVES = re.compile(

@@ -21,6 +21,7 @@ _TOKEN = re.compile(rf" *+(?:({NUMBER})|([-+*/()]))")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{4}")
 _ROUNDED_OPERAND = re.compile(r"\.[0-9]{3}|[0-9]e|\^")
 _ROUGH = Decimal("1e-3")
+_FLOAT_NOISE = Decimal("1e-12")
 _LONGEST_SUM = 300
 
 
@@ -56,7 +57,7 @@ def _is_false(working: str, result: Decimal) -> bool:
     if (value := evaluate(working)) is None:
         return False
     gap = _CONTEXT.subtract(value, result).copy_abs()
-    if gap < last_unit(result):
+    if gap < last_unit(result) or gap <= _CONTEXT.multiply(value.copy_abs(), _FLOAT_NOISE):
         return False
     if not _ROUNDED_OPERAND.search(working):
         return True

@@ -56,7 +56,7 @@ NOT_GIVEN = [
                 "approve?",
                 "not approve",
             ),
-            *("deny/approve", "approve, probably", "rejected option = approve", None),
+            *("deny/approve", "deny -> approve", "approve, probably", "rejected option = approve", None),
         )
     ),
     *(
@@ -99,6 +99,8 @@ NOT_GIVEN = [
             *(
                 ("approve", "750, maybe more"),
                 ("approve", "750 (at least)"),
+                ("approve", "750. Or maybe 800"),
+                ("approve", "750 (x1000)"),
                 ("approve", "750 (in thousands)"),
             ),
         )
