@@ -28,9 +28,11 @@ def judge(results: Results, rule: Rule) -> list[Verdict]:
         longest, checks = _longest(series, rule)
         judged = pl.lit(True) if longest is None else pl.col("steps") <= longest
         rows = series.rows.filter(judged).collect()
-        checks += finished(series, rows, metric, "The run")
-        if rule.minimum is not None or before is None:
+        if by_search := minimum.by_search(series, metric, rule):
+            checks = [by_search]
+        elif rule.minimum is not None or before is None:
             checks += minimum.checks(series, rows, metric, rule)
+        checks = [*finished(series, rows, metric, "The run"), *checks]
         if before is not None:
             checks += baseline.checks(series, before, judged, metric, rule)
         said = [*_warnings(series, rows, metric), *_other_figures(series, judged, metric)]

@@ -37,13 +37,18 @@ class _Figure:
         return self.judged * self.items
 
 
-def checks(series: Series, rows: pl.DataFrame, metric: Metric, rule: Rule) -> list[Check]:
+def by_search(series: Series, metric: Metric, rule: Rule) -> Check | None:
+    """The check on a search's own horizon, where that answers what the rule asks."""
     asked = series.sample.results.study.searched_for if series.sample.results.study else None
-    if series.search and asked and rule.up_to and asked.score == metric.name and rule.least <= asked.level:
-        passed, unit = series.search.low >= rule.up_to, series.sample.measures.length_title
-        reaches = f"{'reaches' if passed else 'does not reach'} {rule.up_to} {unit}"
-        return [Check(passed, f"The search's {series.horizons(metric)}: its lower end {reaches}.")]
-    return list(_Minimum(series, rows, metric, rule).checks())
+    if not (series.search and asked and rule.up_to) or asked.score != metric.name or rule.least > asked.level:
+        return None
+    passed, unit = series.search.low >= rule.up_to, series.sample.measures.length_title
+    reaches = f"{'reaches' if passed else 'does not reach'} {rule.up_to} {unit}"
+    return Check(passed, f"The search's {series.horizons(metric)}: its lower end {reaches}.")
+
+
+def checks(series: Series, rows: pl.DataFrame, metric: Metric, rule: Rule) -> Iterator[Check]:
+    return _Minimum(series, rows, metric, rule).checks()
 
 
 class _Minimum:

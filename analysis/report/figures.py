@@ -60,7 +60,7 @@ def comparable_figures(sample: Sample) -> dict[int, float]:
 
 
 def heat_map(run_tables: RunTables, grid: Table, axis: str) -> Iterator[Picture]:
-    if len(grid.rows) <= MOST_HEAT_COLUMNS:
+    if 0 < len(grid.rows) <= MOST_HEAT_COLUMNS:
         counts = grid.data["n"]
         said = [f"Percentages, with n={span(min(counts), max(counts))} a cell. The table has the intervals."]
         said += notes.imbalance(run_tables.sample, axis)
