@@ -13,7 +13,7 @@ import msgspec
 import stepsweep
 from bench import peer_tools
 from bench.measure import THIS, Simulator, checkouts, measure, simulator, stepsweep_of
-from suites.arithmetic.calculator import TOOL
+from suites.arithmetic.strategies.calculator import TOOL
 
 TURNS = 90  # one for each step, and one for the answer
 SIZES = (64, 448)  # in conversations

@@ -5,15 +5,15 @@ from decimal import Decimal
 from math import isfinite
 
 from suites.arithmetic import paper_scoring
-from suites.arithmetic.faithfulness import Verdict, judge, misworked
 from suites.arithmetic.items import unpack
-from suites.arithmetic.notation import is_exact_expression
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
-from suites.arithmetic.replies import read_trace
+from suites.arithmetic.reader.assignments import read_trace
+from suites.arithmetic.reader.faithfulness import Verdict, judge, misworked
+from suites.arithmetic.reader.notation import is_exact_expression
+from suites.arithmetic.reader.step_boxes import step_boxes
+from suites.arithmetic.reader.trace import UNDEFINED
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.soundness import is_slip, matches
-from suites.arithmetic.step_boxes import step_boxes
-from suites.arithmetic.trace import UNDEFINED
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.grading.answers import (

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
-from suites.arithmetic import calculator, constrained
 from suites.arithmetic.executor import Executor
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
 from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
-from suites.arithmetic.strategies import SCRATCHPAD_FORM
+from suites.arithmetic.strategies import calculator, constrained
+from suites.arithmetic.strategies.catalog import SCRATCHPAD_FORM
 from suites.base import seeded
 from suites.errors import InputError
 from suites.simulation.faults import Faults, Lapse
-from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.replies import laid_out, lapsed_trace, last_prompt
 
 _NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
 _INPUTS = re.compile(rf"\bx ?= ?({_NUMBER})(?:,?\s+|,| and )y ?= ?({_NUMBER})")
@@ -192,29 +192,8 @@ class _ReplyBuilder:
         ]
 
     def _reply(self, lines: list[str]) -> Reply:
-        ending = self._tag(self._result())
-        match self.lapse:
-            case "missing_answer":
-                ending = NO_ANSWER
-            case "premature_answer":
-                lines.insert(self.before_lapse, f"\n{self._tag(self._wrong_answer())}\n")
-                ending = NO_ANSWER
-            case "self_corrected":
-                ending = f"{self._tag(self._wrong_answer())}\nWait, I copied that wrongly.\n{ending}"
-            case "stopped_early":
-                del lines[self.before_lapse :]
-                ending = f"The rest goes the same way.\n{self._tag(self._wrong_answer())}"
-            case "skipped_step":
-                del lines[self._skipped() : self._skipped() + 1]
-            case "no_trace":
-                lines = []
-            case "wrong_answer":
-                ending = self._tag(self._wrong_answer())
-            case "looping":
-                return self._laid_out(lines[: self.before_lapse], None)
-        return self._laid_out(lines, ending)
-
-    def _laid_out(self, lines: list[str], ending: str | None) -> Reply:
+        right, place = self._tag(self._result()), self.before_lapse
+        lines, ending = lapsed_trace(self.lapse, lines, place, right, lambda: self._tag(self._wrong_answer()))
         head = [_TABLE_HEAD] if lines and self.faults.notation == "table" else []
         return laid_out("\n".join(head + lines), ending, self.faults)
 

@@ -6,12 +6,12 @@ from decimal import Decimal
 
 from providers.messages import Reply, Request
 from suites.arithmetic.items import unpack
-from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, Value
 from suites.arithmetic.prompts import NEXT_STEPS
-from suites.arithmetic.replies import read_trace
+from suites.arithmetic.reader.assignments import read_trace
+from suites.arithmetic.reader.notation import Written
+from suites.arithmetic.reader.trace import UNDEFINED
 from suites.arithmetic.soundness import matches
-from suites.arithmetic.trace import UNDEFINED
 from suites.base import Generation, Item, digest
 from suites.grading.answers import whole_text, without_reasoning
 from suites.grading.numbers import plain_value

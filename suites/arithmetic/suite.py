@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.arithmetic import importing, items, simulated, stepping, strategies
+from suites.arithmetic import importing, items, simulated, stepping
 from suites.arithmetic.grading import COLUMNS, FLAGS, Diagnosis
 from suites.arithmetic.procedure import MAX_STEPS
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
+from suites.arithmetic.strategies import catalog
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.errors import InputError
@@ -127,7 +128,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
         return ItemsByLength(range(1, MAX_STEPS + 1), names, partial(items.at_places, datasets, seed))
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return strategies.makers(self.settings)
+        return catalog.makers(self.settings)
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return Diagnosis(item, generation, self.settings).scores()

@@ -26,7 +26,7 @@ from suites.custom.prompts import FINISHED, HIDE_STEPS, INPUTS_HEADING, PROGRESS
 from suites.custom.stepping import step_value, with_unique_names
 from suites.custom.values import ARITHMETIC, Simple, from_json, rounded, shown, to_json
 from suites.simulation.faults import Faults
-from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.replies import NO_ANSWER, laid_out, lapsed_trace, last_prompt
 
 _COUNT = re.compile(r"^Go on from there, and carry out only the next (\d{1,9}) ", re.MULTILINE)
 _KNOWN = re.compile(r"^(\S+) = (.*)$", re.MULTILINE)
@@ -49,30 +49,12 @@ def respond(
     wrong = _tag(procedure, [replace(each, value=_slip(each.value)) for each in problem.outputs])
     lines = [f"{label(each.key)} = {shown(each.value) or repr('')}" for each in trace]
     place = rng.randrange(1, len(lines)) if len(lines) > 1 else 0
-    ending: str | None = _tag(procedure, outputs)
-    match faults.draw_lapse(rng, len(problem.trace)):
-        case "missing_answer":
-            ending = NO_ANSWER
-        case "premature_answer":
-            lines.insert(place, wrong)
-            ending = NO_ANSWER
-        case "self_corrected":
-            ending = f"{wrong}\nWait, I copied that wrongly.\n{ending}"
-        case "stopped_early":
-            lines[place:], ending = [], f"The rest goes the same way.\n{wrong}"
-        case "skipped_step":
-            del lines[max(place - 1, 0)]
-            ending = wrong
-        case "extra_steps":
-            last = trace[-1]
-            lines.append(f"{label((last.step.name, (len(trace) + 1,)))} = {shown(_slip(last.value))}")
-            ending = wrong
-        case "no_trace":
-            lines = []
-        case "wrong_answer":
-            ending = wrong
-        case "looping":
-            lines[place:], ending = [], None
+    lapse = faults.draw_lapse(rng, len(problem.trace))
+    if lapse == "extra_steps":
+        last = trace[-1]
+        lines.append(f"{label((last.step.name, (len(trace) + 1,)))} = {shown(_slip(last.value))}")
+    result = wrong if lapse in ("skipped_step", "extra_steps") else _tag(procedure, outputs)
+    lines, ending = lapsed_trace(lapse, lines, place, result, lambda: wrong)
     return laid_out("" if HIDE_STEPS in prompt else "\n".join(lines), ending, faults)
 
 

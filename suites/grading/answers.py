@@ -134,6 +134,8 @@ def find_answers(text: str, read: Callable[[str], ValueT | None]) -> list[Answer
     found = _accepted(tags, read)
     if not found and not (tags and offers_alternatives(tags[-1].value)):
         found = _accepted(boxes(text), read)
+        # Beside `\boxed`, another frame is mere emphasis. In stored chunked runs, it marks a chunk's result.
+        found = [each for each in found if text.startswith("\\boxed", each.start)] or found
     if len(found) < 2:
         return found
     hedged = {

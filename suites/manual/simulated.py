@@ -3,7 +3,9 @@
 import json
 import random
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
 from suites.manual import prompts
@@ -12,18 +14,35 @@ from suites.manual.paths import Stated, stated_path
 from suites.manual.rules import Case, Hop, Rule, apply, base_rule, read_case, read_rules
 from suites.manual.tools import LIST, OPEN, SEARCH
 from suites.simulation.faults import Faults
-from suites.simulation.replies import laid_out
+from suites.simulation.replies import laid_out, lapsed_ending
 
 _FINISHED = "That is as far as I can go."
 _NEXT = re.compile(r"^Next is (\S+)$", re.MULTILINE)
 _CLASSES = re.compile(r"Parts of Chapter 1 \(page (\d+) of (\d+)\)")
+# This suite's errors, as its grader names them. One simulated model plays every suite, so each error also
+# takes the weight of one of the error types that all suites share.
+_SHARED_TYPES = {
+    "look_alike": "wrong_operand",
+    "exception_ignored": "wrong_operation",
+    "wrong_turn": "swapped_operands",
+    "wrong_level": "arithmetic_slip",
+}
 
 
-def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | None:
+def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
     text = "\n".join(message.content for message in request.messages)
     if prompts.GENERATED_QUESTION not in text or (case := read_case(text)) is None:
         return None
-    return _Turn(request, text, case, faults, rng).reply()
+    return _Turn(request, text, case, _with_own_errors(faults), rng).reply()
+
+
+def _with_own_errors(faults: Mapping[str, Any]) -> Faults:
+    """Where the weights name an error both ways, this suite's own name wins."""
+    if not isinstance(weights := faults.get("error_types"), Mapping):
+        return Faults.of(faults)
+    shared = {name: weight for name, weight in weights.items() if name not in _SHARED_TYPES}
+    own = {_SHARED_TYPES[name]: weight for name, weight in weights.items() if name in _SHARED_TYPES}
+    return Faults.of({**faults, "error_types": shared | own})
 
 
 class _Turn:
@@ -95,21 +114,20 @@ class _Turn:
         return path, following
 
     def _mistaken(self, hop: Hop, following: str | None, before: list[Hop]) -> tuple[Hop, str | None]:
-        """The shared error types stand for a look-alike, an ignored exception, a wrong turn and a slip."""
         rule = hop.rule
         mistakes = {}
         if twin := self._look_alike(rule):
-            mistakes["wrong_operand"] = (apply(twin, self._case, before), twin.way(self._case.reading(twin)))
+            mistakes["look_alike"] = (apply(twin, self._case, before), twin.way(self._case.reading(twin)))
         if hop.overridden_by:
-            mistakes["wrong_operation"] = (
+            mistakes["exception_ignored"] = (
                 apply(rule, self._case, [_without_exception(before[-1])]),
                 following,
             )
         if others := [way for way in rule.ways if way and way != following]:
-            mistakes["swapped_operands"] = (hop, self._rng.choice(others))
-        mistakes["arithmetic_slip"] = (hop._replace(level=self._near(hop.level)), following)
-        weights = [asdict(self._faults.error_types)[kind] for kind in mistakes]
-        return mistakes[self._rng.choices(list(mistakes), weights)[0] if any(weights) else "arithmetic_slip"]
+            mistakes["wrong_turn"] = (hop, self._rng.choice(others))
+        mistakes["wrong_level"] = (hop._replace(level=self._near(hop.level)), following)
+        weights = [asdict(self._faults.error_types)[_SHARED_TYPES[kind]] for kind in mistakes]
+        return mistakes[self._rng.choices(list(mistakes), weights)[0] if any(weights) else "wrong_level"]
 
     def _look_alike(self, rule: Rule) -> Rule | None:
         return next((each for each in self._rules.values() if each.scope and each.title == rule.title), None)
@@ -120,19 +138,13 @@ class _Turn:
     def _final(self, path: list[Stated]) -> Reply:
         if not path:
             return Reply("I cannot find the section for this class.")
-        level, before = path[-1].level, ""
+        level = path[-1].level
         at = self._rng.randrange(1, len(path)) if path[1:] else None
-        match self._faults.draw_lapse(self._rng, len(path)):
-            case "missing_answer":
-                return Reply(_written(path))
+        match lapse := self._faults.draw_lapse(self._rng, len(path)):
             case "looping":
                 return laid_out(_written(path[:at]), None, self._faults)
             case "no_trace":
                 return Reply(_tag(level))
-            case "wrong_answer":
-                level = self._near(level)
-            case "self_corrected":
-                before = f"{_tag(self._near(level))}\nThat is not right.\n"
             case "premature_answer" | "stopped_early" if at:
                 path = path[:at]
                 level = path[-1].level
@@ -143,7 +155,8 @@ class _Turn:
             case "extra_steps":
                 level = self._near(level)
                 path = [*path, Stated(path[0].section, level)]
-        return Reply(f"{before}{_written(path)}\n{_tag(level)}")
+        ending = lapsed_ending(lapse, _tag(level), lambda: _tag(self._near(level)))
+        return Reply(f"{_written(path)}\n{ending}")
 
 
 def _without_exception(hop: Hop) -> Hop:

@@ -17,7 +17,6 @@ from suites.manual.sections import Manual
 from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, MAX_HOPS, ManualSettings
 from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
-from suites.simulation.faults import Faults
 
 
 class ManualSuite(Suite[ManualSettings]):
@@ -87,7 +86,7 @@ class ManualSuite(Suite[ManualSettings]):
         return grading.explain(item, generation)
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        return simulated.respond(request, Faults.of(faults), rng)
+        return simulated.respond(request, faults, rng)
 
     @cached_property
     def _strategies(self) -> Strategies:

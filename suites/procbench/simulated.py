@@ -11,7 +11,7 @@ from suites.procbench.prompts import FINAL_ONLY, FORMAT_MARK
 from suites.procbench.tasks import TASKS
 from suites.procbench.tasks.base import MAX_STEPS, State
 from suites.simulation.faults import Faults
-from suites.simulation.replies import NO_ANSWER, laid_out, last_prompt
+from suites.simulation.replies import laid_out, lapsed_ending, last_prompt
 
 _NEXT_STEPS = re.compile(
     r"^Steps already carried out: (?P<done>\d{1,9})\n(?P<known>(?:State .*\n)*+)"
@@ -36,14 +36,7 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
     place = rng.randrange(max(1, len(states) - 1))
     final_only = FINAL_ONLY in prompt
     work = "" if final_only else "I take the steps in order."
-    retracted = ""
     match lapse:
-        case "missing_answer":
-            return laid_out(work, NO_ANSWER, faults)
-        case "looping":
-            return laid_out(work, None, faults)
-        case "self_corrected":
-            retracted = f"{_tag([_made_wrong(states[-1])], final_only)}\nWait, I copied that wrongly.\n"
         case "stopped_early" | "premature_answer":
             states[place:] = [_made_wrong(states[-1])]
         case "skipped_step":
@@ -52,9 +45,10 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
             states.append(_made_wrong(states[-1]))
         case "no_trace":
             del states[:-1]
-        case "wrong_answer":
-            states[-1] = _made_wrong(states[-1])
-    return laid_out(work, retracted + _tag(states, final_only, ends), faults)
+    right, wrong = (
+        _tag([*states[:-1], last], final_only, ends) for last in (states[-1], _made_wrong(states[-1]))
+    )
+    return laid_out(work, lapsed_ending(lapse, right, lambda: wrong), faults)
 
 
 def _following(states: list[State], done: int, known: str) -> list[State]:

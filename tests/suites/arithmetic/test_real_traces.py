@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from suites.arithmetic.procedure import Procedure
-from suites.arithmetic.skimming import Skimmer
+from suites.arithmetic.reader.shortcuts import Skimmer
 from tests.suites.arithmetic.grading_tools import given, grade, item_of
 
 FILE = Path(__file__).parents[4] / "shared" / "data" / "real-traces.jsonl"

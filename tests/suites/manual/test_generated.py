@@ -103,6 +103,8 @@ def test_the_simulated_error_rate_is_the_one_asked_for():
     [
         ({"error_rate": 1}, "not_followed", "wrong_level"),
         ({"error_rate": 1, "error_types": {"swapped_operands": 1}}, "not_followed", "wrong_turn"),
+        ({"error_rate": 1, "error_types": {"wrong_turn": 1}}, "not_followed", "wrong_turn"),
+        ({"error_rate": 1, "error_types": {"wrong_level": 1}}, "not_followed", "wrong_level"),
         ({"stopped_early": 1}, "not_followed", "stopped_early"),
         ({"extra_steps": 1}, "not_followed", "wrong_turn"),
         ({"wrong_answer": 1}, "not_followed", None),

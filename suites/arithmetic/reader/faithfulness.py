@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, localcontext
 
-from suites.arithmetic.doubts import Reviewer
-from suites.arithmetic.following import calculate, error_type, is_near, shows_other_working
-from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
+from suites.arithmetic.reader.notation import Written
+from suites.arithmetic.reader.second_look import Reviewer
+from suites.arithmetic.reader.step_checks import calculate, error_type, is_near, shows_other_working
+from suites.arithmetic.reader.trace import UNDEFINED, Doubt, Trace
 from suites.arithmetic.soundness import AMPLE, must_be_exact
-from suites.arithmetic.trace import UNDEFINED, Doubt, Trace
 
 _PLAINLY_RIGHT = 1e-4
 

@@ -2,7 +2,8 @@
 
 import re
 
-from suites.arithmetic.notation import (
+from suites.arithmetic.procedure import FIRST_RESULT
+from suites.arithmetic.reader.notation import (
     ANSWER_END,
     ANSWER_START,
     PLAIN_NUMBER,
@@ -10,8 +11,7 @@ from suites.arithmetic.notation import (
     plain_written,
     read_chain,
 )
-from suites.arithmetic.procedure import FIRST_RESULT
-from suites.arithmetic.progress import Progress
+from suites.arithmetic.reader.position import Progress
 
 # A variable, a step's label or an answer. Between two of them lies only prose or scratch work.
 _LANDMARK = re.compile(

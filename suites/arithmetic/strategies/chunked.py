@@ -8,7 +8,7 @@ from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.prompts import GIVE_ANSWER, SHOW_STEPS
 from suites.arithmetic.stepping import ArithmeticStepper
 from suites.base import Ask, Generation, Growth, Item, Strategy, digest
-from suites.grading.answers import ANSWER_TAG
+from suites.grading.answers import ANSWER_TAG, BOX
 from suites.measures import Scalar
 from suites.stepping import Chunk, State, StepValue
 from suites.strategies.chunks import take_in_chunks
@@ -69,6 +69,6 @@ def _without_answer_marks(reply: Reply) -> Reply:
     """Models tag or box whatever they end on, and a chunk's result must not be graded as the answer."""
 
     def unmarked(text: str) -> str:
-        return ANSWER_TAG.sub("", text).replace("\\boxed", "\\fbox")
+        return BOX.sub(r"\\mbox{", ANSWER_TAG.sub("", text))
 
     return replace(reply, text=unmarked(reply.text), reasoning=reply.reasoning and unmarked(reply.reasoning))

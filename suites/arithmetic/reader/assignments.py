@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from suites.arithmetic.notation import (
+from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
+from suites.arithmetic.reader.notation import (
     ANSWER_END,
     ANSWER_START,
     HEAD,
@@ -16,11 +17,10 @@ from suites.arithmetic.notation import (
     plain_written,
     read_chain,
 )
-from suites.arithmetic.preparation import prepared, trial_bounds
-from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
-from suites.arithmetic.progress import OpenStep, Progress
-from suites.arithmetic.skimming import Skimmer
-from suites.arithmetic.trace import UNDEFINED, Doubt, Trace
+from suites.arithmetic.reader.position import OpenStep, Progress
+from suites.arithmetic.reader.preparation import prepared, trial_bounds
+from suites.arithmetic.reader.shortcuts import Skimmer
+from suites.arithmetic.reader.trace import UNDEFINED, Doubt, Trace
 from suites.grading.answers import Answer
 
 _LINE_START = re.compile(r"\n[-*#>0-9.)( ]*+\Z")

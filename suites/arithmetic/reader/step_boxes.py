@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from decimal import Decimal
 
-from suites.arithmetic.notation import ANSWER_END
-from suites.arithmetic.trace import Trace
+from suites.arithmetic.reader.notation import ANSWER_END
+from suites.arithmetic.reader.trace import Trace
 from suites.grading.answers import Answer, is_announced, lead_in
 from suites.grading.numbers import is_rounding, plain
 
@@ -31,7 +31,9 @@ def step_boxes(text: str, boxes: Sequence[Answer[Decimal]], trace: Trace, last_v
             continue
         # A reply that stops here of its own accord offers this value as its result.
         ends_reply = place == len(boxes) - 1 and before == len(starts) and not trace.cut_off
-        if not (is_announced(text, box) or (ends_reply and len(found) == place)):
+        is_offered = is_announced(text, box) or (ends_reply and len(found) == place)
+        # Stored chunked runs have `\fbox` around what was only the answer to a chunk.
+        if not is_offered or text.startswith("\\fbox", box.start):
             found.add(box.start)
     return found
 

@@ -4,9 +4,9 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from suites.arithmetic.notation import Written
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure
-from suites.arithmetic.trace import Doubt, Span, Trace
+from suites.arithmetic.reader.notation import Written
+from suites.arithmetic.reader.trace import Doubt, Span, Trace
 
 _PARAGRAPH_BREAK = re.compile(r"\n *+\n")
 _LETTER = re.compile(r"[a-z]")

@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from suites.arithmetic.following import calculate, is_near, written_steps
-from suites.arithmetic.notation import ANSWER_START, Written, written_value
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
-from suites.arithmetic.trace import Doubt, Trace
+from suites.arithmetic.reader.notation import ANSWER_START, Written, written_value
+from suites.arithmetic.reader.step_checks import calculate, is_near, written_steps
+from suites.arithmetic.reader.trace import Doubt, Trace
 from suites.grading.numbers import NUMBER
 
 _LONGEST_PASSAGE = 4_000

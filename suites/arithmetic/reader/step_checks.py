@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from suites.arithmetic.notation import Written, lone_variable, written_value
 from suites.arithmetic.procedure import FIRST_RESULT, OPERATORS
-from suites.arithmetic.trace import UNDEFINED
+from suites.arithmetic.reader.notation import Written, lone_variable, written_value
+from suites.arithmetic.reader.trace import UNDEFINED
 from suites.grading.numbers import NUMBER
 
 _STEP_TOLERANCE = Decimal("0.001")

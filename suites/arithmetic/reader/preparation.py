@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from suites.arithmetic.notation import ANSWER_END, ANSWER_START
 from suites.arithmetic.procedure import Value, as_float
-from suites.arithmetic.tabular import without_tables
+from suites.arithmetic.reader.notation import ANSWER_END, ANSWER_START
+from suites.arithmetic.reader.tables import without_tables
 from suites.grading.answers import BOX, Answer
 from suites.grading.looping import with_loop_shortened
 from suites.grading.numbers import plain

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, auto
 
-from suites.arithmetic.notation import Written
+from suites.arithmetic.reader.notation import Written
 
 UNDEFINED = Written("undefined", Decimal("NaN"))
 Span = tuple[int, int]

@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from suites.arithmetic.notation import ANSWER_END, lone_variable, written_value
 from suites.arithmetic.procedure import FIRST_RESULT
+from suites.arithmetic.reader.notation import ANSWER_END, lone_variable, written_value
 from suites.grading.numbers import NUMBER
 from suites.grading.tables import Row, rows
 

@@ -1,12 +1,12 @@
-"""The ways of asking a model for an arithmetic item."""
+"""The arithmetic suite's own strategies, by name."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from suites.arithmetic import calculator, chunked, constrained, few_shot
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt, load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
+from suites.arithmetic.strategies import calculator, chunked, constrained, few_shot
 from suites.base import Strategy
 from suites.grading.taxonomy import STEPS_HIDDEN_NOTE
 from suites.strategies.single_call import Notes, single_call

@@ -1,0 +1,1 @@
+"""Reads the value that a reply gives each step, and judges it."""
