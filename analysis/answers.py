@@ -1,7 +1,8 @@
 """The question that made a run (`horizon`, `probe` or `prescribe`), and its answer for each model."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -11,6 +12,20 @@ Limit = Literal["model", "output cap", "context"]
 # no verdict that the rest cannot place it.
 Place = Literal["within", "below", "beyond", "unmeasured"]
 Verdict = Literal["steady", "rising", "falling", "unclear"]
+Cause = Literal["hard_step", "long_context", "imitation", "chance"]
+Status = Literal[
+    "confirmed",
+    "predicted",
+    "too_close",
+    "not_confirmed",
+    "out_of_reach",
+    "too_few_items",
+    "unmeasured",
+    "unfinished",
+]
+# The rows of a `prescribe` run, by the names of their strategies.
+IS_PILOT = pl.col("strategy").cast(pl.String).str.starts_with("pilot@")
+IS_CONFIRMATION = pl.col("strategy").cast(pl.String).str.starts_with("stepwise@")
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class HorizonQuestion:
     precision: float
     shortest: int
     longest: int
+    score_title: str
+    unit: str  # of length, such as steps
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,118 @@ class Horizon:
     right_steps_only: int  # failures in which every step was right
     unmeasured: dict[str, int] = field(default_factory=dict)  # generations with no verdict, by cause
     unmeasured_from: int | None = None  # the shortest length that has one
+    doubted: int = 0  # scored generations that may be the server's fault, which `high` also counts as right
+
+
+class ProbeRate(NamedTuple):
+    """A share, or a difference of two, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    n: int  # steps
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What came of asking again for a model's wrong steps."""
+
+    causes: list[Cause]  # empty where the data do not decide
+    rates: dict[str, ProbeRate]  # of right replies among the readable, by way of asking
+    unreadable: dict[str, float]
+    context: ProbeRate | None  # right alone, less right after a right history or the model's own
+    imitation: ProbeRate | None  # right after a right history, less right after a corrupted one
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Why one model's steps go wrong."""
+
+    model: str
+    strategy: str | None = None  # under which the steps went wrong
+    steps: int = 0  # that were chosen
+    has_more: bool = False  # wrong steps than `probe.steps` took
+    in_several_calls: bool = False  # no one history led to the steps, so they are only asked alone
+    not_probed: dict[str, int] = field(default_factory=dict)  # generations of the probed run, by reason
+    diagnosis: Diagnosis | None = None  # None until there is a reply
+    unmeasured: dict[str, int] = field(default_factory=dict)  # probes with no reply, by cause
+
+
+@dataclass(frozen=True)
+class PrescribeQuestion:
+    """The share of items, of one length, that must be right, and how a setting for it is looked for."""
+
+    steps: int
+    target: float
+    plain: str  # the strategy that a prescription is set beside
+    pilot_steps: int  # the length of the pilot's items
+    largest_chunk: int
+    confirm: bool
+    stepwise: tuple[str, ...] = ()  # overrides for the other `stepwise.*` keys that the user changed
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """A setting of `stepwise`, with what the pilot predicts for it."""
+
+    chunk_steps: int
+    votes: int
+    success: float
+    cost: float  # of one generation
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One strategy on the items of the target's length. An item with no verdict counts as wrong."""
+
+    strategy: str
+    right: int
+    n: int
+    low: float  # the lower end of the 95% interval
+    cost: float
+    unmeasured: dict[str, int] = field(default_factory=dict)  # by cause
+
+    @property
+    def cost_per_correct(self) -> float | None:
+        return self.cost / self.right if self.right else None
+
+
+@dataclass(frozen=True)
+class PilotFindings:
+    """What a pilot saw, over all its chunk sizes."""
+
+    items: int = 0
+    unmeasured: dict[str, int] = field(default_factory=dict)  # items with no verdict, by cause
+    chunks: int = 0
+    disputed: int = 0  # chunks whose first reply was wrong
+    repeating: dict[str, int] = field(default_factory=dict)  # those that no vote mends, by kind of step
+    unreadable: int = 0  # of the repeating, those with no readable reply
+    never_differed: bool = False  # each disputed chunk got one and the same wrong reply every time
+    ceiling: float | None = None  # the most that any vote can reach, where it is surely below the target
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What would take one model to the target."""
+
+    model: str
+    status: Status
+    unit: str  # of costs: usd, tokens or calls
+    pilot: PilotFindings
+    prescription: Prescription | None = None
+    items: int = 0  # that confirming takes
+    measured: Measured | None = None
+    failed: tuple[tuple[Prescription, Measured], ...] = ()  # the confirmations that did not pass
+    plain: Measured | None = None
+    plain_is_enough: bool = False  # it reaches the target, and no confirmed setting does so for less
+    overrides: tuple[str, ...] = ()  # to add to a sweep, for the prescription
+    target_may_change: bool = False  # no confirmation has begun, so the pilot can serve another target
+
+    @property
+    def reachable(self) -> bool | None:
+        if self.status == "confirmed" or self.plain_is_enough:
+            return True
+        return False if self.status in ("out_of_reach", "not_confirmed") else None
 
 
 @dataclass(frozen=True)
@@ -66,19 +195,37 @@ class Study:
 
     question: Question
     searched_for: HorizonQuestion | None = None
+    prescribed_for: PrescribeQuestion | None = None
+    config_names: dict[str, str] = field(default_factory=dict)  # each model's key under `models`, by label
     horizons: tuple[Horizon, ...] = ()
+    probes: tuple[Probe, ...] = ()
+    advice: tuple[Advice, ...] = ()
     pilots: tuple[str, ...] = ()  # the strategies that only informed a prescription
 
     def horizon_of(self, model: str, strategy: str) -> Horizon | None:
         return next((h for h in self.horizons if (h.model, h.strategy) == (model, strategy)), None)
+
+    def of_models(self, labels: Collection[str]) -> "Study":
+        """The same question, with the answers for these models alone."""
+        return replace(
+            self,
+            horizons=tuple(each for each in self.horizons if each.model in labels),
+            probes=tuple(each for each in self.probes if each.model in labels),
+            advice=tuple(each for each in self.advice if each.model in labels),
+        )
 
     def is_searched(self) -> pl.Expr:
         """The rows whose lengths a search chose. Pooled over lengths, their accuracy means nothing."""
         return _among([(each.model, each.strategy) for each in self.horizons])
 
     def is_pilot(self) -> pl.Expr:
-        """The rows that led to a prescription and are no result themselves."""
-        return pl.col("strategy").cast(pl.String).is_in(self.pilots)
+        """The rows that only led to a prescription: its pilot, and confirmations that another replaced."""
+        replaced = [
+            (each.model, measured.strategy)
+            for each in self.advice
+            for _, measured in (each.failed if each.measured else each.failed[:-1])
+        ]
+        return pl.col("strategy").cast(pl.String).is_in(self.pilots) | _among(replaced)
 
 
 def _among(series: list[tuple[str, str]]) -> pl.Expr:

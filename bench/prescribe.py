@@ -12,9 +12,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from analysis.statistics.vote_planning import Pilot, Prescription, cheapest, pooled
+from analysis.answers import Prescription
+from analysis.questions.piloting import LONGEST_ITEM, PilotPlanner, is_out_of_reach
+from analysis.statistics.vote_planning import Pilot, cheapest, pooled
 from orchestrator.planning.tokens import prompt_size
-from orchestrator.studies.piloting import LONGEST_ITEM, PilotPlanner, is_out_of_reach
 from providers.messages import Reply, Request
 from providers.tokens import likely_tokens
 from suites.arithmetic.settings import ArithmeticSettings

@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from analysis.statistics.causes import Cause, diagnose
+from analysis.answers import Cause
+from analysis.statistics.causes import diagnose
 from orchestrator.config.schema import ProbeConfig
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.studies.probe import text_before

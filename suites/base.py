@@ -159,6 +159,11 @@ class Suite(ABC, Generic[SettingsT]):
         """
         return stored
 
+    @property
+    def trial_setting(self) -> str | None:
+        """An override that keeps a few of the items, all of which the full grid reuses."""
+        return "suite.samples=1" if hasattr(self.settings, "samples") else None
+
     def cases_digest(self) -> str | None:
         """Changes with the user's list of cases. It is no part of `identity`, so a run's list may change."""
         return None

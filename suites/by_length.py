@@ -20,6 +20,10 @@ class ItemsByLength:
     datasets: Sequence[str]
     draw: Callable[[int, range], list[Item]]  # a length's items at those places, or fewer where they run out
 
+    def count_up_to(self, length: int, most: int) -> int:
+        """How many items that length has, or `most` if it has more."""
+        return most if self.draw(length, range(most - 1, most)) else len(self.draw(length, range(most)))
+
     @classmethod
     def of_grid(cls, items: Iterable[Item]) -> ItemsByLength:
         """For a suite that cannot make more than it was asked for. Items of unknown length are left out."""

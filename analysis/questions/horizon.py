@@ -5,6 +5,7 @@ from math import inf
 import polars as pl
 
 from analysis.answers import Horizon, HorizonQuestion, Limit, Place
+from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
 from analysis.statistics.error_trend import error_trend
 from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
 from providers.messages import FINISH_LENGTH
@@ -17,8 +18,8 @@ _DECISIVE_SHARE = 0.25
 def outcomes(rows: pl.DataFrame, score: str, measures: Measures) -> pl.DataFrame:
     """What a search learns from each planned generation. `right` is null where there is no verdict.
 
-    Besides their scores, `rows` have `too_long` (the prompt did not fit), `out_of_context` (the context, and
-    not the cap, ended the reply) and `unmeasured` (why a row has no verdict, if it has none).
+    Besides their scores, `rows` have `too_long` (the prompt did not fit) and `out_of_context` (the context,
+    and not the cap, ended the reply).
     """
 
     def flag(name: str) -> pl.Expr:
@@ -36,7 +37,8 @@ def outcomes(rows: pl.DataFrame, score: str, measures: Measures) -> pl.DataFrame
         "strategy",
         "steps",
         right=right,
-        unmeasured=pl.when(right.is_null()).then("unmeasured"),
+        unmeasured=pl.when(right.is_null()).then(WHY_UNMEASURED),
+        doubted=pl.col("doubt").is_not_null(),
         right_steps=flag("steps_correct"),
         cut_by=pl.when(too_long | (cut & ~erred & pl.col("out_of_context")))
         .then(pl.lit("context"))
@@ -62,7 +64,8 @@ def horizon_of(
     place = _place(worst, best, asked) if rows["right"].count() else "unmeasured"
     followed, unmeasured = rows.filter(pl.col("last_step") > 0), rows.drop_nulls("unmeasured")
     at = min(worst.horizon, max(followed["steps"], default=0)) or asked.shortest
-    high = max(worst.high, best.high)
+    undoubted = rows.with_columns(right=pl.col("right") | pl.col("doubted"))
+    high = max(worst.high, search.estimate(tallies(undoubted, unmeasured_are_right=True)).high)
     return Horizon(
         model,
         strategy,
@@ -77,8 +80,9 @@ def horizon_of(
         steps=int(rows["steps"].sum()),
         cut_off=rows["cut_by"].count(),
         right_steps_only=len(rows.filter(~pl.col("right"), "right_steps", pl.col("cut_by").is_null())),
-        unmeasured=dict(sorted(unmeasured["unmeasured"].value_counts().iter_rows())),
+        unmeasured=by_cause(rows),
         unmeasured_from=min(unmeasured["steps"], default=None),
+        doubted=int(rows["doubted"].sum()),
     )
 
 

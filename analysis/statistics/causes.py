@@ -1,36 +1,18 @@
 """Why a model's steps go wrong, from asking for each again in four ways."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import polars as pl
 
+from analysis.answers import Cause, Diagnosis, ProbeRate
 from analysis.statistics import intervals
 from analysis.statistics.sample import ITEM, WEIGHT
 from suites.probing import ALONE, AS_IT_WAS, CONDITIONS, CORRUPTED_HISTORY, RIGHT_HISTORY
 
-Cause = Literal["hard_step", "long_context", "imitation", "chance"]
 FEWEST_STEPS = 10
 HARD_BELOW = 0.75  # a step that is right less often than this, when asked alone, is hard
 NEGLIGIBLE = 0.1  # chance is named only once both effects of the history are known to be smaller
 MOST_UNREADABLE = 1 / 3  # with more, a condition's readable replies may not stand for the rest
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-    n: int  # steps
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    causes: list[Cause]  # empty where the data do not decide
-    rates: Mapping[str, Estimate]  # of right replies among the readable, by condition
-    unreadable: Mapping[str, float]
-    context: Estimate | None  # right alone, less right after a right history or the model's own
-    imitation: Estimate | None  # right after a right history, less right after a corrupted one
 
 
 def diagnose(rows: pl.DataFrame) -> Diagnosis:
@@ -39,10 +21,10 @@ def diagnose(rows: pl.DataFrame) -> Diagnosis:
     usable = [name for name in CONDITIONS if unreadable.get(name, 1) <= MOST_UNREADABLE]
     replies = rows.drop_nulls("right").with_columns(pl.col("item_key").alias(ITEM), pl.lit(1.0).alias(WEIGHT))
     groups = intervals.moments(replies.lazy(), ["strategy"], {"right": pl.col("right")}, clustered=True)
-    found = {row["strategy"]: _estimate(row) for row in intervals.for_shares(groups).to_dicts()}
+    found = {row["strategy"]: _rate(row) for row in intervals.for_shares(groups).to_dicts()}
     rates = {name: found[name] for name in CONDITIONS if name in found}
 
-    def difference(first: str, *second: str) -> Estimate | None:
+    def difference(first: str, *second: str) -> ProbeRate | None:
         others = [name for name in second if name in usable]
         return _paired(replies, first, others) if first in usable and others else None
 
@@ -65,7 +47,7 @@ def diagnose(rows: pl.DataFrame) -> Diagnosis:
     return Diagnosis(causes, rates, unreadable, context, imitation)
 
 
-def _paired(replies: pl.DataFrame, first: str, second: list[str]) -> Estimate | None:
+def _paired(replies: pl.DataFrame, first: str, second: list[str]) -> ProbeRate | None:
     right, condition = pl.col("right"), pl.col("strategy")
     change = right.filter(condition == first).mean() - right.filter(condition.is_in(second)).mean()
     pairs = replies.group_by(ITEM).agg(change=change).drop_nulls()
@@ -73,8 +55,8 @@ def _paired(replies: pl.DataFrame, first: str, second: list[str]) -> Estimate | 
         return None
     pairs = pairs.with_columns(pl.lit(1.0).alias(WEIGHT), all=0)
     groups = intervals.moments(pairs.lazy(), ["all"], {"change": pl.col("change")}, clustered=False)
-    return _estimate(intervals.for_share_differences(groups).row(0, named=True))
+    return _rate(intervals.for_share_differences(groups).row(0, named=True))
 
 
-def _estimate(row: Mapping[str, float]) -> Estimate:
-    return Estimate(row["value"], row["low"], row["high"], int(row["items"]))
+def _rate(row: Mapping[str, float]) -> ProbeRate:
+    return ProbeRate(row["value"], row["low"], row["high"], int(row["items"]))

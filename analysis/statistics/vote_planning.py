@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, betaincinv
 
+from analysis.answers import Prescription
 from analysis.statistics.intervals import Z
 from suites.strategies.pilot import Disputed, PilotNotes
 from suites.strategies.voting import REPLIES_PER_VOTE
@@ -74,7 +75,7 @@ class Pilot:
         alike = sum(votes * (votes - 1) / 2 for each in counts for votes in each)
         return (alike + 0.5) / (sum(sum(each) * (sum(each) - 1) / 2 for each in counts) + 0.5)
 
-    def predict(self, votes: int, steps: int) -> "Prescription":
+    def predict(self, votes: int, steps: int) -> Prescription:
         wrong, agreement = _CHANCES[:-1], self._agreement
         failure, replies = wrong, np.ones_like(wrong)
         if votes > 1:
@@ -110,14 +111,6 @@ def pooled(pilots: Sequence[Pilot]) -> dict[int, Pilot]:
         each.chunk_steps: replace(each, expected_wrong=-expm1(-slips / steps * each.chunk_steps))
         for each in sorted(pilots, key=lambda each: each.chunk_steps)
     }
-
-
-@dataclass(frozen=True)
-class Prescription:
-    chunk_steps: int
-    votes: int
-    success: float  # as predicted
-    cost: float  # of one generation
 
 
 def cheapest(

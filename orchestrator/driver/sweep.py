@@ -16,7 +16,7 @@ from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_embeddings
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
-from orchestrator.planning.rounds import RoundsPlan, Study
+from orchestrator.planning.rounds import Rounds, RoundsPlan
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import merge_calls, prune_calls
 from orchestrator.store.folder import Folder, StorageError
@@ -28,10 +28,10 @@ from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
 
-def sweep(config: Config, console: Console, study: Study | None = None) -> int:
+def sweep(config: Config, console: Console, rounds: Rounds | None = None) -> int:
     """Returns how many generations of this config's grid are left. On Ctrl-C it saves, then raises.
 
-    With a study, the rounds that it chooses take the grid's place.
+    With `rounds`, the work that they choose takes the grid's place.
     """
     check_budget(config)
     folder, progress = Folder.at(config.out), Progress(console, config.scrub)
@@ -44,7 +44,7 @@ def sweep(config: Config, console: Console, study: Study | None = None) -> int:
         verify(folder)
         prune_calls(folder)
         keep_embeddings(config, folder)
-        plan = RoundsPlan(study, folder) if study else Plan(config, folder)
+        plan = RoundsPlan(rounds, folder) if rounds else Plan(config, folder)
         plan.record()
         approve([*actions_of(plan.config), *suite_imports(config.suite)])
         model_plans = plan.model_plans()

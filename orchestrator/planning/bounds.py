@@ -1,6 +1,5 @@
 """The most that the rest of a grid can cost, whatever the models write."""
 
-import asyncio
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from orchestrator.planning.pricing import billed_price, unbounded_output
 from orchestrator.planning.tokens import fitted_cap, prompt_size
 from orchestrator.store.items import items_of
 from suites.base import Growth
+from suites.waiting import run_to_end
 
 # A later turn's role, call ids and template.
 _TURN_TOKENS = 100
@@ -61,7 +61,7 @@ class Bounds:
     def _limits(self) -> pl.DataFrame:
         """For each job of one repeat: its strategy, its most calls, and the size of its first prompt."""
         columns = {"strategy": pl.String, "calls": pl.Int64, "first": pl.Int64}
-        return pl.DataFrame(asyncio.run(self._measure()), columns, orient="row")
+        return pl.DataFrame(run_to_end(self._measure()), columns, orient="row")
 
     async def _measure(self) -> list[tuple[str, int | None, int]]:
         rows = []

@@ -1,6 +1,5 @@
 """What a grid asks of a server, found by running its strategies against the suite's flawless model."""
 
-import asyncio
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,13 +7,17 @@ from functools import partial
 
 import polars as pl
 
-from orchestrator.config.resolve import Model
+from orchestrator.config.resolve import Config, Model
+from orchestrator.config.variants import run_wide
 from orchestrator.planning.dry_run import DryCall, flawless_calls
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import fitted_cap
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from suites.base import Suite
+from suites.strategies import stepwise
+from suites.strategies.variants import takes_template
+from suites.waiting import run_to_end
 
 
 class Demands:
@@ -30,18 +33,42 @@ class Demands:
         if (strategy, steps) not in self._calls:
             (item,) = items_of(self._plan.items.slice(self._rows[steps], 1))
             dry_run = flawless_calls(self._plan.strategies[strategy], item, self._plan.config.suite)
-            self._calls[strategy, steps] = asyncio.run(dry_run)
+            self._calls[strategy, steps] = run_to_end(dry_run)
         return self._calls[strategy, steps]
 
 
 def grid_notices(plan: Plan, models: Sequence[Model], demands: Demands | None = None) -> Iterator[str]:
     """What the user should know before sending, of the things that take the run or the items to tell."""
+    yield from prompt_warnings(plan.config, plan.config.strategies)
     suite = plan.config.suite
     # With an embedder, a dry run would send requests.
     if type(suite).simulate is not Suite.simulate and not suite.embedder:
         # A user's strategy that raises is reported when it is run, with its item.
         with suppress(Exception):
             yield from _cap_warnings(demands or Demands(plan), models, plan.config.strategies)
+
+
+def prompt_warnings(config: Config, strategies: Sequence[str]) -> Iterator[str]:
+    """Names the strategies whose own wording may not agree with the user's prompts."""
+    suite, own = config.suite, config.suite.prompting()
+    for name in strategies:
+        strategy, variant = config.variants.get(name, (name, run_wide(config.run)))
+        # A template that a strategy cannot take is not in its variant.
+        prompting = own.under(run_wide(config.run).prompting).under(variant.prompting)
+        template, system = prompting.template, prompting.system
+        if template and not takes_template(suite, strategy, template):
+            yield (
+                f"Warning: {name} asks in its own words, and does not send {template.source}. So it tests "
+                "the procedure, and not that prompt."
+            )
+        elif strategy != stepwise.NAME:
+            continue
+        if system:
+            yield (
+                f"Warning: {name} sets the form of each reply, and is sent under {system.source}. If that "
+                "asks for another form, such as JSON, replies will be unreadable and count as wrong. Give "
+                "prompt.system=FILE a system prompt that leaves the form open."
+            )
 
 
 def _cap_warnings(demands: Demands, models: Sequence[Model], strategies: Sequence[str]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """What the rest of a grid is likely to take, from what the run has seen or else from a dry run."""
 
-import asyncio
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,6 +13,7 @@ from orchestrator.planning.tokens import fitted_cap
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OK
+from suites.waiting import run_to_end
 
 _CELL = ("strategy", "steps")
 _USAGE = ("input_tokens", "output_tokens", "latency_s", "calls")
@@ -115,7 +115,7 @@ def _dry_run(plan: Plan) -> pl.DataFrame:
     chosen = to_frame(plan.items).sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)
     items, suite = items_of(chosen.to_arrow()), plan.config.suite
     rows = [
-        {"strategy": name, "steps": item.steps, **_usage(asyncio.run(flawless_calls(strategy, item, suite)))}
+        {"strategy": name, "steps": item.steps, **_usage(run_to_end(flawless_calls(strategy, item, suite)))}
         for name, strategy in plan.strategies.items()
         for item in items
     ]

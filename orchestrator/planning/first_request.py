@@ -1,6 +1,5 @@
 """The first request of a sweep as it would be sent, for `plan --show`."""
 
-import asyncio
 import json
 from collections.abc import Iterator
 
@@ -18,6 +17,7 @@ from providers.client import wire_body
 from providers.messages import Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
 from suites.errors import InputError
+from suites.waiting import run_to_end
 
 
 def first_requests(plan: Plan) -> Iterator[str]:
@@ -27,7 +27,7 @@ def first_requests(plan: Plan) -> Iterator[str]:
     model = plan.config.models[0]
     for name, strategy in plan.strategies.items():
         yield f"=== {model.label}, {name}, {item.dataset} {item.item_id}"
-        for request in asyncio.run(opening_requests(strategy, item))[:1]:
+        for request in run_to_end(opening_requests(strategy, item))[:1]:
             yield from _shown(with_system_prompt(request, model.config), model)
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import polars as pl
 import pyarrow as pa
 
+from analysis.answers import Study
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.planning.plan import ModelPlan, Plan
@@ -16,14 +17,15 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Planned, refuse_change
-from orchestrator.store.rows import FAILED
+from orchestrator.store.rows import OK
 from orchestrator.store.run import MISSING, StoredRun
-from orchestrator.store.unfair import is_not_resent
+from orchestrator.store.study import is_waiting, save_study, stored_study
 from suites.base import Item, Strategy, digest
 from suites.errors import InputError
 
 # With a larger share of its requests failed, a model gets no further round until the run is resumed.
 _MOST_FAILED = 0.1
+_CASES = "cases"
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,17 @@ class Work:
     repeats: int = 1
 
 
-class Study(ABC):
+class Rounds(ABC):
     """Chooses each round from the stored run alone, so that an interrupted one goes on where it stopped."""
 
     command: ClassVar[str]  # a module of orchestrator.commands, whose `run_and_show(config)` resumes it
 
     def __init__(self, config: Config) -> None:
         self.config = config
+
+    @abstractmethod
+    def question(self, stored: Study | None) -> Study:
+        """What is asked, to be stored in the run. `stored` is what was asked of it before."""
 
     @abstractmethod
     def next_round(self, run: StoredRun, models: Sequence[Model]) -> Iterable[Work]:
@@ -54,7 +60,9 @@ class Study(ABC):
 
     def identity(self) -> Mapping[str, Any]:
         """What the run's rounds must have in common, besides what any run's generations do. Plain JSON."""
-        return {"command": self.command}
+        # Rounds take items by their places, which a change to the user's list of cases would move.
+        cases = self.config.suite.cases_digest()
+        return {"command": self.command} | ({_CASES: cases} if cases else {})
 
     def may_change(self, run: StoredRun) -> Sequence[str]:
         """The keys of `identity` on which nothing that this run has planned depends yet."""
@@ -63,31 +71,32 @@ class Study(ABC):
     def strategy(self, name: str) -> Strategy:
         return self.config.make_strategy(name)
 
-    def is_finding(self) -> pl.Expr:
-        """The failed rows that it learns from, and that are therefore not sent again."""
-        return pl.lit(False)
-
 
 class RoundsPlan(Plan):
     """The manifest lists every round's work. `items`, `strategies` and `codec` cover the current round's."""
 
     has_rounds = True
 
-    def __init__(self, study: Study, folder: Folder) -> None:
-        self._study = study
-        super().__init__(study.config, folder, study.command)
+    def __init__(self, rounds: Rounds, folder: Folder) -> None:
+        self._rounds = rounds
+        super().__init__(rounds.config, folder, rounds.command)
         if self.config.run.savers.precision or not self.config.run.score:
-            raise InputError(f"stepsweep {study.command} needs score=true and no savers.precision.")
+            raise InputError(f"stepsweep {rounds.command} needs score=true and no savers.precision.")
         self.run.suite = self.config.suite
         self._active = list(self.config.models)
         self._jobs = pl.DataFrame()
         self.strategies = {}
 
     def record(self) -> None:
-        if self.run.manifest.identity != self._identity:
-            for entry in self.run.manifest.models.values():
+        manifest = self.run.manifest
+        if manifest.identity != self._identity:
+            for entry in manifest.models.values():
                 entry.planned = []  # another config's, of which nothing was stored
+        kept = {*(model.label for model in self.config.models), *self._ok["model"], *manifest.imported}
+        manifest.models = {label: entry for label, entry in manifest.models.items() if label in kept}
+        question = self._rounds.question(stored_study(self.run))
         self._save_manifest()
+        save_study(self.run, question)
         self._begin_round(resend=True)
 
     def advance(self, stopped: Mapping[str, str]) -> bool:
@@ -113,8 +122,10 @@ class RoundsPlan(Plan):
         return rows.join(self._planned_rows(), on=KEY, how="semi")
 
     def _refuse_mixing(self) -> None:
-        self._identity |= self._study.identity()
-        self.run.manifest.identity |= {key: self._identity[key] for key in self._study.may_change(self.run)}
+        self._identity |= self._rounds.identity()
+        self.run.manifest.identity |= {key: self._identity[key] for key in self._rounds.may_change(self.run)}
+        if _CASES in self._identity:
+            self.run.manifest.identity.setdefault(_CASES, self._identity[_CASES])
         super()._refuse_mixing()
 
     def _refuse_size(self, items: int) -> None:
@@ -130,7 +141,7 @@ class RoundsPlan(Plan):
         busy = set(rows.filter(to_send)["model"])
         failing = rows.group_by("model").agg(self._is_left(False).mean()).filter(pl.last() > _MOST_FAILED)
         if ready := [each for each in self._active if each.label not in {*busy, *failing["model"]}]:
-            for work in self._study.next_round(self.run, ready):
+            for work in self._rounds.next_round(self.run, ready):
                 self._add(work)
         jobs = self._planned_rows().filter(to_send, pl.col("model").is_in([m.label for m in self._active]))
         self._active = [model for model in self._active if model.label in jobs["model"]]
@@ -152,9 +163,12 @@ class RoundsPlan(Plan):
         files = {each.items for each in manifest.planned if each.model in jobs["model"]}
         tables = (to_frame(read_items(self.folder, name)) for name in sorted(files))
         wanted = (table.join(jobs, on="item_key", how="semi") for table in tables)
+        # The items of a user's sheet have its own columns, besides those of every item.
         empty = self._load_items()
-        items = pl.concat([to_frame(empty), *wanted]).unique("item_key").sort("sample", "item_key")
-        self.items = items.to_arrow().cast(empty.schema).combine_chunks()
+        items = pl.concat([to_frame(empty), *wanted], how="diagonal")
+        items = items.unique("item_key").sort("sample", "item_key")
+        own_axes = [pa.field(name, pa.string()) for name in items.columns if name not in empty.column_names]
+        self.items = items.to_arrow().cast(pa.schema([*empty.schema, *own_axes])).combine_chunks()
         self.codec = JobCodec(len(items), len(names))
         places = items.select("item_key", item=pl.int_range(len(items), dtype=pl.Int64))
         strategy = pl.col("strategy").cast(pl.Enum(names)).to_physical().cast(pl.Int64)
@@ -163,14 +177,14 @@ class RoundsPlan(Plan):
         self._jobs = jobs.select("model", "strategy", "repeat", "item_key", job.alias("job"))
 
     def _checked_strategy(self, name: str) -> Strategy:
-        strategy, recorded = self._study.strategy(name), self.run.manifest.strategies
+        strategy, recorded = self._rounds.strategy(name), self.run.manifest.strategies
         if name in self._ok["strategy"] and name in recorded:
             refuse_change(recorded[name], strategy.identity, f"the strategy {name}'s ")
         return strategy
 
     def _planned_rows(self) -> pl.DataFrame:
-        return against_plan(self.run, self.run.stored()).filter(~pl.col(OUTSIDE_GRID))
+        rows = against_plan(self.run, self.run.stored()).filter(~pl.col(OUTSIDE_GRID))
+        return rows.with_columns(waiting=is_waiting())
 
     def _is_left(self, retry_all: bool) -> pl.Expr:
-        status, is_final = pl.col("status"), is_not_resent() | self._study.is_finding()
-        return (status == MISSING) | ((status == FAILED) & (retry_all | ~is_final))
+        return pl.col("status") != OK if retry_all else pl.col("waiting")

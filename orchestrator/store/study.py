@@ -1,78 +1,84 @@
-"""The question that made a run, and its answer."""
+"""study.json: the question that made a run, and its answer."""
 
-from math import inf
-
+import msgspec
 import polars as pl
 
-from analysis.answers import HorizonQuestion, Study
-from analysis.questions.horizon import horizon_of, outcomes
-from analysis.results import CAUSE
-from analysis.statistics.horizon_search import HorizonSearch
+from analysis.answers import IS_CONFIRMATION, IS_PILOT, Study
 from orchestrator.fairness.fair_try import Cause
 from orchestrator.store.rows import FAILED, OK
-from orchestrator.store.run import StoredRun
+from orchestrator.store.run import MISSING, StoredRun
+from orchestrator.store.unfair import is_not_resent
 from providers.failures import Failure
-from providers.messages import FINISH_LENGTH
-from suites.strategies import pilot
-from suites.strategies.variants import VARIANT_MARK
+from suites.base import digest
+from suites.errors import InputError
+
+STUDY_FILE = "study.json"
+QUESTIONS = ("horizon", "probe", "prescribe")
+
+
+class _Record(msgspec.Struct):
+    study: Study
+    evidence: str | None = None  # a digest of the rows that the answer rests on; None until there is one
 
 
 def study_of(run: StoredRun, rows: pl.DataFrame) -> Study | None:
-    """None for a run that no question made. `rows` are its `grid_rows`."""
-    match run.manifest.identity.get("command"):
-        case "horizon":
-            return _searches(run, rows, _horizon_question(run))
-        case "probe":
-            return Study("probe")
-        case "prescribe":
-            names = sorted(set(rows["strategy"]))
-            return Study(
-                "prescribe", pilots=tuple(n for n in names if n.startswith(pilot.NAME + VARIANT_MARK))
-            )
-    return None
+    """The stored answer, worked out again if the rows have changed since. None if no question made the run.
+
+    `rows` are the run's `grid_rows`.
+    """
+    if run.manifest.identity.get("command") not in QUESTIONS:
+        return None
+    record = _load(run)
+    if record and record.evidence == _evidence(run, rows):
+        return record.study
+    from orchestrator.store import answering  # it imports SciPy, which is slow
+
+    return answering.answered(run, rows, record.study if record else answering.question_in_settings(run))
+
+
+def stored_study(run: StoredRun) -> Study | None:
+    """As it was last stored, for its question. Its answer may be out of date."""
+    record = _load(run)
+    return record.study if record else None
+
+
+def save_study(run: StoredRun, study: Study, rows: pl.DataFrame | None = None) -> None:
+    """Stores a question or, with the rows that it rests on, its answer."""
+    record = _Record(study, None if rows is None else _evidence(run, rows))
+    run.folder.write(STUDY_FILE, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
 def is_too_long() -> pl.Expr:
     """The failed rows whose prompt did not fit the context."""
-    return pl.col("cause").is_in([Cause.PROMPT_CUT, Failure.CONTEXT_EXCEEDED]).fill_null(False)
+    return pl.col("cause").is_in([Cause.PROMPT_CUT.value, Failure.CONTEXT_EXCEEDED.value]).fill_null(False)
 
 
-def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> pl.DataFrame:
-    """What a search learns from each of the run's `grid_rows`."""
-    rows = rows.filter(pl.col("steps") <= asked.longest, ~pl.col("model").is_in(run.manifest.imported))
-    marked = rows.with_columns(
-        too_long=is_too_long(),
-        out_of_context=pl.col("row_id").is_in(_out_of_context(run, rows).implode()),
-        unmeasured=pl.when(status=FAILED)
-        .then(CAUSE)
-        .when(status=OK)
-        .then(pl.lit("unscored"))
-        .otherwise("status"),
-    )
-    return outcomes(marked, asked.score, run.suite.measures)
+def is_waiting() -> pl.Expr:
+    """The rows of a study that are yet to be sent, or that a resume sends again.
+
+    Its answer accounts for every other failure. It needs all of a model's rows.
+    """
+    # A server that answers the model's other requests rejected this one for its prompt.
+    answers_others = (pl.col("status") == OK).any().over("model")
+    rejected = pl.col("cause").eq_missing(Failure.REJECTED.value) & answers_others
+    pilot_is_over = IS_PILOT & IS_CONFIRMATION.any().over("model")
+    is_final = is_not_resent() | is_too_long() | rejected | pilot_is_over
+    return (pl.col("status") == MISSING) | ((pl.col("status") == FAILED) & ~is_final)
 
 
-def _out_of_context(run: StoredRun, rows: pl.DataFrame) -> pl.Series:
-    """The ids of the rows whose last reply was ended short of the cap, which only the context does."""
-    cut = rows.filter(status=OK, finish_reason=FINISH_LENGTH)
-    caps = {label: entry.identity.get("decoding.max_tokens") for label, entry in run.manifest.models.items()}
-    # A conversation's own count is the sum over its calls, and the cap is on each call.
-    last_call = pl.col("turns").str.json_path_match("$[-1].output_tokens").cast(pl.Int64)
-    written = pl.when(pl.col("turns").is_null()).then("output_tokens").otherwise(last_call)
-    is_short = written < 0.9 * pl.col("model").replace_strict(caps, return_dtype=pl.Int64)
-    found = [batch.filter(is_short)["row_id"] for batch in run.with_text(cut, ["turns"])]
-    return pl.concat([rows["row_id"].clear(), *found])
+def _load(run: StoredRun) -> _Record | None:
+    try:
+        record = msgspec.json.decode(run.folder.read(STUDY_FILE), type=_Record)
+    except FileNotFoundError:
+        return None
+    except msgspec.MsgspecError as error:
+        raise InputError(
+            f"{run.folder.address}/{STUDY_FILE} is damaged: {error}. Delete it, and the answer is worked out "
+            "again from the run."
+        ) from None
+    return record if record.study.question == run.manifest.identity.get("command") else None
 
 
-def _horizon_question(run: StoredRun) -> HorizonQuestion:
-    settings = run.manifest.config["horizon"]
-    lengths = [each for each in run.suite.by_length().lengths if each <= (settings["longest"] or inf)]
-    score = settings["score"] or run.suite.measures.headline
-    return HorizonQuestion(score, settings["level"], settings["precision"], lengths[0], lengths[-1])
-
-
-def _searches(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> Study:
-    search = HorizonSearch([asked.shortest, asked.longest], asked.level, asked.precision)
-    series = search_outcomes(run, rows, asked).group_by("model", "strategy", maintain_order=True)
-    found = (horizon_of(str(model), str(strategy), own, search, asked) for (model, strategy), own in series)
-    return Study("horizon", asked, tuple(found))
+def _evidence(run: StoredRun, rows: pl.DataFrame) -> str:
+    known = rows.select("model", "strategy", "repeat", "item_key", "status", "row_id")
+    return digest(run.suite.scorer_version, known.sort(pl.all()).write_csv())

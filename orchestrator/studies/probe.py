@@ -1,19 +1,20 @@
-"""The steps that `stepsweep probe` asks for again, and what the replies show."""
+"""The steps that `stepsweep probe` asks for again."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from analysis.statistics.causes import Diagnosis, diagnose
-from orchestrator.config.resolve import Config, Model
+from analysis.answers import Probe, Study
+from orchestrator.config.convert import to_tree
+from orchestrator.config.resolve import Config, Model, resolve
+from orchestrator.config.schema import PromptFiles, Variants
+from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.dry_run import opening_requests
-from orchestrator.planning.rounds import Study, Work
+from orchestrator.planning.rounds import Rounds, Work
 from orchestrator.store.items import items_of
-from orchestrator.store.results import grid_rows
-from orchestrator.store.rows import OK, TEXT_COLUMNS, generation_of
+from orchestrator.store.rows import FAILED, OK, TEXT_COLUMNS, generation_of
 from orchestrator.store.run import StoredRun
 from orchestrator.studies.probe_suite import Case, ProbeSuite
 from providers.messages import Message
@@ -21,51 +22,69 @@ from suites.base import Generation, Item, Strategy, Suite
 from suites.errors import InputError
 from suites.grading.answers import reasoning_mark, whole_text
 from suites.locating import locate
-from suites.probing import CONDITIONS, CORRUPTED_HISTORY
+from suites.probing import ALONE, CONDITIONS, CORRUPTED_HISTORY
+from suites.registry import PROBE
 from suites.strategies.variants import VARIANT_MARK
+from suites.waiting import run_to_end
 
 
 @dataclass(frozen=True)
 class WrongSteps:
     """A model's first wrong steps under one strategy."""
 
-    strategy: str
-    without_value: int  # first errors that are a step left out, which asking for that step cannot explain
+    probe: Probe  # what was chosen, and what was not
     cases: dict[str, Case]  # by generation id
-    has_more: bool  # than `probe.steps` took
 
 
 def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
     """`config` is the probed run's own. The choice is the same each time, and grows with `probe.steps`."""
-    rows = source.scored(["generation_id", "calls"]).filter(
-        pl.col("calls").fill_null(1) == 1, model=label, status=OK
+    rows = source.scored(["generation_id", "calls", "steps"]).filter(model=label)
+    step, default = pl.col("first_error_step"), config.suite.default_strategies[0]
+    erring = rows.filter(step.is_not_null(), status=OK)
+    several = set(erring.filter(pl.col("calls") > 1)["strategy"])
+    strategy = min(
+        set(erring["strategy"]),
+        key=lambda name: (name in several, name.partition(VARIANT_MARK)[0] != default, name),
+        default=default,
     )
-    erring = rows.drop_nulls("first_error_step")
-    default = config.suite.default_strategies[0]
-    names = sorted(
-        set(erring["strategy"]), key=lambda name: (name.partition(VARIANT_MARK)[0] != default, name)
+    own = erring.filter(strategy=strategy).sort("generation_id").unique("item_key", maintain_order=True)
+    # Asking for a step cannot explain why it was left out, or why one was added.
+    is_missing = pl.col("first_error_type").is_in(["stopped_early", "skipped_step"]).fill_null(False)
+    with_value = own.filter(~is_missing, step <= pl.col("steps"))
+    chosen = with_value.sort(pl.col("generation_id").str.reverse()).head(config.run.probe.steps)
+    not_probed = {
+        "missing_step": len(own) - len(with_value),
+        "other_strategy": len(erring.filter(pl.col("strategy") != strategy)),
+        "no_wrong_step": len(rows.filter(step.is_null(), ~pl.col(source.suite.measures.headline), status=OK)),
+        "failed": len(rows.filter(status=FAILED)),
+    }
+    probe = Probe(
+        label,
+        strategy,
+        steps=len(chosen),
+        has_more=len(chosen) < len(with_value),
+        in_several_calls=strategy in several,
+        not_probed={reason: count for reason, count in not_probed.items() if count},
     )
-    strategy = names[0] if names else default
-    erring = erring.filter(strategy=strategy).sort("generation_id").unique("item_key", maintain_order=True)
-    left_out = erring["first_error_type"].is_in(["stopped_early", "skipped_step"]).fill_null(False)
-    chosen = erring.filter(~left_out).sort(pl.col("generation_id").str.reverse()).head(config.run.probe.steps)
-    table = source.items().join(chosen, on="item_key", how="semi")
+    is_known = strategy in config.strategies and strategy not in several
+    asking = config.make_strategy(strategy if is_known else default)
+    return WrongSteps(probe, dict(sorted(_cases(source, config.suite, chosen, asking))))
+
+
+def _cases(
+    source: StoredRun, suite: Suite[Any], rows: pl.DataFrame, asking: Strategy
+) -> Iterator[tuple[str, Case]]:
+    table = source.items().join(rows, on="item_key", how="semi")
     items = dict(zip(table["item_key"], items_of(table.to_arrow()), strict=True))
-    asking = config.make_strategy(strategy if strategy in config.strategies else default)
-    cases = {}
-    for batch in source.with_text(chosen, TEXT_COLUMNS):
+    for batch in source.with_text(rows, TEXT_COLUMNS):
         for row in batch.iter_rows(named=True):
             item, number = items[row["item_key"]], row["first_error_step"]
-            logged = row["prompt"] if label in source.manifest.imported else None
-            question = [Message("user", logged)] if logged else _question(asking, item)
-            own_text = text_before(config.suite, item, generation_of(row), number)
-            cases[row["generation_id"]] = Case(item, number, question, own_text)
-    has_more = len(chosen) < (~left_out).sum()
-    return WrongSteps(strategy, int(left_out.sum()), dict(sorted(cases.items())), has_more)
-
-
-def _question(strategy: Strategy, item: Item) -> list[Message]:
-    return list(asyncio.run(opening_requests(strategy, item))[0].messages)
+            if row["prompt"] and row["model"] in source.manifest.imported:
+                question = [Message("user", row["prompt"])]
+            else:
+                question = list(run_to_end(opening_requests(asking, item))[0].messages)
+            own_text = text_before(suite, item, generation_of(row), number)
+            yield row["generation_id"], Case(item, number, question, own_text)
 
 
 def text_before(suite: Suite[Any], item: Item, generation: Generation, number: int) -> str | None:
@@ -77,33 +96,47 @@ def text_before(suite: Suite[Any], item: Item, generation: Generation, number: i
     return text[: place.end].replace(reasoning_mark(text) or "", "").strip()
 
 
-class ProbeStudy(Study):
+def probing_config(config: Config, out: str) -> Config:
+    """The probed run's models and limits. Each item holds its own prompt, so the run's are dropped."""
+    temperature = config.run.probe.temperature
+    changes = {
+        "suite": {"factory": PROBE, "probed_suite": suite_tree(config.suite), "temperature": temperature},
+        "strategies": None,
+        "repeats": 1,
+        "score": True,
+        "savers": to_tree(replace(config.run.savers, precision=None)),
+        "prompt": to_tree(PromptFiles()),
+        "variants": to_tree(Variants()),
+    }
+    probing = resolve(config.source | changes, config.source)
+    return replace(probing, run=replace(probing.run, out=out, retry_all=config.run.retry_all))
+
+
+class ProbeRounds(Rounds):
     command = "probe"
 
-    def __init__(self, config: Config, found: dict[str, WrongSteps]) -> None:
-        """`found` is by model. A resumed run needs none, since it has planned its steps."""
+    def __init__(self, config: Config, found: Sequence[WrongSteps] = ()) -> None:
+        """A resumed run needs no `found`, since it has planned its steps."""
         super().__init__(config)
-        self._found = dict(found)
+        self._found = {each.probe.model: each for each in found}
         if not isinstance(config.suite, ProbeSuite):
             raise InputError("This run names the command probe, but holds no probes.")
         self._suite = config.suite
 
+    def question(self, stored: Study | None) -> Study:
+        probes = {each.model: each for each in (stored.probes if stored else ())}
+        probes |= {label: each.probe for label, each in self._found.items()}
+        return Study("probe", probes=tuple(probes.values()))
+
     def next_round(self, run: StoredRun, models: Sequence[Model]) -> Iterator[Work]:
         for model in models:
-            cases = found.cases if (found := self._found.pop(model.label, None)) else {}
-            items = [self._suite.item_of(case, name) for name, case in cases.items()]
-            corruptible = [
-                item
-                for item, case in zip(items, cases.values(), strict=True)
-                if self._suite.step(case).corruptible
-            ]
-            for name in CONDITIONS:
-                chosen = corruptible if name == CORRUPTED_HISTORY else items
-                yield Work(model.label, name, chosen, self.config.run.probe.draws)
-
-    def diagnoses(self, run: StoredRun) -> dict[str, Diagnosis]:
-        if not run.manifest.planned:
-            return {}
-        right = pl.when(pl.col("outcome") != "unreadable").then(pl.col("step_correct"))
-        rows = grid_rows(run).filter(status=OK).select("model", "item_key", "strategy", right=right)
-        return {str(model): diagnose(own) for (model,), own in rows.group_by("model")}
+            if (found := self._found.pop(model.label, None)) is None:
+                continue
+            cases = [(self._suite.item_of(case, name), case) for name, case in found.cases.items()]
+            for name in (ALONE,) if found.probe.in_several_calls else CONDITIONS:
+                items = [
+                    item
+                    for item, case in cases
+                    if name != CORRUPTED_HISTORY or self._suite.step(case).corruptible
+                ]
+                yield Work(model.label, name, items, self.config.run.probe.draws)

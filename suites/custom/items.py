@@ -62,8 +62,10 @@ class Problem:
 
 def workflow_items(workflow: Workflow, settings: CustomSettings) -> Iterator[Item]:
     samples: Counter[int] = Counter()
+    most_cases = settings.most_cases if workflow.cases.listed else None
     for case, steps in _listed(workflow) if workflow.cases.listed else _drawn(workflow, settings):
-        if steps in settings.steps or not settings.steps:
+        is_wanted = most_cases is None or samples[steps] < most_cases
+        if is_wanted and (steps in settings.steps or not settings.steps):
             yield _item(workflow, case, steps, samples[steps])
         samples[steps] += 1
     if absent := [steps for steps in settings.steps if steps not in samples]:

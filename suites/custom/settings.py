@@ -13,3 +13,4 @@ class CustomSettings:
     steps: tuple[Annotated[int, msgspec.Meta(ge=1)], ...] = ()
     samples: Annotated[int, msgspec.Meta(ge=1)] = 50
     seed: int = 434
+    most_cases: Annotated[int, msgspec.Meta(ge=1)] | None = None

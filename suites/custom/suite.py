@@ -68,6 +68,10 @@ class CustomSuite(Suite[CustomSettings]):
             return {**stored, "suite.path": workflow.digest()}
         return stored
 
+    @property
+    def trial_setting(self) -> str | None:
+        return "suite.most_cases=1" if self._workflow.cases.listed else super().trial_setting
+
     def cases_digest(self) -> str | None:
         cases = self._workflow.cases
         return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
@@ -95,7 +99,7 @@ class CustomSuite(Suite[CustomSettings]):
     def item_count(self) -> int | None:
         settings = self.settings
         if cases := self._workflow.cases.listed:
-            return None if settings.steps else len(cases)
+            return None if settings.steps or settings.most_cases else len(cases)
         # Inputs with few values can give fewer items, and the lengths are known only once they are drawn.
         return max(1, len(set(settings.steps))) * min(settings.samples, self._workflow.inputs.variety)
 

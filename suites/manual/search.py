@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from suites.base import Embedder
 from suites.errors import InputError
 from suites.manual.sections import PASSAGE_CHARACTERS, Manual, Section
+from suites.waiting import run_to_end
 
 # Part of a strategy's identity. Change it with the ranking, since that changes the prompts.
 RANKING = "bm25-rrf-1"
@@ -57,7 +57,7 @@ class Index:
             raise InputError("The manual has no words to search. Check suite.manual.")
         self._keywords.index(words, show_progress=False)
         texts = (f"{hit.section.heading}\n{hit.passage}" for hit in self._hits)
-        self._vectors = _embed_now(embedder, list(texts)) if embedder else None
+        self._vectors = run_to_end(_embed(embedder, list(texts))) if embedder else None
 
     async def search(self, query: str, count: int) -> list[Hit]:
         """The best passage of each of the best pages. A query that is a section's id puts that one first."""
@@ -108,16 +108,6 @@ async def _query_vector(embedder: Embedder, query: str) -> NDArray[np.float32]:
     """The mean over its pieces, since a whole case may not fit the embedding model."""
     pieces = [query[at : at + PASSAGE_CHARACTERS] for at in range(0, len(query), PASSAGE_CHARACTERS)]
     return np.asarray((await _embed(embedder, pieces)).mean(axis=0))
-
-
-def _embed_now(embedder: Embedder, texts: list[str]) -> NDArray[np.float32]:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(_embed(embedder, texts))
-    # A notebook's thread already runs an event loop, and cannot start another.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, _embed(embedder, texts)).result()
 
 
 async def _embed(embedder: Embedder, texts: list[str]) -> NDArray[np.float32]:

@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
 
+from analysis.questions.piloting import PilotPlanner
 from analysis.statistics.intervals import wilson
 from analysis.statistics.vote_planning import Pilot, cheapest, confirmable_target, confirmation, items_needed
 from bench.prescribe import FullSearch, prescribed
-from orchestrator.studies.piloting import PilotPlanner
 from suites.strategies.pilot import Disputed
 
 
