@@ -1,38 +1,122 @@
-"""The columns that a table of logged generations has in every suite."""
+"""Reads a table of logged generations, with the columns that it has in every suite."""
 
-from collections.abc import Collection
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from http import HTTPStatus
+from pathlib import Path
 
 from providers.messages import FINISH_LENGTH
 from suites.base import Generation, Imported, Item
-from suites.files.tables import Row
+from suites.errors import InputError
+from suites.files.tables import Row, read_table
 
 IMPORTED = "imported"  # the model of rows that name none
 TOKENS = ("input_tokens", "output_tokens")
-LOG_COLUMNS = ("model", "prompt", "reasoning", "finish_reason", "error", "status", "status_code", *TOKENS)
+EXCEL_CELL_CHARACTERS = 32_767
+_STATUSES = ("status", "status_code")
+_LOG_COLUMNS = ("model", "served_model", "prompt", "reasoning", "finish_reason", "error", *_STATUSES, *TOKENS)
 
 _MAX_TOKENS = 10**9
 _CAP_REASONS = {"max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
 _NO_ERROR = {"false", "no", "none", "0", "ok", "{}", "[]"}
-_FAILED = {"error", "errored", "failed", "failure", "timeout", "expired", "cancelled", "canceled"}
+_GOOD_WORDS = {"ok", "success", "succeeded", "successful", "complete", "completed", "done", "finished"}
+_BAD_WORDS = {"error", "errored", "failed", "failure", "timeout", "expired", "cancelled", "canceled"}
+_GOOD_CODES = {str(code.value) for code in HTTPStatus if 200 <= code < 300}
+# With the codes that nginx, Cloudflare and Anthropic add.
+_BAD_CODES = {str(code) for code in (*map(int, HTTPStatus), 499, *range(520, 531)) if code >= 400}
+_REQUEST_FAILED = re.compile(
+    r"timeout|timed out|rate.?limit|connection|overloaded|gateway|service.?unavailable|server.?error"
+    r"|api.?key|\bstream|(http|status|code)\W{1,4}[45]\d\d\b",
+    re.IGNORECASE,
+)
 
 
-def imported_row(row: Row, item: Item, taken: Collection[str] = ()) -> Imported:
-    """A row with `response` and any of LOG_COLUMNS. Those in `taken` mean something else in this table."""
-    row = row.without(taken)
+class SeveralItems(InputError):
+    """A prompt shows more than one item, as it does where it has examples."""
+
+    def __init__(self, shown: Sequence[Item | InputError], usual: Item | None = None) -> None:
+        """An error stands for inputs that cannot be read. `usual` is the one that is meant by custom."""
+        super().__init__(
+            "its prompt shows several sets of inputs, and nothing tells which is the question and which an "
+            "example. Log the inputs beside the prompt, each under its own name."
+        )
+        self.shown, self.usual = shown, usual
+
+
+class PromptReader:
+    """Finds the item of each prompt in one log. What every prompt there shows is an example."""
+
+    def __init__(self, find: Callable[[str], Item | None], prompts: Callable[[], Iterable[str]]) -> None:
+        self._find, self._prompts = find, prompts
+
+    def item(self, prompt: str) -> Item | None:
+        try:
+            return self._find(prompt)
+        except SeveralItems as several:
+            shown = {_name(each): each for each in several.shown}
+            asked = list(Counter(map(_name, several.shown)) - self._examples)
+            meant = shown[asked[0]] if len(asked) == 1 else several.usual or several
+        if isinstance(meant, InputError):
+            raise meant
+        return meant
+
+    @cached_property
+    def _examples(self) -> Counter[str]:
+        common: Counter[str] | None = None
+        for prompt in self._prompts():
+            try:
+                self._find(prompt)
+            except SeveralItems as several:
+                shown = Counter(map(_name, several.shown))
+                common = shown if common is None else common & shown
+        return common or Counter()
+
+
+def _name(shown: Item | InputError) -> str:
+    return str(shown) if isinstance(shown, InputError) else repr(shown.data)
+
+
+def read_log(
+    path: Path,
+    item_of: Callable[[Row], Item],
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> Iterator[Imported]:
+    """`required` and `optional` are the columns that name an item. They outrank ours of the same name."""
+    naming = (*required, *optional)
+    ours = [name for name in _LOG_COLUMNS if name not in naming]
+    is_of_requests = cache(partial(_is_status_of_requests, path))
+    for row in read_table(path, (*required, "response"), (*optional, *ours), numbers, others=True):
+        yield _imported(row.without(naming), item_of(row), is_of_requests)
+
+
+def _imported(row: Row, item: Item, is_of_requests: Callable[[str], bool]) -> Imported:
     reason = (row.label("finish_reason") or "").lower().rstrip(".") or None
     reasoning = row.text("reasoning") if row.label("reasoning") else None
-    generation = Generation(
-        row.text("response"), reasoning, FINISH_LENGTH if reason in _CAP_REASONS else reason
-    )
-    sent, written = (token_count(row, name) for name in TOKENS)
+    response = row.text("response")
+    error, warning = _failure(row, is_of_requests)
+    # Excel counts in UTF-16, and a line break may have changed its form since.
+    forms = (response, response.replace("\r\n", "\n"))
+    if EXCEL_CELL_CHARACTERS in (len(each.encode("utf-16-le", "surrogatepass")) // 2 for each in forms):
+        warning = (
+            f"the response has exactly {EXCEL_CELL_CHARACTERS:,} characters, where Excel cuts a cell, so its "
+            "answer may be lost. Import a copy of the log that has not passed through Excel."
+        )
     return Imported(
         item,
-        generation,
+        Generation(response, reasoning, FINISH_LENGTH if reason in _CAP_REASONS else reason),
         row.label("model") or IMPORTED,
-        input_tokens=sent,
-        output_tokens=written,
-        error=_failure(row),
+        input_tokens=token_count(row, "input_tokens"),
+        output_tokens=token_count(row, "output_tokens"),
+        error=error,
         prompt=prompt_of(row) or None,
+        served_model=row.label("served_model"),
+        others=row.without(("model", "prompt", "response", "reasoning")).cells,
+        warning=warning,
     )
 
 
@@ -57,16 +141,52 @@ def token_count(row: Row, name: str) -> int | None:
     return count
 
 
-def _failure(row: Row) -> str | None:
+def _failure(row: Row, is_of_requests: Callable[[str], bool]) -> tuple[str | None, str | None]:
+    """Why the row's request failed, or else a warning that a column which seems to say so was not believed.
+
+    A log's `status` and `error` may be about the user's business, or about what their program made of the
+    reply. To leave such rows out would raise the score.
+    """
+    error, warning = _error(row), None
+    if error and (not _has_reply(row) or _REQUEST_FAILED.search(error)):
+        return error, None
+    if error:
+        warning = "the reply is scored, since its error does not say that the request failed."
+    for name in _STATUSES:
+        if (status := _status(row, name)) in _BAD_WORDS or status in _BAD_CODES:
+            if is_of_requests(name):
+                return error or f"the log gives the status {status}", None
+            warning = f"the reply is scored, since the column {name} does not read as the status of requests."
+    return None, warning
+
+
+def _error(row: Row) -> str | None:
     error = row.cells.get("error")
-    if isinstance(error, dict):
-        error = error.get("message") or (error if any(error.values()) else None)
-    elif not isinstance(error, list):
-        error = row.label("error")
-    if error and str(error).lower() not in _NO_ERROR:
-        return str(error)
-    for name in ("status", "status_code"):
-        status = "" if isinstance(row.cells.get(name), dict | list) else (row.label(name) or "").lower()
-        if status in _FAILED or (len(status) == 3 and status.isdigit() and status[0] in "45"):
-            return f"the log gives the status {status}"
-    return None
+    if isinstance(error, dict | list):
+        is_filled = any(error.values()) if isinstance(error, dict) else any(error)
+        return json.dumps(error, default=str) if is_filled else None
+    text = row.label("error")
+    return text if text and text.lower() not in _NO_ERROR else None
+
+
+def _is_status_of_requests(path: Path, name: str) -> bool:
+    """Whether every value in the column is one that a request can end with, and fits its row."""
+    for row in read_table(path, ["response"], [name, "error"]):
+        status, error = _status(row, name), _error(row)
+        if status in _BAD_WORDS and _has_reply(row) and not _REQUEST_FAILED.search(error or ""):
+            return False
+        if status and not any(
+            status in known for known in (_GOOD_WORDS, _BAD_WORDS, _GOOD_CODES, _BAD_CODES)
+        ):
+            return False
+    return True
+
+
+def _status(row: Row, name: str) -> str:
+    return "" if isinstance(row.cells.get(name), dict | list) else (row.label(name) or "").lower()
+
+
+def _has_reply(row: Row) -> bool:
+    """Some programs write the error where the reply would be."""
+    response, error = row.label("response"), _error(row)
+    return bool(response) and not (error and len(error) > len("error") and error in (response or ""))

@@ -1,73 +1,178 @@
-"""Inspect AI's `.eval` logs, finished or not. They are zip files, so Inspect need not be installed."""
+"""The samples of an Inspect AI log, with every mark that Inspect puts on them."""
 
-import json
-import sys
+import ast
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from orchestrator.logs.sample import LoggedSample, question_of, text_of
-from providers.messages import FINISH_LENGTH
-from suites.base import Generation
+from orchestrator.logs.inspect_files import Record, opened
+from orchestrator.logs.sample import LoggedSample, Origin, prompts_of, text_of, with_stop
+from providers.error_replies import reply_in_error
+from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
+from suites.base import Generation, digest
 from suites.errors import InputError
-from suites.files.text import MAX_TEXT_BYTES, reading
 
-if sys.version_info >= (3, 14):
-    import zipfile
-else:
-    from backports.zstd import zipfile
-
-_ATTACHMENT = "attachment://"
 _FINISHES = {"max_tokens": FINISH_LENGTH, "model_length": FINISH_LENGTH, "unknown": None}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
+_EXCEPTION = re.compile(r"""\w+\((['"].*['"])\)""", re.DOTALL)
+_MOST_PLANNED = 10**7
+
+
+def task_of(path: Path) -> str | None:
+    """The name that a log shares with the logs that retried it, and with no other."""
+    with opened(path) as (header, _):
+        spec = header["eval"]
+    task = spec.get("task_id") or spec.get("eval_id") or spec.get("run_id")
+    return digest(task, spec["model"]) if task else None
 
 
 def read(path: Path) -> Iterator[LoggedSample]:
-    try:
-        with reading(path), zipfile.ZipFile(path) as log:
-            # A sample that was tried again is in the file twice, and the later one counts.
-            members = {member.filename: member for member in log.infolist()}
-            if any(member.file_size > MAX_TEXT_BYTES for member in members.values()):
-                raise InputError(f"{path} holds a sample of more than {MAX_TEXT_BYTES:,} bytes.")
-            header = "header.json" if "header.json" in members else "_journal/start.json"
-            model = json.loads(log.read(header))["eval"]["model"]
-            for name in sorted(name for name in members if name.startswith("samples/")):
-                sample = json.loads(log.read(name))
-                yield _sample(f"{path}, {name}", model, _resolved(sample, sample.get("attachments") or {}))
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{path} is damaged or is not a log of Inspect's: {error}.") from None
+    with opened(path) as (header, samples):
+        spec, logged = header["eval"], set()
+        if (spec.get("config") or {}).get("log_samples") is False:
+            raise InputError(f"{path} holds no replies, since Inspect was run with --no-log-samples.")
+        for sample in samples:
+            logged.add(_place(sample["id"], sample.get("epoch", 1)))
+            yield _sample(f"{path}, sample {sample['id']}", header, sample)
+    yield from _absent(str(path), header, logged)
 
 
-def _sample(where: str, model: str, sample: dict[str, Any]) -> LoggedSample:
-    output = sample.get("output") or {}
-    choice, usage = next(iter(output.get("choices") or ()), None), output.get("usage") or {}
-    error = (sample.get("error") or {}).get("message") or output.get("error")
-    generation = Generation("")
-    if choice:
-        content, reason = choice["message"]["content"], choice.get("stop_reason")
-        reasoning = text_of(content, "reasoning") or None
-        generation = Generation(text_of(content), reasoning, _FINISHES.get(reason, reason))
-        if reason == "model_length" and not usage.get("output_tokens"):
-            # Inspect writes the server's refusal of a long prompt as if it were the reply.
-            error = error or generation.response or "the prompt did not fit the context"
+def _absent(where: str, header: Record, logged: set[str]) -> Iterator[LoggedSample]:
+    """The samples that were planned, and that an error, a kill or early stopping kept from being logged."""
+    spec = header["eval"]
+    dataset, config = spec.get("dataset") or {}, spec.get("config") or {}
+    ids, epochs = dataset.get("sample_ids") or (), config.get("epochs") or 1
+    # Old logs list no ids, and a task may add samples as it runs.
+    total = header.get("total_samples") or (header.get("results") or {}).get("total_samples")
+    if not total and not ids and config.get("sample_id") is None:
+        limit = config.get("limit")
+        total = len(
+            range(dataset.get("samples") or 0)[slice(*limit) if isinstance(limit, list) else slice(limit)]
+        )
+        total *= epochs
+    if max(len(ids) * epochs, total or 0) > _MOST_PLANNED:
+        raise InputError(f"{where} plans more than {_MOST_PLANNED:,} samples.")
+    planned = {_place(name, epoch): str(name) for name in ids for epoch in range(1, epochs + 1)}
+    for place, name in planned.items():
+        if place not in logged:
+            yield LoggedSample(where, spec["model"], id=name, origin=Origin(place, absent=True))
+    for _ in range(len(logged | planned.keys()), total or 0):
+        yield LoggedSample(where, spec["model"], origin=Origin(absent=True))
+
+
+def _place(name: Any, epoch: int) -> str:
+    return f"{name}, epoch {epoch}"
+
+
+def _sample(where: str, header: Record, sample: Record) -> LoggedSample:
+    spec, output = header["eval"], sample.get("output") or {}
+    generation, error = _outcome(sample)
+    configs = [(header.get("plan") or {}).get("config"), spec.get("model_generate_config")]
+    stops = next(filter(None, (config.get("stop_seqs") for config in configs if config)), None)
+    usage = output.get("usage") or {}
+    if not usage or _turns(sample) > 1:
+        usage = (sample.get("model_usage") or {}).get(spec["model"]) or usage
+    ended = sample.get("completed_at") or spec.get("created")
+    time = datetime.fromisoformat(ended).astimezone(UTC).isoformat(timespec="microseconds") if ended else ""
     return LoggedSample(
         where,
-        model,
-        question_of(sample["input"]),
-        generation,
+        spec["model"],
+        # A solver may have wrapped the input, so that only what was sent shows the item.
+        list(dict.fromkeys([*prompts_of(_opening(sample)), *prompts_of(sample["input"])])),
+        with_stop(generation, stops),
         str(sample["id"]),
         sample.get("metadata") or {},
-        error or (None if choice else "the log holds no reply"),
+        _withdrawal(sample) or error,
         sum(usage.get(key) or 0 for key in _INPUT_TOKENS) if usage else None,
         usage.get("output_tokens"),
+        # Where Inspect makes up an output, it names the model that was asked for.
+        output.get("model") or None if output.get("usage") else None,
+        Origin(_place(sample["id"], sample.get("epoch", 1)), sample.get("uuid"), time),
     )
 
 
-def _resolved(value: Any, attachments: dict[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _resolved(each, attachments) for key, each in value.items() if key != "events"}
-    if isinstance(value, list):
-        return [_resolved(each, attachments) for each in value]
-    if isinstance(value, str) and value.startswith(_ATTACHMENT):
-        return attachments.get(value.removeprefix(_ATTACHMENT), value)
-    return value
+def _outcome(sample: Record) -> tuple[Generation, str | None]:
+    """What the model wrote, and why the request failed if it did."""
+    nothing = Generation("", finish_reason=None)
+    # Inspect may try again after the model's own mistake. The later try would be the best of several.
+    for retry in sample.get("error_retries") or ():
+        if reply_in_error(message := _message(retry)):
+            return nothing, message
+    output, limit = sample.get("output") or {}, (sample.get("limit") or {}).get("type")
+    # A limit on tokens, messages, turns, time or cost is a cap like ours, and Inspect scores what it leaves.
+    cut_off = FINISH_CONTEXT if limit == "context" else FINISH_LENGTH
+    choice = next(iter(output.get("choices") or ()), None)
+    error = _message(sample["error"]) if sample.get("error") and not _had_finished(sample) else None
+    if choice is None:
+        if limit and not error:
+            return replace(nothing, finish_reason=cut_off), None
+        return nothing, error or output.get("error") or "the log holds no reply"
+    content, reason = choice["message"]["content"], choice.get("stop_reason")
+    generation = Generation(text_of(content), _reasoning(content), _FINISHES.get(reason, reason))
+    if reason == "model_length" and not (output.get("usage") or {}).get("output_tokens"):
+        # Inspect writes the server's refusal of a long prompt as if it were the reply.
+        if _turns(sample) > 1:
+            return replace(nothing, finish_reason=FINISH_CONTEXT), None
+        return generation, error or generation.response or "the prompt did not fit the context"
+    if limit and reason == "tool_calls":
+        generation = replace(generation, finish_reason=cut_off)
+    return generation, error or output.get("error")
+
+
+def _withdrawal(sample: Record) -> str | None:
+    """Why a person took the sample out of Inspect's own results."""
+    if invalidation := sample.get("invalidation"):
+        return f"invalidated in Inspect: {invalidation.get('reason') or 'no reason was given'}"
+    for score in (sample.get("scores") or {}).values():
+        if score.get("reason") in ("excluded", "zeroed"):
+            return f"{score['reason']} in Inspect: {score.get('explanation') or 'no reason was given'}"
+    if (limit := sample.get("limit") or {}).get("type") == "operator":
+        return f"stopped by Inspect's operator: {limit.get('reason') or 'no reason was given'}"
+    return None
+
+
+def _had_finished(sample: Record) -> bool:
+    """Whether the error came from a scorer, which may well have failed on the model's malformed reply."""
+    return any(
+        event.get("type") in ("scorers", "scorer") and event.get("event") in ("span_begin", "step")
+        for event in sample.get("events") or ()
+    ) and not any(event.get("event") == "error" for event in _before_scoring(sample))
+
+
+def _before_scoring(sample: Record) -> Iterator[Record]:
+    for event in sample["events"]:
+        if event.get("type") in ("scorers", "scorer"):
+            return
+        yield event
+
+
+def _message(error: Record) -> str:
+    """The error's words, without the copy of the request that Inspect puts before them."""
+    message = str(error.get("message") or "the sample failed")
+    if "Request:" in message and (wrapped := _EXCEPTION.fullmatch(message)):
+        with suppress(ValueError, SyntaxError):
+            message = str(ast.literal_eval(wrapped[1]))
+    return message.partition("\n\n")[2] or message if message.startswith("\nRequest:\n") else message
+
+
+def _opening(sample: Record) -> list[Record]:
+    """The messages that were sent before the model first wrote."""
+    messages = sample.get("messages") or []
+    written = (at for at, each in enumerate(messages) if each.get("source") == "generate")
+    return messages[: next(written, len(messages))]
+
+
+def _turns(sample: Record) -> int:
+    messages = sample.get("messages") or ()
+    return sum(each.get("role") == "assistant" and each.get("source") != "input" for each in messages)
+
+
+def _reasoning(content: Any) -> str | None:
+    """Redacted reasoning is ciphertext, and only its summary can be read."""
+    parts = [part for part in content if "reasoning" in part] if isinstance(content, list) else []
+    texts = ((not part.get("redacted") and part["reasoning"]) or part.get("summary") for part in parts)
+    return "".join(filter(None, texts)) or None

@@ -2,22 +2,26 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrator.logs.sample import LoggedSample, json_lines, question_of
+from orchestrator.logs.sample import LoggedSample, Origin, json_lines, prompts_of, with_stop
 from providers.protocols import PROTOCOLS
 from providers.protocols.base import ReportedError
-from suites.base import Generation
+from providers.secret_finding import looks_random
+from suites.base import Generation, digest
 from suites.errors import InputError
 
-INPUT_KEYS, OUTPUT_KEYS = {"custom_id", "body"}, {"custom_id", "response"}
+INPUT_KEYS, OUTPUT_KEYS = {"custom_id", "body"}, {"custom_id", "response", "error"}
 _PROTOCOLS = {"response": "openai_responses", "text_completion": "openai_completions"}
 
 
 class Asked(NamedTuple):
+    where: str
     model: str | None
-    prompt: str
+    prompts: Sequence[str] = ()
+    stop: Any = None
 
 
 def read_inputs(paths: Sequence[Path]) -> dict[str, Asked]:
@@ -25,10 +29,16 @@ def read_inputs(paths: Sequence[Path]) -> dict[str, Asked]:
     for path in paths:
         for where, row in json_lines(path):
             body = row["body"]
-            prompt = question_of(body.get("messages") or body.get("input") or body.get("prompt"))
-            if asked.setdefault(row["custom_id"], request := Asked(body.get("model"), prompt)) != request:
+            prompts = prompts_of(body.get("messages") or body.get("input") or body.get("prompt"))
+            request = Asked(where, body.get("model"), prompts, body.get("stop"))
+            if asked.setdefault(row["custom_id"], request)._replace(where=where) != request:
                 raise InputError(f"{where}: another request has this custom_id. Import one batch at a time.")
     return asked
+
+
+def requests(asked: Mapping[str, Asked]) -> Iterator[LoggedSample]:
+    for name, each in asked.items():
+        yield LoggedSample(each.where, each.model, each.prompts, id=name, origin=Origin(name, absent=True))
 
 
 def read(path: Path, asked: Mapping[str, Asked]) -> Iterator[LoggedSample]:
@@ -37,22 +47,39 @@ def read(path: Path, asked: Mapping[str, Asked]) -> Iterator[LoggedSample]:
     usual = None if asked else next(filter(None, named), None)
     for where, row in json_lines(path):
         name, body = row["custom_id"], _body(row)
-        model, prompt = asked.get(name, Asked(body.get("model") or usual, ""))
+        request = asked.get(name, Asked(where, body.get("model") or usual))
+        # A server other than OpenAI's may number the lines of every batch alike.
+        call = "batch_request" if looks_random(str(row.get("id"))) else "line"
+        marks = {"custom_id": name, call: row.get("id"), "reply": body.get("id"), "served": body.get("model")}
+        origin = Origin(name, digest(str(path.resolve()), json.dumps(row)))
+        sample = LoggedSample(where, request.model, request.prompts, id=name, origin=origin, marks=marks)
         status = (row["response"] or {}).get("status_code")
-        error = row.get("error") or body.get("error") or (status != 200 and f"status {status}")
-        if not error:
-            try:
-                reply = PROTOCOLS[_PROTOCOLS.get(body.get("object", ""), "openai")].parse(
-                    json.dumps(body).encode()
-                )
-            except ReportedError as reported:
-                error = reported.error
-            else:
-                tokens = reply.input_tokens, reply.output_tokens
-                yield LoggedSample(where, model, prompt, Generation.of(reply), name, {}, None, *tokens)
-                continue
-        message = error.get("message") if isinstance(error, dict) else None
-        yield LoggedSample(where, model, prompt, Generation(""), name, error=str(message or error))
+        if error := row.get("error") or body.get("error") or (status != 200 and f"status {status}"):
+            yield _failed(sample, error)
+        elif len(choices := body.get("choices") or ()) > 1:
+            # The usage is that of all the choices together.
+            for choice in choices:
+                yield _answered(sample, {**body, "choices": [choice], "usage": None}, request)
+        else:
+            yield _answered(sample, body, request)
+
+
+def _answered(sample: LoggedSample, body: Mapping[str, Any], request: Asked) -> LoggedSample:
+    try:
+        reply = PROTOCOLS[_PROTOCOLS.get(body.get("object", ""), "openai")].parse(json.dumps(body).encode())
+    except ReportedError as reported:
+        return _failed(sample, reported.error)
+    return replace(
+        sample,
+        generation=with_stop(Generation.of(reply), request.stop),
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        served_model=reply.served_model,
+    )
+
+
+def _failed(sample: LoggedSample, error: Any) -> LoggedSample:
+    return replace(sample, error=error if isinstance(error, str) else json.dumps(error))
 
 
 def _body(row: Mapping[str, Any]) -> Mapping[str, Any]:

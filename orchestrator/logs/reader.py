@@ -1,23 +1,29 @@
 """Tells the kinds of file that `stepsweep import` is given apart, and finds each logged sample's item."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from orchestrator.logs import inspect_ai, lm_eval, openai_batch
-from orchestrator.logs.sample import LoggedSample, json_lines
+from orchestrator.logs import inspect_ai, inspect_files, lm_eval, openai_batch
+from orchestrator.logs.masking import masked_line
+from orchestrator.logs.sample import LoggedSample, Origin, json_lines
+from suites.arithmetic.importing import AUTHORS_FILE
 from suites.base import Imported, Item, Suite
 from suites.errors import InputError
-from suites.importing import IMPORTED
+from suites.files.tables import Row
+from suites.importing import IMPORTED, PromptReader, read_log
 
 # The metadata key under which our own Inspect and lm-eval tasks log what a sample is.
 METADATA_KEY = "stepsweep"
+# The dataset of the items that stand in for samples which a log plans and does not describe.
+NOT_LOGGED = "not_logged"
+Logged = tuple[Imported, Origin]
 
 
 class SampleMetadata(msgspec.Struct):
@@ -27,35 +33,96 @@ class SampleMetadata(msgspec.Struct):
     notes: Mapping[str, Any] | None
 
 
+@dataclass(frozen=True)
+class Log:
+    """One file of generations, which can be read any number of times."""
+
+    path: Path
+    read: Callable[[], Iterator[Logged]]
+    task: str | None = None  # the name that it shares with the logs that retried it
+    is_batch: bool = False
+    folder_model: str | None = None  # the model that its folder is named for, if its rows name none
+
+
 class LogReader:
     """Any file that is no other tool's log goes to the suite, which reads tables."""
 
     def __init__(self, suite: Suite[Any], paths: Sequence[Path]) -> None:
         self._suite = suite
-        files = [each for path in paths for each in _logs_in(path) or [path]]
-        self._keys = {path: _first_keys(path) for path in files}
-        inputs = [path for path in files if self._keys[path] >= openai_batch.INPUT_KEYS]
+        self.skipped: list[Path] = []
+        files = list({each.resolve(): each for path in paths for each in self._files(path)}.values())
+        self.skipped = [path for path in self.skipped if path not in files]
+        inputs = [path for path in files if _first_keys(path) >= openai_batch.INPUT_KEYS]
         with _naming_the_format(", ".join(map(str, inputs))):
             self._asked = openai_batch.read_inputs(inputs)
-        self.files = [path for path in files if path not in inputs]
-        if not self.files:
+        self.logs = [self._log(path) for path in files if path not in inputs]
+        if inputs and not any(log.is_batch for log in self.logs):
             raise InputError(f"{inputs[0]} is a batch's input, with no replies. Give its output file too.")
 
-    def read(self, path: Path) -> Iterator[Imported]:
-        if path.suffix.lower() == ".eval":
-            samples = inspect_ai.read(path)
-        elif self._keys[path] >= lm_eval.KEYS:
-            samples = lm_eval.read(path)
-        elif self._keys[path] >= openai_batch.OUTPUT_KEYS and "error" in self._keys[path]:
-            samples = openai_batch.read(path, self._asked)
-        else:
-            yield from self._suite.read_generations(path)
-            return
-        with _naming_the_format(str(path)):
-            yield from map(self._imported, samples)
+    def requests(self) -> Iterator[Logged]:
+        """The requests of every batch input that was given."""
+        return self._read("the batch's input", partial(openai_batch.requests, self._asked))
 
-    def _imported(self, sample: LoggedSample) -> Imported:
-        generation, strategy = sample.generation, IMPORTED
+    def _files(self, path: Path) -> list[Path]:
+        files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else []
+        logs = list(filter(_is_tools_log, files)) or [each for each in files if each.name == AUTHORS_FILE]
+        if logs:
+            used = {*logs, *map(lm_eval.results_file, logs)}
+            self.skipped += [each for each in files if each not in used]
+        return logs or [path]
+
+    def _log(self, path: Path) -> Log:
+        def reading(
+            read: Callable[..., Iterator[LoggedSample]], *more: Any
+        ) -> Callable[[], Iterator[Logged]]:
+            return partial(self._read, str(path), partial(read, path, *more))
+
+        if inspect_files.is_log(path):
+            with _naming_the_format(str(path)):
+                return Log(path, reading(inspect_ai.read), task=inspect_ai.task_of(path))
+        keys = _first_keys(path)
+        if keys >= lm_eval.KEYS:
+            return Log(path, reading(lm_eval.read), folder_model=lm_eval.model_of_folder(path))
+        if keys >= openai_batch.OUTPUT_KEYS:
+            return Log(path, reading(openai_batch.read, self._asked), is_batch=True)
+        return Log(path, partial(self._read_table, path))
+
+    def _read_table(self, path: Path) -> Iterator[Logged]:
+        if type(self._suite).read_generations is Suite.read_generations:
+            rows = read_log(path, self._item_of_row, optional=("id", "item_id", "dataset"))
+        else:
+            rows = self._suite.read_generations(path)
+        for imported in rows:
+            yield replace(imported, others={**imported.others, "model": imported.model}), Origin()
+
+    def _item_of_row(self, row: Row) -> Item:
+        """A suite with no reader of its own takes tables that name its items by id."""
+        name = "/".join(filter(None, [row.label("dataset"), row.label("item_id") or row.label("id")]))
+        if (item := self._named(name)) is None:
+            raise row.error(f"it names no one item of the {self._suite.name} suite. Give id and dataset.")
+        return item
+
+    def _read(self, source: str, samples: Callable[[], Iterable[LoggedSample]]) -> Iterator[Logged]:
+        prompts = PromptReader(
+            lambda prompt: self._suite.logged_item(prompt, {}),
+            lambda: (prompt for sample in samples() for prompt in sample.prompts),
+        )
+        seen: dict[str | None, Imported] = {}
+        strategy = IMPORTED
+        with _naming_the_format(source):
+            for number, sample in enumerate(samples()):
+                if sample.origin.absent and not sample.prompts:
+                    known = seen.get(sample.id) if sample.id else None
+                    item = known.item if known else self._unlogged_item(sample.id, number)
+                    imported = Imported(item, sample.generation, sample.model or IMPORTED, strategy)
+                else:
+                    imported = self._imported(sample, prompts)
+                    seen[sample.id] = Imported(imported.item, replace(imported.generation, response=""), "")
+                    strategy = imported.strategy
+                yield imported, sample.origin
+
+    def _imported(self, sample: LoggedSample, prompts: PromptReader) -> Imported:
+        generation, strategy, prompt = sample.generation, IMPORTED, next(iter(sample.prompts), None)
         if METADATA_KEY in sample.fields:
             ours = msgspec.json.decode(sample.fields[METADATA_KEY], type=SampleMetadata)
             if ours.suite != self._suite.name:
@@ -65,25 +132,38 @@ class LogReader:
             item, strategy, generation = ours.item, ours.strategy, replace(generation, notes=ours.notes)
             self._suite.grade(item, generation)  # an item that was edited is refused before it is stored
         else:
-            item = self._item(sample)
+            try:
+                item = self._item(sample, prompts)
+            except InputError as error:
+                raise InputError(f"{sample.where}: {error}") from None
         tokens = sample.input_tokens, sample.output_tokens
-        model, prompt = sample.model or IMPORTED, sample.prompt or None
-        return Imported(item, generation, model, strategy, *tokens, error=sample.error, prompt=prompt)
+        model, served = sample.model or IMPORTED, sample.served_model
+        return Imported(
+            item, generation, model, strategy, *tokens, sample.error, prompt, served, sample.marks
+        )
 
-    def _item(self, sample: LoggedSample) -> Item:
-        try:
-            item = self._suite.logged_item(sample.prompt, sample.fields)
-        except InputError as error:
-            raise InputError(f"{sample.where}: {error}") from None
-        if item is None and len(named := self._by_id.get(sample.id or "", [])) == 1:
-            # An id such as 5-0 is the same under every seed, so only the user's own outranks a prompt.
-            item = named[0] if not (sample.prompt and named[0].item_id.replace("-", "").isdigit()) else None
-        if item is None:
-            lacking = f"its prompt shows no item of the {self._suite.name} suite. Check the suite.* settings."
-            if not sample.prompt:
-                lacking = f"the id {sample.id} names no item. Give the batch's input file too."
-            raise InputError(f"{sample.where}: {lacking}")
-        return item
+    def _item(self, sample: LoggedSample, prompts: PromptReader) -> Item:
+        item = self._suite.logged_item("", sample.fields) if sample.fields else None
+        if item := item or next(filter(None, map(prompts.item, sample.prompts)), None):
+            return item
+        named = self._named(sample.id)
+        # An id such as 5-0 is the same under every seed, so only the user's own outranks a prompt.
+        if named and not (sample.prompts and named.item_id.replace("-", "").isdigit()):
+            return named
+        if not sample.prompts:
+            raise InputError(f"the id {sample.id} names no item. Give the batch's input file too.")
+        raise InputError(
+            f"its prompt shows no item of the {self._suite.name} suite. Check the suite.* settings."
+        )
+
+    def _unlogged_item(self, name: str | None, number: int) -> Item:
+        """Inspect numbers the samples that have no id, so a number names none of our items."""
+        named = self._named(name) if name and not name.isdigit() else None
+        return named or Item(NOT_LOGGED, name or f"#{number + 1}", 0, 0, {}, {})
+
+    def _named(self, name: str | None) -> Item | None:
+        found = self._by_id.get(name or "", [])
+        return found[0] if len(found) == 1 else None
 
     @cached_property
     def _by_id(self) -> dict[str, list[Item]]:
@@ -94,8 +174,11 @@ class LogReader:
         return found
 
 
-def _logs_in(path: Path) -> list[Path]:
-    return sorted([*path.rglob("*.eval"), *path.rglob("samples_*.jsonl")]) if path.is_dir() else []
+def _is_tools_log(path: Path) -> bool:
+    if inspect_files.is_log(path) or path.match("samples_*.jsonl"):
+        return True
+    keys = _first_keys(path)
+    return any(keys >= each for each in (lm_eval.KEYS, openai_batch.INPUT_KEYS, openai_batch.OUTPUT_KEYS))
 
 
 def _first_keys(path: Path) -> set[str]:
@@ -113,4 +196,5 @@ def _naming_the_format(source: str) -> Iterator[None]:
     except InputError:
         raise
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not laid out as that tool writes its logs: {error!r}.") from None
+        cause = masked_line(repr(error))
+        raise InputError(f"{source} is not laid out as that tool writes its logs: {cause}.") from None

@@ -1,27 +1,43 @@
 """One call as another tool logged it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from providers.messages import Reply
+from providers.stop_strings import restore_stop
 from suites.base import Generation
 from suites.errors import InputError
 from suites.files.text import open_text
+
+
+class Origin(NamedTuple):
+    """Where a sample stood, in so far as its tool says more than the order of the file."""
+
+    place: str | None = None  # the same for every try at one planned sample
+    call: str | None = None  # the same wherever one try was copied to
+    time: str = ""  # when the try ended, in UTC. Of two at one place, the later counts.
+    absent: bool = False  # it was planned, and the log has nothing for it
 
 
 @dataclass(frozen=True)
 class LoggedSample:
     where: str  # for messages
     model: str | None
-    prompt: str
-    generation: Generation
+    prompts: Sequence[str] = ()  # the texts that may show its item, likeliest first
+    generation: Generation = field(default_factory=lambda: Generation("", finish_reason=None))
     id: str | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)  # what the log keeps beside the prompt
     error: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    served_model: str | None = None
+    origin: Origin = field(default_factory=Origin)
+    marks: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the ids that its tool gave to the call or the run
 
 
 def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
@@ -35,16 +51,25 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                     raise InputError(f"{path}, line {number} is cut short or is not JSON.") from None
 
 
-def text_of(content: Any, kind: str = "text") -> str:
-    """A message's content is text, or a list of parts that each hold theirs under the name of its kind."""
+def text_of(content: Any) -> str:
+    """A message's content is text, or a list of parts of which some hold text."""
     if isinstance(content, list):
-        return "".join(part.get(kind) or "" for part in content)
-    return (content or "") if kind == "text" else ""
+        return "".join(part.get("text") or "" for part in content)
+    return content or ""
 
 
-def question_of(messages: Any) -> str:
-    """A prompt is text, or a chat in which the user's last message asks the question."""
+def prompts_of(messages: Any) -> list[str]:
+    """The texts of a prompt or a chat that may ask the question: the user's, last first, and then all."""
     if isinstance(messages, str):
-        return messages
-    asked = [message for message in messages or () if message.get("role") == "user"]
-    return text_of(asked[-1].get("content")) if asked else ""
+        return [messages]
+    sent = [each for each in messages or () if each.get("role") in ("system", "developer", "user")]
+    asked = [text_of(each.get("content")) for each in reversed(sent) if each["role"] == "user"]
+    whole = "\n\n".join(text_of(each.get("content")) for each in sent)
+    return list(dict.fromkeys(filter(None, [*asked, whole])))
+
+
+def with_stop(generation: Generation, stops: str | Sequence[str] | None) -> Generation:
+    """Puts back a stop string that closed the answer, as a sweep does."""
+    reply = Reply(generation.response, generation.reasoning, generation.finish_reason or "stop")
+    restore_stop(reply, [stops] if isinstance(stops, str) else stops or ())
+    return Generation(reply.text, reply.reasoning, generation.finish_reason)

@@ -1,6 +1,6 @@
 """Sets a run's rows against the generations that it should have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -39,17 +39,20 @@ def _imported(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     """Every generation that was imported, whether or not its row is still there."""
     if not run.manifest.imported:
         return _KEYS
-    known = [rows.filter(pl.col("model").is_in(run.manifest.imported)).select(KEY), _listed(run.folder)]
+    known = [
+        rows.filter(pl.col("model").is_in(run.manifest.imported)).select(KEY),
+        listed_imports(run.folder),
+    ]
     return pl.concat(known).unique(maintain_order=True)
 
 
-def record_imported(folder: Folder, keys: pl.DataFrame) -> None:
-    """Imported rows cannot be made again, so a list of them is kept, by which a loss is known."""
-    every = pl.concat([_listed(folder), keys]).unique(maintain_order=True)
-    folder.write(_IMPORTED, shards.encode(every.to_arrow()))
+def write_listed_imports(folder: Folder, keys: Iterable[tuple[str, str, int, str]]) -> None:
+    """Lists every generation that imports brought or planned, so that an absent one counts as missing."""
+    table = pl.DataFrame(list(keys), _KEYS.schema, orient="row").to_arrow()
+    folder.write(_IMPORTED, shards.encode(table))
 
 
-def _listed(folder: Folder) -> pl.DataFrame:
+def listed_imports(folder: Folder) -> pl.DataFrame:
     try:
         return to_frame(pq.read_table(pa.BufferReader(folder.read(_IMPORTED))))
     except (OSError, pa.ArrowException):

@@ -1,7 +1,7 @@
 """Applies the fair-try rules to stored rows. One that was no fair try reads as failed, and keeps its text."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -147,12 +147,3 @@ def _calls(row: Row) -> Iterator[tuple[Request, Reply]]:
         reply = Reply(turn.response, turn.reasoning, turn.finish_reason, *tokens, tool_calls=turn.tool_calls)
         yield Request(tuple(messages), tools), reply
         messages.append(reply.as_message())
-
-
-def why_row_is_unfair(row: Mapping[str, Any]) -> Unfair | None:
-    judge_row(judged_row := Row(**row))
-    return (
-        Unfair(Cause(judged_row.cause), (judged_row.error or "").partition(": ")[2])
-        if judged_row.cause
-        else None
-    )

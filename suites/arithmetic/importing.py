@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -17,48 +17,48 @@ from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, digest
 from suites.errors import InputError
 from suites.files.tables import Row, has_columns, read_table
-from suites.importing import IMPORTED, LOG_COLUMNS, TOKENS, imported_row, token_count
+from suites.importing import IMPORTED, TOKENS, SeveralItems, read_log, token_count
 
-_REQUIRED = ("algorithm", "x", "y", "response")
-_OPTIONAL = ("id", "dataset", *LOG_COLUMNS)
 _NUMBER = r"-?\d{1,400}(?:\.\d{1,400})?(?:[eE][-+]?\d{1,3})?"
 _INPUTS = re.compile(rf"\bx ?[=:] ?({_NUMBER})(?:,?\s+|,| and )y ?[=:] ?({_NUMBER})")
 _HEADING = "function(x, y):"
 _RETURN = re.compile(r"Final Step: Return S\d+")
+_MOST_SHOWN = 10  # a question is among the last few items of its prompt
 _TYPESET = str.maketrans("−–×÷", "--*/")
 _OUR_DATASET = re.compile(rf"((?:int|float)_-?\d+_-?\d+)-({'|'.join(SYMBOLS)})-lb([1-9]\d{{0,3}})")
 _OUR_ID = re.compile(r"([1-9]\d{0,3})-(0|[1-9]\d{0,5})")
 
-_AUTHORS_FILE = "results.jsonl"
+AUTHORS_FILE = "results.jsonl"
 _AUTHORS_TEXT = "predicted_text"
 _AUTHORS_NUMBERS = ("x", "y", "expected_output")
 _AUTHORS_COLUMNS = ("num_steps", *_AUTHORS_NUMBERS, _AUTHORS_TEXT)
 _AUTHORS_FOLDERS = ("model", "range", "dtype", "look_back", "task")  # outermost first; also columns
 _AUTHORS_CAP = 32_000
 _AUTHORS_CONTEXT = 32_768
+_published = cache(generate_item)  # every model's folder has the same items
 
 
 def read_generations(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
     if not path.is_dir() and not has_columns(path, [_AUTHORS_TEXT]):
         yield from _read_own(path, settings)
         return
-    files = sorted(path.rglob(_AUTHORS_FILE)) if path.is_dir() else [path]
+    files = sorted(path.rglob(AUTHORS_FILE)) if path.is_dir() else [path]
     if not files:
-        raise InputError(f"{path} is a folder with no {_AUTHORS_FILE} in it. Name the files to import.")
+        raise InputError(f"{path} is a folder with no {AUTHORS_FILE} in it. Name the files to import.")
     if (settings.seed, settings.variant) != (PAPER_SEED, "paper"):
         raise InputError(
             f"{path} holds results on the paper's items, and this run has suite.seed={settings.seed} and "
             f"suite.variant={settings.variant}. Import it into a new run."
         )
-    published = cache(generate_item)  # every model's folder has the same items
     for file in files:
-        yield from _read_authors(file, published)
+        yield from _read_authors(file)
 
 
 def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
     first_seen: dict[tuple[str, str], tuple[str, int]] = {}
     notes = {AUTHORS_PROMPT_NOTE: True} if settings.imported_prompt else None
-    for row in read_table(path, _REQUIRED, _OPTIONAL, numbers=("x", "y")):
+
+    def item_of(row: Row) -> Item:
         item = _item(row, settings)
         content, line = first_seen.setdefault((item.dataset, item.item_id), (_content(item), row.line))
         if content != _content(item):
@@ -66,18 +66,33 @@ def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
                 f"the id {item.item_id} has another procedure or other inputs at line {line}. "
                 "Give each item its own id or dataset, or drop the id column."
             )
-        imported = imported_row(row, item)
+        return item
+
+    for imported in read_log(path, item_of, ("algorithm", "x", "y"), ("id", "dataset"), numbers=("x", "y")):
         yield replace(imported, generation=replace(imported.generation, notes=notes))
 
 
 def item_of_prompt(prompt: str, settings: ArithmeticSettings) -> Item | None:
-    """The last procedure and inputs count, since examples come first. One of the run's items keeps its id."""
-    start, inputs = prompt.rfind(_HEADING), _INPUTS.findall(prompt)
-    if start < 0 or not inputs or not (end := _RETURN.search(prompt, start)):
+    """The item that a prompt shows. Of several, the last is usually meant, since examples come first."""
+    ends = (_RETURN.search(part) for part in prompt.split(_HEADING)[1:])
+    procedures, inputs = [_HEADING + end.string[: end.end()] for end in ends if end], _INPUTS.findall(prompt)
+    if not procedures or not inputs:
         return None
+    if len(procedures) == len(inputs):
+        pairs = list(zip(procedures, inputs, strict=True))
+    else:
+        pairs = [(procedures[-1], each) for each in inputs]
+    *earlier, last = (_shown_item(*pair, settings) for pair in pairs[-_MOST_SHOWN:])
+    if last and any(each and each != last for each in earlier):
+        raise SeveralItems([*filter(None, earlier), last], usual=last)
+    return last
+
+
+def _shown_item(algorithm: str, inputs: tuple[str, str], settings: ArithmeticSettings) -> Item | None:
+    """One of the run's items keeps its id."""
     try:
-        procedure = Procedure.parse(prompt[start : end.end()])
-        x, y = (int(text) if text.lstrip("-").isdigit() else float(text) for text in inputs[-1])
+        procedure = Procedure.parse(algorithm)
+        x, y = (int(text) if text.lstrip("-").isdigit() else float(text) for text in inputs)
         item = make_item(procedure, x, y, _dataset_of(procedure, x, y))
     except InputError:
         return None
@@ -131,7 +146,7 @@ def _content(item: Item) -> str:
     return digest(*(str(item.data[key]) for key in ("algorithm", "x", "y")))
 
 
-def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) -> Iterator[Imported]:
+def _read_authors(path: Path) -> Iterator[Imported]:
     """The authors' rows have random ids and no procedure, so a row's position identifies its item."""
     # One of their runners leaves these columns out, and names them only in the path.
     folders = dict(zip(reversed(_AUTHORS_FOLDERS), reversed(path.absolute().parent.parts), strict=False))
@@ -146,7 +161,7 @@ def _read_authors(path: Path, published: Callable[[Dataset, int, int], Item]) ->
                 f"{dataset.name} has only {PAPER_SAMPLES} items of {steps} steps. Remove repeats."
             )
         seen[model, dataset, steps] += 1
-        item = published(dataset, steps, sample)
+        item = _published(dataset, steps, sample)
         _check_against(row, item)
         sent, written = (token_count(row, name) for name in TOKENS)
         full = (written or 0) >= _AUTHORS_CAP or (sent or 0) + (written or 0) >= _AUTHORS_CONTEXT

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,17 @@ from suites.custom import prompts
 from suites.custom.cases import content_id, node_of, number_columns, row_inputs, shown_date_order
 from suites.custom.document import Node
 from suites.custom.items import Inputs, unlisted_item, workflow_items
-from suites.custom.json_replies import objects
+from suites.custom.json_replies import objects, plain_key
+from suites.custom.procedure import all_steps
 from suites.custom.settings import CustomSettings
 from suites.custom.values import from_json
 from suites.custom.workflow import Workflow
 from suites.errors import InputError
-from suites.files.tables import has_columns, read_table
-from suites.importing import LOG_COLUMNS, imported_row, prompt_of
+from suites.files.tables import Row, has_columns, read_table
+from suites.importing import PromptReader, SeveralItems, prompt_of, read_log
+
+# A prompt that ends in 12 is not the one that is shown where the text has 125 or 12.5.
+_GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d")
 
 
 class ItemFinder:
@@ -32,11 +37,20 @@ class ItemFinder:
         return {content_id(from_json(item.data["inputs"])): item for item in items}
 
     @cached_property
-    def _by_own_prompt(self) -> dict[str, Item]:
+    def _own_prompts(self) -> "_KnownPrompts":
         template = self._workflow.prompting.template
         if template is None or not template.replaces_wording:
+            return _KnownPrompts({})
+        items = self._by_inputs.values()
+        return _KnownPrompts({_words(template.fill(prompts.fields(item))): item for item in items})
+
+    @cached_property
+    def _by_bare_value(self) -> dict[str, Item]:
+        """Where there is one input, a tool's template may have been given its value alone."""
+        names = list(self._workflow.inputs.fields)
+        if len(names) != 1:
             return {}
-        return {_words(template.fill(prompts.fields(item))): item for item in self._by_inputs.values()}
+        return {_words(prompts.fields(item)[names[0]]): item for item in self._by_inputs.values()}
 
     def of_inputs(self, inputs: Inputs, source: str) -> Item:
         return self._by_inputs.get(content_id(inputs)) or unlisted_item(self._workflow, inputs, source)
@@ -49,32 +63,75 @@ class ItemFinder:
         return self.of_inputs(declared.read(node, "its inputs"), "a logged sample")
 
     def of_prompt(self, prompt: str) -> Item | None:
-        """The workflow's own template for one of its cases, or any prompt that shows the inputs as JSON."""
-        if item := self._by_own_prompt.get(_words(prompt)):
+        """The item of a prompt that holds the workflow's own for a case, or shows the inputs as JSON."""
+        if item := self._own_prompts.last_in(_words(prompt)):
             return item
-        for *_, content in reversed(list(objects(prompt))):
-            try:
-                if item := self.of_fields(content):
-                    return item
-            except InputError:
-                continue  # such as an example, or a table that has the inputs' names
-        return None
+        shown = list(self._shown_as_json(prompt))
+        items = [each for each in shown if isinstance(each, Item)]
+        if items and any(each != items[0] for each in shown):
+            # What cannot be read as inputs is usually a description of their form.
+            raise SeveralItems(shown, usual=items[0] if all(each == items[0] for each in items) else None)
+        return items[0] if items else self._by_bare_value.get(_words(prompt))
+
+    def _shown_as_json(self, prompt: str) -> Iterator[Item | InputError]:
+        names = {plain_key(name) for name in self._workflow.inputs.fields}
+        steps = {plain_key(step.name) for step in all_steps(self._workflow.procedure.steps)} - names
+        for *_, content in objects(prompt):
+            # An object that also gives a step's value is an example of a reply.
+            if steps.isdisjoint(map(plain_key, content)):
+                try:
+                    if item := self.of_fields(content):
+                        yield item
+                except InputError as error:
+                    yield error
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         declared = self._workflow.inputs
         names = list(declared.fields)
-        optional = [name for name in LOG_COLUMNS if name not in names]
         if not has_columns(path, names) and has_columns(path, ["prompt", "response"]):
-            for row in read_table(path, ["response"], optional):
-                if (item := self.of_prompt(prompt_of(row))) is None:
-                    raise row.error(f"its prompt is that of no case. Add the columns {', '.join(names)}.")
-                yield imported_row(row, item)
-            return
-        columns = [*names, "response"], optional, number_columns(declared)
-        order = shown_date_order(declared, read_table(path, *columns))
-        for row in read_table(path, *columns):
-            item = self.of_inputs(row_inputs(row, declared, order), f"{path}, line {row.line}")
-            yield imported_row(row, item, taken=names)
+            reader = PromptReader(self.of_prompt, lambda: map(prompt_of, read_table(path, ["prompt"])))
+            return read_log(path, partial(self._of_logged_prompt, reader))
+        numbers = number_columns(declared)
+        order = shown_date_order(declared, read_table(path, [*names, "response"], (), numbers))
+
+        def item_of(row: Row) -> Item:
+            return self.of_inputs(row_inputs(row, declared, order), f"{path}, line {row.line}")
+
+        return read_log(path, item_of, names, numbers=numbers)
+
+    def _of_logged_prompt(self, reader: PromptReader, row: Row) -> Item:
+        prompt = prompt_of(row)
+        try:
+            item = reader.item(prompt)
+        except InputError as error:
+            raise row.error(str(error)) from None
+        if item is None:
+            names = ", ".join(self._workflow.inputs.fields)
+            raise row.error(f"its prompt is that of no case. Add the columns {names}.")
+        return item
+
+
+class _KnownPrompts:
+    """Finds one of many prompts inside a longer text, without trying each of them."""
+
+    def __init__(self, items: Mapping[str, Item]) -> None:
+        self._items = items
+        opening = commonprefix(list(items))  # noqa: RUF071 (these are no paths)
+        self._start = re.compile(rf"(?<!\w)(?={re.escape(opening)})")
+        self._lengths = sorted({len(prompt) for prompt in items}, reverse=True)
+
+    def last_in(self, text: str) -> Item | None:
+        """The last counts, since examples come first. Where one prompt holds another, the longer is meant."""
+        if text in self._items or not self._items:
+            return self._items.get(text)
+        found, end = None, 0
+        for start in (match.start() for match in self._start.finditer(text)):
+            for length in self._lengths if start >= end else ():
+                item = self._items.get(text[start : start + length])
+                if item and not _GOES_ON.match(text, start + length):
+                    found, end = item, start + length
+                    break
+        return found
 
 
 def _words(text: str) -> str:

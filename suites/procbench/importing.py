@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from suites.base import Imported, Item
-from suites.files.tables import Row, read_table
-from suites.importing import LOG_COLUMNS, imported_row, prompt_of
+from suites.files.tables import Row
+from suites.importing import prompt_of, read_log
 from suites.procbench import items, prompts
 from suites.procbench.settings import ProcBenchSettings
 
@@ -71,8 +71,7 @@ class ItemFinder:
 
 
 def read_generations(path: Path, finder: ItemFinder) -> Iterator[Imported]:
-    for row in read_table(path, ["response"], (*_NAMING, *LOG_COLUMNS)):
-        yield imported_row(row, finder.of_row(row))
+    return read_log(path, finder.of_row, optional=_NAMING)
 
 
 def _words(text: str) -> str:
