@@ -1,16 +1,13 @@
-"""The one place that classifies each failure: retry, fail the item, or stop the model.
+"""Classifies each failure that a server reports: retry, fail the item, or stop the model.
 
 The messages made here may still hold a secret that the server echoed. The client scrubs them.
 """
 
 import json
 import re
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
-
-import aiohttp
 
 from providers import finishes
 from providers.error_replies import reply_in_error as reply_in_error
@@ -239,29 +236,6 @@ def malformed(error: MalformedReply) -> RequestError:
     failure = RequestError(Failure.BROKEN_REPLY, str(error))
     failure.shape = error.shape
     return failure
-
-
-def connection_error(error: Exception, address: str) -> RequestError:
-    """Classifies an exception that aiohttp raised."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
-        message = f"the certificate of {address} is not trusted ({cause}); set ca_bundle or SSL_CERT_FILE"
-        return RequestError(Failure.FATAL, message)
-    if isinstance(error, aiohttp.ClientSSLError) and not isinstance(error.os_error, ssl.SSLEOFError):
-        return RequestError(
-            Failure.FATAL, f"TLS with {address} failed; does it speak https? {error.os_error}"
-        )
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        kind = Failure.UNREACHABLE if error.status >= 500 else Failure.FATAL
-        return RequestError(kind, f"the proxy answered HTTP {error.status} for {address}")
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.strerror
-        return RequestError(Failure.UNREACHABLE, f"cannot connect to {error.host}:{error.port}: {cause}")
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return RequestError(Failure.UNREACHABLE, f"cannot connect to {address}: timed out")
-    if isinstance(error, ValueError):
-        return RequestError(Failure.FATAL, f"cannot send to {address}; check the key and headers: {error}")
-    return RequestError(Failure.BROKEN_REPLY, f"the connection to {address} broke ({type(error).__name__})")
 
 
 def _wrong_path(message: str) -> RequestError:

@@ -18,6 +18,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from providers import classify, finishes
+from providers.connection_errors import connection_error
 from providers.continuations import joined
 from providers.endpoint import Decoding, Endpoint
 from providers.failures import AnnouncedLimits, Failure, RequestError
@@ -218,11 +219,11 @@ class Client:
         except MalformedReply as error:
             failure = classify.malformed(error)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            failure = classify.connection_error(error, route.address)
+            failure = connection_error(error, route.address)
         except TimeoutError:
             failure = RequestError(Failure.TIMEOUT, f"no whole reply within {deadline_s:g} s")
         except OSError as error:
-            failure = classify.connection_error(error, route.address)
+            failure = connection_error(error, route.address)
         # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
         failure.args = (self._scrubber.error_line(str(failure)),)
         failure.__context__ = None
@@ -242,7 +243,7 @@ class Client:
                     allow_redirects=False,
                 )
             except ValueError as error:
-                raise classify.connection_error(error, route.address) from None
+                raise connection_error(error, route.address) from None
             async with response:
                 self.announced = announced_limits(response.headers, route.host) or self.announced
                 if not 300 <= response.status < 400:

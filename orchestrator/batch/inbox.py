@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
@@ -44,8 +43,11 @@ class Inbox:
         self._results = dict(batch.results)
         confirmed = unconfirmed = 0.0
         for line, result in batch.results.values():
+            self._unfinished.get(line.call.generation_id, {}).pop(line.call.key, None)
             try:
-                cost = self.price.cost(self._part(result, _UNKNOWN_REQUEST))
+                part = self._part(result, _UNKNOWN_REQUEST)
+                cost = self.price.cost(part)
+                self._hold_if_unfinished(line, part)
             except RequestError as error:
                 cost = None if error.kind.maybe_billed else 0.0
             confirmed += cost or 0.0
@@ -59,8 +61,6 @@ class Inbox:
         wanted.attempts = self.failed_attempts(call)
         if call in self._results:
             line, result = self._results.pop(call)
-            if self._goes_on(line, result):
-                return None
 
             async def arriving() -> Reply:
                 return self._reply(line, result, attempt.request)
@@ -110,14 +110,11 @@ class Inbox:
     def _last_failure(self, call: CallId) -> _Failed | None:
         return self._failed.get(call.generation_id, {}).get(call.key)
 
-    def _goes_on(self, line: BatchLine, result: Result | None) -> bool:
-        """Keeps a reply that the server has left unfinished, and says whether this is one."""
-        generation, key = line.call
-        with suppress(RequestError):
-            self._unfinished.get(generation, {}).pop(key, None)
-            if (reply := self._reply(line, result, _UNKNOWN_REQUEST)).continuation:
-                self._unfinished[generation][key] = reply
-        return self.unfinished(line.call) is not None
+    def _hold_if_unfinished(self, line: BatchLine, part: Reply) -> None:
+        """A reply that is to go on in the next batch answers no call yet."""
+        if part.continuation and (so_far := joined(line.unfinished, part, line.max_tokens)).continuation:
+            self._unfinished[line.call.generation_id][line.call.key] = so_far
+            del self._results[line.call]
 
     def _reply(self, line: BatchLine, result: Result | None, request: Request) -> Reply:
         reply = joined(line.unfinished, self._part(result, request), line.max_tokens)

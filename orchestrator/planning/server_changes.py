@@ -70,6 +70,9 @@ def why_server_differs(before: Mapping[str, Any], now: Mapping[str, Any], revisi
             return (
                 f"its weights have changed since {made} ({changed[0]}). Put them back, or give it a new label"
             )
+    old, new = before.get("defaults"), now.get("defaults")
+    if None not in (old, new) and old != new:
+        return f"its server now fills in {new}, and {made} with {old}. Give it a new label"
     old, new = before.get("server"), now["server"]
     # Our simulator's version is our own, and a run goes on from one release to the next.
     if old and new and old != new and not new.startswith("stepsweep simulator"):

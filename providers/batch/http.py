@@ -12,6 +12,7 @@ from yarl import URL
 
 from providers import classify
 from providers.client import CONNECT_TIMEOUT_S, HEADER_LIMITS, error_body, request_headers
+from providers.connection_errors import connection_error
 from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
 from providers.messages import Request
@@ -130,11 +131,11 @@ class BatchHttp:
         except MalformedReply as error:
             failure = RequestError(Failure.BROKEN_REPLY, str(error))
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
-            failure = classify.connection_error(error, route.address)
+            failure = connection_error(error, route.address)
         except TimeoutError:
             failure = RequestError(Failure.TIMEOUT, f"no whole reply from {route.address} in time")
         except OSError as error:
-            failure = classify.connection_error(error, route.address)
+            failure = connection_error(error, route.address)
         # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
         failure.args = (self.scrubber.error_line(str(failure)),)
         raise failure from None

@@ -55,6 +55,8 @@ class Behaviour:
     errors_in_200: Share = 0.0
 
     empty_replies: Share = 0.0
+    aborted: Share = 0.0  # of requests, which the server gives up halfway
+    unparsed_calls: Share = 0.0  # of replies with a tool call, which get Ollama's 500
     filtered: Share = 0.0  # of prompts, so that a retry is filtered too
     window: Count | None = None  # a longer prompt is cut, with no error
     max_output: Count | None = None  # a higher output cap is refused

@@ -150,6 +150,10 @@ class _Simulator:
         except ValueError as error:
             counts.rejected += 1
             raise _HttpError(400, "invalid_request", str(error)) from None
+        if reply.tool_calls and behaviour.unparsed_calls and self._rng.random() < behaviour.unparsed_calls:
+            counts.rejected += 1
+            raw = reply.tool_calls[0].arguments[:-1]
+            raise _HttpError(500, "server_error", f"error parsing tool call: raw='{raw}', err=unexpected end")
         if behaviour.served_model:
             call = replace(call, model=behaviour.served_model)
         return call, reply, behaviour

@@ -49,6 +49,8 @@ def spoiled(reply: Reply, behaviour: Behaviour, rng: random.Random) -> Reply:
     """What the server makes of the model's reply."""
     if behaviour.empty_replies and rng.random() < behaviour.empty_replies:
         return Reply("", input_tokens=0, output_tokens=0)
+    if behaviour.aborted and rng.random() < behaviour.aborted:
+        return replace(filtered(reply), finish_reason="abort")
     if reply.tool_calls and behaviour.tools in ("as_text", "swallowed"):
         calls = (
             f'<tool_call>\n{{"name": "{call.name}", "arguments": {call.arguments}}}\n</tool_call>'

@@ -8,6 +8,7 @@ import pytest
 from orchestrator.config.approvals import actions_of
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
+from orchestrator.planning.server_changes import why_server_differs
 from orchestrator.servers.filled_in import filled_in
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
@@ -102,3 +103,9 @@ def test_a_run_that_began_under_the_weights_settings_goes_on_under_them_and_says
     assert len(sweep_with(out, managed(command, samples=2)).ok) == 2
     assert (tmp_path / "started").read_text().splitlines() == ["--generation-config vllm", ""]
     assert "the server fills in repetition_penalty=1.05 and top_k=20" in departures()
+
+
+def test_a_server_that_has_begun_to_fill_in_other_settings_is_refused():
+    before = {"revision": None, "files": {}, "server": None, "defaults": {}}
+    assert "top_k" in why_server_differs(before, before | {"defaults": {"top_k": 20}}, "revision")
+    assert why_server_differs({}, before | {"defaults": {"top_k": 20}}, "revision") is None

@@ -284,3 +284,13 @@ async def test_serve_prints_the_port_that_it_picked_and_stops_on_sigterm():
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+@pytest.mark.parametrize("provider", CHAT_PROVIDERS)
+async def test_an_abort_and_a_call_that_does_not_parse_arrive_as_replies(provider):
+    async with simulator(aborted=1) as url:
+        aborted = await ask(url, provider=provider)
+    async with simulator(unparsed_calls=1) as url:
+        unparsed = await ask(url, Request(QUESTION.messages, (ADD,)), provider=provider)
+    assert (aborted.finish_reason, aborted.text) == ("abort", ANSWER[: len(ANSWER) // 2])
+    assert (unparsed.finish_reason, unparsed.text) == ("unparsed_tool_call", '{"a":3,"b":4')
