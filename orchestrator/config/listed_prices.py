@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from orchestrator.config.convert import leaves
-from orchestrator.config.price import Price, Rates
+from orchestrator.config.price import USUAL_BATCH_FACTOR, Price, Rates
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
@@ -78,8 +78,8 @@ def price_in_force(own: Price, listed: Listing | None, extra_body: Mapping[str, 
 
 
 def batch_price(in_force: Price, listed: Listing | None, provider: str) -> Price:
-    """The price of batched calls. Each kind of token gets the list's cut, unless `batch_factor` is set."""
-    if in_force.batch_factor or not listed or not listed.batch_price:
+    """The price of batched calls. Each kind of token gets the list's cut, unless the user set another."""
+    if in_force.batch_factor != USUAL_BATCH_FACTOR or not listed or not listed.batch_price:
         return in_force.batched(provider)
     prices = in_force, listed.price, listed.batch_price
     rates = []

@@ -11,7 +11,7 @@ from providers.messages import Reply
 Dollars = Annotated[float, Meta(ge=0, le=1e15)]
 # What OpenAI and Anthropic charge for writing a prompt to their cache, as a multiple of the input price.
 CACHE_WRITE_FACTOR = 1.25
-_USUAL_BATCH_FACTOR = 0.5
+USUAL_BATCH_FACTOR = 0.5
 
 
 class Tier(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,7 +51,7 @@ class Price:
     cached_input: Dollars | None = None
     cache_write: Dollars | None = None
     tiers: tuple[Tier, ...] | None = None
-    batch_factor: Annotated[float, Meta(gt=0, le=1)] | None = None
+    batch_factor: Annotated[float, Meta(gt=0, le=1)] = USUAL_BATCH_FACTOR
 
     @property
     def known(self) -> bool:
@@ -93,7 +93,7 @@ class Price:
         """The price of calls that are sent in a batch, where no list gives it."""
         if not self.known:
             return self
-        factor = self.batch_factor or _USUAL_BATCH_FACTOR
+        factor = self.batch_factor
         # Gemini takes nothing more off tokens that came from its cache.
         cached = 1 if provider == "gemini" else factor
         return self.with_rates([each.scaled(factor, factor, cached) for each in self.rates])

@@ -14,7 +14,7 @@ from providers.wire_json import encode
 
 # OpenAI refuses these, where a client sends them as it would for chat completions.
 _CHAT_FIELDS = ("messages", "max_tokens", "max_completion_tokens", "seed", "stop", "response_format")
-_INCOMPLETE = {FINISH_LENGTH: "max_output_tokens", "content_filter": "content_filter"}
+_INCOMPLETE = {FINISH_LENGTH: "max_output_tokens", "content_filter": "content_filter", "abort": "abort"}
 
 
 def _encrypted(reasoning: str) -> str:

@@ -171,3 +171,9 @@ def test_the_users_own_prices_get_the_lists_cut_unless_they_give_one():
     own = {"input": 10, "output": 10, "cached_input": 4}
     assert model(model="gpt-4o", price=own).batch_price.of(2e6, 0, 1e6) == 5 + 4
     assert model(model="gpt-4o", price=own | {"batch_factor": 0.25}).batch_price.of(2e6, 0, 1e6) == 2.5 + 1
+
+
+def test_a_stored_config_that_spells_out_the_usual_batch_factor_means_the_same():
+    spelled = {"price": {"batch_factor": 0.5}}
+    stored = resolve(overlay(BASE, {"embeddings": spelled, "model_defaults": spelled}))
+    assert stored.models[0].batch_price == model().batch_price
