@@ -62,12 +62,10 @@ class World:
         self.latency = latency if isinstance(latency, list) else [latency] * len(models)
         self.records = []
         self.budget = Budget(budget, Spend(), self.records.append)
-        pools = pools or [str(index) for index in range(len(models))]
-        assignments = [ModelWork(m, p, JobQueue(np.arange(jobs))) for m, p in zip(models, pools, strict=True)]
-        self.dispatcher = Dispatcher(Round(assignments, JobCodec(jobs, 1), self.budget), lambda: self.now)
+        self.jobs, self.pools = jobs, pools or [str(index) for index in range(len(models))]
+        self.dispatcher = Dispatcher(self._round(), lambda: self.now)
         self.dispatcher.progress_by_model(workers)
-        self.reports = {str(worker): WorkerUpdate() for worker in range(workers)}
-        self.running = {worker: Counter() for worker in self.reports}
+        self._start_workers(map(str, range(workers)))
         self.calls, self.events, self.numbers = {}, [], itertools.count()
         self.sent = []  # time, model, address, failure
         self.done = Counter()
@@ -85,12 +83,27 @@ class World:
                 action(at, *arguments)
         return self.sent[first:]
 
+    def next_round(self):
+        """Ends the round and its workers, and begins another of the same size."""
+        self.dispatcher.end_round()
+        self.dispatcher.begin_round(self._round())
+        self._start_workers([f"{worker}+" for worker in self.reports])
+
     def kill(self, worker):
         del self.reports[worker]
         self.dispatcher.worker_died(worker)
 
     def progress_by_model(self):
         return self.dispatcher.progress_by_model(len(self.reports))[0]
+
+    def _round(self):
+        pooled = zip(self.models, self.pools, strict=True)
+        work = [ModelWork(config, pool, JobQueue(np.arange(self.jobs))) for config, pool in pooled]
+        return Round(work, JobCodec(self.jobs, 1), self.budget)
+
+    def _start_workers(self, names):
+        self.reports = {name: WorkerUpdate() for name in names}
+        self.running = {worker: Counter() for worker in self.reports}
 
     def _exchange(self, worker):
         report, self.reports[worker] = self.reports[worker], WorkerUpdate()

@@ -19,7 +19,7 @@ from orchestrator.store.rows import Row
 from orchestrator.worker.transcript import Transcript
 from providers.messages import Message, Reply, Request
 from suites.base import Generation
-from tests.orchestrator.harness import grid, models, reply, scripted
+from tests.orchestrator.harness import grid, models, on_both_placements, reply, scripted
 from tests.orchestrator.sweeping import chat, simulating, sweep_with
 
 FAST = {"limits__rpm": 10**6, "limits__backoff": 0}
@@ -45,8 +45,9 @@ def in_two_parts(out, server, run, first_part, *overrides, samples=4):
     return sweep_with(out, settings, run)
 
 
-def test_a_stopped_conversation_goes_on_where_it_was(tmp_path, server):
-    done = in_two_parts(tmp_path, server, chat(8), 14)
+@on_both_placements
+def test_a_stopped_conversation_goes_on_where_it_was(tmp_path, server, placement):
+    done = in_two_parts(tmp_path, server, chat(8), 14, *placement)
     assert len(server.bodies) == 4 * 8
     assert done.ok.select("calls", "output_tokens").rows() == [(8, 160)] * 4
     said = [turn["response"] for turns in done.ok["turns"] for turn in json.loads(turns)]

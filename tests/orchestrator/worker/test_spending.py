@@ -7,19 +7,22 @@ import pytest
 from aiohttp import web
 
 from providers.failures import RequestError
-from tests.orchestrator.harness import Server, grid, models, scripted, serving
+from tests.orchestrator.harness import Server, grid, models, on_both_placements, scripted, serving
 from tests.orchestrator.sweeping import chat, sweep_with
 
 # A reply costs $0.02, and at its cap would cost $0.04.
 PRICED = {"price__input": 0, "price__output": 1000, "decoding__max_tokens": 40, "limits__rpm": 10**6}
 
 
+@on_both_placements
 @pytest.mark.parametrize(("calls", "covered"), [(16, 31), (40, 3), (2, 12)])
-def test_a_budget_buys_about_as_many_generations_as_it_covers(tmp_path, calls, covered):
+def test_a_budget_buys_about_as_many_generations_as_it_covers(tmp_path, calls, covered, placement):
     budget = covered * calls * 0.02
     with scripted() as server:
         done = sweep_with(
-            tmp_path, [*models(server, "m", **PRICED), *grid(200), f"budget.usd={budget}"], chat(calls)
+            tmp_path,
+            [*models(server, "m", **PRICED), *grid(200), *placement, f"budget.usd={budget}"],
+            chat(calls),
         )
     assert "leaves too little" in done.stopped
     assert len(done.rows) == len(done.ok) >= covered - 1
@@ -27,12 +30,14 @@ def test_a_budget_buys_about_as_many_generations_as_it_covers(tmp_path, calls, c
     assert done.spent.total <= budget
 
 
-def test_a_gentle_stop_leaves_nothing_unconfirmed(tmp_path):
+@on_both_placements
+def test_a_gentle_stop_leaves_nothing_unconfirmed(tmp_path, placement):
     async def slowly(*_):
         await asyncio.sleep(0.3)
 
     with scripted(slowly) as server:
         settings = [*models(server, "m", price__input=3, price__output=15), *grid(80), "budget.usd=25"]
+        settings += placement
         first = sweep_with(tmp_path, settings, stop_when=lambda: len(server.bodies) >= 1)
         assert (len(first.ok), first.spent.unconfirmed) == (len(server.bodies), 0)
         done = sweep_with(tmp_path, settings)
@@ -88,7 +93,9 @@ def test_embeddings_are_paid_for_once_and_counted(tmp_path, searching):
     assert again.spent.total == pytest.approx(0.05)
 
 
-def test_embeddings_stop_at_the_budget(tmp_path, searching):
+@on_both_placements
+def test_embeddings_stop_at_the_budget(tmp_path, searching, placement):
+    searching.settings += placement
     with pytest.raises(RequestError, match="too little for the embeddings"):
         sweep_with(tmp_path / "run", [*searching.settings, "budget.usd=0.01"])
     assert not searching.embedded
