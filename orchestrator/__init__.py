@@ -1,4 +1,4 @@
-"""The command line, the config, the sweep on Ray and the run store."""
+"""The command line, the config, the sweep and the run store."""
 
 import sys
 from importlib.machinery import PathFinder

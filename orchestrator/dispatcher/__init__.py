@@ -1,1 +1,1 @@
-"""The one Ray actor: it hands out jobs and permits, and so holds the limits and the budget."""
+"""The dispatcher hands out jobs and permits, and so holds the limits and the budget."""

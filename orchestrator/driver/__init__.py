@@ -1,1 +1,1 @@
-"""The user's own process: it starts Ray, keeps workers running, and shows progress."""
+"""The user's own process: it places the sweep, keeps workers running, and shows progress."""

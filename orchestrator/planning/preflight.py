@@ -1,4 +1,4 @@
-"""What can be known to be wrong before Ray starts, and what the user should know before paying."""
+"""What can be known to be wrong before a sweep starts, and what the user should know before paying."""
 
 import os
 import shlex

@@ -1,1 +1,1 @@
-"""A Ray task: it runs strategies against models and writes their rows."""
+"""A worker runs strategies against models and writes their rows."""

@@ -33,7 +33,7 @@ from suites.files.atomic import TEMPORARY_SUFFIX
 
 _decode_reply = msgpack.Decoder(DispatcherReply).decode
 _POLL_S = 0.05
-# Open files that a worker needs for Ray and for the run's folder.
+# Open files that a worker needs for its libraries and for the run's folder.
 _RESERVED_FILES = 96
 
 

@@ -3,8 +3,8 @@
 import json
 import sys
 
-from tests.orchestrator.harness import generations, grid, scripted, stepsweep
-from tests.orchestrator.sweeping import sweep
+from tests.orchestrator.harness import generations, grid, reply, scripted, stepsweep
+from tests.orchestrator.sweeping import chat, sweep
 
 # Each case is given `sweep`, which runs a managed server, and must leave the process as it was.
 SCRIPT = """
@@ -65,9 +65,15 @@ def test_it_is_interrupted_in_a_running_loop_and_resumed_on_a_thread_and_leaves_
 
 def test_a_strategy_that_exits_ends_its_worker_and_not_the_users_program(tmp_path):
     async def leave(item, ask):
-        sys.exit(3)
+        generation = await chat(1)(item, ask)
+        if generation.response == "leave":
+            sys.exit(3)
+        return generation
 
-    with scripted() as server:
+    async def say_leave(*_):
+        return reply("leave")
+
+    with scripted(say_leave) as server:
         result = sweep(tmp_path, server, run=leave)
     assert "SystemExit(3)" in result.printed and "Workers keep dying" in result.printed
     assert result.left == 4

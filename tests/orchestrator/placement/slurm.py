@@ -3,8 +3,8 @@
 import os
 import re
 
-from tests.orchestrator.cluster.network import HUB, address
 from tests.orchestrator.harness import wait_until
+from tests.orchestrator.placement.network import HUB, address
 
 CONFIG = """
 ClusterName=test

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import stepsweep as api
-from tests.orchestrator.cluster.network import HUB, address, network
-from tests.orchestrator.cluster.slurm import Slurm
 from tests.orchestrator.harness import generations, grid, wait_until
+from tests.orchestrator.placement.network import HUB, address, network
+from tests.orchestrator.placement.slurm import Slurm
 
 pytestmark = [
     pytest.mark.cluster,

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import stepsweep as api
-from tests.orchestrator.cluster.network import BIN, HUB, S3_KEYS, address, network
 from tests.orchestrator.harness import COMMAND, finish, generations, grid, kill, wait_until
+from tests.orchestrator.placement.network import BIN, HUB, S3_KEYS, address, network
 from tests.orchestrator.servers.test_servers import logged_server
 
 pytestmark = [
