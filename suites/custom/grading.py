@@ -182,7 +182,7 @@ def _step_boxes(
     runs_once = sum(each.step.name == first.step.name for each in problem.trace) == 1
     answering = {each.offset for each in (runs if runs_once else runs[-1:])}
     offsets = [each.offset for each in written]
-    found = set()
+    found: set[int] = set()
     for box in boxes:
         before = bisect_left(offsets, box.end)
         if not before or (step := written[before - 1]).offset in answering or is_announced(text, box):

@@ -49,12 +49,17 @@ def _part_pattern(part: str) -> str:
     return "".join(f"[{digit}{_SUBSCRIPTS[int(digit)]}]" for digit in part) if part.isdecimal() else part
 
 
+def without_latex(text: str) -> str:
+    r"""A short text less wrappers such as `$\text{...}$`."""
+    if "\\" not in text:
+        return text
+    text = _MATH_MARKS.sub("", text)
+    for _ in range(_NESTING):
+        text = _WRAPPER.sub(r"\1", text)
+    return text.replace("\\_", "_")
+
+
 def read_text(text: str) -> str:
     """A short text less the quotes, markup and punctuation around it."""
-    text = unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
-    if "\\" in text:
-        text = _MATH_MARKS.sub("", text)
-        for _ in range(_NESTING):
-            text = _WRAPPER.sub(r"\1", text)
-    words = " ".join(text.replace("\\_", "_").split())
+    words = " ".join(without_latex(unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)).split())
     return words.strip(DECORATION) or words.strip("\"'`")

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from suites.base import Generation
 from suites.grading.answers import find_answers, without_reasoning
-from suites.grading.names import read_text
+from suites.grading.names import without_latex
 from suites.grading.numbers import canonical, read_number
 from suites.grading.qualifiers import is_hedged_label
 from suites.manual.settings import AnswerType
@@ -15,6 +15,7 @@ Value = tuple[str, ...]
 
 _MAX_CHARACTERS = 20_000
 _LEVEL = re.compile(r"^[\s*]*(?:(?:total|final|offen[cs]e) ){0,3}level(?: is\b)?[\s:=*]*", re.IGNORECASE)
+_WRAPPING = " \"'`*_.“”‘’"
 _BETWEEN_CODES = re.compile(r"[,;|]")
 _LEAD_IN = re.compile(r"^\s*(?:[-•]\s|\d{1,2}[.)]\s)?(?:[A-Za-z ]{1,40}:)?")
 # "Or" before a code, or a doubt straight after one. A code's description may hold "or" too.
@@ -39,7 +40,8 @@ def read_value(text: str, kind: AnswerType) -> Value | None:
         number = read_number(_LEVEL.sub("", text, count=1))
         return None if number is None else (canonical(number),)
     if kind == "label":
-        label = read_text(text).casefold().strip("_")
+        # Items store their labels in this form, so it cannot be made any plainer.
+        label = " ".join(without_latex(text).casefold().split()).strip(_WRAPPING)
         return (re.sub(r"^(-?\d+)\.00?$", r"\1", label),) if label else None
     return None if _HEDGE.search(text) else _codes(text) or None
 
@@ -47,7 +49,7 @@ def read_value(text: str, kind: AnswerType) -> Value | None:
 def _codes(text: str) -> Value:
     """Leaves out list markers, and the descriptions that follow codes."""
     codes: list[str] = []
-    for line in map(read_text, text.replace("*", "").splitlines()):
+    for line in without_latex(text).replace("*", "").splitlines():
         if (lead_in := _LEAD_IN.match(line)) and is_hedged_label(lead_in[0]):
             continue
         described = False

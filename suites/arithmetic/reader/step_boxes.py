@@ -22,7 +22,7 @@ def step_boxes(text: str, boxes: Sequence[Answer[Decimal]], trace: Trace, last_v
     """
     starts = sorted((span[0], variable) for variable, span in trace.spans.items())
     marks = [mark.start() for mark in re.finditer(ANSWER_END, trace.text)]
-    found = set()
+    found: set[int] = set()
     for place, box in enumerate(boxes):
         before = bisect_right(starts, (marks[place], 0)) if place < len(marks) else 0
         latest = starts[before - 1][1] if before else last_variable

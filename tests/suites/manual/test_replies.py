@@ -39,6 +39,10 @@ def test_a_label_is_read_less_its_markup(text):
     assert read_value(text, "label") == ("not covered",)
 
 
+def test_a_label_keeps_the_form_that_stored_items_have():
+    assert read_value("Owner’s risk – B", "label") == ("owner’s risk – b",)
+
+
 @pytest.mark.parametrize(
     "block",
     [
