@@ -7,6 +7,7 @@ from analysis.questions.answer import Answer
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.commands.resume import add_approval_argument
 from orchestrator.driver.sweep import resume_hint
+from orchestrator.reviewing import write_into_run
 from orchestrator.store.results import results_of
 from orchestrator.store.run import StoredRun
 from orchestrator.store.status import causes_in_words, status_of
@@ -32,8 +33,6 @@ def show(answer: Answer, as_json: bool = False) -> int:
 
 
 def write_report(run: StoredRun) -> None:
-    from orchestrator.commands.report import write_into_run
-
     results = results_of(run)
     if (results.rows["status"] == "ok").any():
         say(f"Report: {write_into_run(run, results)}")
