@@ -13,22 +13,13 @@ import msgspec
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.by_length import ItemsByLength
 from suites.errors import InputError
+from suites.item import Item as Item
 from suites.measures import Measures, Scalar
 from suites.prompting import Prompting
 from suites.stepping import Stepper, StepValue
 
 SettingsT = TypeVar("SettingsT")
 Ask = Callable[[Request], Awaitable[Reply]]
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    dataset: str
-    item_id: str  # unique in its dataset, and the same however the grid grows
-    steps: int
-    sample: int  # its place among the dataset's items of this length; lower ones are sent first
-    axes: Mapping[str, Scalar]
-    data: Mapping[str, Any]  # plain JSON without NaN: all that prompts and grading need
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,11 @@
 """A suite's items at any length that it has, for commands that choose lengths as they go."""
 
-from __future__ import annotations
-
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from suites.base import Item
+from suites.item import Item
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,7 @@ class ItemsByLength:
         return most if self.draw(length, range(most - 1, most)) else len(self.draw(length, range(most)))
 
     @classmethod
-    def of_grid(cls, items: Iterable[Item]) -> ItemsByLength:
+    def of_grid(cls, items: Iterable[Item]) -> "ItemsByLength":
         """For a suite that cannot make more than it was asked for. Items of unknown length are left out."""
         found: dict[int, list[Item]] = defaultdict(list)
         for item in items:

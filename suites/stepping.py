@@ -8,12 +8,10 @@ contract works for every suite that meets it. The right values are not part of a
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from providers.messages import Reply, Request
-
-if TYPE_CHECKING:
-    from suites.base import Item
+from suites.item import Item
 
 
 class StepValue(NamedTuple):
@@ -53,7 +51,7 @@ class Stepper(ABC):
     step_form: ClassVar[str] = "Write it as you wrote those before it."
 
     @abstractmethod
-    def __init__(self, item: "Item") -> None: ...
+    def __init__(self, item: Item) -> None: ...
 
     def start(self) -> State:
         return State()

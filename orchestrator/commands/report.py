@@ -6,7 +6,6 @@ from rich.console import Console
 from analysis.tables.terminal import print_tables
 from orchestrator.cli import DONE
 from orchestrator.reviewing import report
-from orchestrator.reviewing import write_into_run as write_into_run
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -85,7 +85,7 @@ def _cap_warnings(demands: Demands, models: Sequence[Model], strategies: Sequenc
             if call := cut_call(steps):
                 cap = _cap(first, call)
                 key = "decoding.max_tokens" if cap == first.config.decoding.max_tokens else "context"
-                who = first.label + f" and {len(others)} more" * bool(others)
+                who = f"{first.label} and {len(others)} more" if others else first.label
                 yield (
                     f"Warning: under {strategy}, a flawless reply at {steps:,} steps takes about "
                     f"{call.reply_tokens:,} tokens, and the output cap of {who} is {cap:,}. From that length "

@@ -69,7 +69,8 @@ async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: A
         while not tally.readable and tally.unreadable <= settings.redraws:
             tally.add(await draw(state))
         first = tally.candidates()[0][0] if tally.readable else Chunk(())
-        graded += first.steps * flawless
+        if flawless:
+            graded += first.steps
         if not stepper.chunks_agree(due, first):
             flawless = False
             while (
