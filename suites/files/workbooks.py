@@ -46,7 +46,7 @@ def read_sheets(path: Path) -> dict[str, list[list[Any]]]:
         with load_workbook(path) as book:
             in_ods = _merged_in_ods(path) if suffix == ".ods" else None
             for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(name)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=in_ods is None)
                 rows = [list(map(_plain, row)) for row in sheet.to_python(False, preserve_errors=True)]
                 for area in sheet.merged_cell_ranges if in_ods is None else in_ods.get(name, []):
                     _cover(rows, area)
