@@ -12,13 +12,14 @@ from suites.custom import prompts
 from suites.custom.cases import content_id, node_of, number_columns, row_inputs, shown_date_order
 from suites.custom.document import Node
 from suites.custom.items import Inputs, unlisted_item, workflow_items
-from suites.custom.json_replies import objects, plain_key
 from suites.custom.procedure import all_steps
 from suites.custom.settings import CustomSettings
 from suites.custom.values import from_json
 from suites.custom.workflow import Workflow
 from suites.errors import InputError
 from suites.files.tables import Row, has_columns, read_table
+from suites.grading.names import plain_key
+from suites.grading.objects import objects
 from suites.importing import PromptReader, SeveralItems, prompt_of, read_log
 
 # A prompt that ends in 12 is not the one that is shown where the text has 125 or 12.5.

@@ -6,9 +6,7 @@ from typing import Any
 
 from suites.custom.procedure import Procedure, all_steps
 from suites.grading.names import plain_key
-from suites.grading.objects import is_envelope, objects
-
-__all__ = ["Given", "StepFinder", "objects", "plain_key"]
+from suites.grading.objects import is_envelope
 
 # A step's values as text, by their place in the lists around them, counted from 1. None is JSON's null.
 Given = dict[tuple[int, ...], str | None]

@@ -46,6 +46,7 @@ _REMARK = re.compile(r"[,;.] (?=[A-Za-z])| [–—] (?=[A-Za-z])| (?:because|sin
 _ROUNDED_TO = re.compile(r"\bround(?:s|ed)\b.{0,40}? (?=[-$€£*]{0,4}+[\d.,]++[* \r]*+$)")
 _ANY_UNIT = "in percent"  # the question, where the step is not known
 _CELL_MARKUP = re.compile(r"^(?:step )?\d{1,4}[.:)] |\\text[a-z]{0,4}\{|\\[()]|[*`$\"]", re.IGNORECASE)
+_TICK = re.compile(r"\W*+(?:ok|done|checked)?\W*+", re.IGNORECASE)
 _LONGEST_LABEL = 3  # words
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _MAX_LINE = 4 * MAX_TEXT
@@ -146,10 +147,14 @@ def _result_place(row: Row, first: int) -> int | None:
         row = row._replace(result_column=None)
     if row.result_column is not None:
         return row.result_column
-    for is_value in (_is_number_or_truth, lambda cell: 0 < len(cell.split()) <= _LONGEST_LABEL, bool):
+    for is_value in (_is_number_or_truth, _is_label, bool):
         if (place := row.result_place(is_value, first)) is not None:
             return place
     return None
+
+
+def _is_label(cell: str) -> bool:
+    return len(cell.split()) <= _LONGEST_LABEL and not _TICK.fullmatch(cell)
 
 
 def _is_number_or_truth(text: str) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 _RULE = re.compile(r"[ |:]*+-[-| :+]*+\s*+")
 _BAR = re.compile(r"(?<!\\)\|")
+_VALUE_TITLE = re.compile(r"\|[ *]*+(?:value|result)[ *]*+\|", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d]\w*+")
 # Titles of the column of results, the likeliest first.
 _RESULT_TITLES = [
@@ -48,13 +49,21 @@ def rows(lines: Sequence[str]) -> Iterator[Row | None]:
             yield None
         elif _RULE.fullmatch(line):
             yield Row([])
-        elif at + 1 < len(lines) and "|" in lines[at + 1] and _RULE.fullmatch(lines[at + 1]):
+        elif _is_header(lines, at):
             cells = _cells(line)
             table = _titled(cells)
             yield Row(cells, is_header=True)
         else:
             cells = _cells(line)
             yield table._replace(cells=cells) if len(cells) == len(table.titles) else Row(cells)
+
+
+def _is_header(lines: Sequence[str], at: int) -> bool:
+    """It has a rule under it, or it opens the table with no digit and with a cell that is just "Value"."""
+    if at + 1 < len(lines) and "|" in lines[at + 1] and _RULE.fullmatch(lines[at + 1]):
+        return True
+    opens = not at or "|" not in lines[at - 1]
+    return opens and bool(_VALUE_TITLE.search(lines[at])) and not any(map(str.isdigit, lines[at]))
 
 
 def _cells(line: str) -> list[str]:

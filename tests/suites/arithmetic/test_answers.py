@@ -86,6 +86,7 @@ def test_a_boxed_step_is_no_answer_where_the_cap_fell():
         "| Step | Result | Check |\n|-|-|-|\n" + trace("| # | VALUE | 1 + 1 = 2 |"),
         "| Value | Variable |\n|-|-|\n" + trace("| VALUE | S@ |"),
         "| Step | Output | Value (8 digits) |\n|-|-|-|\n" + trace("| # | S@ | VALUE |"),
+        "| Step | Value | Note |\n" + trace("| S@ | VALUE | 7 |"),
         trace("S @ = WORK = VALUE"),
         trace("S(@) = VALUE"),
         trace(r"S@ = VALUE \text{ dollars}"),

@@ -241,6 +241,9 @@ TRACES = [
         )
     ),
     lines("NAME := VALUE"),
+    "| Step | Value | Note |\n" + lines("| NAME | VALUE | 7 |"),
+    lines("| NAME | VALUE | ✓ |"),
+    lines("| NAME | VALUE | ok |"),
     lines("NAME = VALUE").replace("= 0", "= -0-").replace("1200", r"1200 \text{ dollars}"),
 ]
 
