@@ -34,6 +34,7 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
 from orchestrator.library import LoadedSuite, load_suite
+from orchestrator.managing import drop, resume
 from orchestrator.reviewing import compare, gate, report
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
@@ -70,12 +71,14 @@ __all__ = [
     "__version__",
     "classify",
     "compare",
+    "drop",
     "find_answers",
     "gate",
     "load_suite",
     "open_run",
     "read_number",
     "report",
+    "resume",
     "sweep",
     "without_reasoning",
 ]

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from analysis.results import Detail
 from analysis.tables.display import inline, span
 from analysis.tables.terms import TERMS
+from suites import turns
 from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
@@ -38,7 +39,7 @@ class Step:
 @dataclass(frozen=True)
 class Turn:
     number: int
-    call: Mapping[str, Any]
+    call: turns.Turn
     response: list[Piece]
     vote: str  # what it was a vote on, and how it fared
     has_first_wrong: bool
@@ -134,14 +135,14 @@ class Marked:
             return next((vote.leaders_turn for vote in votes if vote.has_first_wrong), None)
         if not (passage := self._passage()):
             return None
-        texts = (f"{call.get('reasoning') or ''}\n{call.get('response') or ''}" for call in self.detail.turns)
+        texts = (f"{call.reasoning or ''}\n{call.response}" for call in self.detail.turns)
         return next((number for number, text in enumerate(texts, 1) if passage in text), None)
 
     def turns(self, first: int, count: int) -> Iterator[Turn]:
         ballots = list(self._ballots())
         wrong, place = self.first_wrong_turn, self.detail.first_wrong
         for number, call in enumerate(self.detail.turns[first - 1 : first - 1 + count], first):
-            text = call.get("response") or ""
+            text = call.response
             found = text.find(self._passage()) if place and number == wrong else -1
             shift = place.start - found if place and found >= 0 else len(self._text) + 1
             vote = ballots[number - 1] if number <= len(ballots) else ""

@@ -1,6 +1,6 @@
 """What the orchestrator hands to the analysis."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from analysis.answers import Study
 from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
+from suites.turns import Turn
 
 CAUSE = pl.col("cause").cast(pl.String).fill_null("other")  # of a failed row
 
@@ -22,9 +23,7 @@ class Detail:
     response: str | None
     reasoning: str | None
     steps: list[StepView]
-    # For strategies that take more than one plain prompt, each call in order. `sent` holds the messages that
-    # are new since the call before (`role`, `content`); then come `response`, `reasoning` and `tool_calls`.
-    turns: list[dict[str, Any]] = field(default_factory=list)
+    turns: Sequence[Turn] = ()  # each call in order, where there was more than one plain prompt
     notes: Mapping[str, Any] | None = None
     # Where the first wrong step's value stands in the reasoning, a line break and the response together.
     first_wrong: Place | None = None

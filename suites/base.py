@@ -17,6 +17,7 @@ from suites.item import Item as Item
 from suites.measures import Measures, Scalar
 from suites.prompting import Prompting
 from suites.stepping import Stepper, StepValue
+from suites.turns import Turn
 
 SettingsT = TypeVar("SettingsT")
 Ask = Callable[[Request], Awaitable[Reply]]
@@ -30,6 +31,8 @@ class Generation:
     reasoning: str | None = None
     finish_reason: str | None = "stop"
     notes: Mapping[str, Any] | None = None  # plain JSON that the strategy leaves for the grader
+    # For the grader: each call, where there was more than one plain question and answer.
+    turns: tuple[Turn, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, reply: Reply) -> "Generation":

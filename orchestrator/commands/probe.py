@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 from orchestrator.commands._rounds import add_question_arguments, show, write_report
-from orchestrator.config.resolve import Config
 from orchestrator.studies import asking
 
 
@@ -12,7 +11,3 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     return show(asking.probe(args.run, args.overrides, args.config_dir, args.yes, write_report), args.json)
-
-
-def run_and_show(config: Config) -> int:
-    return show(asking.ask_again(config, write_report))

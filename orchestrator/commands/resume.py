@@ -1,11 +1,9 @@
-import importlib
 from argparse import ArgumentParser, Namespace
 
 from orchestrator.cli import add_config_arguments
-from orchestrator.config.resolve import Config
-from orchestrator.planning.resuming import approved_configs
+from orchestrator.commands import sweep
+from orchestrator.managing import resumed
 from orchestrator.store.run import StoredRun
-from suites.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,14 +19,11 @@ def add_approval_argument(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    config = approved_config(args)
-    # A run that was made in rounds goes on with the command that chose them.
-    command = StoredRun.open(args.run).manifest.identity.get("command", "sweep")
-    if command not in ("sweep", "horizon", "probe", "prescribe"):
-        raise InputError(f"{args.run} was made by a command that this release lacks. Upgrade stepsweep.")
-    status: int = importlib.import_module(f"orchestrator.commands.{command}").run_and_show(config)
-    return status
+    result = resumed(args.run, args.overrides, args.config_dir, args.yes)
+    if result.answer is None:
+        return sweep.show(result.config, result.left)
+    from orchestrator.commands import _rounds
 
-
-def approved_config(args: Namespace) -> Config:
-    return approved_configs(args.run, args.overrides, args.config_dir, args.yes)[-1]
+    if result.config.run.report:
+        _rounds.write_report(StoredRun.open(args.run))
+    return _rounds.show(result.answer)

@@ -49,14 +49,22 @@ def main(args: Namespace) -> int:
 def run_and_show(config: "Config") -> int:
     from rich.console import Console
 
+    from orchestrator.driver.sweep import sweep
+
+    return show(config, sweep(config, Console(stderr=True, markup=False, highlight=False, soft_wrap=True)))
+
+
+def show(config: "Config", left: int) -> int:
+    """Prints the run's results and what is left of it, and returns the exit status."""
+    from rich.console import Console
+
     from analysis.escaping import printable
-    from orchestrator.driver.sweep import resume_hint, sweep
+    from orchestrator.driver.sweep import resume_hint
     from orchestrator.store.results import results_of
     from orchestrator.store.run import StoredRun
     from orchestrator.store.status import causes_in_words, status_of
 
     notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    left = sweep(config, notices)
     run = StoredRun.open(config.out)
     if config.run.score:
         # These bring in SciPy, for which the first request need not wait.

@@ -111,7 +111,7 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
     if run.savers.precision and (run.repeats > 1 or not run.score):
         raise InputError("savers.precision needs repeats=1 and score=true.")
     key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
-    stored = source | {"suite": suite_tree(suite), "out": None, "retry_all": False}
+    stored = source | {"suite": suite_tree(suite), "out": None, "retry_all": False, "redo": None}
     scrub = scrubber_for(source, tree, key_variables)
     # Stored with absolute paths, so that the run resumes from any folder.
     stored |= {"prompt": to_tree(run.prompt), "variants": to_tree(run.variants)}

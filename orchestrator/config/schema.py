@@ -181,6 +181,7 @@ class RunConfig:
     probe: ProbeConfig = ProbeConfig()
     prescribe: PrescribeConfig = PrescribeConfig()
     retry_all: bool = False
+    redo: Literal["cut_off", "all"] | None = None
     stop_timeout: NotNegative = 20.0
     score: bool = True
     report: bool = True

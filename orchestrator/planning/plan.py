@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
+import msgspec
 import polars as pl
 import pyarrow as pa
 
@@ -16,14 +17,17 @@ from orchestrator.config.resolve import Config, Model
 from orchestrator.config.sampling_defaults import is_neutral
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.planning.raised_caps import raised_caps, rows_to_redo, withdrawals
 from orchestrator.planning.server_changes import shaping_settings, why_server_differs
+from orchestrator.store import shards
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
+from orchestrator.store.change import changing
 from orchestrator.store.early_stopping import cells_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
-from orchestrator.store.items import items_table, read_items, write_items
+from orchestrator.store.items import item_key, items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
 from orchestrator.store.manifest import Manifest, ModelEntry, Planned, Settings, refuse_change
 from orchestrator.store.merge import upgrade
@@ -56,12 +60,16 @@ class Plan:
         self.run = StoredRun(folder, Manifest.load(folder) or Manifest())
         self._identity = config.identity() | ({"command": command} if command else {})
         self._retry_all = config.run.retry_all
-        stored = self.run.stored()
+        stored = self.run.every_stored()
         self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
         self.config = config = replace(config, models=tuple(map(self._as_begun, config.models)))
         restate_identity(self.run, config.suite)
+        # By label, the caps that this sweep raises, and the rows that must therefore be made again.
+        self._to_redo: dict[str, tuple[dict[str, int], pl.DataFrame]] = {}
         self._refuse_mixing()
+        if config.suite.cases_digest():
+            self.run.manifest.withdrawn = self._withdrawn()
         cases = filter(None, [config.suite.cases_digest()])
         self._items_file = f"{digest(json.dumps([suite_tree(config.suite), self._identity]), *cases)}.parquet"
         self._items_are_stored = False
@@ -100,6 +108,7 @@ class Plan:
         begun = {*self._ok.iter_rows(), *awaited}
         labels = {model.label for model in config.models}
         for label, entry in list(manifest.models.items()):
+            self._follow_cases(entry)
             if label not in labels and not entry.imported:
                 entry.planned = [each for each in entry.planned if (label, each.strategy) in begun]
                 if not entry.planned:
@@ -110,6 +119,19 @@ class Plan:
             planned = {each.strategy for each in entry.planned}
             entry.grids = {name: grid for name, grid in entry.grids.items() if name in planned}
         self._save_manifest()
+
+    def _follow_cases(self, entry: ModelEntry) -> None:
+        """What was asked under these very settings is asked of the cases that they list now."""
+        for at, each in enumerate(entry.planned):
+            suite = entry.grids.get(each.strategy, {}).get("suite")
+            if suite == self.config.source["suite"] and each.items != self._items_file:
+                entry.earlier.append(each)
+                entry.planned[at] = msgspec.structs.replace(each, items=self._items_file)
+
+    def _withdrawn(self) -> list[str]:
+        """The keys of the run's cases that the user's list no longer holds."""
+        suite, earlier = self.config.suite, chain.from_iterable(stored_grids(self.folder))
+        return sorted({item_key(item) for item in earlier if not suite.still_lists(item)})
 
     def _replan(self, label: str, entry: ModelEntry, begun: Collection[tuple[str, str]]) -> None:
         strategies, repeats = self.config.strategies, self.config.run.repeats
@@ -166,13 +188,25 @@ class Plan:
             entry.precision, entry.swept_at = config.run.savers.precision, self._begun_at
             entry.stopped = None
         upgrade(self.folder)
-        manifest.save(self.folder)
+        if not self._to_redo:
+            manifest.save(self.folder)
+            return
+        # The higher caps are recorded in the same step that withdraws what the lower ones made.
+        with changing(self.folder) as change:
+            stored = self.run.every_stored()
+            for raised, rows in self._to_redo.values():
+                tables = withdrawals(self.run, stored.join(rows, on="row_id", how="semi"), raised)
+                shards.write(change.folder, shards.WORKING, tables)
+            manifest.save(change.folder)
+        self._to_redo = {}
 
     def model_plans(self) -> list[ModelPlan]:
         """Reads the disk afresh."""
         precision = self.config.run.savers.precision
         self.run.suite = self.config.suite
         stored = self.run.scored() if precision else self.run.stored()
+        for _, to_redo in self._to_redo.values():
+            stored = stored.join(to_redo, on="row_id", how="anti")
         grid, model_plans = self._grid(), []
         logged = set(CallLog(self.folder).refresh())
         for model in self.config.models:
@@ -247,12 +281,22 @@ class Plan:
         scrub, managed = self.config.scrub, model.config.managed
         # A managed server's revision is checked against the recorded one when it starts.
         may_fill = ["context", "revision"] if managed else ["context"]
-        refuse_change(entry.identity, scrub.tree(model.identity()), model.key(""), may_fill)
+        identity = scrub.tree(model.identity())
+        # A study advises a higher cap, and is then simply asked again.
+        redo = self.config.run.redo or ("cut_off" if self.has_rounds else None)
+        raised = raised_caps(entry.identity, identity)
+        if raised and not redo:
+            advice = "To make again only what it cut off, give the new value to stepsweep resume."
+            refuse_change(entry.identity, entry.identity | raised, model.key(""), may_fill, advice)
+        refuse_change(entry.identity | raised, identity, model.key(""), may_fill)
         if managed and "serve" in entry.config and not entry.config["base_url"]:
             configs = entry.config, scrub.tree(to_tree(model.config))
             window_changes = entry.identity["context"] != model.config.context
             before, now = (shaping_settings(each, window_changes) for each in configs)
             refuse_change(before, now, model.key("serve."))
+        if raised and redo:
+            rows = rows_to_redo(self.run, model, raised, everything=redo == "all")
+            self._to_redo[model.label] = raised, rows.select("row_id")
 
     def _load_items(self) -> pa.Table:
         with suppress(InputError):

@@ -31,10 +31,14 @@ class _Sweep:
 
 
 def approved_configs(
-    address: str | Path, overrides: Sequence[str], config_dir: Path | None, yes: bool
+    address: str | Path,
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    yes: bool,
+    without: Collection[str] = (),
 ) -> list[Config]:
     """`stored_configs`, once the user has approved what they would do. `yes` approves it unasked."""
-    configs = stored_configs(address, overrides, config_dir)
+    configs = stored_configs(address, overrides, config_dir, without)
     actions = [config.scrub(each) for config in configs for each in unapproved(config, overrides, config_dir)]
     if actions:
         listing = "".join(f"\n  - {printable(action)}" for action in dict.fromkeys(actions))
@@ -49,11 +53,16 @@ def stored_config(address: str | Path, overrides: Sequence[str], config_dir: Pat
     return stored_configs(address, overrides, config_dir)[-1]
 
 
-def stored_configs(address: str | Path, overrides: Sequence[str], config_dir: Path | None) -> list[Config]:
-    """The sweeps that together ask all that the run plans, oldest first, each changed by the overrides."""
+def stored_configs(
+    address: str | Path, overrides: Sequence[str], config_dir: Path | None, without: Collection[str] = ()
+) -> list[Config]:
+    """The sweeps that together ask all that the run plans, oldest first, each changed by the overrides.
+
+    They leave out the models whose labels are in `without`.
+    """
     run, typed = StoredRun.open(address), _typed_keys(overrides)
     chooses_strategies = any(key.partition(".")[0] in ("strategies", "variants") for key in typed)
-    sweeps = _sweeps(run.manifest, only_last_grids=chooses_strategies)
+    sweeps = _sweeps(run.manifest, without, only_last_grids=chooses_strategies)
     if not sweeps:
         held = "only imported generations" if run.manifest.imported else "the config of no model"
         raise InputError(f"{address} holds {held}, so there is no sweep to resume.")
@@ -76,7 +85,11 @@ def stored_configs(address: str | Path, overrides: Sequence[str], config_dir: Pa
                 config, strategies=tuple(each for each in config.strategies if each in sweep.strategies)
             )
         if config.strategies:
-            configs.append(replace(config, run=replace(config.run, out=run.folder.address)))
+            configs.append(
+                replace(
+                    config, run=replace(config.run, out=run.folder.address, redo=config.run.redo or "cut_off")
+                )
+            )
     if not configs:
         raise InputError(f"{address} holds the config of none of its strategies. Add 'strategies=[NAME]'.")
     # A budget is the whole run's, so the latest holds.
@@ -89,10 +102,10 @@ def stored_configs(address: str | Path, overrides: Sequence[str], config_dir: Pa
     ]
 
 
-def _sweeps(manifest: Manifest, only_last_grids: bool) -> list[_Sweep]:
+def _sweeps(manifest: Manifest, without: Collection[str], only_last_grids: bool) -> list[_Sweep]:
     sweeps: list[_Sweep] = []
     names = _names(manifest)
-    for label in manifest.resumable:
+    for label in (each for each in manifest.resumable if each not in without):
         entry = manifest.models[label]
         ((name, keys),) = entry.source["models"].items()
         last = grid_of(entry.source)

@@ -18,7 +18,8 @@ from analysis.statistics.horizon_search import HorizonSearch
 from analysis.statistics.vote_planning import Pilot, pooled
 from orchestrator.store.rows import OK
 from orchestrator.store.run import StoredRun
-from orchestrator.store.study import is_too_long, is_waiting
+from orchestrator.store.study import is_waiting
+from orchestrator.store.unfair import is_too_long
 from providers.messages import FINISH_LENGTH
 from suites.base import Suite
 from suites.errors import InputError

@@ -5,7 +5,7 @@ Only replies are kept. A request is known by its key, and so the log grows with 
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from orchestrator.fairness.fair_try import Cause
 from orchestrator.store import shards
+from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import read_index, to_frame
 from orchestrator.store.rows import OK, new_row_id, to_json, to_table
@@ -153,10 +154,28 @@ def prune_calls(folder: Folder) -> None:
 
     for entry in entries:
         with suppress(FileNotFoundError):
-            if not all(all(needed(table)) for table in _tables(folder, entry.name)):
-                _write(folder, CALLS, (table.filter(needed(table)) for table in _tables(folder, entry.name)))
+            if _copy_in_part(folder, entry.name, needed, folder):
                 folder.delete(entry.name)
     merge_calls(folder, at_least=2)
+
+
+def remove_calls(change: Change, generation_ids: Collection[str]) -> None:
+    def needed(table: pa.Table) -> list[bool]:
+        return [each not in generation_ids for each in table["generation_id"].to_pylist()]
+
+    for entry in shards.listed(change.run, [CALLS]):
+        if _copy_in_part(change.run, entry.name, needed, change.folder):
+            change.remove(entry.name)
+
+
+def _copy_in_part(
+    folder: Folder, name: str, needed: Callable[[pa.Table], list[bool]], target: Folder
+) -> bool:
+    """Writes the file's calls that are needed into `target`, unless all are. Says whether it did."""
+    if all(all(needed(table)) for table in _tables(folder, name)):
+        return False
+    _write(target, CALLS, (table.filter(needed(table)) for table in _tables(folder, name)))
+    return True
 
 
 def _tables(folder: Folder, name: str) -> Iterator[pa.Table]:

@@ -26,6 +26,10 @@ class CheckRecord(msgspec.Struct):
     cost_usd: float | None = None
     name: str = msgspec.field(default_factory=lambda: f"{time.time_ns()}-{uuid.uuid4().hex[:8]}")
 
+    @property
+    def file(self) -> str:
+        return f"{_CHECKS}/{self.name}.json"
+
     def count(self, reply: Reply, cost_usd: float | None) -> None:
         self.calls = (self.calls or 0) + 1
         self.input_tokens = (self.input_tokens or 0) + (reply.input_tokens or 0)
@@ -35,7 +39,7 @@ class CheckRecord(msgspec.Struct):
 
 
 def record_check(folder: Folder, record: CheckRecord) -> None:
-    folder.write(f"{_CHECKS}/{record.name}.json", msgspec.json.encode(record))
+    folder.write(record.file, msgspec.json.encode(record))
 
 
 def checks_so_far(folder: Folder) -> list[CheckRecord]:

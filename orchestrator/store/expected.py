@@ -89,7 +89,7 @@ def _grid(run: StoredRun, plans: Sequence[Planned]) -> pl.DataFrame:
         for each in plans
         for repeat in range(each.repeats)
     ]
-    keys = pl.concat([_KEYS, *grids])
+    keys = run.without_withdrawn(pl.concat([_KEYS, *grids]))
     # A run that was made in rounds has several plans for a model and strategy, and they may overlap.
     may_overlap = len({(each.model, each.strategy) for each in plans}) < len(plans)
     return keys.unique(maintain_order=True) if may_overlap else keys

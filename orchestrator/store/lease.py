@@ -3,12 +3,13 @@
 import fcntl
 import json
 import os
+import random
 import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -20,8 +21,7 @@ from suites.errors import InputError
 LEASE_FILE, LOCK_FILE = "lease.json", ".lock"
 LEASE_S = 60
 _RENEW_S, _CHECK_S = 10, 2
-# S3 has no lock, so two sweeps that start together both write a lease, wait, and see whose stands.
-_SETTLE_S = 0.5
+_CLAIM_PREFIX, _CLAIM_TRIES = "claim-", 8
 
 
 @dataclass(frozen=True)
@@ -71,25 +71,18 @@ class HeldLease:
 
 
 def current_lease(folder: Folder) -> Lease | None:
-    try:
-        return Lease(**json.loads(folder.read(LEASE_FILE)))
-    except (FileNotFoundError, ValueError, TypeError):
-        return None
+    return _read(folder, LEASE_FILE)
 
 
 @contextmanager
 def hold_lease(folder: Folder) -> Iterator[HeldLease]:
     with ExitStack() as stack:
-        if folder.local_path:
-            _lock(folder, folder.local_path, stack)
-        if (other := current_lease(folder)) and other.is_live():
-            raise _refusal(folder, other)
         lease = Lease(uuid.uuid4().hex, _host(), os.getpid(), psutil.Process().create_time(), time.time())
-        _write(folder, lease)
-        if not folder.local_path:
-            time.sleep(_SETTLE_S)
-            if (other := current_lease(folder)) and other.token != lease.token:
+        is_locked = folder.local_path and _lock(folder, folder.local_path, stack)
+        with nullcontext() if is_locked else _claimed(folder, lease):
+            if (other := current_lease(folder)) and other.is_live():
                 raise _refusal(folder, other)
+            _write(folder, lease)
         held, released = HeldLease(folder, lease), threading.Event()
         renewer = threading.Thread(target=_renew, args=(held, released), daemon=True)
         renewer.start()
@@ -104,7 +97,41 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
                     folder.delete(LEASE_FILE)
 
 
-def _lock(folder: Folder, path: Path, stack: ExitStack) -> None:
+@contextmanager
+def _claimed(folder: Folder, lease: Lease) -> Iterator[None]:
+    """Lets one process at a time look at the lease and take it, where there are no locks, as on S3.
+
+    Each writes a claim under a name of its own, and goes on only if it then lists no other. Of two that
+    overlap, the later to write sees the other's, however slow either is. Arrow has no conditional write.
+    """
+    name = f"{_CLAIM_PREFIX}{lease.token}.json"
+    for _ in range(_CLAIM_TRIES):
+        try:
+            _write(folder, lease, name)
+            if not (rival := _rival(folder, name)):
+                yield
+                return
+        finally:
+            folder.delete(name)
+        time.sleep(random.uniform(0, 0.3))
+    raise _refusal(folder, rival)
+
+
+def _rival(folder: Folder, own_claim: str) -> Lease | None:
+    for entry in folder.entries("", ".json"):
+        if (
+            entry.name.startswith(_CLAIM_PREFIX)
+            and entry.name != own_claim
+            and (claim := _read(folder, entry.name))
+        ):
+            if claim.is_live():
+                return claim
+            folder.delete(entry.name)
+    return None
+
+
+def _lock(folder: Folder, path: Path, stack: ExitStack) -> bool:
+    """False where the file system has no locks."""
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock = stack.enter_context((path / LOCK_FILE).open("a"))
@@ -115,7 +142,8 @@ def _lock(folder: Folder, path: Path, stack: ExitStack) -> None:
     except BlockingIOError:
         raise _refusal(folder, current_lease(folder)) from None
     except OSError:
-        pass  # This file system has no locks; the lease alone must do.
+        return False
+    return True
 
 
 def _renew(held: HeldLease, released: threading.Event) -> None:
@@ -124,8 +152,15 @@ def _renew(held: HeldLease, released: threading.Event) -> None:
             held.renew()
 
 
-def _write(folder: Folder, lease: Lease) -> None:
-    folder.write(LEASE_FILE, json.dumps(asdict(lease)).encode())
+def _read(folder: Folder, name: str) -> Lease | None:
+    try:
+        return Lease(**json.loads(folder.read(name)))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def _write(folder: Folder, lease: Lease, name: str = LEASE_FILE) -> None:
+    folder.write(name, json.dumps(asdict(lease)).encode())
 
 
 def _host() -> str:

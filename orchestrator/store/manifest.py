@@ -49,6 +49,7 @@ class Manifest(msgspec.Struct):
     identity: Settings = {}
     models: dict[str, ModelEntry] = {}  # by label
     strategies: dict[str, Settings] = {}  # identities, by name
+    withdrawn: list[str] = []  # the keys of the cases that the user has since changed or removed
 
     @property
     def planned(self) -> tuple[Planned, ...]:
@@ -89,7 +90,11 @@ class Manifest(msgspec.Struct):
 
 
 def refuse_change(
-    stored: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "", may_fill: Collection[str] = ()
+    stored: Mapping[str, Any],
+    new: Mapping[str, Any],
+    prefix: str = "",
+    may_fill: Collection[str] = (),
+    advice: str = "stepsweep resume keeps every value that it is not given.",
 ) -> None:
     """Keys in `may_fill` may go from unset to a value."""
     for key in dict.fromkeys([*stored, *new]):
@@ -98,7 +103,7 @@ def refuse_change(
             shown = [msgspec.json.encode(value).decode() for value in (before, after)]
             raise InputError(
                 f"This run's generations were made with {prefix}{key}={shown[0]}, and would be mixed with "
-                f"{shown[1]}. Keep the old value, as stepsweep resume does, or start a new run with out=PATH."
+                f"{shown[1]}. Keep the old value, or start a new run with out=PATH. {advice}"
             )
 
 

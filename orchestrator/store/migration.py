@@ -11,16 +11,18 @@ import pyarrow.parquet as pq
 
 from orchestrator.config.convert import Tree
 from orchestrator.config.secrets import masked
-from orchestrator.fairness.fair_try import Evidence, other_model
+from orchestrator.fairness.fair_try import Cause, Evidence, other_model
+from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
-from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_to_table
+from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json
 from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.unfair import first_served_models, judge_row, may_need_judging
 from providers.classify import TOO_LONG
 from providers.failures import Failure
 from suites.strategies.variants import VARIANT_MARK
+from suites.turns import turns_of
 
 ADDED_COLUMNS = ("cause", "doubt", "supersedes")
 # Release 0.2 marked its files so. Its sweeps had judged each reply, knowing more than a row records.
@@ -115,19 +117,27 @@ def converted(table: pa.Table) -> pa.Table:
     )
     rows = pl.DataFrame(table).with_columns(cause=cause, doubt=pl.lit(None, pl.String), supersedes=None)
     rows = rows.select(SCHEMA.names).with_row_index()
-    suspects = rows.filter(may_need_judging())
-    judged = [Row(*values) for values in suspects.drop("index").cast({"finished_at": pl.Int64}).iter_rows()]
+    suspects, others = rows.filter(may_need_judging()), rows.filter(~may_need_judging())
+    judged = rows_of(suspects.to_arrow())
     for row in judged:
-        judge_row(row, was_checked)
-    changes = pl.DataFrame(rows_to_table(judged)).with_columns(suspects["index"])
-    unchanged = rows.join(suspects, on="index", how="anti")
-    return (
-        pl.concat([changes.select(rows.columns), unchanged], how="vertical_relaxed")
-        .sort("index")
-        .drop("index")
-        .to_arrow()
-        .cast(SCHEMA)
-    )
+        _judge(row, was_checked)
+    changed = pl.DataFrame(rows_to_table(judged)).insert_column(0, suspects["index"])
+    merged = pl.concat([changed, others], how="vertical_relaxed").sort("index").drop("index")
+    return merged.to_arrow().cast(SCHEMA)
+
+
+def _judge(row: Row, was_checked: bool) -> None:
+    """Release 0.1 checked tools inside each generation that made no call, and went on whatever came back."""
+    whole, turns = row.turns, turns_of(row.turns)
+    check = next((turn for turn in turns if turn.tools == (ECHO,)), None)
+    if check:
+        row.turns = to_json(turns[: turns.index(check)])
+    judge_row(row, was_checked)
+    if check and row.status == OK and not check.tool_calls and check.finish_reason == "stop":
+        finished_at = row.finished_at
+        row.fail(Cause.UNSUPPORTED, NO_TOOL_CALL)
+        row.finished_at = finished_at
+    row.turns = whole
 
 
 def without_other_models(rows: pl.DataFrame, aliases: Mapping[str, Sequence[str]]) -> pl.DataFrame:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-import msgspec
 import polars as pl
 
 from analysis.results import Detail, Results
@@ -127,13 +126,20 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
     row = batch.row(0, named=True)
     generation, (item,) = generation_of(row), items_of(items[row["item_key"]].to_arrow())
     if len(run.thinking.filter(model=row["model"], strategy=row["strategy"])):
-        generation = as_reasoning(generation, row) or generation
+        generation = as_reasoning(generation) or generation
     steps = run.suite.explain(item, generation) if row["status"] == OK else []
-    turns = msgspec.json.decode(row["turns"] or "[]")
     number = row["first_error_step"]
     is_wrong = number and any(step.verdict == "wrong" for step in steps[number - 1 : number])
     place = locate(run.suite, item, generation, number - 1) if is_wrong else None
-    return Detail(row["prompt"], row["response"], row["reasoning"], steps, turns, generation.notes, place)
+    return Detail(
+        row["prompt"],
+        row["response"],
+        row["reasoning"],
+        steps,
+        generation.turns,
+        generation.notes,
+        place,
+    )
 
 
 def _mark_skipped(rows: pl.DataFrame, run: StoredRun) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from orchestrator.fairness.fair_try import Cause
 from providers.failures import Failure
 from providers.messages import valid_unicode
 from suites.base import Generation, digest
+from suites.turns import turns_of
 
 OK, FAILED = "ok", "failed"
 ITEM_KEY_PREFIX = 8  # the characters of its item's key that a generation's id starts with
@@ -24,6 +25,7 @@ class OtherCause(StrEnum):
 
     STRATEGY_ERROR = "strategy_error"  # the strategy's own code raised
     LOGGED = "logged"  # an imported log says that the request failed
+    CAP_RAISED = "cap_raised"  # it is to be made again, under a higher cap
 
 
 RowCause = Cause | Failure | OtherCause
@@ -74,6 +76,10 @@ class Row(msgspec.Struct, gc=False):
         self.notes = None if generation.notes is None else to_json(generation.notes)
         self.finished_at = time.time_ns() // 1000
 
+    def successor(self) -> "Row":
+        """A copy that takes this row's place once it is stored."""
+        return msgspec.structs.replace(self, row_id=new_row_id(), supersedes=self.row_id)
+
     def fail(self, cause: RowCause, detail: str) -> None:
         self.status, self.cause, self.error, self.doubt = FAILED, cause, f"{cause}: {detail}", None
         self.finished_at = time.time_ns() // 1000
@@ -96,7 +102,9 @@ def generation_id(model: str, item_key: str, strategy: str, repeat: int) -> str:
 
 def generation_of(row: dict[str, Any]) -> Generation:
     notes = msgspec.json.decode(row["notes"]) if row["notes"] else None
-    return Generation(row["response"] or "", row["reasoning"], row["finish_reason"], notes)
+    return Generation(
+        row["response"] or "", row["reasoning"], row["finish_reason"], notes, turns_of(row["turns"])
+    )
 
 
 def to_json(value: object) -> str:
@@ -114,6 +122,13 @@ def to_table(records: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
 
 def rows_to_table(rows: Sequence[Row]) -> pa.Table:
     return to_table([msgspec.structs.astuple(row) for row in rows], SCHEMA)
+
+
+def rows_of(table: pa.Table) -> list[Row]:
+    columns = (
+        table[name].cast(pa.int64()) if name == "finished_at" else table[name] for name in SCHEMA.names
+    )
+    return [Row(*values) for values in zip(*(column.to_pylist() for column in columns), strict=True)]
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:

@@ -1,6 +1,6 @@
 """Reads a run, finished or not. It takes no lock, and so works beside a sweep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from orchestrator.store.thinking import IS_CUT_OFF, SERIES, thinking_series
 from orchestrator.store.trust import check_suite
 from suites.base import Suite
 from suites.errors import InputError
-from suites.measures import Measures
+from suites.measures import Column, Measures
 
 MISSING, SKIPPED = "missing", "skipped"
 UNKNOWN = "unknown"
@@ -52,20 +52,15 @@ class StoredRun:
         return load_suite(self.manifest.suite)
 
     def items(self, without: Sequence[str] = ()) -> pl.DataFrame:
-        frames = [to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)]
+        frames = {name: to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)}
         if not frames:
             raise InputError(f"{self.folder.address} has no items yet. Run its sweep again.")
-        # An earlier release stored fewer axes. Where a later file has the same item, that one is kept.
-        axes = self.suite.measures.axes
-        frames = [
-            frame.with_columns(
-                pl.lit(UNKNOWN if axis.kind is str else None).alias(name)
-                for name, axis in axes.items()
-                if name not in (*frame.columns, *without)
-            )
-            for frame in sorted(frames, key=lambda frame: -frame.width)
-        ]
-        items = pl.concat(frames, how="diagonal_relaxed")
+        # An item's axes may change between sweeps, and a suite may gain some.
+        replaced = {each.items for entry in self.manifest.models.values() for each in entry.earlier}
+        replaced -= {each.items for each in self.manifest.planned}
+        best_first = sorted(frames, key=lambda name: (name in replaced, -frames[name].width))
+        axes = {name: axis for name, axis in self.suite.measures.axes.items() if name not in without}
+        items = pl.concat((_with_axes(frames[name], axes) for name in best_first), how="diagonal_relaxed")
         items = items.unique("item_key", keep="first", maintain_order=True)
         return own_columns.with_plain_names(items, self.suite.measures)
 
@@ -81,8 +76,20 @@ class StoredRun:
         return self.suite.outputs(*items_of(read_items(self.folder, names[0]).slice(0, 1))) if names else ()
 
     def stored(self, columns: Sequence[str] = ()) -> pl.DataFrame:
-        """Each generation once, with where it stands on disk."""
+        """Each generation that counts, once, with where it stands on disk."""
+        return self.without_withdrawn(self.every_stored(columns))
+
+    def every_stored(self, columns: Sequence[str] = ()) -> pl.DataFrame:
+        """`stored`, and the generations of cases that were withdrawn."""
         return winners(read_index(self.folder, columns))
+
+    def without_withdrawn(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Leaves out what was asked about cases that have since been changed or removed. Imports stay."""
+        if not (withdrawn := self.manifest.withdrawn):
+            return rows
+        return rows.filter(
+            ~pl.col("item_key").is_in(withdrawn) | pl.col("model").is_in(self.manifest.imported)
+        )
 
     def scored(self, columns: Sequence[str] = (), grader: Grader | None = None) -> pl.DataFrame:
         """`stored`, with the suite's scores."""
@@ -132,3 +139,10 @@ class StoredRun:
                 places = self.stored().select("row_id", "file", "position")
                 left = left.filter(~pl.col("row_id").is_in(pl.concat(read).implode()))
                 left = left.drop("file", "position").join(places, on="row_id")
+
+
+def _with_axes(items: pl.DataFrame, axes: Mapping[str, Column]) -> pl.DataFrame:
+    lacking = {name: axis for name, axis in axes.items() if name not in items.columns}
+    return items.with_columns(
+        pl.lit(UNKNOWN if axis.kind is str else None).alias(name) for name, axis in lacking.items()
+    )

@@ -16,7 +16,16 @@ from suites.base import Suite
 from suites.errors import InputError
 from suites.measures import Scalar
 
-_GRADED_COLUMNS = ["row_id", "item_key", "generation_id", "response", "reasoning", "finish_reason", "notes"]
+_GRADED_COLUMNS = [
+    "row_id",
+    "item_key",
+    "generation_id",
+    "response",
+    "reasoning",
+    "finish_reason",
+    "notes",
+    "turns",
+]
 
 
 class ScoreCache:
@@ -28,7 +37,9 @@ class ScoreCache:
 
     def __init__(self, suite: Suite[Any], thinking: bool = False) -> None:
         self.thinking = thinking
-        self.subfolder = "scores/" + re.sub(r"[^\w.-]", "_", suite.scorer_version) + "-thinking" * thinking
+        self.subfolder = (
+            "scores/" + re.sub(r"[^\w.-]", "_", suite.scorer_version) + ("-thinking" if thinking else "")
+        )
         self._names = tuple(suite.measures.scores)
         columns = [(name, ARROW_TYPES[column.kind]) for name, column in suite.measures.scores.items()]
         self.schema = pa.schema([("row_id", pa.int64()), *columns])
@@ -51,10 +62,10 @@ def score_rows(
     no_scores: dict[str, Scalar] = dict.fromkeys(suite.measures.scores)
     by_key = dict(zip(items["item_key"].to_pylist(), items_of(items), strict=True))
     with suppress(FileNotFoundError):
-        for table in read_rows(folder, file, positions, _GRADED_COLUMNS + ["turns"] * thinking):
+        for table in read_rows(folder, file, positions, _GRADED_COLUMNS):
             for row in table.to_pylist():
                 try:
-                    generation = as_reasoning(generation_of(row), row) if thinking else generation_of(row)
+                    generation = as_reasoning(generation_of(row)) if thinking else generation_of(row)
                     scores = suite.grade(by_key[row["item_key"]], generation) if generation else no_scores
                     records.append(cache.record(row["row_id"], scores))
                 except Exception as error:

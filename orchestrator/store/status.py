@@ -24,12 +24,7 @@ _CAUSES_SHOWN = 5
 
 
 def status_of(run: StoredRun) -> dict[str, Any]:
-    if run.manifest.precision:
-        from orchestrator.store.results import grid_rows
-
-        rows = grid_rows(run)
-    else:
-        rows = against_plan(run, run.stored(["error"]).drop("file", "position", "row_id", "finished_at"))
+    rows = _rows(run)
     names = {"done": OK, "failed": FAILED, "left": MISSING, "skipped": SKIPPED}
     counts = rows.group_by("model", maintain_order=True).agg(
         (pl.col("status") == status).sum().alias(name) for name, status in names.items()
@@ -49,11 +44,11 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         model["batches"] = [_batch_status(each) for each in batches if each.model == label]
         model["stopped"] = run.manifest.models.get(label, ModelEntry()).stopped
     totals = {name: int(counts[name].sum()) for name in names}
-    for_good = is_not_resent() | pl.col("model").is_in(run.manifest.imported)
-    totals["not_resent"] = len(rows.filter(for_good, status=FAILED))
+    totals["not_resent"] = len(rows.filter(~_is_waiting(run), status=FAILED))
     unfinished = pl.col("status").is_in([FAILED, MISSING])
     totals[OUTSIDE_GRID] = len(rows.filter(OUTSIDE_GRID, unfinished))
     totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
+    totals["withdrawn"] = len(run.every_stored()) - len(run.stored()) if run.manifest.withdrawn else 0
     lease = current_lease(run.folder)
     return {
         "run": run.folder.address,
@@ -63,6 +58,28 @@ def status_of(run: StoredRun) -> dict[str, Any]:
         "spent_usd": asdict(spent_so_far(run.folder)),
         "models": models,
     }
+
+
+def left_to_send(run: StoredRun) -> pl.DataFrame:
+    """The `model` and `strategy` of each generation on the run's present grids that a resume would send."""
+    return _rows(run).filter(_is_waiting(run), ~pl.col(OUTSIDE_GRID)).select("model", "strategy")
+
+
+def _rows(run: StoredRun) -> pl.DataFrame:
+    if run.manifest.precision:
+        from orchestrator.store.results import grid_rows
+
+        return grid_rows(run)
+    return against_plan(run, run.stored().drop("file", "position", "row_id", "finished_at"))
+
+
+def _is_waiting(run: StoredRun) -> pl.Expr:
+    is_swept = ~pl.col("model").is_in(run.manifest.imported)
+    if "command" in run.manifest.identity:
+        from orchestrator.store.study import is_waiting
+
+        return is_swept & is_waiting()
+    return is_swept & pl.col("status").is_in([FAILED, MISSING]) & ~is_not_resent()
 
 
 def _batch_status(record: BatchRecord) -> dict[str, Any]:
@@ -75,7 +92,7 @@ def batches_in_words(status: dict[str, Any]) -> Iterator[str]:
     for label, model in status["models"].items():
         for batch in model["batches"]:
             name = f"the batch {batch['id']}" if batch["id"] else "a batch that the vendor has not confirmed"
-            held = f", and hold {dollars(batch['held_usd'])}" * bool(batch["held_usd"])
+            held = f", and hold {dollars(batch['held_usd'])}" if batch["held_usd"] else ""
             yield f"{label}: {batch['requests']:,} requests wait in {name} since {batch['sent_at']}{held}."
     if not status["running"] and any(model["batches"] for model in status["models"].values()):
         yield "The vendor was not asked. A resume collects the batches that have ended."
@@ -96,6 +113,8 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
             f"{status[OUTSIDE_GRID]:,} of the failed or left are from an earlier, wider grid whose results "
             "are still reported. Resume with that grid to finish them."
         )
+    if status["withdrawn"]:
+        yield f"{status['withdrawn']:,} generations of changed or removed cases are not counted."
     if status["lost_imports"]:
         yield f"{status['lost_imports']:,} imported generations were lost. Import their files again."
     if status["not_resent"]:
@@ -112,5 +131,5 @@ def checks_in_words(status: dict[str, Any]) -> Iterator[str]:
             cost = sum(each["cost_usd"] or 0 for each in checks)
             features = " and ".join(dict.fromkeys(each["feature"] for each in checks))
             price = f", {dollars(cost)}" if cost else ""
-            took = f"{calls:,} call{'s' * (calls != 1)}{price}"
+            took = f"1 call{price}" if calls == 1 else f"{calls:,} calls{price}"
             yield f"{label}: checks of {features} took {took}, counted in no generation."

@@ -4,10 +4,9 @@ import msgspec
 import polars as pl
 
 from analysis.answers import IS_CONFIRMATION, IS_PILOT, Study
-from orchestrator.fairness.fair_try import Cause
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.run import MISSING, StoredRun
-from orchestrator.store.unfair import is_not_resent
+from orchestrator.store.unfair import is_not_resent, is_too_long
 from providers.failures import Failure
 from suites.base import digest
 from suites.errors import InputError
@@ -46,11 +45,6 @@ def save_study(run: StoredRun, study: Study, rows: pl.DataFrame | None = None) -
     """Stores a question or, with the rows that it rests on, its answer."""
     record = _Record(study, None if rows is None else _evidence(run, rows))
     run.folder.write(STUDY_FILE, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
-
-
-def is_too_long() -> pl.Expr:
-    """The failed rows whose prompt did not fit the context."""
-    return pl.col("cause").is_in([Cause.PROMPT_CUT.value, Failure.CONTEXT_EXCEEDED.value]).fill_null(False)
 
 
 def is_waiting() -> pl.Expr:

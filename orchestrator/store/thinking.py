@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-import msgspec
 import polars as pl
 
 from orchestrator.store.manifest import ModelEntry
@@ -48,12 +46,12 @@ def thinking_series(
     return cut.filter(pl.Series(keep, dtype=pl.Boolean))
 
 
-def as_reasoning(generation: Generation, row: Mapping[str, Any]) -> Generation | None:
+def as_reasoning(generation: Generation) -> Generation | None:
     """The generation of a model that thinks first, if it was cut off before any sign that it had stopped."""
     if not generation.cut_off:
         return None
-    last = msgspec.json.decode(row["turns"])[-1] if row["turns"] else row
-    if last["reasoning"] or not last["response"] or reasoning_mark(last["response"]):
+    last = generation.turns[-1] if generation.turns else generation
+    if last.reasoning or not last.response or reasoning_mark(last.response):
         return None
     thought = "\n".join(filter(None, (generation.reasoning, generation.response)))
     return replace(generation, response="", reasoning=thought)

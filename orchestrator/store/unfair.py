@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import msgspec
 import polars as pl
 
 from orchestrator.fairness.doubts import SAMPLE_CHARACTERS, Doubt, doubt_about
@@ -16,14 +14,14 @@ from orchestrator.fairness.fair_try import (
     ran_out_of_context,
     why_unfair,
 )
-from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
 from orchestrator.store.rows import FAILED, OK, OtherCause, Row
 from providers.classify import TOO_LONG
 from providers.error_replies import reply_in_error
 from providers.failures import Failure
-from providers.messages import FINISH_CONTEXT, Message, Reply, Request, Tool, ToolCall
+from providers.messages import FINISH_CONTEXT, Reply, Request
 from suites.strategies.turns import joined
+from suites.turns import exchanges, turns_of
 
 _MAY_DESCRIBE_AN_ATTEMPT = (
     *(Cause.PROMPT_CUT, OtherCause.LOGGED),
@@ -31,21 +29,14 @@ _MAY_DESCRIBE_AN_ATTEMPT = (
 )
 
 
-class _Turn(msgspec.Struct):
-    kept: int = 0
-    sent: list[dict[str, Any]] = []
-    response: str = ""
-    reasoning: str | None = None
-    tool_calls: tuple[ToolCall, ...] = ()
-    finish_reason: str = "stop"
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    tools: tuple[Tool, ...] | None = None  # None where they are the same as in the turn before
-
-
 def is_not_resent() -> pl.Expr:
     """The failed rows that a resume leaves as they are."""
     return pl.col("cause").is_in(NOT_RESENT).fill_null(False)
+
+
+def is_too_long() -> pl.Expr:
+    """The failed rows whose prompt did not fit the context."""
+    return pl.col("cause").is_in([Cause.PROMPT_CUT.value, Failure.CONTEXT_EXCEEDED.value]).fill_null(False)
 
 
 def judge_row(row: Row, was_checked: bool = False) -> None:
@@ -62,11 +53,6 @@ def judge_row(row: Row, was_checked: bool = False) -> None:
     evidence = Evidence(parses_tool_calls=any(reply.tool_calls for _, reply in calls))
     tokens_before = None
     for number, (request, reply) in enumerate(calls):
-        # The first release checked inside each generation that made no call, and went on whatever came back.
-        if request.tools == (ECHO,):
-            if not reply.tool_calls and reply.finish_reason == "stop":
-                _fail(row, Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL))
-            return
         if unfair := None if was_checked else why_unfair(request, reply, evidence, tokens_before):
             if number and unfair.cause is Cause.PROMPT_CUT:
                 _end_at_full_window(row, [each for _, each in calls[:number]])
@@ -134,16 +120,7 @@ def first_served_models(index: pl.DataFrame) -> dict[str, str]:
 
 
 def _calls(row: Row) -> Iterator[tuple[Request, Reply]]:
-    if not row.turns:
-        finish, tokens = row.finish_reason or "stop", (row.input_tokens, row.output_tokens)
-        yield Request.of(row.prompt or ""), Reply(row.response or "", row.reasoning, finish, *tokens)
-        return
-    messages: list[Message] = []
-    tools: tuple[Tool, ...] = ()
-    for turn in msgspec.json.decode(row.turns, type=list[_Turn]):
-        messages[turn.kept :] = [Message(each["role"], each["content"]) for each in turn.sent]
-        tools = tools if turn.tools is None else turn.tools
-        tokens = turn.input_tokens, turn.output_tokens
-        reply = Reply(turn.response, turn.reasoning, turn.finish_reason, *tokens, tool_calls=turn.tool_calls)
-        yield Request(tuple(messages), tools), reply
-        messages.append(reply.as_message())
+    if row.turns:
+        return exchanges(turns_of(row.turns))
+    finish, tokens = row.finish_reason or "stop", (row.input_tokens, row.output_tokens)
+    return iter([(Request.of(row.prompt or ""), Reply(row.response or "", row.reasoning, finish, *tokens))])

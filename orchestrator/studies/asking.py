@@ -26,7 +26,7 @@ from orchestrator.store.manifest import Manifest
 from orchestrator.store.results import grid_rows
 from orchestrator.store.run import StoredRun
 from orchestrator.store.stopped_loops import with_estimated_usage
-from orchestrator.store.study import is_waiting, save_study, study_of
+from orchestrator.store.study import QUESTIONS, is_waiting, save_study, study_of
 from orchestrator.studies.horizon import HorizonRounds
 from orchestrator.studies.prescribe import PrescribeRounds
 from orchestrator.studies.probe import ProbeRounds, probing_config, wrong_steps
@@ -91,9 +91,13 @@ def probe(
     return _run(every, report)
 
 
-def ask_again(config: Config, report: Reporter | None = None) -> Answer:
-    """Goes on with whichever question made the config's run."""
-    return _run([_rounds(StoredRun.open(config.out).manifest.identity["command"], config)], report)
+def ask_again(configs: Sequence[Config], report: Reporter | None = None) -> Answer:
+    """Goes on with whichever question made the run that these configs are of."""
+    address = configs[-1].out
+    command = StoredRun.open(address).manifest.identity["command"]
+    if command not in QUESTIONS:
+        raise InputError(f"{address} was made by a command that this release lacks. Upgrade stepsweep.")
+    return _run([_rounds(command, config) for config in configs], report)
 
 
 def say(notice: str) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.fairness.fair_try import Cause
 from orchestrator.fairness.guard import UnfairReply, cause_of
@@ -14,6 +14,7 @@ from providers.failures import RequestError
 from providers.messages import UnsupportedFeature
 from providers.scrubbing import Scrubber
 from suites.base import Ask, Generation, Item, Strategy
+from suites.turns import turns_of
 
 
 @dataclass(slots=True)
@@ -31,7 +32,9 @@ class Outcome:
     crashed: bool = False  # the strategy's own code raised
 
     def to_grade(self, job: Job) -> tuple[Item, Generation] | None:
-        return (job.item, self.generation) if self.generation else None
+        return (
+            (job.item, replace(self.generation, turns=turns_of(job.row.turns))) if self.generation else None
+        )
 
 
 def jobs_of(config: WorkerConfig, label: str, numbers: Sequence[int]) -> Iterator[Job]:

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.rows import Row, to_json
 from providers.messages import Message, Reply, Request
+from suites.turns import SentMessage, Turn
 
 
 class Transcript:
@@ -15,7 +18,7 @@ class Transcript:
         self._input_tokens: int | None = 0
         self._output_tokens: int | None = 0
         self._latency = 0.0
-        self._turns: list[str] = []  # JSON
+        self._turns: list[Turn] = []
         # The first turn is put into JSON only when it proves not to be a plain question and answer.
         self._first: tuple[Request, int, Reply] | None = None
         self._before = Request(())
@@ -44,7 +47,7 @@ class Transcript:
         if reply.text != row.response:
             self._add_first()
         if self._turns:
-            row.turns = f"[{','.join(self._turns)}]"
+            row.turns = to_json(self._turns)
 
     def _add_first(self) -> None:
         if self._first:
@@ -54,30 +57,24 @@ class Transcript:
     def _add_turn(self, request: Request, cap: int, reply: Reply) -> None:
         kept = 0
         for old, new in zip(self._said, request.messages, strict=False):
-            if old is not new and _shown(old) != _shown(new):
+            if old is not new and SentMessage.of(old) != SentMessage.of(new):
                 break
             kept += 1
-        turn = {
-            "kept": kept,
-            "sent": [_shown(message) for message in request.messages[kept:]],
-            "max_tokens": cap,
-            "response": reply.text,
-            "reasoning": reply.reasoning,
-            "tool_calls": reply.tool_calls,
-            "finish_reason": reply.finish_reason,
-            "input_tokens": reply.input_tokens,
-            "output_tokens": reply.output_tokens,
-        }
+        turn = Turn(
+            kept,
+            tuple(map(SentMessage.of, request.messages[kept:])),
+            cap,
+            reply.text,
+            reply.reasoning,
+            tuple(reply.tool_calls),
+            reply.finish_reason,
+            reply.input_tokens,
+            reply.output_tokens,
+        )
         if (request.tools, request.schema) != (self._before.tools, self._before.schema):
-            turn |= {"tools": request.tools, "schema": request.schema}
-        self._turns.append(to_json(turn))
+            turn = replace(turn, tools=request.tools, schema=request.schema)
+        self._turns.append(turn)
         self._said, self._before = (*request.messages, reply.as_message()), request
-
-
-def _shown(message: Message) -> dict[str, Any]:
-    calls = {"tool_calls": message.tool_calls} if message.tool_calls else {}
-    answers = {"tool_call_id": message.answers.id} if message.answers else {}
-    return {"role": message.role, "content": message.content, **calls, **answers}
 
 
 def _plus(total: Any, more: float | None) -> Any:

@@ -89,7 +89,7 @@ class CustomSuite(Suite[CustomSettings]):
         cases = self._workflow.cases
         if not cases.listed:
             return True
-        case = self._cases_by_inputs.get(item.data["inputs"])
+        case = self._cases_by_inputs.get(item.data.get("inputs", ""))
         return case is not None and (not cases.id_column or case.id == item.item_id)
 
     @cached_property

@@ -6,6 +6,7 @@ from analysis.marking import Marked, Piece, differences, tidy
 from analysis.results import Detail
 from suites.base import StepView
 from suites.locating import Place
+from suites.turns import Turn
 from tests.analysis.runs import MEASURES
 
 ROW = {"status": "ok", "steps": 3, "outcome": "step_error", "correct": False, "first_error_step": 2}
@@ -53,7 +54,7 @@ def test_the_marked_row_is_the_step_that_the_heading_names(kind, number):
 
 
 def test_votes_lead_to_the_turn_that_went_wrong():
-    turns = [{"response": text} for text in ("a = 5", "?", "b = 125", "b = 135", "b = 135", "c = 270")]
+    turns = [Turn(response=text) for text in ("a = 5", "?", "b = 125", "b = 135", "b = 135", "c = 270")]
     notes = {"votes": [[0], [None, 1, 0, 0], [0]], "chunk_steps": 1}
     marked = Marked(ROW, replace(DETAIL, turns=turns, notes=notes), MEASURES)
     assert [(vote.counts, vote.unreadable, vote.first_turn) for vote in marked.votes][1] == ([2, 1], 1, 2)

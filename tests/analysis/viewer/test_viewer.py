@@ -12,25 +12,18 @@ import pytest
 
 from analysis.viewer.following import Source
 from analysis.viewer.server import serve
+from providers.messages import ToolCall
 from suites.errors import InputError
+from suites.turns import SentMessage, Turn
 from tests.analysis import runs
 
 RUN = runs.make_run({"sim-a": 0.01, runs.HOSTILE: 0.05}, strategies={"trace": 1, "react": 1})
 RUN = runs.with_status(RUN, pl.col("sample") == 0, "failed")
 RUN = runs.with_status(RUN, pl.col("sample") == 1, "missing")
+OPEN = ToolCall("1", "open", '{"section": "<b>2.1</b>"}')
 TURNS = [
-    {
-        "sent": [{"role": "user", "content": "The case"}],
-        "response": "",
-        "reasoning": "Look it up",
-        "tool_calls": [{"id": "1", "name": "open", "arguments": '{"section": "<b>2.1</b>"}'}],
-    },
-    {
-        "sent": [{"role": "tool", "content": "Rule 2.1"}],
-        "response": "7 \ud83d",
-        "reasoning": None,
-        "tool_calls": [],
-    },
+    Turn(sent=(SentMessage("user", "The case"),), reasoning="Look it up", tool_calls=(OPEN,)),
+    Turn(sent=(SentMessage("tool", "Rule 2.1"),), response="7 \ud83d"),
 ]
 
 

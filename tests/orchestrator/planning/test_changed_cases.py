@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import stepsweep
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.plan import Plan
@@ -120,3 +121,19 @@ def test_a_released_run_of_drawn_inputs_resumes_with_its_own_seed_alone(tmp_path
 def test_each_seed_of_drawn_inputs_has_its_own_folder():
     configs = [resolve(compose_tree(["suite=custom", INVOICE, f"suite.seed={seed}"])) for seed in (1, 2)]
     assert configs[0].out != configs[1].out
+
+
+@pytest.mark.parametrize("kind", ["with ids", "without ids", "manual"])
+def test_a_changed_or_removed_case_counts_for_no_model_until_it_comes_back(tmp_path, kind):
+    def standing():
+        opened = stepsweep.open_run(run)
+        status = opened.status()
+        return status["done"], status["left"], status["withdrawn"], len(opened.generations().collect())
+
+    run, other = tmp_path / "run", "models.endpoint.model=sim-other"
+    requests(run, [*listing(tmp_path, kind, [1, 2, 3]), other])
+    requests(run, listing(tmp_path, kind, [1, 2, 3]))
+    assert requests(run, listing(tmp_path, kind, [1, 102])) == 1
+    assert standing() == (3, 1, 4, 3)
+    assert requests(run, listing(tmp_path, kind, [1, 2, 3])) == 0
+    assert standing() == (6, 0, 1, 6)
