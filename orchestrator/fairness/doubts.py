@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 
 from providers import finishes
-from providers.messages import FINISH_CONTEXT, Reply, Request
+from providers.messages import FINISH_CONTEXT, FINISH_LENGTH, Reply, Request
 from suites.base import Generation
 
 # How much of a reply is looked at, and how little cannot be judged, in characters.
@@ -37,13 +37,16 @@ def doubt_about(request: Request, reply: Reply) -> Doubt | None:
         return None
     text, reasoning = reply.text.strip(), (reply.reasoning or "").strip()
     if not text and not reasoning:
-        return None if _has_no_more_to_say(request, reply, finish) else Doubt.SILENT
+        return None if _is_explained(request, reply, finish) else Doubt.SILENT
     if _is_garbled(text or reasoning, request, cut_off):
         return Doubt.GARBLED
     return None if text or cut_off else Doubt.ONLY_REASONING
 
 
-def _has_no_more_to_say(request: Request, reply: Reply, finish: str) -> bool:
+def _is_explained(request: Request, reply: Reply, finish: str) -> bool:
+    """Whether the server said in words that the cap was spent, or the model was done with its calls."""
+    if finish == FINISH_LENGTH:
+        return bool(reply.finish_detail)
     follows_tool = bool(request.messages) and request.messages[-1].role == "tool"
     return follows_tool and finish == "stop" and bool(reply.output_tokens)
 

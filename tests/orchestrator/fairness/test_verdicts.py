@@ -7,35 +7,15 @@ import pytest
 
 import stepsweep
 from providers.simulator.protocols.base import ErrorInfo
-from tests.orchestrator.fairness.vendor import is_control, prompt_of, said, vendor
+from tests.orchestrator.fairness.vendor import HELLO, ITEMS, NAN, is_control, item_of, right, said, vendor
 from tests.orchestrator.harness import grid, models
 from tests.orchestrator.sweeping import chat, simulating, sweep, sweep_with
 
-SUITE = stepsweep.load_suite(
-    "arithmetic", inputs=["float_1_10"], operations=["add"], look_back=[1], steps=[5], samples=20
-)
-ITEMS = SUITE.items()
 ONE_AT_A_TIME = "model_defaults.limits.concurrency=1"
 PRICES = "model_defaults.price={input:1000000,output:1000000}"  # a dollar a token
 BOTH_WAYS = pytest.mark.parametrize("batch", ["false", "true"], ids=["live", "batch"])
-HELLO = said("Hello.", tokens=2)
 ECHO = said(None, "tool_calls", tool_calls=[{"id": "a", "function": {"name": "echo", "arguments": "{}"}}])
-NAN = said("!" * 2000, "length", 2000)
 TOO_LONG = ErrorInfo(400, "context_length_exceeded", "The messages pass the maximum context length of 512.")
-
-
-def item_of(body):
-    return next(
-        (item for item in ITEMS if item.data["algorithm"] in prompt_of(body) and _shows(item, body)), None
-    )
-
-
-def _shows(item, body):
-    return str(item.data["x"]) in prompt_of(body) and str(item.data["y"]) in prompt_of(body)
-
-
-def right(item):
-    return said(f"<answer>{item.data['expected_output']}</answer>")
 
 
 def half_right(failure):
@@ -173,6 +153,13 @@ def test_the_control_question_leaves_a_thinking_model_room_to_answer(tmp_path):
     with vendor(answer) as server:
         sweep(tmp_path, server, "decoding.max_tokens=50", samples=1)
     assert rows_of(tmp_path).select("status", "doubt").rows() == [("ok", None)]
+
+
+def test_a_cap_that_is_too_low_for_every_request_is_no_fault_of_the_server(tmp_path):
+    spent = ErrorInfo(400, "invalid", "Could not finish: max_tokens or model output limit was reached.")
+    with vendor(lambda _: spent) as server:
+        assert sweep(tmp_path, server).left == 0
+    assert rows_of(tmp_path)["truncated"].all() and len(server.bodies) == 4
 
 
 def test_a_control_question_that_fails_excuses_nothing(tmp_path):

@@ -5,17 +5,38 @@ from types import SimpleNamespace
 
 from aiohttp import web
 
+import stepsweep
 from providers.simulator.batch import add_batch_routes
 from providers.simulator.batch.queue import BatchQueue
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.protocols.base import ErrorInfo
 from tests.orchestrator.harness import serving
 
+# The first items of the harness's grid.
+SUITE = stepsweep.load_suite(
+    "arithmetic", inputs=["float_1_10"], operations=["add"], look_back=[1], steps=[5], samples=20
+)
+ITEMS = SUITE.items()
+
 
 def said(text, finish="stop", tokens=20, prompt_tokens=100, **message):
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
     usage = {"prompt_tokens": prompt_tokens, "completion_tokens": tokens}
     return {"object": "chat.completion", "model": "sim-m", "choices": [choice], "usage": usage}
+
+
+HELLO = said("Hello.", tokens=2)
+NAN = said("!" * 2000, "length", 2000)
+
+
+def right(item):
+    return said(f"<answer>{item.data['expected_output']}</answer>")
+
+
+def item_of(body):
+    prompt = prompt_of(body)
+    shown = (item for item in ITEMS if all(str(item.data[key]) in prompt for key in ("algorithm", "x", "y")))
+    return next(shown, None)
 
 
 def prompt_of(body):
