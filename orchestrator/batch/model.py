@@ -15,6 +15,7 @@ from orchestrator.fairness.fair_try import Evidence
 from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId, waiting_batches
+from orchestrator.store.rows import OK
 from orchestrator.store.spend import spent_so_far
 from orchestrator.worker.config import WorkerConfig
 
@@ -78,7 +79,9 @@ class BatchModel:
         self.short_of_budget = False
         self._take_jobs()
         if self._limit is not None:
-            self._replayer.costs.add_stored(plan.run, self.model.label)
+            rows = plan.run.stored(["cost_usd"]).filter(model=self.model.label, status=OK)
+            for strategy, cost in rows.select("strategy", "cost_usd").drop_nulls().iter_rows():
+                self._replayer.forecasts[strategy].finish("stored", cost)
 
     @property
     def to_send(self) -> int:
@@ -147,10 +150,7 @@ class BatchModel:
         missing = [call for call in paused.missing if call.id not in self._sent]
         if row.strategy in self._replayer.unsupported:
             missing = []
-        hold = sum(call.most_usd for call in missing)
-        later = self._replayer.costs.later_turns(
-            row.strategy, paused.job.strategy.most_calls(paused.job.item), hold, paused.spent
-        )
+        later = self._later_turns_usd(paused, sum(call.most_usd for call in missing))
         for position, call in enumerate(missing):
             if not draft.fits(call, self.tracker.room, api.most_bytes):
                 if not await self._send(draft) or not self.tracker.room:
@@ -173,6 +173,16 @@ class BatchModel:
             record.strategies.add(row.strategy)
         draft.generations.append(row.generation_id)
         return draft
+
+    def _later_turns_usd(self, paused: Paused, hold: float) -> float:
+        """What it will probably cost to finish. `hold` is the most that its next turn can cost."""
+        job = paused.job
+        if (most_calls := job.strategy.most_calls(job.item)) == 1:
+            return 0.0
+        forecast = self._replayer.forecasts[job.row.strategy]
+        forecast.begin(job.row.generation_id, hold, most_calls)
+        forecast.update(job.row.generation_id, paused.spent)
+        return max(0.0, forecast.expected - paused.spent)
 
     async def _send(self, draft: _Draft) -> bool:
         if self.tracker.stopped or self._halted():

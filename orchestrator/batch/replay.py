@@ -1,16 +1,17 @@
 """Runs strategies on the replies that have come so far, until each ends or lacks a reply."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from orchestrator.batch.budget import ConversationCosts
 from orchestrator.batch.inbox import Inbox
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.check_board import Check, CheckBoard
+from orchestrator.dispatcher.forecast import CostForecast
 from orchestrator.dispatcher.messages import StoredJob
 from orchestrator.fairness.feature_checks import Finding
 from orchestrator.fairness.guard import Control
@@ -139,7 +140,7 @@ class Replayer:
         self._config, self._model, self._target = config, model, config.targets[model]
         self._inbox, self._api, self._on_stored = inbox, api, on_stored
         self.call_log = CallLog(config.folder)
-        self.costs = ConversationCosts()
+        self.forecasts: dict[str, CostForecast] = defaultdict(CostForecast)  # by strategy
         self.unsupported: dict[str, str] = {}  # why, by strategy
         self._budget_usd, self._board = budget_usd, CheckBoard()
         self._writer: RowWriter
@@ -217,7 +218,9 @@ class Replayer:
         if outcome.unsupported:
             self.unsupported.setdefault(row.strategy, f"{row.strategy}: {outcome.unsupported.rstrip('.')}")
         if outcome.generation and row.cost_usd is not None:
-            self.costs.add(row.strategy, row.cost_usd)
+            self.forecasts[row.strategy].finish(row.generation_id, row.cost_usd)
+        else:
+            self.forecasts[row.strategy].forget(row.generation_id)
         self._writer.add(self._model, job.number, row, outcome.to_grade(job))
 
 
