@@ -99,7 +99,8 @@ class ModelCheck:
         if unfair := why_unfair(_HELLO, self._hello):
             return unfair.detail
         if (doubt := doubt_about(_HELLO, self._hello)) and doubt in FAULTS:
-            finding = await ask_control(self._caller.ask, doubt, self._config)
+            provider, own_cap = self._config.provider, self._config.decoding.max_tokens
+            finding = await ask_control(self._caller.ask, doubt, provider, own_cap)
             return finding.detail if finding.works is False else None
         return None
 

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from orchestrator.config.schema import ModelConfig
 from orchestrator.fairness.doubts import Doubt, doubt_about
 from orchestrator.fairness.fair_try import Cause, Unfair, why_unfair
 from orchestrator.fairness.feature_checks import Finding
@@ -33,10 +32,10 @@ FAULTS = {
 AskWithCap = Callable[[Request, int], Awaitable[Reply]]
 
 
-async def ask_control(ask: AskWithCap, doubt: Doubt, config: ModelConfig) -> Finding:
+async def ask_control(ask: AskWithCap, doubt: Doubt, provider: str, own_cap: int) -> Finding:
     """Whether the server is sound. It is not, only if it shows the very symptom that raised the doubt."""
-    request = _TO_CONTINUE if config.provider == "openai_completions" else _GREETING
-    for cap in (_BRIEF_CAP, max(_THINKING_CAP, config.decoding.max_tokens)):
+    request = _TO_CONTINUE if provider == "openai_completions" else _GREETING
+    for cap in (_BRIEF_CAP, max(_THINKING_CAP, own_cap)):
         # Anthropic refuses a cap that is below its thinking budget.
         with suppress(RequestError, UnsupportedFeature):
             reply = await ask(request, cap)

@@ -52,12 +52,13 @@ class ServerChecks:
 
     async def control(self, doubt: Doubt, address: str) -> Finding:
         """Doubts share a control question, but only one that was sent after their replies had come."""
-        key, raised_at = (doubt, address), time.monotonic()
+        key, raised_at, config = (doubt, address), time.monotonic(), self._connection.config
         async with self._locks[key]:
             if key not in self._controls or self._controls[key][0] < raised_at:
                 began, ask = time.monotonic(), partial(self._send, "control", address)
-                self._controls[key] = began, await ask_control(ask, doubt, self._connection.config)
-                await self._record("control", self._controls[key][1])
+                finding = await ask_control(ask, doubt, config.provider, config.decoding.max_tokens)
+                self._controls[key] = began, finding
+                await self._record("control", finding)
             return self._controls[key][1]
 
     async def _require(self, feature: str) -> bool:
