@@ -65,13 +65,13 @@ class _Minimum:
         """Each length passes alone, or else is rare and passes with the rest."""
         by_length = self._items.partition_by("steps", as_dict=True)
         figures = {length: self._figure(items) for (length,), items in by_length.items()}
-        rare = []
+        sequential, rare = self._sequential_bounds(), []
         for length in self._lengths:
             where, figure = display.length(length, self._unit), figures.get(length)
             if figure is None:
                 yield too_few(where, 0, self._rule)
                 continue
-            alone = self._bound(where, figure, self._sequential_bound(length))
+            alone = self._bound(where, figure, sequential.get(length))
             found = f"{where}: {self._stated(figure)} on {display.counted(figure.items, 'item')}"
             if alone.passed or not self._may_be_pooled(length):
                 yield alone
@@ -100,15 +100,16 @@ class _Minimum:
             low = None if low is None else low + judged - steady
         return _Figure(len(items), n, value, judged, low)
 
-    def _sequential_bound(self, length: int) -> float | None:
-        """The bound that allows for early stopping. It speaks of the planned items alone."""
-        if length not in self._stopped_early:
-            return None
+    def _sequential_bounds(self) -> dict[int, float]:
+        """For each length that stopped early, the bound that allows for that."""
+        if not self._stopped_early:
+            return {}
         series = self._series
         found = rates.by_model(series.sample, [self._metric], ["steps"])
-        return min(
-            found.filter(model=series.model, strategy=series.strategy, steps=length)["low"], default=None
+        own = found.filter(
+            pl.col("steps").is_in(self._stopped_early), model=series.model, strategy=series.strategy
         )
+        return dict(own.select("steps", "low").iter_rows())
 
     def _bound(self, where: str, figure: _Figure, other_bound: float | None = None) -> Check:
         if figure.low is None or figure.items < self._rule.min_samples:
@@ -153,7 +154,8 @@ class _Minimum:
         """Paths of one length share its check, so a rare one must not hide behind the others."""
         if not self._metric.is_share or self._series.search:
             return []
-        paths, bad = evidence.groups(self._items, pl.col("branches")), []
+        every = evidence.groups(self._items, pl.col("branches"))
+        paths, bad = {name: items for name, items in every.items() if len(items) < len(self._items)}, []
         for name, items in paths.items():
             hits = float(items["score"].sum())
             if _chance(hits, len(items), self._rule.least) < (UNLIKELY / len(paths) if hits else UNLIKELY):

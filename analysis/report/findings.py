@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from analysis.questions import wording
 from analysis.report.figures import comparable_figures
 from analysis.statistics import rates
 from analysis.statistics.sample import SHARED
@@ -31,18 +32,18 @@ class Finding:
 
 def findings(run_tables: RunTables) -> list[Finding]:
     if not run_tables.sample.count("ok"):
-        return [Finding("Nothing has been scored yet, so there are no rates.")]
+        return [*_answers(run_tables), Finding("Nothing has been scored yet, so there are no rates.")]
     makers = [_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published]
     if run_tables.sample.searches:
-        makers = [_searches, _failures]
-    return [finding for make in makers for finding in make(run_tables)]
+        makers = [_failures]
+    return [finding for make in (_answers, *makers) for finding in make(run_tables)]
 
 
-def _searches(run_tables: RunTables) -> Iterator[Finding]:
-    table = run_tables.overview()
-    for row in table.data.drop_nulls("level").to_dicts():
-        reach = f"{display.horizon(row)} {run_tables.measures.length_title}"
-        yield Finding(f"{run_tables.series_name(row)}: the {display.level(row['level'])} horizon is {reach}.")
+def _answers(run_tables: RunTables) -> Iterator[Finding]:
+    """The answer of the question that made the run, in its command's own words."""
+    if study := run_tables.sample.results.study:
+        for answer, *more in wording.paragraphs(study):
+            yield Finding(answer, [sentence.strip() for sentence in more])
 
 
 def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
@@ -66,9 +67,9 @@ def _unfinished(run_tables: RunTables) -> Iterator[Finding]:
     sample, gap = run_tables.sample, pl.col("counted_right") - pl.col("counted_wrong")
     for widest in rates.progress(sample).filter(gap > 0).top_k(1, by=gap).to_dicts():
         yield Finding(
-            f"With {notes.unsettled(sample)} counted wrong, {run_tables.series_name(widest)} scores "
-            f"{percent(widest['counted_wrong'])}%, and with them counted right "
-            f"{percent(widest['counted_right'])}%. They matter no more for any other."
+            f"The least certain result is that of {run_tables.series_name(widest)}, which scores "
+            f"{percent(widest['counted_wrong'])}% with {notes.unsettled(sample)} counted wrong and "
+            f"{percent(widest['counted_right'])}% with them counted right."
         )
 
 

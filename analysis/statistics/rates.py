@@ -109,7 +109,7 @@ def progress(sample: Sample, by: Sequence[str] = (), metric: Metric | None = Non
     keys, weight = [*SERIES, *by], pl.col(WEIGHT)
     least = pl.when(IS_OK).then(metric.value.cast(pl.Float64)).fill_null(0)
     most = pl.when(IS_UNFINISHED | IS_DOUBTED | (IS_OK & metric.is_unknown)).then(1).otherwise(least)
-    rows = sample.weighed(sample.rows.lazy(), pl.col("status") != "skipped")
+    rows = sample.weighed(sample.rows.lazy(), pl.col("status") != "skipped", by)
     if "steps" not in by:
         rows = rows.with_columns(weight * ~sample.is_searched)
     return (

@@ -1,5 +1,6 @@
 """What asking several times buys: pass@k, pass^k and the majority vote."""
 
+import numpy as np
 import polars as pl
 
 from analysis.statistics import intervals, metrics
@@ -14,22 +15,28 @@ def with_repeats(sample: Sample) -> pl.DataFrame:
     complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS), ~sample.is_searched)
     correct = metrics.headline(sample).value
     items = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))
-    items = items.collect().lazy()
-    sizes = sorted({2**power for power in range(sample.repeats.bit_length())} | {sample.repeats})
-    hits, tries = pl.col("_hits"), pl.col("_tries")
-    parts = [_mean(items.filter(tries >= k), f"pass@{k}", 1 - _all_among(tries - hits, k)) for k in sizes]
-    parts += [_mean(items.filter(tries >= k), f"pass^{k}", _all_among(hits, k)) for k in sizes[1:]]
+    # A k that only some items reach would speak of those that were seen most often.
+    items = items.with_columns(_fewest=pl.col("_tries").min().over(SERIES)).collect()
+    most = max(items["_fewest"], default=1)
+    sizes = sorted({2**power for power in range(most.bit_length())} | {most})
+    passes, always = [], []
+    for k in sizes:
+        own = items.filter(pl.col("_fewest") >= k)
+        hits, tries = own["_hits"], own["_tries"]
+        passes.append(_mean(own.lazy(), f"pass@{k}", 1 - _all_among(tries - hits, tries, k)))
+        always.append(_mean(own.lazy(), f"pass^{k}", _all_among(hits, tries, k)))
+    parts = [*passes, *always[1:]]
     if sample.measures.answer is not None:
         parts.append(_mean(_votes(complete, sample.measures.answer, correct), VOTE, pl.col("_won")))
     return pl.concat(parts).sort(SERIES, maintain_order=True)
 
 
-def _all_among(count: pl.Expr, k: int) -> pl.Expr:
+def _all_among(count: pl.Series, tries: pl.Series, k: int) -> pl.Expr:
     """The chance that k of an item's repeats, drawn without replacement, are all among `count` of them."""
-    chance = pl.lit(1.0)
+    chance = np.ones(len(count))
     for drawn in range(k):
-        chance *= (count - drawn).clip(lower_bound=0) / (pl.col("_tries") - drawn)
-    return chance
+        chance *= (count.to_numpy() - drawn).clip(min=0) / (tries.to_numpy() - drawn)
+    return pl.lit(pl.Series(chance))
 
 
 def _votes(rows: pl.LazyFrame, answer: str, correct: pl.Expr) -> pl.LazyFrame:

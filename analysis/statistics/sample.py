@@ -53,7 +53,7 @@ class Sample:
         # A reply that scored right leaves nothing in doubt.
         is_wrong = ~pl.col(self.measures.headline).fill_null(False)
         rows = rows.with_columns(doubt=pl.when(IS_OK & is_wrong).then("doubt"))
-        self.repeats = rows["repeat"].n_unique()
+        self.repeats = _most_tries(rows)
         rows = self.weighed(rows.lazy(), IS_OK).collect()
         study = results.study
         self.searches: dict[tuple[str, str], Horizon] = {
@@ -80,8 +80,8 @@ class Sample:
     def ok(self) -> pl.LazyFrame:
         return self.rows.lazy().filter(IS_OK)
 
-    def weighed(self, rows: pl.LazyFrame, counted: pl.Expr) -> pl.LazyFrame:
-        """Weighs the `counted` ones of a run's planned rows, so that every item counts alike.
+    def weighed(self, rows: pl.LazyFrame, counted: pl.Expr, by: Sequence[str] = ()) -> pl.LazyFrame:
+        """Weighs the `counted` ones of a run's planned rows, so that every item counts alike in each group.
 
         A length that stopped early keeps the weight of all its planned items.
         """
@@ -89,7 +89,7 @@ class Sample:
         if self.stopped_early:
             seen = pl.col(ITEM).filter(counted).n_unique().clip(lower_bound=1)
             item_weight = (pl.col(ITEM).n_unique() / seen).over(CELL)
-        tries = counted.sum().clip(lower_bound=1).over(*SERIES, ITEM) if self.repeats > 1 else 1
+        tries = counted.sum().clip(lower_bound=1).over(*SERIES, ITEM, *by) if self.repeats > 1 else 1
         weighed = rows.with_columns(item_weight.alias(ITEM_WEIGHT))
         return weighed.with_columns((pl.col(ITEM_WEIGHT) * counted / tries).alias(WEIGHT))
 
@@ -125,6 +125,14 @@ class Sample:
                 having = self.rows["strategy"].filter(values.is_not_null()).unique().to_list()
                 found[name] = IS_OK & pl.col(name).is_null() & pl.col("strategy").is_in(having)
         return found
+
+    @cached_property
+    def has_uneven_items(self) -> bool:
+        """Whether some model has more rows for some of its items than for others."""
+        if self.repeats == 1:
+            return False
+        tries = self.rows.group_by(*SERIES, ITEM).len()
+        return bool(tries.select((pl.col("len").n_unique().over(SERIES) > 1).any()).item())
 
     @cached_property
     def paths(self) -> pl.DataFrame:
@@ -188,6 +196,12 @@ def _with_every_column(results: Results) -> pl.DataFrame:
         for name, kind in kinds.items()
         if schema.get(name, pl.Null) == pl.Null
     )
+
+
+def _most_tries(rows: pl.DataFrame) -> int:
+    if rows["repeat"].n_unique() <= 1:
+        return 1
+    return int(rows.group_by(*SERIES, ITEM).len().select(pl.max("len")).item())
 
 
 def _in_reading_order(rows: pl.DataFrame, name: str) -> pl.Expr:

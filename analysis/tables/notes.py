@@ -113,6 +113,13 @@ def unreached(steps: Sequence[str]) -> list[str]:
     return [f"No item reached {counted(len(steps), 'step')}, which no figure covers: {'; '.join(steps)}."]
 
 
+def uneven_items(sample: Sample) -> list[str]:
+    if not sample.has_uneven_items:
+        return []
+    items = counted(sample.rows["item_key"].n_unique(), "item")
+    return [f"The {items} were not seen equally often. Each weighs the same, though n counts every reply."]
+
+
 def searched(sample: Sample) -> list[str]:
     if not sample.searches:
         return []
@@ -131,6 +138,7 @@ def warnings(sample: Sample) -> list[str]:
         *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),
         *snapshots(sample.rows),
         *unreached(sample.unreached_steps),
+        *uneven_items(sample),
         *early_stopping(sample),
         *searched(sample),
     ]

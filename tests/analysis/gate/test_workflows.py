@@ -66,6 +66,7 @@ def test_a_case_weighs_the_same_however_often_it_was_logged(logged):
     figures = [row[name] for name in ("final_correct", "counted_wrong", "counted_right", "outcome_correct")]
     assert figures == pytest.approx([1 / 40] * 4)
     assert row["final_correct_high"] == pytest.approx(0.129, abs=0.001)
+    assert set(stepsweep.report(run, tables=True).tables["repeats"]["value"].round(3)) == {0.025}
 
 
 def test_replies_that_show_no_steps_do_not_have_right_steps(logged, capsys):
