@@ -193,7 +193,6 @@ class Supervisor:
             "progress_by_model", len(self._workers), self._context.lease.seconds_left
         )
         try:
-            progress_by_model: list[ModelProgress]
             progress_by_model, spent = answer.result(_LAST_FLUSH_S if last else _ANSWER_S)
         except TimeoutError:
             return []
@@ -206,7 +205,7 @@ class Supervisor:
             running.ended, self._deaths = ended, 0
             self._workers.made_progress()
         self._context.progress.update(statuses, spent, last)
-        return progress_by_model
+        return [status.progress for status in statuses]
 
     def _record_stop(self, label: str, cause: str, out_of_budget: bool) -> None:
         self._stopped[label] = self._plan.config.scrub(cause)

@@ -60,7 +60,7 @@ class OnRay(Placement):
 class _RayActor:
     def __init__(self, kind: type, arguments: tuple[Any, ...], **options: Any) -> None:
         with _losing():
-            self._handle = _actor_class(kind).options(num_cpus=0, **options).remote(*arguments)
+            self._handle: Any = _actor_class(kind).options(num_cpus=0, **options).remote(*arguments)
 
     def call(self, method: str, *arguments: Any) -> Future[Any]:
         return _future_of(getattr(self._handle, method).remote(*arguments))
@@ -72,7 +72,13 @@ class _RayActor:
 
 @ray.remote
 def _run(home: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Sets up one of Ray's processes, which is ours to change, and calls the function."""
+    _set_up_process(home)
+    return function(*arguments)
+
+
+@cache
+def _set_up_process(home: str | None) -> None:
+    """Tunes one of Ray's processes, which is ours to change."""
     if home:
         os.environ["HOME"] = home
     # Each request in flight is a socket, and the usual soft limit is 1,024.
@@ -82,7 +88,6 @@ def _run(home: str | None, function: Callable[..., Any], *arguments: Any) -> Any
     # Requests make many short-lived objects and few cycles.
     gc.freeze()
     gc.set_threshold(20_000)
-    return function(*arguments)
 
 
 def _node(address: str, resources: dict[str, float]) -> Node:
