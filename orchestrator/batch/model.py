@@ -130,13 +130,15 @@ class BatchModel:
         self._take_jobs()
 
     async def _collect(self, ended: EndedBatch) -> None:
-        lines, spend = ended.record.lines, self._inbox.receive(ended)
+        # The hold goes first, since the checks that the replies call for are paid from what it frees.
+        self.tracker.settle(ended.record, self._inbox.receive(ended))
+        lines = ended.record.lines
         generations = list(dict.fromkeys(line.call.generation_id for line in lines))
-        async with self._replayer.writing(freed_usd=ended.record.unconfirmed_usd - spend.total):
+        async with self._replayer.writing():
             for start in range(0, len(generations) if ended.results else 0, _JOBS_AT_A_TIME):
                 await self._replay(generations[start : start + _JOBS_AT_A_TIME])
             self._replayer.keep(list(self._inbox.unclaimed()))
-        self.tracker.close(ended.record, spend.confirmed, spend.unconfirmed)
+        self.tracker.close(ended.record)
         self._sent.difference_update(line.call for line in lines)
         self._ready |= dict.fromkeys(each for each in generations if each in self._jobs)
         self._take_jobs()

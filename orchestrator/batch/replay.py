@@ -18,7 +18,7 @@ from orchestrator.fairness.guard import Control
 from orchestrator.store.batches import CallId
 from orchestrator.store.calls import CallLog, StoredCall
 from orchestrator.store.rows import generation_id
-from orchestrator.store.spend import Spend, SpendLog, spent_so_far
+from orchestrator.store.spend import SpendLog, spent_so_far
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.direct_permits import DirectPermits
@@ -148,17 +148,13 @@ class Replayer:
         self._checks: ServerChecks
 
     @asynccontextmanager
-    async def writing(self, freed_usd: float = 0.0) -> AsyncIterator[None]:
-        """Lets `run` be called. On leaving it, every row and call is on disk.
-
-        `freed_usd` is what the batch that is being collected still holds beyond its cost.
-        """
+    async def writing(self) -> AsyncIterator[None]:
+        """Lets `run` be called. On leaving it, every row and call is on disk."""
         config, target = self._config, self._target
         self.call_log.refresh()
         self._writer = RowWriter(config, self._on_stored)
         # Checks go live, since each would otherwise hold up the sweep for a round.
-        spent = spent_so_far(config.folder) + Spend(0.0, -freed_usd)
-        budget = Budget(self._budget_usd, spent, SpendLog(config.folder).record)
+        budget = Budget(self._budget_usd, spent_so_far(config.folder), SpendLog(config.folder).record)
         permits = DirectPermits(target.config, target.config.addresses[0], budget)
         live = ModelConnection(
             self._model,

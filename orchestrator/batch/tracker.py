@@ -11,6 +11,7 @@ from orchestrator.config.resolve import Model
 from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId, batch_records
 from orchestrator.store.folder import Folder
+from orchestrator.store.spend import Spend
 from providers.batch import BATCH_APIS
 from providers.batch.base import BatchState, Intent, Prepared, Result, Undecided
 from providers.batch.http import NotFound, NotReady, pauses
@@ -122,14 +123,19 @@ class BatchTracker:
             return ended
         return None
 
-    def close(self, record: BatchRecord, confirmed: float, unconfirmed: float) -> None:
+    def settle(self, record: BatchRecord, cost: Spend) -> None:
+        """Records what a batch that has ended cost, in place of its hold."""
+        record.confirmed_usd, record.unconfirmed_usd = cost.confirmed, cost.unconfirmed
+        record.save(self._folder)
+
+    def close(self, record: BatchRecord) -> None:
         """Call it once the batch's results are on disk: until then, a resume fetches them again."""
         self.waiting.remove(record)
         self.answered.pop(record.token, None)
         if record.id is None or record.token not in self._accepted:
             self._folder.delete(record.file)
         else:
-            record.lines, record.confirmed_usd, record.unconfirmed_usd = [], confirmed, unconfirmed
+            record.lines = []
             record.save(self._folder)
         self._to_delete += self._leftovers.pop(record.token, ())
 

@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
+from orchestrator.store.batches import batch_records
 from orchestrator.store.folder import Folder
 from orchestrator.store.spend import spent_so_far
 from tests.orchestrator.batch.sweeping import sweep, vendor
@@ -90,7 +91,8 @@ def test_kills_lose_nothing_repeat_nothing_and_keep_the_budget(provider, tmp_pat
         assert process.exitcode == 0 and set(+killed) == {*moments, *LAST_MOMENTS}
         rows = generations(tmp_path)
         assert rows["status"].to_list() == ["ok"] * SAMPLES and rows["generation_id"].n_unique() == SAMPLES
-        assert sum(server.batch_sizes) == server.counts()["served"] == rows["calls"].sum()
-        assert (
-            spent_so_far(Folder.at(tmp_path)).total == pytest.approx(server.bill()) == rows["cost_usd"].sum()
-        )
+        assert sum(server.batch_sizes) == rows["calls"].sum()
+        # The checks of tools go live, at the full price, and `bill` counts every token at half.
+        in_batches = sum(record.confirmed_usd for record in batch_records(Folder.at(tmp_path)))
+        live = spent_so_far(Folder.at(tmp_path)).total - in_batches
+        assert in_batches == pytest.approx(rows["cost_usd"].sum()) == server.bill() - live / 2
