@@ -36,6 +36,8 @@ from orchestrator.api import Run, open_run, sweep
 from orchestrator.library import LoadedSuite, load_suite
 from orchestrator.managing import drop, resume
 from orchestrator.reviewing import compare, gate, report
+from orchestrator.store.imports.result import ImportResult
+from orchestrator.store.imports.sources import import_generations
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
 from suites.errors import InputError
@@ -53,6 +55,7 @@ __all__ = [
     "Findings",
     "Generation",
     "Growth",
+    "ImportResult",
     "InputError",
     "Item",
     "LoadedSuite",
@@ -74,6 +77,7 @@ __all__ = [
     "drop",
     "find_answers",
     "gate",
+    "import_generations",
     "load_suite",
     "open_run",
     "read_number",

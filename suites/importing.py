@@ -16,6 +16,7 @@ from suites.files.tables import Row, read_table
 IMPORTED = "imported"  # the model of rows that name none
 TOKENS = ("input_tokens", "output_tokens")
 EXCEL_CELL_CHARACTERS = 32_767
+_UNKNOWN = "unknown"
 _STATUSES = ("status", "status_code")
 _LOG_COLUMNS = ("model", "served_model", "prompt", "reasoning", "finish_reason", "error", *_STATUSES, *TOKENS)
 
@@ -32,6 +33,16 @@ _REQUEST_FAILED = re.compile(
     r"|api.?key|\bstream|(http|status|code)\W{1,4}[45]\d\d\b",
     re.IGNORECASE,
 )
+
+
+def unknown_item(name: str) -> Item:
+    """Stands for the item of a missing generation, where its source does not say which that is."""
+    return Item(_UNKNOWN, name, 0, 0, {}, {})
+
+
+def is_known(item: Item) -> bool:
+    """False for an `unknown_item`, which no suite can read."""
+    return bool(item.dataset != _UNKNOWN or item.steps or item.data)
 
 
 class SeveralItems(InputError):

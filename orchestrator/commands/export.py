@@ -7,7 +7,7 @@ import polars as pl
 from analysis.escaping import csv_safe_columns
 from orchestrator.cli import DONE
 from orchestrator.store import shards
-from orchestrator.store.results import export_batches
+from orchestrator.store.imports.exports import exported
 from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 from suites.files.atomic import replacing
@@ -29,7 +29,7 @@ def main(args: Namespace) -> int:
 
     def counted() -> Iterator[pl.DataFrame]:
         nonlocal count
-        for batch in export_batches(run):
+        for batch in exported(run):
             count += len(batch)
             yield batch
 

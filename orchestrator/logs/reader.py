@@ -17,12 +17,10 @@ from suites.arithmetic.importing import AUTHORS_FILE
 from suites.base import Imported, Item, Suite
 from suites.errors import InputError
 from suites.files.tables import Row
-from suites.importing import IMPORTED, PromptReader, read_log
+from suites.importing import IMPORTED, PromptReader, read_log, unknown_item
 
 # The metadata key under which our own Inspect and lm-eval tasks log what a sample is.
 METADATA_KEY = "stepsweep"
-# The dataset of the items that stand in for samples which a log plans and does not describe.
-NOT_LOGGED = "not_logged"
 Logged = tuple[Imported, Origin]
 
 
@@ -41,7 +39,6 @@ class Log:
     read: Callable[[], Iterator[Logged]]
     task: str | None = None  # the name that it shares with the logs that retried it
     is_batch: bool = False
-    folder_model: str | None = None  # the model that its folder is named for, if its rows name none
 
 
 class LogReader:
@@ -82,7 +79,7 @@ class LogReader:
                 return Log(path, reading(inspect_ai.read), task=inspect_ai.task_of(path))
         keys = _first_keys(path)
         if keys >= lm_eval.KEYS:
-            return Log(path, reading(lm_eval.read), folder_model=lm_eval.model_of_folder(path))
+            return Log(path, reading(lm_eval.read))
         if keys >= openai_batch.OUTPUT_KEYS:
             return Log(path, reading(openai_batch.read, self._asked), is_batch=True)
         return Log(path, partial(self._read_table, path))
@@ -159,7 +156,7 @@ class LogReader:
     def _unlogged_item(self, name: str | None, number: int) -> Item:
         """Inspect numbers the samples that have no id, so a number names none of our items."""
         named = self._named(name) if name and not name.isdigit() else None
-        return named or Item(NOT_LOGGED, name or f"#{number + 1}", 0, 0, {}, {})
+        return named or unknown_item(name or f"#{number + 1}")
 
     def _named(self, name: str | None) -> Item | None:
         found = self._by_id.get(name or "", [])

@@ -9,6 +9,7 @@ from orchestrator.store.items import item_files, items_of, read_items
 from orchestrator.store.run import StoredRun
 from suites.base import Item, Suite
 from suites.errors import InputError
+from suites.importing import is_known
 
 
 def restate_identity(run: StoredRun, suite: Suite[Any]) -> None:
@@ -22,4 +23,4 @@ def stored_grids(folder: Folder) -> Iterator[list[Item]]:
     """The items of each of the run's files. A damaged one is passed over, since a sweep writes it again."""
     for name in item_files(folder):
         with suppress(InputError):
-            yield items_of(read_items(folder, name))
+            yield list(filter(is_known, items_of(read_items(folder, name))))

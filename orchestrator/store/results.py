@@ -21,6 +21,7 @@ from orchestrator.store.study import study_of
 from orchestrator.store.thinking import as_reasoning
 from suites.base import Item, Suite
 from suites.errors import InputError
+from suites.importing import is_known
 from suites.locating import locate
 
 _MEASURED = (
@@ -94,7 +95,8 @@ def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
 
 def _keyed_items(run: StoredRun) -> Iterator[tuple[str, Item]]:
     for batch in run.items().iter_slices(1000):
-        yield from zip(batch["item_key"], items_of(batch.to_arrow()), strict=True)
+        keyed = zip(batch["item_key"], items_of(batch.to_arrow()), strict=True)
+        yield from ((key, item) for key, item in keyed if is_known(item))
 
 
 def _content_keys(run: StoredRun) -> dict[str, str]:

@@ -44,11 +44,17 @@ class SpendLog:
 
 def spent_so_far(folder: Folder) -> Spend:
     total = sum((Spend(each.confirmed_usd, each.unconfirmed_usd) for each in batch_records(folder)), Spend())
+    return sum(spend_by_file(folder).values(), total)
+
+
+def spend_by_file(folder: Folder) -> dict[str, Spend]:
+    """What each attempt has spent on live requests."""
+    found = {}
     for entry in folder.entries(_SPEND, ".json"):
         try:
-            total += Spend(**json.loads(folder.read(entry.name)))
+            found[entry.name] = Spend(**json.loads(folder.read(entry.name)))
         except (ValueError, TypeError):
             raise StorageError(
                 f"{folder.address}/{entry.name} is damaged. Delete it, and its spend is no longer counted."
             ) from None
-    return total
+    return found

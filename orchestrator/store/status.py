@@ -116,7 +116,10 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
     if status["withdrawn"]:
         yield f"{status['withdrawn']:,} generations of changed or removed cases are not counted."
     if status["lost_imports"]:
-        yield f"{status['lost_imports']:,} imported generations were lost. Import their files again."
+        yield (
+            f"{status['lost_imports']:,} generations that imported logs held or planned are missing. "
+            "Import the logs that hold them."
+        )
     if status["not_resent"]:
         yield (
             f"{status['not_resent']:,} failed in a way that would most likely repeat, so a resume does not "

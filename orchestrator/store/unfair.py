@@ -86,7 +86,8 @@ def _restore_attempt(row: Row) -> bool:
     """Whether a failed row was the model's own attempt after all. If so, it gets that attempt's text."""
     cause, detail = row.cause, (row.error or "").partition(": ")[2]
     if cause in (Cause.EMPTY, Doubt.UNKNOWN_FINISH):
-        return row.finish_reason is not None  # no control question was asked, so the reply stands
+        # No control question was asked, so the reply stands. An imported row may have no finish reason.
+        return row.finish_reason is not None or (row.response is not None and row.attempts is None)
     if cause not in _MAY_DESCRIBE_AN_ATTEMPT:
         return False
     answered = [reply for _, reply in _calls(row)] if row.turns or row.calls else []

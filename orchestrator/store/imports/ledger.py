@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from orchestrator.store.imports.records import Entry, Key, Record
+from orchestrator.logs.lm_eval import model_of_folder
+from orchestrator.store.imports.records import REQUESTS, Entry, Key, Record
 from orchestrator.store.imports.same_log import has_own_ids, is_same_log, shared_rows
 
-_REQUESTS = "requests"  # the record of the batches' requests that have no reply yet
 Cell = tuple[str, str, str]
 
 
@@ -27,8 +27,8 @@ class Ledger:
     ) -> None:
         self.records, self._stored, self._given = records, stored, given
         self.changed: set[str] = set()
-        self.released: set[Key] = set()  # keys that were planned, and no longer are
-        self.writes: dict[Key, tuple[str, int]] = {}  # the path and the row from which each is to be stored
+        self.listed = set(listed)  # what earlier imports brought or planned
+        self.writes: dict[Key, tuple[Record, int]] = {}  # the log and the row from which each is to be stored
         self.restated: set[Key] = set()  # the writes that only bring an older import up to date
         self.warnings: list[str] = []
         self.taken = set(stored)
@@ -53,6 +53,10 @@ class Ledger:
                     if entry.place:
                         self._by_request[entry.place, _cell(entry)].append(entry)
 
+    def expected(self) -> set[Key]:
+        """Every generation that an import has brought or planned."""
+        return self.listed | self.taken
+
     def unrecorded(self) -> set[Key]:
         """The stored generations that no record names."""
         recorded = (entry.key for record in self.records.values() for entry in record.entries)
@@ -64,9 +68,28 @@ class Ledger:
             self._older[key.model, content].append(key)
             self._older_counts[key.model, content] += 1
 
-    def add_tries(self, new: Record, task: str) -> None:
+    def add_logs(self, logs: Sequence[Record], requests: Sequence[Entry]) -> None:
+        """`requests` are those of the batches among the logs."""
+        # A batch's failures go first, so that the output of a batch that retried them finds them.
+        for log in sorted(logs, key=lambda log: not (log.is_batch and all(e.error for e in log.entries))):
+            if log.is_task:
+                self._add_tries(log)
+            else:
+                self._add_rows(log)
+        if any(log.is_batch for log in logs):
+            self._add_requests(requests)
+
+    def new_key(self, key: Key) -> Key:
+        """The lowest free repeat of this key's item, which is then taken."""
+        cell = key.model, key.strategy, key.item_key
+        while (key := key._replace(repeat=self._next_repeat[cell])) in self.taken:
+            self._next_repeat[cell] += 1
+        self.taken.add(key)
+        return key
+
+    def _add_tries(self, new: Record) -> None:
         """Adds a log whose rows each name their place. It may retry an earlier log, or be a later copy."""
-        record = self.records.setdefault(task, Record(task))
+        record = self.records.setdefault(new.name, Record(new.name, is_task=True))
         placed = {entry.place: entry for entry in record.entries if entry.key}
         planned = {entry.place: entry for entry in record.absent if entry.key and entry.place}
         unnamed = [entry for entry in record.absent if entry.key and not entry.place]
@@ -77,13 +100,13 @@ class Ledger:
                 before = None
             self._release(planned.pop(entry.place, None))
             if at in older and not (before and before.is_older and before.content == entry.content):
-                self._take_older(entry, older[at], new.path, at)
+                self._take_older(entry, older[at], new, at)
             elif before is None:
-                self._add(entry, new.path, at)
+                self._add(entry, new, at)
             elif self._outranks(entry, before) or self._is_lost(before):
                 before.content, before.time, before.error = entry.content, entry.time, entry.error
                 before.call = entry.call
-                entry.key = self._write(before, new.path, at).key
+                entry.key = self._write(before, new, at).key
             else:
                 entry.key = before.key
             placed[entry.place] = before if before and before.key == entry.key else entry
@@ -95,32 +118,34 @@ class Ledger:
         total = max(len(new.entries) + len(new.absent), len(record.entries) + len(record.absent))
         unnamed = self._replan(unnamed, new.absent, total - len(placed) - len(planned))
         record.entries, record.absent = list(placed.values()), [*planned.values(), *unnamed]
-        self.changed.add(task)
+        self.changed.add(new.name)
 
-    def add_rows(self, new: Record, folder_model: str | None = None, is_batch: bool = False) -> None:
+    def _add_rows(self, new: Record) -> None:
         """Adds a log whose rows are known only by their order."""
         old, shared = self._earlier(new)
-        older = {} if old else self._older_keys(new, range(len(new.entries)), folder_model)
+        older = {} if old else self._older_keys(new, range(len(new.entries)))
         fresh = [entry for at, entry in enumerate(new.entries) if at not in shared and at not in older]
         # A batch that repeats a request which has succeeded is another round, and no retry of failures.
-        is_retry = is_batch and not any(self._has_succeeded(entry) for entry in fresh)
+        is_retry = new.is_batch and not any(self._has_succeeded(entry) for entry in fresh)
         for at, entry in enumerate(new.entries):
             if at in older:
-                self._take_older(entry, older[at], new.path, at)
+                self._take_older(entry, older[at], new, at)
             elif (before := shared.get(at)) and before.key:
                 entry.key, entry.is_older = before.key, before.is_older
                 if self._is_lost(entry):
-                    self._write(entry, new.path, at)
-            elif not (is_batch and self._fill_request(entry, is_retry, new.path, at)):
-                self._add(entry, new.path, at)
+                    self._write(entry, new, at)
+            elif not (new.is_batch and self._fill_request(entry, is_retry, new, at)):
+                self._add(entry, new, at)
                 if before:
                     before.key = entry.key
-            if is_batch and entry.place and at not in shared:
+            if new.is_batch and entry.place and at not in shared:
                 self._by_request[entry.place, _cell(entry)].append(entry)
                 if not entry.error:
                     self._answered.add((entry.place, _cell(entry)))
         if old is None:
             new.absent = [self._plan(entry) for entry in new.absent]
+            if new.name in self.records:
+                new.name = Record().name  # it came with another run, in which it has since changed
             kept = new
         elif len(new.entries) > len(old.entries):
             total = max(len(each.entries) + len(each.absent) for each in (old, new))
@@ -134,16 +159,16 @@ class Ledger:
         self.changed.add(kept.name)
         self._matched.add(kept.name)
 
-    def add_requests(self, requests: Sequence[Entry]) -> None:
+    def _add_requests(self, requests: Sequence[Entry]) -> None:
         """Plans each of a batch's requests as often as any of them has just been answered."""
-        record = self.records.setdefault(_REQUESTS, Record(_REQUESTS))
+        record = self.records.setdefault(REQUESTS, Record(REQUESTS))
         names = [(entry.place or "", _cell(entry)) for entry in requests]
         rounds = max((self._rounds(name) for name in names if name in self._answered), default=1)
         for name, request in zip(names, requests, strict=True):
             for _ in range(self._rounds(name), rounds):
                 record.absent.append(self._plan(Entry(request.key, place=request.place)))
         record.absent = [entry for entry in record.absent if entry.key and entry.key not in self.writes]
-        self.changed.add(_REQUESTS)
+        self.changed.add(REQUESTS)
 
     def _rounds(self, request: tuple[str, Cell]) -> int:
         """How many batches the request was part of. The choices of one reply share a call."""
@@ -155,26 +180,29 @@ class Ledger:
             each.content and not each.error for each in self._by_request[entry.place or "", _cell(entry)]
         )
 
-    def _fill_request(self, entry: Entry, is_retry: bool, path: str, at: int) -> bool:
+    def _fill_request(self, entry: Entry, is_retry: bool, log: Record, at: int) -> bool:
         """Gives a batch's line the key of its request, if that has no reply yet, or only a failure."""
         latest = {each.key: each for each in self._by_request[entry.place or "", _cell(entry)]}
         for key, before in latest.items():
             is_unanswered = not before.content and self._is_lost(before)
             if is_unanswered or (is_retry and before.error and not entry.error):
                 entry.key = key
-                self._write(entry, path, at)
+                self._write(entry, log, at)
                 return True
         return False
 
     def _earlier(self, new: Record) -> tuple[Record | None, dict[int, Entry]]:
         """The record of this log, if it was imported before. Whatever is a guess gets a warning."""
         records = [each for each in self.records.values() if each.path and any(e.key for e in each.entries)]
-        records.sort(key=lambda each: (each.path != new.path, each.name in self._matched, -len(each.entries)))
+        records.sort(key=lambda each: (each.name in self._matched, -len(each.entries)))
+        records.sort(key=lambda each: (each.name != new.name, each.path != new.path))
         alike = None
         for old in records:
             if not (shared := shared_rows(old, new)):
                 continue
             given = {*self._given, old.path} if old.name in self._matched else self._given
+            if old.name == new.name:
+                return old, shared
             if is_same_log(old, new, given):
                 is_rewritten = old.modified_ns != new.modified_ns and len(shared) == len(new.entries)
                 if not has_own_ids(old, new) and (old.path != new.path or is_rewritten):
@@ -197,17 +225,17 @@ class Ledger:
             )
         return None, {}
 
-    def _older_keys(
-        self, new: Record, order: Sequence[int], folder_model: str | None = None
-    ) -> dict[int, Key]:
+    def _older_keys(self, new: Record, order: Sequence[int]) -> dict[int, Key]:
         """The rows that an earlier release imported: all of the log, or all that it held before it grew."""
         if not self._older:
             return {}
         used: Counter[tuple[str, str]] = Counter()
         found, has_ended = {}, False
+        # Earlier releases named the model of every lm-eval log after its folder.
+        folder_model = model_of_folder(Path(new.path))
         for at in order:
             entry = new.entries[at]
-            names = [(model or "", entry.content) for model in (_cell(entry)[0], folder_model)]
+            names = [(model, entry.content) for model in (_cell(entry)[0], folder_model)]
             name = next((each for each in names if used[each] < self._older_counts[each]), None)
             if name is None:
                 has_ended = True
@@ -228,11 +256,11 @@ class Ledger:
             )
         return found
 
-    def _take_older(self, entry: Entry, key: Key, path: str, at: int) -> None:
+    def _take_older(self, entry: Entry, key: Key, log: Record, at: int) -> None:
         self._older[key.model, entry.content].remove(key)
         entry.key, entry.is_older = key, True
         self.restated.add(key)
-        self._write(entry, path, at)
+        self._write(entry, log, at)
 
     def _outranks(self, entry: Entry, before: Entry) -> bool:
         if entry.time != before.time or (entry.content, entry.error) == (before.content, before.error):
@@ -243,28 +271,22 @@ class Ledger:
     def _is_lost(self, entry: Entry) -> bool:
         return entry.key not in self._stored and entry.key not in self.writes
 
-    def _write(self, entry: Entry, path: str, at: int) -> Entry:
+    def _write(self, entry: Entry, log: Record, at: int) -> Entry:
         if entry.key:
-            self.writes[entry.key] = path, at
+            self.writes[entry.key] = log, at
         return entry
 
-    def _add(self, entry: Entry, path: str, at: int) -> None:
-        self._write(self._plan(entry), path, at)
+    def _add(self, entry: Entry, log: Record, at: int) -> None:
+        self._write(self._plan(entry), log, at)
 
     def _plan(self, entry: Entry) -> Entry:
-        """Gives the entry its item's lowest free repeat."""
-        model, strategy, item_key = cell = _cell(entry)
-        while (key := Key(model, strategy, self._next_repeat[cell], item_key)) in self.taken:
-            self._next_repeat[cell] += 1
-        self.taken.add(key)
-        self.released.discard(key)
-        entry.key = key
+        entry.key = entry.key and self.new_key(entry.key)
         return entry
 
     def _release(self, entry: Entry | None) -> None:
         if entry and entry.key:
             self.taken.discard(entry.key)
-            self.released.add(entry.key)
+            self.listed.discard(entry.key)
             self._next_repeat[_cell(entry)] = 0
 
     def _replan(self, planned: list[Entry], absent: Sequence[Entry], count: int) -> list[Entry]:

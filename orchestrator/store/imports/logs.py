@@ -9,20 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.masking import masked_line, scrubber_of
 from orchestrator.logs.reader import Log, Logged, LogReader
 from orchestrator.store import shards
 from orchestrator.store.change import changing
-from orchestrator.store.expected import listed_imports, write_listed_imports
 from orchestrator.store.folder import Folder
 from orchestrator.store.identity import restate_identity
-from orchestrator.store.imports.ledger import Ledger
-from orchestrator.store.imports.records import Entry, Key, Record, content_of, read_records
+from orchestrator.store.imports.records import Entry, Key, Record, content_of
 from orchestrator.store.imports.result import ImportResult
-from orchestrator.store.index import KEY
+from orchestrator.store.imports.stored_ledger import open_ledger, save_ledger
 from orchestrator.store.items import item_key, items_table, write_items
 from orchestrator.store.labels import plain_label, spelled_as_in
 from orchestrator.store.lease import hold_lease
@@ -39,21 +35,20 @@ _BATCH = 200
 
 
 def import_logs(
-    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any] | None, paths: Sequence[Path]
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], paths: Sequence[Path]
 ) -> ImportResult:
-    """No `identity` means the run's own."""
     reader = LogReader(suite, paths)
     # Every file is read through once before the run is touched, and again for the text of its new rows.
     survey = _Survey(Manifest.load(folder) or Manifest())
-    found = [(log, survey.record(log.path, log.read())) for log in reader.logs]
-    requests = survey.record(None, reader.requests()).absent
+    found = [(log, survey.record(log)) for log in reader.logs]
+    requests = survey.requests(reader.requests())
     if not any(record.entries for _, record in found):
         raise InputError(f"{paths[0]} holds no generations.")
     with hold_lease(folder):
         upgrade(folder)
-        manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity or {}))
+        manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
         run = StoredRun(folder, manifest)
-        if identity:
+        if identity != manifest.identity:
             restate_identity(run, suite)
             refuse_change(manifest.identity, identity)
         for model in survey.models:
@@ -61,13 +56,9 @@ def import_logs(
                 raise InputError(
                     f"This run sweeps a model called {model}. Import it into another run, or rename it."
                 )
-        stored = run.stored().filter(pl.col("model").is_in(manifest.imported))
-        row_ids = dict(zip(map(Key._make, stored.select(KEY).iter_rows()), stored["row_id"], strict=True))
-        listed = set(map(Key._make, listed_imports(folder).iter_rows()))
-        ledger = Ledger(read_records(folder), row_ids, listed, {record.path for _, record in found})
-        ledger.note_older(_contents(run, stored, {row_ids[key] for key in ledger.unrecorded()}))
-        _enter(ledger, found, requests)
-        expected = (listed | ledger.taken) - ledger.released
+        ledger, row_ids = open_ledger(run, {record.path for _, record in found})
+        ledger.add_logs([record for _, record in found], requests)
+        expected = ledger.expected()
         models = {key.model for key in expected}
         manifest.models |= {label: ModelEntry(imported=True) for label in survey.models if label in models}
         with changing(folder) as change:
@@ -79,9 +70,7 @@ def import_logs(
             rows = _rows(found, ledger.writes, row_ids, suite.name)
             batches = iter(lambda: list(islice(rows, _BATCH)), [])
             shards.write(change.folder, shards.FINAL, map(rows_to_table, batches))
-            for name in ledger.changed:
-                ledger.records[name].save(change.folder)
-            write_listed_imports(change.folder, sorted(expected))
+            save_ledger(ledger, change.folder)
             manifest.save(change.folder)
         consolidate(folder)
     added = len(ledger.writes.keys() - row_ids)
@@ -104,11 +93,15 @@ class _Survey:
         self._model = cache(partial(spelled_as_in, known=manifest.models))
         self._key: Callable[[str, str, str], Key] = cache(self._first_key)
 
-    def record(self, path: Path | None, rows: Iterable[Logged]) -> Record:
-        record, warned = Record(), defaultdict(list)
-        for imported, origin in rows:
-            key = self._key(imported.model, imported.strategy, item_key(imported.item))
-            self.items[key.item_key] = imported.item
+    def requests(self, requests: Iterable[Logged]) -> list[Entry]:
+        return [Entry(self._key_of(imported), place=origin.place) for imported, origin in requests]
+
+    def record(self, log: Log) -> Record:
+        path, warned = log.path, defaultdict(list)
+        record = Record(is_task=bool(log.task), is_batch=log.is_batch, path=str(path.resolve()))
+        record.name = log.task or record.name
+        for imported, origin in log.read():
+            key = self._key_of(imported)
             if origin.absent:
                 record.absent.append(Entry(key, place=origin.place))
                 continue
@@ -123,52 +116,34 @@ class _Survey:
                 warned[imported.warning].append(len(record.entries))
         for warning, numbers in warned.items():
             self.warnings.append(f"{path}, {len(numbers):,} of its rows ({short_list(numbers)}): {warning}")
-        if path:
-            record.path, record.modified_ns = str(path.resolve()), path.stat().st_mtime_ns
+        record.modified_ns = path.stat().st_mtime_ns
         return record
+
+    def _key_of(self, imported: Imported) -> Key:
+        key = self._key(imported.model, imported.strategy, item_key(imported.item))
+        self.items[key.item_key] = imported.item
+        return key
 
     def _first_key(self, model: str, strategy: str, key: str) -> Key:
         self.models[self._model(model)] = None
         return Key(self._model(model), plain_label(strategy), 0, key)
 
 
-def _enter(ledger: Ledger, found: Sequence[tuple[Log, Record]], requests: Sequence[Entry]) -> None:
-    # A batch's failures go first, so that the output of a batch that retried them finds them.
-    for log, record in sorted(found, key=lambda each: not (each[0].is_batch and _has_only_errors(each[1]))):
-        if log.task:
-            ledger.add_tries(record, log.task)
-        else:
-            ledger.add_rows(record, log.folder_model, log.is_batch)
-    if any(log.is_batch for log, _ in found):
-        ledger.add_requests(requests)
-
-
-def _has_only_errors(record: Record) -> bool:
-    return all(entry.error for entry in record.entries)
-
-
 def _content(key: Key, imported: Imported) -> str:
     return content_of(key.strategy, key.item_key, imported.generation.response)
 
 
-def _contents(run: StoredRun, stored: pl.DataFrame, row_ids: set[int]) -> Iterator[tuple[Key, str]]:
-    for batch in run.with_text(stored.filter(pl.col("row_id").is_in(list(row_ids))), ["response"]):
-        for *place, response in batch.select(*KEY, "response").iter_rows():
-            key = Key(*place)
-            yield key, content_of(key.strategy, key.item_key, response or "")
-
-
 def _rows(
     found: Sequence[tuple[Log, Record]],
-    writes: Mapping[Key, tuple[str, int]],
+    writes: Mapping[Key, tuple[Record, int]],
     row_ids: Mapping[Key, int],
     suite: str,
 ) -> Iterator[Row]:
-    wanted: dict[str, dict[int, Key]] = defaultdict(dict)
-    for key, (path, at) in writes.items():
-        wanted[path][at] = key
+    wanted: dict[Record, dict[int, Key]] = defaultdict(dict)
+    for key, (record, at) in writes.items():
+        wanted[record][at] = key
     for log, record in found:
-        keys = wanted[str(log.path.resolve())]
+        keys = wanted[record]
         # A log may have grown since it was first read. Its later rows wait for the next import.
         for at, (imported, _) in enumerate(islice(log.read(), max(keys, default=-1) + 1)):
             if at in keys and _content(keys[at], imported) == record.entries[at].content:

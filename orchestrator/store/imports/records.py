@@ -12,6 +12,7 @@ from suites.base import digest
 from suites.errors import InputError
 
 RECORDS = "imports"
+REQUESTS = "requests"  # the record of the batches' requests that have no reply yet
 # Fewer characters than Excel keeps of a cell, so that a log which has passed through it is still known.
 _COMPARED_CHARACTERS = 30_000
 _CELL_CHARACTERS = 300
@@ -40,10 +41,12 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     is_older: bool = False  # its generation was imported before records were kept
 
 
-class Record(msgspec.Struct):
+class Record(msgspec.Struct, eq=False):
     """One log as it was last imported, with any logs that retried it."""
 
     name: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex[:16])
+    is_task: bool = False  # its name is that of an Inspect task, and each row has a place in it
+    is_batch: bool = False
     path: str = ""
     modified_ns: int = 0
     columns: list[str] = []

@@ -4,7 +4,6 @@ import json
 import zipfile
 
 import stepsweep
-from orchestrator.store.imports.sources import import_generations
 
 SETTINGS = ["suite.inputs=[int_1_10]", "suite.operations=[add]", "suite.steps=[5]", "suite.samples=6"]
 SUITE = stepsweep.load_suite("arithmetic", inputs=["int_1_10"], operations=["add"], steps=[5], samples=6)
@@ -36,7 +35,7 @@ def table(marks="RRRRRR", **columns):
 
 def imported(folder, *files):
     """Imports into the folder's run. The settings are read only for a new one, which is quicker."""
-    return import_generations(
+    return stepsweep.import_generations(
         folder / "run", *files, *([] if (folder / "run/run.json").exists() else SETTINGS)
     )
 
