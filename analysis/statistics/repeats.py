@@ -14,9 +14,9 @@ def with_repeats(sample: Sample) -> pl.DataFrame:
     """Estimates named `pass@k`, `pass^k` and VOTE, over the `n` items that have all their repeats."""
     complete = sample.rows.lazy().filter(IS_OK.all().over(_KEYS), ~sample.is_searched)
     correct = metrics.headline(sample).value
-    items = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))
+    tallied = complete.group_by(_KEYS).agg(_tries=pl.len().cast(pl.Int64), _hits=correct.sum().cast(pl.Int64))
     # A k that only some items reach would speak of those that were seen most often.
-    items = items.with_columns(_fewest=pl.col("_tries").min().over(SERIES)).collect()
+    items = tallied.with_columns(_fewest=pl.col("_tries").min().over(SERIES)).collect()
     most = max(items["_fewest"], default=1)
     sizes = sorted({2**power for power in range(most.bit_length())} | {most})
     passes, always = [], []
