@@ -81,7 +81,9 @@ def sweep(*overrides: str, config_dir: str | Path | None = None) -> Run:
     from orchestrator.config.compose import compose_tree
     from orchestrator.config.resolve import resolve
     from orchestrator.driver import sweep as driver
+    from orchestrator.planning.resuming import where_it_began
 
     config = resolve(compose_tree(overrides, None if config_dir is None else Path(config_dir)))
+    config = where_it_began(config)
     driver.sweep(config, Console(stderr=True))
     return Run(config.out)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from analysis.escaping import printable
 from orchestrator.cli import DONE
 from orchestrator.store.run import StoredRun
-from orchestrator.store.spend import Spend
+from orchestrator.store.spend import Spend, dollars
 from orchestrator.store.status import batches_in_words, causes_in_words, checks_in_words, status_of
 
 
@@ -19,14 +19,21 @@ def main(args: Namespace) -> int:
         print(json.dumps(status, indent=2))
         return DONE
     state = "running" if status["running"] else "finished" if status["finished"] else "unfinished"
-    columns = ["done", "failed", "left", *["skipped"] * bool(status["skipped"])]
-    rows = {label + " (simulated)" * model["simulated"]: model for label, model in status["models"].items()}
+    columns = ["done", "failed", "left", *(["skipped"] if status["skipped"] else [])]
+    rows = {
+        f"{label} (simulated)" if each["simulated"] else label: each
+        for label, each in status["models"].items()
+    }
     width = max(map(len, ["model", *rows]))
     lines = [f"{status['run']}: {state}", f"{'model':<{width}}" + "".join(f"{name:>11}" for name in columns)]
-    for label, counts in [*rows.items(), *[("all", status)] * (len(rows) > 1)]:
+    for label, counts in [*rows.items(), *([("all", status)] if len(rows) > 1 else [])]:
         lines.append(f"{label:<{width}}" + "".join(f"{counts[name]:>11,}" for name in columns))
     if (spent := Spend(**status["spent_usd"])).total:
         lines.append(f"Spent: {spent}")
+        if len(by_model := status["spent_by_model"]) > 1:
+            lines += [f"  {dollars(usd)} on {label}" for label, usd in by_model.items()]
+            if (rest := spent.confirmed - sum(by_model.values())) > 1e-9:
+                lines.append(f"  {dollars(rest)} on embeddings, or before spend was kept by model")
     for line in (*lines, *batches_in_words(status), *checks_in_words(status), *causes_in_words(status)):
         print(printable(line))
     return DONE

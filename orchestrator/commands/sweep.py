@@ -50,7 +50,9 @@ def run_and_show(config: "Config") -> int:
     from rich.console import Console
 
     from orchestrator.driver.sweep import sweep
+    from orchestrator.planning.resuming import where_it_began
 
+    config = where_it_began(config)
     return show(config, sweep(config, Console(stderr=True, markup=False, highlight=False, soft_wrap=True)))
 
 

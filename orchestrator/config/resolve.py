@@ -86,7 +86,7 @@ class Config:
 
     def resolved(self) -> Tree:
         """Every key with the value in force, secrets hidden."""
-        models = {model.name: to_tree(replace(model.config, label=model.label)) for model in self.models}
+        models = {model.name: to_tree(model.config) for model in self.models}
         rest = {
             "strategies": list(dict.fromkeys(name.partition(VARIANT_MARK)[0] for name in self.strategies)),
             "suite": suite_tree(self.suite),
@@ -187,7 +187,10 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     listed = listing(config.addresses, config.model, config.extra_body, config.headers)
     price = price_in_force(config.price, listed, config.extra_body)
     _check_price(config.price, price, f"{prefix}price")
-    has_list_price, as_typed = price.known and not config.price.known, replace(config, price=price)
+    has_list_price, as_typed = (
+        price.known and not config.price.known,
+        replace(config, price=price, label=label),
+    )
     return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed)
 
 

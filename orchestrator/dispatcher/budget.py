@@ -1,5 +1,6 @@
 """Holds back the most that each request can cost, so that a budget is never overspent."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from orchestrator.store.spend import Spend
@@ -15,6 +16,7 @@ class Budget:
         self.held = 0.0
         self.holds = 0
         self._confirmed = self._unconfirmed = 0.0
+        self._by_model: dict[str, float] = defaultdict(float)
         self._record, self._recorded, self._recorded_at = record, Spend(), 0.0
 
     @property
@@ -30,7 +32,7 @@ class Budget:
         self.holds += 1
         return True
 
-    def settle(self, held: float, cost: float | None) -> None:
+    def settle(self, held: float, cost: float | None, model: str | None = None) -> None:
         """A cost of None is unknown, and counts as all that was held."""
         if not held:
             return
@@ -40,6 +42,8 @@ class Budget:
             self._unconfirmed += held
         else:
             self._confirmed += cost
+            if model:
+                self._by_model[model] += cost
 
     def record_ahead(self, now: float) -> None:
         """Call it before permits leave: after a crash, the record must cover whatever was in flight."""
@@ -56,7 +60,7 @@ class Budget:
         return self._confirmed + self._unconfirmed + self.held
 
     def _write(self, in_doubt: float) -> None:
-        spend = Spend(self._confirmed, self._unconfirmed + in_doubt)
+        spend = Spend(self._confirmed, self._unconfirmed + in_doubt, dict(self._by_model))
         if spend != self._recorded:
             self._record(spend)
             self._recorded = spend

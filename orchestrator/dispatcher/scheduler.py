@@ -280,7 +280,7 @@ class ModelScheduler:
 
     def _pay(self, reservation: Reservation, cost: float | None) -> None:
         if reservation.held:
-            self._budget.settle(reservation.held, cost)
+            self._budget.settle(reservation.held, cost, self.config.label)
             key = self.model, reservation.request.job
             self._admission.charge(key, reservation.held if cost is None else cost)
 

@@ -17,7 +17,7 @@ from orchestrator.planning.estimate import ASSUMED_TOKENS_PER_S, Estimate, estim
 from orchestrator.planning.first_request import first_requests
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import notices, obstacle
-from orchestrator.planning.resuming import stored_config
+from orchestrator.planning.resuming import stored_config, where_it_began
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.spend import dollars, spent_so_far
@@ -98,7 +98,9 @@ def requests_to_show(overrides: Sequence[str], config_dir: Path | None, run: str
 
 def _plan(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Plan:
     config = (
-        stored_config(run, overrides, config_dir) if run else resolve(compose_tree(overrides, config_dir))
+        stored_config(run, overrides, config_dir)
+        if run
+        else where_it_began(resolve(compose_tree(overrides, config_dir)))
     )
     folder = Folder.at(config.out)
     if (manifest := Manifest.load(folder)) and (command := manifest.identity.get("command")) in QUESTIONS:

@@ -11,9 +11,10 @@ from analysis.escaping import printable
 from orchestrator.config import overrides as grammar
 from orchestrator.config.approvals import Action, actions_of, user_agrees
 from orchestrator.config.compose import compose_tree
-from orchestrator.config.convert import Tree, leaves
+from orchestrator.config.convert import Tree, leaves, to_tree
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.config.secrets import warn_of_stored_secrets
+from orchestrator.store.identity import restate_identity
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.run import StoredRun
 from orchestrator.store.sources import grid_of, with_models
@@ -100,6 +101,28 @@ def stored_configs(
         else each
         for each in configs
     ]
+
+
+def where_it_began(config: Config) -> Config:
+    """Gives a config with no `out` the default folder that holds its run, where that has another name.
+
+    The name is a digest of settings, which a raised cap or a new release may since have changed.
+    """
+    default = Path(config.out)
+    if config.run.out or default.exists():
+        return config
+    alike = default.parent.glob(default.name[:-8] + "[0-9a-f]" * 8)
+    begun = [each for each in alike if _holds_run_of(each, config)]
+    return replace(config, run=replace(config.run, out=str(begun[0]))) if len(begun) == 1 else config
+
+
+def _holds_run_of(path: Path, config: Config) -> bool:
+    with suppress(InputError):
+        run = StoredRun.open(path)
+        if run.manifest.config.get("decoding") == to_tree(config.run.decoding):
+            restate_identity(run, config.suite)
+            return run.manifest.identity == config.identity()
+    return False
 
 
 def _sweeps(manifest: Manifest, without: Collection[str], only_last_grids: bool) -> list[_Sweep]:

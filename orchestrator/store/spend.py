@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from orchestrator.store.batches import batch_records
 from orchestrator.store.folder import Folder, StorageError
@@ -14,13 +14,17 @@ _SPEND = "spend"
 class Spend:
     confirmed: float = 0.0  # from the token counts that servers reported
     unconfirmed: float = 0.0  # the most that requests with no such report can have cost
+    by_model: dict[str, float] = field(default_factory=dict, compare=False)  # of `confirmed`, by label
 
     @property
     def total(self) -> float:
         return self.confirmed + self.unconfirmed
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(self.confirmed + other.confirmed, self.unconfirmed + other.unconfirmed)
+        sums = {label: self.by_model.get(label, 0) + usd for label, usd in other.by_model.items()}
+        return Spend(
+            self.confirmed + other.confirmed, self.unconfirmed + other.unconfirmed, self.by_model | sums
+        )
 
     def __str__(self) -> str:
         more = f", and up to {dollars(self.unconfirmed)} unconfirmed" if self.unconfirmed > 1e-9 else ""
@@ -43,7 +47,9 @@ class SpendLog:
 
 
 def spent_so_far(folder: Folder) -> Spend:
-    total = sum((Spend(each.confirmed_usd, each.unconfirmed_usd) for each in batch_records(folder)), Spend())
+    total = Spend()
+    for batch in batch_records(folder):
+        total += Spend(batch.confirmed_usd, batch.unconfirmed_usd, {batch.model: batch.confirmed_usd})
     return sum(spend_by_file(folder).values(), total)
 
 

@@ -1,7 +1,6 @@
 """How far a run has got, and why anything failed."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -49,13 +48,14 @@ def status_of(run: StoredRun) -> dict[str, Any]:
     totals[OUTSIDE_GRID] = len(rows.filter(OUTSIDE_GRID, unfinished))
     totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
     totals["withdrawn"] = len(run.every_stored()) - len(run.stored()) if run.manifest.withdrawn else 0
-    lease = current_lease(run.folder)
+    lease, spent = current_lease(run.folder), spent_so_far(run.folder)
     return {
         "run": run.folder.address,
         "running": bool(lease and lease.is_live()),
         "finished": totals["failed"] == totals["not_resent"] and not totals["left"],
         **totals,
-        "spent_usd": asdict(spent_so_far(run.folder)),
+        "spent_usd": {"confirmed": spent.confirmed, "unconfirmed": spent.unconfirmed},
+        "spent_by_model": spent.by_model,
         "models": models,
     }
 

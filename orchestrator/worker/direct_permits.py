@@ -47,5 +47,5 @@ class DirectPermits:
 
     def _pay(self, call: int, cost: float | None) -> None:
         if self._budget:
-            self._budget.settle(self._held.pop(call), cost)
+            self._budget.settle(self._held.pop(call), cost, self._config.label)
             self._budget.record_exactly()

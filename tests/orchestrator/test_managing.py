@@ -138,6 +138,7 @@ def test_a_dropped_model_frees_its_name_and_its_spend_stays(two_models):
     run, server = two_models
     spent = stepsweep.open_run(run).status()["spent_usd"]
     assert main(["drop", str(run), "--model", "b", "--yes"]) == 0
+    assert stepsweep.open_run(run).status()["spent_by_model"] == pytest.approx({"a": 48e-5, "b": 48e-5})
     assert set(pl.read_parquet(run / "generations")["model"]) == {"a"}
     assert stepsweep.resume(run).status()["spent_usd"] == spent and counts(run) == {"a": (4, 0)}
     sweep(run, server, "b", "decoding.temperature=1", samples=1)

@@ -125,6 +125,18 @@ def test_it_resumes_with_nothing_sent_twice(copy_of, name):
     assert StoredRun.open(run).manifest.format == FORMAT_VERSION
 
 
+@pytest.mark.parametrize(("name", "workflow"), [("workflow-drawn", "invoice"), ("workflow-listed", "claims")])
+def test_the_same_command_finds_it_in_the_default_folder_that_it_had(copy_of, name, workflow):
+    shutil.copytree(RUNS / "workflows", "workflows")
+    Path("runs").mkdir()
+    run = copy_of(f"format-1-by-0.2/{name}").rename("runs/quickstart-0123abcd")
+    command = ["models=[sim_13]", "suite=custom", f"suite.path=workflows/{workflow}.yaml", "suite.samples=1"]
+    with simulating(run) as server:
+        for _ in range(2):
+            stepsweep.sweep(*command, f"model_defaults.base_url={server.url}")
+    assert (server.requests, list(Path("runs").iterdir())) == (2, [run])
+
+
 def test_a_waiting_batch_is_collected_and_not_sent_again(copy_of):
     run, app = copy_of("format-1-by-0.2/batch"), web.Application()
     replies, posted = json.loads((RUNS / "format-1-by-0.2/batch.vendor.json").read_text()), []

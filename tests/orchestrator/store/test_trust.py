@@ -137,7 +137,7 @@ def test_resume_shows_a_strangers_commands_and_addresses_and_stops(run, tmp_path
 
 
 def test_yes_approves_it_for_later_too(run):
-    edit(run, model_defaults={"serve": {"env": {"A": "b"}}}, report=False)
+    edit(run, model_defaults={"serve": {"env": {"HF_HOME": "b"}}}, report=False)
     assert cli.main(["resume", "given", "--yes"]) == 0
     assert cli.main(["resume", "given"]) == 0
 
