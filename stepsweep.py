@@ -35,6 +35,7 @@ from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
 from orchestrator.library import LoadedSuite, load_suite
 from orchestrator.managing import drop, resume
+from orchestrator.questions import horizon, plan, prescribe, probe
 from orchestrator.reviewing import compare, gate, report
 from orchestrator.store.imports.result import ImportResult
 from orchestrator.store.imports.sources import import_generations
@@ -77,9 +78,13 @@ __all__ = [
     "drop",
     "find_answers",
     "gate",
+    "horizon",
     "import_generations",
     "load_suite",
     "open_run",
+    "plan",
+    "prescribe",
+    "probe",
     "read_number",
     "report",
     "resume",

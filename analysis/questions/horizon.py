@@ -8,7 +8,7 @@ from analysis.answers import Horizon, HorizonQuestion, Limit, Place
 from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
 from analysis.statistics.error_trend import error_trend
 from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
-from providers.messages import FINISH_LENGTH
+from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.measures import Measures
 
 # Cut-offs set the horizon when they are this share of the failures just past it.
@@ -27,7 +27,12 @@ def outcomes(rows: pl.DataFrame, score: str, measures: Measures) -> pl.DataFrame
 
     first_error, scored, too_long = pl.col("first_error_step"), pl.col("status") == "ok", pl.col("too_long")
     # A reply that the cap ends in a loop is the model's own failure.
-    cut = scored & (pl.col("finish_reason") == FINISH_LENGTH) & ~flag("looping") & ~flag(score)
+    cut = (
+        scored
+        & pl.col("finish_reason").is_in([FINISH_LENGTH, FINISH_CONTEXT])
+        & ~flag("looping")
+        & ~flag(score)
+    )
     ends_at_cut = cut & pl.col("first_error_type").eq_missing("stopped_early")
     erred = first_error.is_not_null() & ~ends_at_cut
     traced = pl.col(measures.traced) if measures.traced else pl.col("steps")

@@ -41,7 +41,7 @@ class Work:
 class Rounds(ABC):
     """Chooses each round from the stored run alone, so that an interrupted one goes on where it stopped."""
 
-    command: ClassVar[str]  # a module of orchestrator.commands, whose `run_and_show(config)` resumes it
+    command: ClassVar[str]  # that asks the question
 
     def __init__(self, config: Config) -> None:
         self.config = config

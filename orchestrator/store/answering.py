@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import cache
 from math import inf
 from typing import Any
 
@@ -20,11 +21,12 @@ from orchestrator.store.rows import OK
 from orchestrator.store.run import StoredRun
 from orchestrator.store.study import is_waiting
 from orchestrator.store.unfair import is_too_long
-from providers.messages import FINISH_LENGTH
+from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.base import Suite
 from suites.errors import InputError
 from suites.strategies.pilot import PilotNotes
 from suites.strategies.stepwise import StepwiseSettings
+from suites.turns import turns_of
 
 
 def horizon_question(suite: Suite[Any], settings: Mapping[str, Any], lengths: list[int]) -> HorizonQuestion:
@@ -125,9 +127,11 @@ def advice_for(
 
 
 def _stock_of(suite: Suite[Any]) -> Callable[[int, int], int]:
+    source = cache(suite.by_length)
+
     def stock(steps: int, count: int) -> int:
         try:
-            return suite.by_length().count_up_to(steps, count)
+            return source().count_up_to(steps, count)
         except InputError:  # the suite's own files are not here, and a run is read without them
             return count
 
@@ -145,15 +149,16 @@ def _pilots(run: StoredRun, rows: pl.DataFrame) -> dict[int, Pilot]:
 
 
 def _out_of_context(run: StoredRun, rows: pl.DataFrame) -> pl.Series:
-    """The ids of the rows whose last reply was ended short of the cap, which only the context does."""
-    cut = rows.filter(status=OK, finish_reason=FINISH_LENGTH)
-    caps = {label: entry.identity.get("decoding.max_tokens") for label, entry in run.manifest.models.items()}
-    # A conversation's own count is the sum over its calls, and the cap is on each call.
-    last_call = pl.col("turns").str.json_path_match("$[-1].output_tokens").cast(pl.Int64)
-    written = pl.when(pl.col("turns").is_null()).then("output_tokens").otherwise(last_call)
-    is_short = written < 0.9 * pl.col("model").replace_strict(caps, return_dtype=pl.Int64)
-    found = [batch.filter(is_short)["row_id"] for batch in run.with_text(cut, ["turns"])]
-    return pl.concat([rows["row_id"].clear(), *found])
+    """The ids of the rows that the context ended. Nothing else ends a reply short of the cap."""
+    found = rows.filter(status=OK, finish_reason=FINISH_CONTEXT)["row_id"].to_list()
+    for batch in run.with_text(rows.filter(status=OK, finish_reason=FINISH_LENGTH), ["turns"]):
+        for row_id, model, written, column in batch["row_id", "model", "output_tokens", "turns"].iter_rows():
+            # A conversation's own count is the sum over its calls, and the cap is on each call.
+            last_call = turns[-1].output_tokens if (turns := turns_of(column)) else written
+            cap = run.manifest.models[model].identity["decoding.max_tokens"]
+            if last_call is not None and last_call < 0.9 * cap:
+                found.append(row_id)
+    return pl.Series(found, dtype=pl.Int64)
 
 
 def _config_names(run: StoredRun) -> dict[str, str]:

@@ -106,9 +106,14 @@ class CustomSuite(Suite[CustomSettings]):
     def by_length(self) -> ItemsByLength:
         grid = super().by_length()
 
+        drawn: dict[int, tuple[int, list[Item]]] = {}  # by length: how many were asked for, and the items
+
         def draw(length: int, places: range) -> list[Item]:
-            wider = replace(self.settings, steps=(length,), samples=places.stop)
-            return at_places(workflow_items(self._workflow, wider), places)
+            # Items of a rare length take many draws, so they are kept for the rounds that follow.
+            if length not in drawn or drawn[length][0] < places.stop:
+                wider = replace(self.settings, steps=(length,), samples=places.stop)
+                drawn[length] = places.stop, list(workflow_items(self._workflow, wider))
+            return at_places(drawn[length][1], places)
 
         return grid if self._workflow.cases.listed else replace(grid, draw=draw)
 

@@ -66,6 +66,8 @@ class DigitSumSuite(Suite[Settings]):
 
     def simulate(self, request, faults, rng):
         """Optional. It lets the sim_* models rehearse the suite."""
+        if not request.messages[-1].content.startswith(PROMPT):
+            return None  # not this suite's request, such as those of `stepsweep check`
         digits = request.messages[-1].content.removeprefix(PROMPT)
         slips = sum(rng.random() < faults.get("error_rate", 0) for _ in digits.split())
         return Reply(f"<answer>{total(digits) + slips}</answer>")
