@@ -114,10 +114,7 @@ def test_a_filtered_reply_is_a_failed_row_that_keeps_its_text_and_its_cost(tmp_p
         rows = generations(tmp_path)
         assert server.batch_sizes == [4] and rows["error"].str.starts_with("filtered").all()
         assert (rows["response"].str.len_chars() > 0).all()
-        # The check of tools goes live, at the full price, and `bill` counts every token at half.
-        (check,) = checks_so_far(Folder.at(tmp_path))
-        assert rows["cost_usd"].sum() + check.cost_usd / 2 == pytest.approx(server.bill())
-        assert rows["cost_usd"].sum() + check.cost_usd == pytest.approx(spent(tmp_path).total)
+        assert rows["cost_usd"].sum() == pytest.approx(server.bill()) == spent(tmp_path).total
 
 
 def test_a_spent_quota_stops_the_model(tmp_path):
@@ -238,17 +235,20 @@ def test_early_stopping_sends_only_what_each_look_needs(tmp_path):
 def test_switching_batch_off_abandons_nothing_and_shares_the_budget(tmp_path):
     with vendor() as server:
         submit_and_leave(server, *server.settings(tmp_path), CALCULATOR)
-        first_turns = server.bill()
+        # A check goes live, at the full price, and `bill` counts every token at half.
+        first_turns = server.bill() - sum(each.cost_usd for each in checks_so_far(Folder.at(tmp_path))) / 2
         other = f"+models.other={{model:sim-other,base_url:{server.url},batch:true}}"
         settings = [*server.settings(tmp_path, samples=6), CALCULATOR, other, "budget.usd=5"]
         assert sweep(*settings, "models.endpoint.batch=false")[0] == 0
         rows = generations(tmp_path)
-        assert len(rows) == 12 and server.counts("sim-other")["served"] == sum(server.batch_sizes[1:])
+        (live,) = (each for each in checks_so_far(Folder.at(tmp_path)) if each.model == "sim-other")
+        assert len(rows) == 12
+        assert server.counts("sim-other")["served"] == sum(server.batch_sizes[1:]) + live.calls
         checks = sum(
             each["calls"] for each in status_of(StoredRun.open(tmp_path))["models"]["sim-m"]["checks"]
         )
         assert server.counts()["served"] == rows.filter(model="sim-m")["calls"].sum() + checks
-        bill = server.bill(factor=1) - first_turns + server.bill("sim-other")
+        bill = server.bill(factor=1) - first_turns + server.bill("sim-other") + live.cost_usd / 2
         assert spent(tmp_path).total == pytest.approx(bill)
 
 
