@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from analysis.tables.display import counted
-from orchestrator.dispatcher.actor import Dispatcher, ModelWork, Round
 from orchestrator.dispatcher.budget import Budget
+from orchestrator.dispatcher.dispatcher import Dispatcher, ModelWork, Round
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.merging import BackgroundMerger
 from orchestrator.driver.placing import most_in_flight

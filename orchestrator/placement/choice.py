@@ -1,10 +1,10 @@
 """Opens one placement or the other."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from orchestrator.config.resolve import Config
-from orchestrator.placement.in_process import in_process
+from orchestrator.placement.in_process import InProcess
 from orchestrator.placement.interface import Placement
 from orchestrator.placement.ray_session import ray_session
 
@@ -12,10 +12,10 @@ from orchestrator.placement.ray_session import ray_session
 @contextmanager
 def placed(config: Config, on_ray: bool) -> Iterator[Placement]:
     if not on_ray:
-        with in_process() as placement:
+        with closing(InProcess()) as placement:
             yield placement
         return
-    with ray_session(config.run.ray, config.suite.module) as session:
+    with ray_session(config.run.ray, config.suite.module) as embedded:
         from orchestrator.placement.on_ray import OnRay
 
-        yield OnRay(session)
+        yield OnRay(embedded)

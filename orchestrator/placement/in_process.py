@@ -2,12 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.placement.interface import Actor, Node, Placement
+from orchestrator.placement.interface import Actor, Node, Placement, started_future
 
 _LAST_JOIN_S = 1.0
 
@@ -21,7 +20,7 @@ class InProcess(Placement):
         return {"here": Node("127.0.0.1", cores=1)}
 
     def task(self, node: str | None, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        future = _started_future()
+        future = started_future()
         # A daemon, so that a user's strategy which never returns cannot keep Python from exiting.
         thread = threading.Thread(
             target=_settle, args=(future, function, arguments), name="stepsweep", daemon=True
@@ -39,29 +38,21 @@ class InProcess(Placement):
     def share(self, value: Any) -> Any:
         return value
 
-    def join(self) -> None:
+    def close(self) -> None:
+        """Waits for the threads whose results are in, and which are about to end."""
         deadline = time.monotonic() + _LAST_JOIN_S
         for thread in self._threads:
             thread.join(max(0.0, deadline - time.monotonic()))
 
 
-@contextmanager
-def in_process() -> Iterator[Placement]:
-    placement = InProcess()
-    try:
-        yield placement
-    finally:
-        placement.join()
-
-
-class _LockedActor:
+class _LockedActor(Actor):
     """Runs each call on the caller's own thread."""
 
     def __init__(self, instance: object) -> None:
         self._instance, self._lock = instance, threading.Lock()
 
     def call(self, method: str, *arguments: Any) -> Future[Any]:
-        future = _started_future()
+        future = started_future()
         # Ctrl-C is raised on the driver's thread, and is not the call's result.
         try:
             with self._lock:
@@ -70,11 +61,8 @@ class _LockedActor:
             future.set_exception(error)
         return future
 
-    def kill(self) -> None:
-        pass
 
-
-class _ThreadedActor:
+class _ThreadedActor(Actor):
     """Runs each call on a new thread."""
 
     def __init__(self, instance: object, placement: InProcess) -> None:
@@ -82,15 +70,6 @@ class _ThreadedActor:
 
     def call(self, method: str, *arguments: Any) -> Future[Any]:
         return self._placement.task(None, getattr(self._instance, method), *arguments)
-
-    def kill(self) -> None:
-        pass
-
-
-def _started_future() -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-    return future
 
 
 def _settle(future: Future[Any], function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 
 class Lost(Exception):
@@ -22,20 +22,22 @@ class Node:
     gpus: int = 0
 
 
-class Actor(Protocol):
+class Actor(ABC):
     """An object that was placed somewhere. It can be handed to a task."""
 
+    @abstractmethod
     def call(self, method: str, *arguments: Any) -> Future[Any]:
         """Calls one of its methods. The call is made even if nobody waits for the result."""
 
-    def kill(self) -> None:
-        """Gives back its process and its GPUs."""
+    def kill(self) -> None:  # noqa: B027
+        """Gives back its process and its GPUs, if it has any."""
 
 
 class Placement(ABC):
     """A future that it gives raises what the placed code raised, or else `Lost`."""
 
     is_cluster = False  # whether it may reach other machines
+    home: str | None = None  # the user's own, where the placed processes were given another
 
     @abstractmethod
     def nodes(self) -> dict[str, Node]:
@@ -57,7 +59,9 @@ class Placement(ABC):
     def share(self, value: Any) -> Any:
         """Gives what stands for a large value among the arguments of many tasks."""
 
-    @property
-    def home(self) -> str | None:
-        """The user's home folder, where the placed processes were given another."""
-        return None
+
+def started_future() -> Future[Any]:
+    """Makes a future that cannot be cancelled, since nothing would stop the call behind it."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.placement.interface import Actor, Lost, Node, NodeLost, Placement
-from orchestrator.placement.ray_session import RaySession
+from orchestrator.placement.interface import Actor, Lost, Node, NodeLost, Placement, started_future
 
 # A server is waited for, and stopped, at the same time.
 _CALLS_TO_A_SERVER = 3
@@ -22,12 +22,8 @@ _actor_class = cache(ray.remote)
 
 
 class OnRay(Placement):
-    def __init__(self, session: RaySession) -> None:
-        self.is_cluster, self._home = not session.embedded, session.home
-
-    @property
-    def home(self) -> str | None:
-        return self._home
+    def __init__(self, embedded: bool) -> None:
+        self.is_cluster, self.home = not embedded, str(Path.home()) if embedded else None
 
     def nodes(self) -> dict[str, Node]:
         with _losing():
@@ -43,7 +39,7 @@ class OnRay(Placement):
             options = {"num_cpus": 0, "max_retries": 0, "scheduling_strategy": on_node}
         task = _run.options(name=function.__name__, **options)
         with _losing():
-            return _future_of(task.remote(self._home, function, *arguments))
+            return _future_of(task.remote(self.home, function, *arguments))
 
     def actor(self, kind: type, *arguments: Any) -> Actor:
         beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
@@ -57,7 +53,7 @@ class OnRay(Placement):
             return ray.put(value)
 
 
-class _RayActor:
+class _RayActor(Actor):
     def __init__(self, kind: type, arguments: tuple[Any, ...], **options: Any) -> None:
         with _losing():
             self._handle: Any = _actor_class(kind).options(num_cpus=0, **options).remote(*arguments)
@@ -97,8 +93,7 @@ def _node(address: str, resources: dict[str, float]) -> Node:
 
 def _future_of(ref: Any) -> Future[Any]:
     """Gives the result as a future that raises none of Ray's own errors."""
-    ours: Future[Any] = Future()
-    ours.set_running_or_notify_cancel()
+    ours = started_future()
     ref.future().add_done_callback(partial(_pass_on, ours))
     return ours
 

@@ -11,7 +11,6 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +35,14 @@ _OBJECT_STORE_BYTES = 2**30
 _LONGEST_TEMP_DIR = 16
 
 
-@dataclass(frozen=True)
-class RaySession:
-    embedded: bool
-    home: str | None  # the user's own, where Ray's processes were given another
-
-
 def names_cluster(config: RayConfig) -> bool:
     """Whether the user has said where Ray is, or has started it in this process."""
     return bool(_address(config)) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
 
 @contextmanager
-def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
+def ray_session(config: RayConfig, user_module: str) -> Iterator[bool]:
+    """Keeps Ray up for a block, and gives whether it is a Ray of our own."""
     address = _address(config)
     if address and address.startswith(("ray://", "http")):
         raise InputError(
@@ -61,7 +55,7 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
 
         _ship_by_value(user_module)
         if ray.is_initialized():
-            yield RaySession(embedded=False, home=None)
+            yield False
             return
         if imported_before and not address:
             # The user's script imported Ray first. Only these private names can still keep it on loopback.
@@ -79,7 +73,7 @@ def ray_session(config: RayConfig, user_module: str) -> Iterator[RaySession]:
                 _join(ray, address)
             else:
                 _embed(ray, scratch, config.gpus)
-        yield RaySession(embedded=not address, home=None if address else str(Path.home()))
+        yield not address
 
 
 def _address(config: RayConfig) -> str | None:

@@ -8,8 +8,8 @@ from collections import Counter, deque
 import numpy as np
 
 from orchestrator.config.schema import Limits, ModelConfig, Price
-from orchestrator.dispatcher.actor import Dispatcher, ModelWork, Round
 from orchestrator.dispatcher.budget import Budget
+from orchestrator.dispatcher.dispatcher import Dispatcher, ModelWork, Round
 from orchestrator.dispatcher.messages import CallResult, PermitRequest, StoredJob, WorkerUpdate
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.store.spend import Spend
