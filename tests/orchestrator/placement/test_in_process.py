@@ -31,7 +31,7 @@ def sweep(*more):
     return stepsweep.sweep(*sys.argv[1:], *more).status()["done"]
 
 def interrupt():
-    while not list(Path("run").glob("*/*.parquet")) or not stepsweep.open_run("run").status()["done"]:
+    while not Path("run/run.json").exists() or not stepsweep.open_run("run").status()["done"]:
         time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGINT)
 
