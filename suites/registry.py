@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 ENTRY_POINT_GROUP = "stepsweep.suites"
 _SHIPPED = {
     "arithmetic": "suites.arithmetic.suite:ArithmeticSuite",
-    "custom": "suites.custom.suite:CustomSuite",
+    "custom": "suites.workflow.suite:WorkflowSuite",
     "manual": "suites.manual.suite:ManualSuite",
     "procbench": "suites.procbench.suite:ProcBenchSuite",
 }

@@ -7,8 +7,8 @@ from suites.base import Generation
 from suites.locating import locate
 from suites.probing import ALONE, CONDITIONS, CORRUPTED_HISTORY, RIGHT_HISTORY, ProbedStep
 from suites.simulation.follow_ups import respond
-from tests.suites.custom.scripting import converse
 from tests.suites.test_stepping import SUITES, every_suite, items_of
+from tests.suites.workflow.scripting import converse
 
 ARITHMETIC = SUITES["arithmetic"]
 

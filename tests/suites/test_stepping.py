@@ -16,8 +16,6 @@ from suites.arithmetic.procedure import Procedure, Step
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation
-from suites.custom.settings import CustomSettings
-from suites.custom.suite import CustomSuite
 from suites.errors import InputError
 from suites.manual.settings import ManualSettings
 from suites.manual.suite import ManualSuite
@@ -27,6 +25,8 @@ from suites.procbench.tasks import TASKS
 from suites.simulation.faults import LAPSES, Faults
 from suites.stepping import Chunk, StepValue
 from suites.strategies.chunks import ask_for_chunk, take_in_chunks
+from suites.workflow.settings import WorkflowSettings
+from suites.workflow.suite import WorkflowSuite
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "workflows"
 ARITHMETIC = ArithmeticSettings(("int_1_10", "float_0_1"), ("mixed",), (1, 4), (1, 11), 2, variant="sound")
@@ -34,10 +34,10 @@ SUITES = {
     "arithmetic": ArithmeticSuite(ARITHMETIC),
     "procbench": ProcBenchSuite(ProcBenchSettings(steps=(2, 7), samples=1)),
     **{
-        name: CustomSuite(CustomSettings(EXAMPLES / f"{name}.yaml", samples=1))
+        name: WorkflowSuite(WorkflowSettings(EXAMPLES / f"{name}.yaml", samples=1))
         for name in ("invoice", "loan", "runbook")
     },
-    "nested": CustomSuite(CustomSettings(Path(__file__).parent / "custom" / "nested.yaml")),
+    "nested": WorkflowSuite(WorkflowSettings(Path(__file__).parent / "workflow" / "nested.yaml")),
 }
 every_suite = pytest.mark.parametrize("name", SUITES)
 

@@ -10,15 +10,15 @@ from providers.messages import Request
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation
-from suites.custom.settings import CustomSettings
-from suites.custom.suite import CustomSuite
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
-from tests.suites.custom.scripting import converse
+from suites.workflow.settings import WorkflowSettings
+from suites.workflow.suite import WorkflowSuite
+from tests.suites.workflow.scripting import converse
 
 WORKFLOW = Path(__file__).parents[2] / "examples/workflows/runbook.yaml"
 ARITHMETIC = ArithmeticSuite(ArithmeticSettings(steps=(5,), samples=1))
-CUSTOM = CustomSuite(CustomSettings(WORKFLOW, samples=1))
+CUSTOM = WorkflowSuite(WorkflowSettings(WORKFLOW, samples=1))
 PROCBENCH = ProcBenchSuite(ProcBenchSettings(steps=(5,), samples=1))
 every_suite = pytest.mark.parametrize("suite", [ARITHMETIC, CUSTOM, PROCBENCH], ids=lambda suite: suite.name)
 

@@ -7,10 +7,10 @@ from datetime import date
 import pytest
 import xlsxwriter
 
-from suites.custom.replies import read_answer
-from suites.custom.workflow import read_workflow
 from suites.errors import InputError
 from suites.files.tables import read_table
+from suites.workflow.loading import read_workflow
+from suites.workflow_language.written_values import read_answer
 
 MONEY = "{type: number, decimals: 2}"
 

@@ -6,11 +6,11 @@ from decimal import Decimal
 import pytest
 
 from suites.base import Generation, Item
-from suites.custom.settings import CustomSettings
-from suites.custom.suite import CustomSuite
 from suites.grading.numbers import read_number
 from suites.manual import grading as manual
 from suites.procbench import grading as procbench
+from suites.workflow.settings import WorkflowSettings
+from suites.workflow.suite import WorkflowSuite
 from tests.suites.arithmetic.grading_tools import grade, item_of, procedure_of
 
 
@@ -21,7 +21,7 @@ def verdicts(tmp_path_factory):
     values = (0, 72, 1200, -1200, 120000)
     steps = "steps: [{name: payout, instruction: Pay it., value: due}]"
     path.write_text(f"name: one\ninputs: {{due: number}}\ncases: {[{'due': n} for n in values]}\n{steps}")
-    workflow = CustomSuite(CustomSettings(path=path))
+    workflow = WorkflowSuite(WorkflowSettings(path=path))
     cases = {json.loads(item.data["inputs"])["due"]: item for item in workflow.items()}
 
     def judge(text, value):

@@ -11,18 +11,18 @@ import pytest
 import suites
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
-from suites.custom.settings import CustomSettings
-from suites.custom.suite import CustomSuite
 from suites.grading import version
 from suites.manual.settings import ManualSettings
 from suites.manual.suite import ManualSuite
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
+from suites.workflow.settings import WorkflowSettings
+from suites.workflow.suite import WorkflowSuite
 
 ROOT = Path(suites.__file__).parents[1]
 SUITES = [
     ArithmeticSuite(ArithmeticSettings(steps=(5,), samples=1)),
-    CustomSuite(CustomSettings(ROOT / "examples/workflows/runbook.yaml", samples=1)),
+    WorkflowSuite(WorkflowSettings(ROOT / "examples/workflows/runbook.yaml", samples=1)),
     ManualSuite(ManualSettings(hops=(2,), sections=100)),
     ProcBenchSuite(ProcBenchSettings(steps=(3,), samples=1)),
 ]
@@ -47,9 +47,9 @@ def test_an_edit_changes_the_version_of_each_suite_that_it_could_affect(
     source = edited.read_text(encoding="utf-8")
     assert old in source
     edited.write_text(source.replace(old, new, 1), encoding="utf-8")
-    for name in NAMES:
+    for suite in SUITES:
         monkeypatch.setattr(
-            f"suites.{name}.suite.code_version", lambda module: version.code_version(module, tmp_path)
+            f"{suite.module}.code_version", lambda module: version.code_version(module, tmp_path)
         )
     after = {suite.name: type(suite)(suite.settings).scorer_version for suite in SUITES}
     assert {name for name in NAMES if after[name] != before[name]} == changed
@@ -69,13 +69,13 @@ def test_the_version_covers_all_the_code_that_grading_runs(suite):
         suite.grade(item, generation)
     finally:
         sys.setprofile(None)
-    covered = version.imported_code(f"suites.{suite.name}.grading")
+    covered = version.imported_code(suite.module.replace(".suite", ".grading"))
     outside = {
         name
         for file, name in called
         if Path(file).is_relative_to(ROOT / "suites") and Path(file) not in covered
     }
     assert outside == {f"{type(suite).__name__}.grade"}, (
-        f"A change to these would leave old scores cached. Call them from suites/{suite.name}/grading.py "
+        "A change to these would leave old scores cached. Call them from the suite's grading.py "
         "or a module that it imports, and let the suite's `grade` only hand over to that."
     )

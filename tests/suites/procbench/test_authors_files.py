@@ -9,7 +9,7 @@ from suites.errors import InputError
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
 from suites.procbench.tasks import TASKS
-from tests.suites.custom.scripting import converse, simulated_scores
+from tests.suites.workflow.scripting import converse, simulated_scores
 
 SHARED = Path(__file__).parents[4] / "shared" / "data" / "procbench"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"the authors' items are not at {SHARED}")

@@ -2,7 +2,7 @@ import json
 import re
 from collections import Counter
 
-from tests.suites.custom.scripting import exported, scripted_sweep
+from tests.suites.workflow.scripting import exported, scripted_sweep
 
 
 def slips_at_the_fourth_step(prompt):

@@ -9,7 +9,7 @@ from providers.messages import Request
 from suites.base import Generation, Item
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.suite import ProcBenchSuite
-from tests.suites.custom.scripting import converse, simulated_scores
+from tests.suites.workflow.scripting import converse, simulated_scores
 
 SUITE = ProcBenchSuite(ProcBenchSettings(steps=(2, 9), samples=1))
 ITEMS = list(SUITE.items())

@@ -1,11 +1,13 @@
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Strategy
-from suites.custom.suite import CustomSuite
 from suites.manual.suite import ManualSuite
 from suites.procbench.suite import ProcBenchSuite
 from suites.strategies.catalog import SHARED, SharedStrategy, strategies_of
+from suites.workflow.suite import WorkflowSuite
 
-SUITES = [kind(kind.settings_type()) for kind in (ArithmeticSuite, CustomSuite, ManualSuite, ProcBenchSuite)]
+SUITES = [
+    kind(kind.settings_type()) for kind in (ArithmeticSuite, WorkflowSuite, ManualSuite, ProcBenchSuite)
+]
 
 
 def make(suite, settings):

@@ -1,0 +1,189 @@
+"""Items of a workflow: one set of inputs each, with the procedure that grades it."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from suites.base import Item, digest, seeded
+from suites.errors import InputError, short_list
+from suites.measures import OWN_AXIS
+from suites.workflow.loading import Workflow
+from suites.workflow.settings import WorkflowSettings
+from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.operations import as_truth
+from suites.workflow_language.procedure import (
+    Executed,
+    ExecutionProblem,
+    Procedure,
+    decoded,
+    execute,
+    last_run,
+    tables_of,
+)
+from suites.workflow_language.values import Value, ValueProblem, from_json, shown, to_json
+from suites.workflow_language.written_values import agrees
+
+Inputs = Mapping[str, Value]
+
+# However few samples are wanted, this many draws show which lengths the workflow has, and try out its paths.
+SURVEY_DRAWS = 300
+# After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
+MAX_DRAWS_WITHOUT_ITEM = 2_000
+_SHOWN_INPUTS = 200
+_SHOWN_DISAGREEMENTS = 10
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An item with its reference."""
+
+    procedure: Procedure
+    inputs: Inputs
+    trace: list[Executed]
+    outputs: tuple[Executed, ...]  # the steps that give the answer
+
+    @classmethod
+    def solve(cls, procedure: Procedure, inputs: Inputs) -> "Problem":
+        trace = list(execute(procedure, inputs))
+        outputs = []
+        for name in procedure.outputs:
+            if (output := last_run(trace, name)) is None:
+                cause = f"step {name} has not run" if name else "no step has run"
+                raise ExecutionProblem(procedure.steps[-1], f"after it, {cause}, so there is no answer.")
+            outputs.append(output)
+        return cls(procedure, inputs, trace, tuple(outputs))
+
+    @classmethod
+    def of(cls, item: Item) -> "Problem":
+        return cls.solve(decoded(item.data["procedure"]), from_json(item.data["inputs"]))
+
+
+def workflow_items(workflow: Workflow, settings: WorkflowSettings) -> Iterator[Item]:
+    samples: Counter[int] = Counter()
+    most_cases = settings.most_cases if workflow.cases.listed else None
+    for case, steps in _listed(workflow) if workflow.cases.listed else _drawn(workflow, settings):
+        is_wanted = most_cases is None or samples[steps] < most_cases
+        if is_wanted and (steps in settings.steps or not settings.steps):
+            yield _item(workflow, case, steps, samples[steps])
+        samples[steps] += 1
+    if absent := [steps for steps in settings.steps if steps not in samples]:
+        raise InputError(
+            f"suite.steps: no inputs were found for which {workflow.name} takes {absent[0]} steps. "
+            f"Choose from: {short_list(sorted(samples))}."
+        )
+
+
+def unlisted_item(workflow: Workflow, inputs: Inputs, source: str) -> Item:
+    """The item for inputs that a log gives, and that are none of the workflow's own."""
+    steps = len(_solved(workflow, inputs, source).trace)
+    return _item(workflow, Case(inputs, source, content_id(inputs)), steps, 0)
+
+
+def cases_of(items: Sequence[Item]) -> Cases:
+    """The cases that these items were made of, without their expected values."""
+    listed = []
+    for item in items:
+        columns = {name.removeprefix(OWN_AXIS): str(cell) for name, cell in item.axes.items() if cell}
+        listed.append(Case(from_json(item.data.get("inputs", "{}")), item.item_id, item.item_id, columns))
+    return Cases(tuple(listed), tuple(dict.fromkeys(name for case in listed for name in case.columns)))
+
+
+def with_earlier_ids(items: Iterable[Item], earlier: Iterable[Item]) -> Iterator[Item]:
+    """Cases with no id of their own go by the id that their inputs had before, wherever they now stand."""
+    known = {item.data.get("inputs"): item.item_id for item in earlier}
+    taken, used = set(known.values()), set[str]()
+    for item in items:
+        name = known.get(item.data["inputs"])
+        if name is None or name in used:
+            name = item.item_id
+            if name in taken or name in used:
+                name = content_id(from_json(item.data["inputs"]))
+        used.add(name)
+        yield replace(item, item_id=name)
+
+
+def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:
+    data = {"procedure": workflow.encoded_procedure, "inputs": to_json(case.inputs)}
+    axes = {OWN_AXIS + name: case.columns.get(name) for name in workflow.cases.columns}
+    return Item(workflow.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
+
+
+def _listed(workflow: Workflow) -> list[tuple[Case, int]]:
+    lengths, disagreements = [], list[str]()
+    for case in workflow.cases.listed:
+        problem = _solved(workflow, case.inputs, case.source)
+        lengths.append((case, len(problem.trace)))
+        disagreements += _disagreements(workflow, case, problem)
+    if disagreements:
+        more = len(disagreements) - _SHOWN_DISAGREEMENTS
+        lines = [*disagreements[:_SHOWN_DISAGREEMENTS], *[f"... and {more:,} more."] * (more > 0)]
+        raise InputError(
+            f"The cases disagree with the workflow in {len(disagreements):,} expected value(s):\n  "
+            + "\n  ".join(lines)
+            + "\nMend the steps or the cells. A blank cell is not checked."
+        )
+    return lengths
+
+
+def _disagreements(workflow: Workflow, case: Case, problem: Problem) -> Iterator[str]:
+    for row, columns in case.expected:
+        for column, name in columns.items():
+            if (due := problem.outputs[0] if name == ANSWER else last_run(problem.trace, name)) is None:
+                ours = "does not run that step" if row.label(column) else ""
+            else:
+                given = expected_value(row, column, due.value, workflow.cases.date_order)
+                same = given is None and not row.label(column)
+                same = same or (given is not None and agrees(due.step, due.value, given))
+                ours = "" if same else f"gives {shown(due.value)[:40]}"
+            if ours:
+                yield str(row.error(f"{column} is {row.text(column).strip()[:40]}, and the workflow {ours}."))
+
+
+def _drawn(workflow: Workflow, settings: WorkflowSettings) -> Iterator[tuple[Case, int]]:
+    """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
+    seen: set[str] = set()
+    found: Counter[int] = Counter()
+    last_useful = 0
+    for draw in itertools.count():
+        inputs = workflow.inputs.draw(seeded(settings.seed, draw))
+        if (name := digest(to_json(inputs))) not in seen and _meets_requirement(workflow, inputs):
+            seen.add(name)
+            source = _shortened(inputs)
+            steps = len(_solved(workflow, inputs, source).trace)
+            if found[steps] < settings.samples:
+                found[steps] += 1
+                last_useful = draw
+                yield Case(inputs, source), steps
+        full = all(found[steps] == settings.samples for steps in settings.steps or found)
+        if (full and len(seen) >= SURVEY_DRAWS) or draw - last_useful >= MAX_DRAWS_WITHOUT_ITEM:
+            break
+    if not seen:
+        raise InputError(
+            f"{workflow.places[None]} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
+            "narrow the inputs' ranges."
+        )
+
+
+def _solved(workflow: Workflow, inputs: Inputs, source: str) -> Problem:
+    try:
+        return Problem.solve(workflow.procedure, inputs)
+    except ExecutionProblem as problem:
+        raise InputError(f"{workflow.places[problem.part]}: {problem}\nIt happens for {source}.") from problem
+
+
+def _meets_requirement(workflow: Workflow, inputs: Inputs) -> bool:
+    if workflow.require is None:
+        return True
+    try:
+        return as_truth(Evaluator({**tables_of(workflow.procedure), **inputs}).compute(workflow.require))
+    except ValueProblem as problem:
+        raise InputError(
+            f"{workflow.places[None]}: {problem}\nIt happens for {_shortened(inputs)}."
+        ) from problem
+
+
+def _shortened(inputs: Inputs) -> str:
+    text = to_json(inputs)
+    return f"the inputs {text[:_SHOWN_INPUTS]}{'...' * (len(text) > _SHOWN_INPUTS)}"

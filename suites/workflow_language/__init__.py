@@ -1,0 +1,1 @@
+"""The language of workflow and runbook files: documents, expressions, typed inputs, steps and cases."""

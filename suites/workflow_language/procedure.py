@@ -1,0 +1,234 @@
+"""A workflow's steps, and the one way of executing them that the reference, grader and simulator share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache, reduce
+from typing import Any, TypeVar
+
+import msgspec
+
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.operations import as_list, as_simple, as_truth
+from suites.workflow_language.values import Simple, Value, ValueProblem, from_json, shown, to_json
+
+MAX_STEPS = 1_000
+T = TypeVar("T")
+
+
+class Step(msgspec.Struct, frozen=True, tag="step"):
+    name: str
+    instruction: str
+    expression: str
+    tolerance: Decimal | None = None
+    match_case: bool = False
+
+    @property
+    def variable(self) -> str:
+        """The name that expressions use. Taken step by step, `total` may be named `total#2`."""
+        return self.name.partition("#")[0]
+
+
+class Branch(msgspec.Struct, frozen=True, tag="if"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    otherwise: "tuple[Part, ...]"
+
+
+class ForEach(msgspec.Struct, frozen=True, tag="for"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    variable: str
+
+
+class While(msgspec.Struct, frozen=True, tag="while"):
+    instruction: str
+    expression: str
+    steps: "tuple[Part, ...]"
+    max_passes: int
+
+
+Part = Step | Branch | ForEach | While
+# A step's name and which pass of each loop around it, counted from 1.
+Key = tuple[str, tuple[int, ...]]
+
+
+class Procedure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All of a workflow that prompts and grading need. Every item carries it, as JSON text.
+
+    That text is part of the item's key, so a new field needs a default, which is left out of it.
+    """
+
+    description: str
+    tables: str  # JSON text, which keeps the digits of numbers
+    steps: tuple[Part, ...]
+    # The step or steps whose last values are the answer; by default, the last step that runs.
+    answer: str | tuple[str, ...] | None
+    json_keys: tuple[tuple[str, str], ...] = ()  # steps that a JSON reply gives under another key or path
+
+    @property
+    def has_named_outputs(self) -> bool:
+        return isinstance(self.answer, tuple)
+
+    @property
+    def outputs(self) -> tuple[str | None, ...]:
+        return self.answer if isinstance(self.answer, tuple) else (self.answer,)
+
+    def json_object(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Steps' values under the keys that a JSON reply has for them."""
+        laid_out: dict[str, Any] = {}
+        paths = dict(self.json_keys)
+        for name, value in values.items():
+            *outer, key = paths.get(name, name).split(".")
+            reduce(lambda inner, each: inner.setdefault(each, {}), outer, laid_out)[key] = value
+        return laid_out
+
+    def encoded(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+@dataclass(frozen=True, slots=True)
+class Executed:
+    step: Step
+    passes: tuple[int, ...]
+    value: Simple
+
+    @property
+    def key(self) -> Key:
+        return self.step.name, self.passes
+
+
+class ExecutionProblem(Exception):
+    def __init__(self, part: Part, cause: str) -> None:
+        super().__init__(cause)
+        self.part = part
+
+
+@lru_cache(maxsize=16)
+def decoded(encoded: str) -> Procedure:
+    return msgspec.json.decode(encoded, type=Procedure)
+
+
+@lru_cache(maxsize=16)
+def tables_of(procedure: Procedure) -> Mapping[str, Value]:
+    return dict(from_json(procedure.tables))
+
+
+def label(key: Key) -> str:
+    name, passes = key
+    return name + "".join(f"[{number}]" for number in passes)
+
+
+def key_of(text: str) -> Key:
+    """The inverse of `label`."""
+    name, *passes = text.replace("]", "").split("[")
+    return name, tuple(map(int, passes))
+
+
+def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
+    for part in parts:
+        if isinstance(part, Step):
+            yield part
+        else:
+            yield from all_steps(part.steps + (part.otherwise if isinstance(part, Branch) else ()))
+
+
+def last_run(trace: list[Executed], name: str | None) -> Executed | None:
+    """Of the step with that name or, with None, of any step."""
+    return next((each for each in reversed(trace) if name in (None, each.step.name)), None)
+
+
+def answer_text(procedure: Procedure, outputs: Sequence[Executed]) -> str:
+    """As it stands inside the answer tags."""
+    if procedure.has_named_outputs:
+        return to_json(procedure.json_object({each.step.name: each.value for each in outputs}))
+    return shown(outputs[0].value)
+
+
+def execute(
+    procedure: Procedure, inputs: Mapping[str, Value], kept: Callable[[Executed], Simple] | None = None
+) -> Iterator[Executed]:
+    """Each step as it runs. `kept` may replace the computed value, for all the steps that follow."""
+    return _Execution(Evaluator({**tables_of(procedure), **inputs}), kept).run(procedure.steps, ())
+
+
+def resume(
+    procedure: Procedure, scope: Mapping[str, Value], after: Key, kept: Callable[[Executed], Simple]
+) -> Iterator[Executed]:
+    """As `execute`, from the step that follows `after`. Step names must be unique.
+
+    `scope` holds the inputs and the latest value of each step so far.
+    """
+    return _Execution(Evaluator({**tables_of(procedure), **scope}), kept).resume(procedure.steps, (), after)
+
+
+def _holds(parts: tuple[Part, ...], name: str) -> bool:
+    return any(step.name == name for step in all_steps(parts))
+
+
+@dataclass
+class _Execution:
+    evaluator: Evaluator
+    kept: Callable[[Executed], Simple] | None
+    count: int = 0
+
+    def run(self, parts: tuple[Part, ...], passes: tuple[int, ...]) -> Iterator[Executed]:
+        for part in parts:
+            if isinstance(part, Step):
+                yield self._step(part, passes)
+            elif isinstance(part, Branch):
+                yield from self.run(part.steps if self._compute(part, as_truth) else part.otherwise, passes)
+            else:
+                for number in self._passes(part):
+                    yield from self.run(part.steps, (*passes, number))
+
+    def resume(self, parts: tuple[Part, ...], passes: tuple[int, ...], after: Key) -> Iterator[Executed]:
+        name, all_passes = after
+        place = next(place for place, part in enumerate(parts) if _holds((part,), name))
+        part = parts[place]
+        if isinstance(part, Branch):
+            yield from self.resume(part.steps if _holds(part.steps, name) else part.otherwise, passes, after)
+        elif not isinstance(part, Step):
+            current = all_passes[len(passes)]
+            for number in self._passes(part, begun=current):
+                inner = (*passes, number)
+                if number == current:
+                    yield from self.resume(part.steps, inner, after)
+                else:
+                    yield from self.run(part.steps, inner)
+        yield from self.run(parts[place + 1 :], passes)
+
+    def _step(self, step: Step, passes: tuple[int, ...]) -> Executed:
+        self.count += 1
+        if self.count > MAX_STEPS:
+            raise ExecutionProblem(step, f"one item may run {MAX_STEPS:,} steps. Shorten the loops.")
+        executed = Executed(step, passes, self._compute(step, as_simple))
+        if self.kept:
+            executed = Executed(step, passes, self.kept(executed))
+        self.evaluator.scope[step.variable] = executed.value
+        return executed
+
+    def _passes(self, loop: ForEach | While, begun: int = 0) -> Iterator[int]:
+        """The number of each pass as it starts, from the first or from the one that has already `begun`."""
+        if isinstance(loop, ForEach):
+            for number, value in enumerate(self._compute(loop, as_list), 1):
+                if number >= begun:
+                    self.evaluator.scope[loop.variable] = value
+                    yield number
+            return
+        if number := begun:
+            yield number
+        while self._compute(loop, as_truth):
+            if (number := number + 1) > loop.max_passes:
+                raise ExecutionProblem(
+                    loop, f"it still holds after {loop.max_passes} passes. Mend it, or raise max_passes."
+                )
+            yield number
+
+    def _compute(self, part: Part, required: Callable[[object], T]) -> T:
+        try:
+            return required(self.evaluator.compute(part.expression))
+        except ValueProblem as problem:
+            raise ExecutionProblem(part, str(problem)) from problem
