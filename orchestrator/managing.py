@@ -77,7 +77,7 @@ def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:
     if len(refusals) == len(configs):
         raise InputError("\n".join(dict.fromkeys(refusals)))
     left = left_to_send(StoredRun.open(configs[-1].out))
-    swept = {(model.label, name) for each in configs for model in each.models for name in each.strategies}
+    swept = configs[-1].alongside
     if any(line.startswith(("models=", "strategies=")) for line in overrides):
         left = left.join(pl.DataFrame(list(swept), left.schema, orient="row"), on=left.columns, how="semi")
     unknown = (

@@ -69,6 +69,8 @@ class Config:
     scrub: Scrubber
     # For each of `strategies`, the suite's strategy that it runs, and under which settings.
     variants: Mapping[str, tuple[str, Variant]]
+    # Each label and strategy that the sweeps of one resume ask between them. All of these stay planned.
+    alongside: frozenset[tuple[str, str]] = frozenset()
 
     def make_strategy(self, name: str) -> Strategy:
         return make_strategy(self.suite, *self.variants.get(name, (name, Variant())), self.run.stepwise)

@@ -12,13 +12,13 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
-from orchestrator.config.convert import to_tree
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.sampling_defaults import is_neutral
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
+from orchestrator.planning.model_changes import refuse_model_change
 from orchestrator.planning.raised_caps import raised_caps, rows_to_redo, withdrawals
-from orchestrator.planning.server_changes import shaping_settings, why_server_differs
+from orchestrator.planning.server_changes import why_server_differs
 from orchestrator.store import shards
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
@@ -31,7 +31,7 @@ from orchestrator.store.items import item_key, items_table, read_items, write_it
 from orchestrator.store.labels import spelled_as_in
 from orchestrator.store.manifest import Manifest, ModelEntry, Planned, Settings, refuse_change
 from orchestrator.store.merge import upgrade
-from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, generation_id
+from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, OtherCause, generation_id
 from orchestrator.store.run import StoredRun
 from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.unfair import first_served_models, is_not_resent
@@ -61,7 +61,9 @@ class Plan:
         self._identity = config.identity() | ({"command": command} if command else {})
         self._retry_all = config.run.retry_all
         stored = self.run.every_stored()
-        self._ok = stored.filter(pl.col("status") == OK).select("model", "strategy").unique()
+        # A result that waits to be made again under a higher cap still binds the run's settings.
+        is_result = (pl.col("status") == OK) | pl.col("cause").eq_missing(OtherCause.CAP_RAISED.value)
+        self._ok = stored.filter(is_result).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
         self.config = config = replace(config, models=tuple(map(self._as_begun, config.models)))
         restate_identity(self.run, config.suite)
@@ -105,7 +107,7 @@ class Plan:
             write_items(self.folder, self._items_file, self.items)
         # What the config has dropped stays planned if it has results or awaits them.
         awaited = [(each.model, name) for each in waiting_batches(self.folder) for name in each.strategies]
-        begun = {*self._ok.iter_rows(), *awaited}
+        begun = {*self._ok.iter_rows(), *awaited, *config.alongside}
         labels = {model.label for model in config.models}
         for label, entry in list(manifest.models.items()):
             self._follow_cases(entry)
@@ -274,26 +276,16 @@ class Plan:
                 raise InputError(
                     f"This run has imported generations of {model.label}. Set {model.key('label')}."
                 )
-            if self.has_results(model):
-                self._refuse_model_change(model, manifest.models[model.label])
+            if (entry := manifest.models.get(model.label)) and entry.identity:
+                self._check_model(model, entry)
 
-    def _refuse_model_change(self, model: Model, entry: ModelEntry) -> None:
-        scrub, managed = self.config.scrub, model.config.managed
-        # A managed server's revision is checked against the recorded one when it starts.
-        may_fill = ["context", "revision"] if managed else ["context"]
-        identity = scrub.tree(model.identity())
+    def _check_model(self, model: Model, entry: ModelEntry) -> None:
+        """Refuses a change that would mix its results, and notes what a higher cap makes it redo."""
         # A study advises a higher cap, and is then simply asked again.
         redo = self.config.run.redo or ("cut_off" if self.has_rounds else None)
-        raised = raised_caps(entry.identity, identity)
-        if raised and not redo:
-            advice = "To make again only what it cut off, give the new value to stepsweep resume."
-            refuse_change(entry.identity, entry.identity | raised, model.key(""), may_fill, advice)
-        refuse_change(entry.identity | raised, identity, model.key(""), may_fill)
-        if managed and "serve" in entry.config and not entry.config["base_url"]:
-            configs = entry.config, scrub.tree(to_tree(model.config))
-            window_changes = entry.identity["context"] != model.config.context
-            before, now = (shaping_settings(each, window_changes) for each in configs)
-            refuse_change(before, now, model.key("serve."))
+        raised = raised_caps(entry.identity, model.identity())
+        if self.has_results(model):
+            refuse_model_change(self.config, model, entry, raised, redoing=bool(redo))
         if raised and redo:
             rows = rows_to_redo(self.run, model, raised, everything=redo == "all")
             self._to_redo[model.label] = raised, rows.select("row_id")
@@ -301,7 +293,7 @@ class Plan:
     def _load_items(self) -> pa.Table:
         with suppress(InputError):
             table = read_items(self.folder, self._items_file)
-            # A file that lacks an axis is from an earlier release. The same items are drawn again, with it.
+            # Where the suite has since gained an axis, the same items are drawn again, with it.
             if set(self.config.suite.measures.axes) <= set(table.column_names):
                 self._items_are_stored = True
                 return table.combine_chunks()

@@ -95,12 +95,10 @@ def stored_configs(
         raise InputError(f"{address} holds the config of none of its strategies. Add 'strategies=[NAME]'.")
     # A budget is the whole run's, so the latest holds.
     budgets = [config.run.budget for config in configs if config.run.budget.usd is not None]
-    return [
-        replace(each, run=replace(each.run, budget=budgets[-1]))
-        if budgets and each is not configs[-1]
-        else each
-        for each in configs
-    ]
+    if budgets:
+        configs[:-1] = [replace(each, run=replace(each.run, budget=budgets[-1])) for each in configs[:-1]]
+    asked = {(model.label, name) for each in configs for model in each.models for name in each.strategies}
+    return [replace(each, alongside=frozenset(asked)) for each in configs]
 
 
 def where_it_began(config: Config) -> Config:

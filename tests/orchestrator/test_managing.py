@@ -10,7 +10,7 @@ from aiohttp import web
 import stepsweep
 from orchestrator.cli import main
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
+from orchestrator.planning.resuming import stored_config, stored_configs
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId
 from orchestrator.store.folder import Folder
 from orchestrator.store.run import StoredRun
@@ -94,6 +94,15 @@ def test_a_model_that_cannot_run_holds_up_no_other(tmp_path, monkeypatch, capsys
         assert main(["resume", str(tmp_path)]) == 1
     assert counts(tmp_path) == {"a": (1, 1), "b": (2, 0)}
     assert "A_KEY" in capsys.readouterr().err
+
+
+def test_a_model_with_no_result_yet_outlives_the_turn_of_an_earlier_one(tmp_path):
+    with serving(lambda _, number: refusal() if number else None) as server:
+        sweep(tmp_path, server, "a", samples=2)
+        sweep(tmp_path, server, "b", samples=3)
+    first, _ = stored_configs(tmp_path, [], None)
+    Plan(first, Folder.at(tmp_path)).record()
+    assert counts(tmp_path) == {"a": (1, 1), "b": (0, 3)}
 
 
 def test_a_budget_holds_for_the_model_that_it_stopped(tmp_path):
@@ -244,6 +253,16 @@ def test_under_sampling_it_says_why_not_and_offers_to_redo_all(tmp_path, sampled
             stepsweep.resume(tmp_path, "decoding.max_tokens=200")
         stepsweep.resume(tmp_path, "decoding.max_tokens=200", "redo=all")
     assert [body["max_tokens"] for body in server.bodies] == [100] * 4 + [200] * 4
+
+
+def test_a_model_whose_every_row_is_to_be_redone_stays_in_the_run(tmp_path):
+    with serving() as server:
+        sweep(tmp_path, server, "a", "decoding.max_tokens=100")
+        Plan(
+            stored_config(tmp_path, ["decoding.max_tokens=200", "redo=all"], None), Folder.at(tmp_path)
+        ).record()
+        sweep(tmp_path, server, "b", samples=1)
+    assert counts(tmp_path) == {"a": (0, 4), "b": (1, 0)}
 
 
 def test_a_sweep_does_not_redo_unasked_and_no_cap_is_lowered(tmp_path):
