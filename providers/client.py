@@ -17,20 +17,21 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
-from providers import classify, finishes
-from providers.connection_errors import connection_error
-from providers.continuations import joined
+from providers import finishes
 from providers.endpoint import Decoding, Endpoint
+from providers.errors import classify
+from providers.errors.connections import connection_error
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
 from providers.protocols.base import ReportedError
+from providers.protocols.continuations import joined
+from providers.protocols.stop_strings import restore_stop
 from providers.rate_headers import announced_limits
 from providers.routes import Route, route_to
 from providers.scrubbing import Scrubber
 from providers.secret_finding import secrets_in_text
 from providers.sse import EventSplitter
-from providers.stop_strings import restore_stop
 from providers.wire_json import Decoder, MalformedReply, encode
 
 T = TypeVar("T")

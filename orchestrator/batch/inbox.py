@@ -14,10 +14,10 @@ from orchestrator.store.spend import Spend
 from orchestrator.worker.fetching import Call
 from providers.batch.base import Result
 from providers.client import completed
-from providers.continuations import joined
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request, UnsupportedFeature
+from providers.protocols.continuations import joined
 
 _UNKNOWN_REQUEST = Request(())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from analysis.escaping import printable
 from orchestrator.cli import DONE
-from suites.manual.loading import inspect_manual
+from suites.manual.readers.loading import inspect_manual
 from suites.manual.sections import Manual
 
 _EXAMPLES = 5

@@ -11,7 +11,7 @@ from typing import Any
 
 from orchestrator.logs.inspect_files import Record, opened
 from orchestrator.logs.sample import LoggedSample, Origin, prompts_of, text_of, with_stop
-from providers.error_replies import reply_in_error
+from providers.errors.attempts import reply_in_error
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.base import Generation, digest
 from suites.errors import InputError

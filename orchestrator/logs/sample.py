@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from providers.messages import Reply
-from providers.stop_strings import restore_stop
+from providers.protocols.stop_strings import restore_stop
 from suites.base import Generation
 from suites.errors import InputError
 from suites.files.text import open_text

@@ -19,7 +19,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json
 from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.unfair import first_served_models, judge_row, may_need_judging
-from providers.classify import TOO_LONG
+from providers.errors.classify import TOO_LONG
 from providers.failures import Failure
 from suites.strategies.variants import VARIANT_MARK
 from suites.turns import turns_of

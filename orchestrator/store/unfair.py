@@ -16,8 +16,8 @@ from orchestrator.fairness.fair_try import (
 )
 from orchestrator.fairness.prompt_cuts import SMALLEST_WINDOW, USUAL_CHARACTERS_PER_TOKEN
 from orchestrator.store.rows import FAILED, OK, OtherCause, Row
-from providers.classify import TOO_LONG
-from providers.error_replies import reply_in_error
+from providers.errors.attempts import reply_in_error
+from providers.errors.classify import TOO_LONG
 from providers.failures import Failure
 from providers.messages import FINISH_CONTEXT, Reply, Request
 from suites.strategies.turns import joined

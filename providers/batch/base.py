@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from providers import classify
 from providers.batch.http import BatchHttp
 from providers.client import wire_body
 from providers.endpoint import Decoding, Endpoint
+from providers.errors import classify
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS

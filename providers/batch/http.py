@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import aiohttp
 from yarl import URL
 
-from providers import classify
 from providers.client import CONNECT_TIMEOUT_S, HEADER_LIMITS, error_body, request_headers
-from providers.connection_errors import connection_error
 from providers.endpoint import Endpoint
+from providers.errors import classify
+from providers.errors.connections import connection_error
 from providers.failures import Failure, RequestError
 from providers.messages import Request
 from providers.routes import proxy_for, route_to

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from providers.messages import Message, Reply, ToolCall
 from suites.base import Ask, Generation
+from suites.manual.browsing.tools import BadCall, BoundTool, run_call
+from suites.manual.browsing.view import ManualView
 from suites.manual.sections import Manual
-from suites.manual.tools import BadCall, BoundTool, run_call
-from suites.manual.view import ManualView
 from suites.strategies.tool_loop import ToolLoop
 
 MAX_CALLS_A_TURN = 8

@@ -7,8 +7,8 @@ from itertools import product
 
 from suites.base import Item, seeded
 from suites.manual import prompts
-from suites.manual.drafts import Draft
-from suites.manual.linking import link
+from suites.manual.readers.drafts import Draft
+from suites.manual.readers.linking import link
 from suites.manual.rules import MAX_READING, OTHER_SCOPES, Case, Override, Rule, solve
 from suites.manual.sections import Manual
 from suites.manual.settings import MAX_HOPS

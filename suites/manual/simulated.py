@@ -9,10 +9,10 @@ from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
 from suites.manual import prompts
-from suites.manual.ledger import RECORD
+from suites.manual.browsing.ledger import RECORD
+from suites.manual.browsing.tools import LIST, OPEN, SEARCH
 from suites.manual.paths import Stated, stated_path
 from suites.manual.rules import Case, Hop, Rule, apply, base_rule, read_case, read_rules
-from suites.manual.tools import LIST, OPEN, SEARCH
 from suites.simulation.faults import Faults
 from suites.simulation.replies import laid_out, lapsed_ending
 

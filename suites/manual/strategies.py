@@ -10,18 +10,18 @@ from suites.errors import InputError
 from suites.grading.answers import without_reasoning
 from suites.manual import prompts
 from suites.manual.attempt import Attempt
-from suites.manual.growth import browsing, excerpt_bytes
-from suites.manual.ledger import RECORD, WITHDRAW, Ledger
+from suites.manual.browsing.growth import browsing, excerpt_bytes
+from suites.manual.browsing.ledger import RECORD, WITHDRAW, Ledger
+from suites.manual.browsing.tools import LIST, OPEN, SEARCH, listing, opening, searching
+from suites.manual.browsing.view import LAYOUT, ManualView
 from suites.manual.replies import stated_answer
 from suites.manual.sections import Manual
 from suites.manual.settings import ManualSettings
-from suites.manual.tools import LIST, OPEN, SEARCH, listing, opening, searching
-from suites.manual.view import LAYOUT, ManualView
 from suites.measures import Scalar
 from suites.strategies.single_call import ask_once
 
 if TYPE_CHECKING:
-    from suites.manual.search import Index
+    from suites.manual.browsing.search import Index
 
 # About two million tokens. Each generation stores its prompt, so a longer one would only fill the disk.
 MAX_WHOLE_CHARACTERS = 8_000_000
@@ -58,12 +58,12 @@ class Strategies:
 
     @cached_property
     def _index(self) -> "Index":
-        from suites.manual.search import Index
+        from suites.manual.browsing.search import Index
 
         return Index(self._manual(), self._embedder())
 
     def _search_identity(self) -> dict[str, Scalar]:
-        from suites.manual.search import RANKING
+        from suites.manual.browsing.search import RANKING
 
         model = embedder.model if (embedder := self._embedder()) else None
         return {"search": RANKING, "suite.top_k": self._settings.top_k, "embeddings.model": model}

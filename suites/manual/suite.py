@@ -101,7 +101,7 @@ class ManualSuite(Suite[ManualSettings]):
     def _manual(self) -> Manual:
         if self.settings.manual is None:
             return self._generated.manual()
-        from suites.manual.loading import load_manual
+        from suites.manual.readers.loading import load_manual
 
         return load_manual(self.settings.manual)
 

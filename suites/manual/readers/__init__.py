@@ -1,1 +1,1 @@
-"""One reader for each format of manual. Each turns a file into a tree of drafts."""
+"""Reads a manual: one reader for each format makes a tree of drafts, which are then linked."""

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from suites.files.text import read_text
-from suites.manual.drafts import Document, Draft, counted, nest
+from suites.manual.readers.drafts import Document, Draft, counted, nest
 from suites.manual.readers.plain import numbered_headings, read_lines
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}

@@ -10,7 +10,7 @@ from defusedxml.ElementTree import fromstring
 
 from suites.errors import InputError
 from suites.files.text import read_text
-from suites.manual.drafts import Document, Draft
+from suites.manual.readers.drafts import Document, Draft
 
 _NOTES = {
     "inclusionTerm": "Inclusion terms",

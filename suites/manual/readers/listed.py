@@ -9,7 +9,7 @@ from typing import Any
 from providers.messages import valid_unicode
 from suites.errors import InputError
 from suites.files.text import read_text
-from suites.manual.drafts import Document, Draft
+from suites.manual.readers.drafts import Document, Draft
 from suites.manual.readers.html import flatten
 from suites.manual.sections import name_key
 

@@ -12,7 +12,7 @@ from markdown_it.common.html_blocks import block_names
 from markdown_it.token import Token
 
 from suites.files.text import read_text
-from suites.manual.drafts import Document, walk
+from suites.manual.readers.drafts import Document, walk
 from suites.manual.readers.html import TEXT_TAGS, html_sections
 from suites.manual.readers.plain import numbered_headings, read_lines
 

@@ -9,8 +9,8 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from suites.errors import InputError
-from suites.manual.citations import citations
-from suites.manual.drafts import Document, Heading, divide, in_order, nest, numbered
+from suites.manual.readers.citations import citations
+from suites.manual.readers.drafts import Document, Heading, divide, in_order, nest, numbered
 from suites.manual.readers.pdf_layout import Bookmark, Layout, Spot, TextLine, joined, read_layout, with_text
 from suites.manual.readers.plain import CONTENTS_ENTRY, numbered_headings
 from suites.manual.readers.running_heads import heading_like_heads, small_heads

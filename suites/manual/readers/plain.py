@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from suites.manual.drafts import Draft, Heading, divide, nest, numbered
+from suites.manual.readers.drafts import Draft, Heading, divide, nest, numbered
 
 # A line of a table of contents ends with dots and a page number.
 CONTENTS_ENTRY = re.compile(r"(?:\. ?){4}\s*\d+$")

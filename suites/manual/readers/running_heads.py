@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from suites.manual.citations import NUMBER
-from suites.manual.drafts import numbered
+from suites.manual.readers.citations import NUMBER
+from suites.manual.readers.drafts import numbered
 from suites.manual.readers.pdf_layout import TextLine
 
 _MARGIN = 0.09  # the share of a page's height, at each end, in which small running heads are looked for

@@ -16,7 +16,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from suites.errors import InputError
-from suites.manual.drafts import Document, Heading, counted, divide, nest
+from suites.manual.readers.drafts import Document, Heading, counted, divide, nest
 from suites.manual.readers.plain import numbered_headings
 
 MAX_UNPACKED_BYTES = 128 * 2**20

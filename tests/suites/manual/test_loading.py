@@ -10,10 +10,10 @@ from itertools import count
 import pytest
 
 from orchestrator.commands import outline
-from suites.manual import loading
-from suites.manual.loading import inspect_manual
+from suites.manual.browsing.view import ManualView
+from suites.manual.readers import loading
+from suites.manual.readers.loading import inspect_manual
 from suites.manual.sections import PAGE_CHARACTERS
-from suites.manual.view import ManualView
 from tests.suites.manual.support import MARKDOWN, suite_of
 from tests.suites.manual.writers import BOLD, REGULAR, docx, paragraph, pdf, set_from
 

@@ -4,7 +4,7 @@ from pypdf.annotations import Link
 from pypdf.generic import Fit
 
 from suites.errors import InputError
-from suites.manual.loading import inspect_manual, load_manual
+from suites.manual.readers.loading import inspect_manual, load_manual
 from tests.suites.manual.writers import pdf, set_from
 
 BODY, BOLD, LARGE = ("Helvetica", 10), ("Helvetica-Bold", 10), ("Helvetica-Bold", 18)

@@ -1,6 +1,6 @@
 import pytest
 
-from suites.manual.loading import load_manual
+from suites.manual.readers.loading import load_manual
 
 TEXT = """\
 Harbour manual

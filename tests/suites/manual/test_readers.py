@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from suites.errors import InputError
-from suites.manual.citations import citations
-from suites.manual.loading import MAX_MANUAL_BYTES, load_manual
+from suites.manual.readers.citations import citations
+from suites.manual.readers.loading import MAX_MANUAL_BYTES, load_manual
 from tests.suites.manual.support import MARKDOWN
 
 TABULAR = """<?xml version="1.0" encoding="utf-8"?>

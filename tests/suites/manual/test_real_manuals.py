@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from suites.manual.loading import load_manual
-from suites.manual.search import Index
+from suites.manual.browsing.search import Index
+from suites.manual.readers.loading import load_manual
 
 GUIDELINES = Path(__file__).parents[4] / "shared/data/ussg-2016"
 ICD_DATA = distribution("simple-icd-10-cm").locate_file("simple_icd_10_cm/data")

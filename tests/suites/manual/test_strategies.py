@@ -7,8 +7,8 @@ from providers.messages import Reply
 from suites.base import Embedder
 from suites.errors import InputError
 from suites.manual.attempt import MAX_CALLS_A_TURN
+from suites.manual.browsing.view import LISTED_PER_PAGE
 from suites.manual.sections import PAGE_CHARACTERS
-from suites.manual.view import LISTED_PER_PAGE
 from tests.suites.manual.support import MARKDOWN, calls, opens, play, suite_of
 
 RIGHT = "12 less 2. <answer>10</answer>"

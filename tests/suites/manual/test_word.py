@@ -1,8 +1,8 @@
 import pytest
 
 from suites.errors import InputError
-from suites.manual.loading import inspect_manual, load_manual
 from suites.manual.readers import word
+from suites.manual.readers.loading import inspect_manual, load_manual
 from tests.suites.manual.writers import docx, paragraph
 
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from suites.errors import InputError
 from suites.files.text import reading
-from suites.manual.drafts import Document, Draft, in_order
-from suites.manual.linking import link
+from suites.manual.readers.drafts import Document, Draft, in_order
 from suites.manual.readers.html import read_html
 from suites.manual.readers.icd import read_icd
+from suites.manual.readers.linking import link
 from suites.manual.readers.listed import read_json
 from suites.manual.readers.markdown import read_markdown, read_plain_text
+from suites.manual.readers.structure import doubts
 from suites.manual.readers.word import read_word
 from suites.manual.sections import Manual
-from suites.manual.structure import doubts
 
 MAX_MANUAL_BYTES = 128 * 2**20
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from suites.manual.citations import citations, shape
-from suites.manual.drafts import Draft, walk
+from suites.manual.readers.citations import citations, shape
+from suites.manual.readers.drafts import Draft, walk
 from suites.manual.sections import PAGE_CHARACTERS, Manual, Section, look_up, name_key
 
 _MAX_ID_CHARACTERS = 80

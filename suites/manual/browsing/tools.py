@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from providers.messages import Tool, ToolCall, valid_unicode
 from suites.errors import suggest
+from suites.manual.browsing.view import ManualView, NoSuchPage
 from suites.manual.sections import Section
-from suites.manual.view import ManualView, NoSuchPage
 
 if TYPE_CHECKING:
-    from suites.manual.search import Index
+    from suites.manual.browsing.search import Index
 
 MAX_ARGUMENT_CHARACTERS = 20_000
 

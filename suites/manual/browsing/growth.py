@@ -2,9 +2,9 @@
 
 from suites.base import Growth
 from suites.manual.attempt import MAX_CALLS_A_TURN
-from suites.manual.ledger import MAX_CHARACTERS, MAX_CONSTRAINTS
+from suites.manual.browsing.ledger import MAX_CHARACTERS, MAX_CONSTRAINTS
+from suites.manual.browsing.view import LISTED_PER_PAGE
 from suites.manual.sections import Manual
-from suites.manual.view import LISTED_PER_PAGE
 
 # Our own words around one line or one result.
 _LINE_BYTES, _RESULT_BYTES = 40, 500

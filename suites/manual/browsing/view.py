@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from suites.manual.sections import Manual, Section
 
 if TYPE_CHECKING:
-    from suites.manual.search import Hit
+    from suites.manual.browsing.search import Hit
 
 # Part of a strategy's identity. Change it with the layout of the text below, since that changes the prompts.
 LAYOUT = "sections-1"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from suites.manual.citations import DIVISION, NUMBER, division_name
+from suites.manual.readers.citations import DIVISION, NUMBER, division_name
 
 _NUMBERED = re.compile(
     rf"(?:(?P<division>{DIVISION})|(?P<sign>§ ?)?(?i:section |sec\. )?(?P<number>(?!\d{{4}}\s){NUMBER}))"

@@ -1,0 +1,1 @@
+"""Reads what went wrong out of a server's errors and a connection's."""

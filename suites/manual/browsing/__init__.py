@@ -1,0 +1,1 @@
+"""How a model looks through a manual: its tools, their search, and what they have shown it."""
