@@ -3,32 +3,23 @@
 import argparse
 import importlib
 import os
+import pkgutil
 import platform
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bench import accuracy, speed
 from bench.peer_tools import install_peers
 
-SIMULATED = (
-    "start",
-    "overhead",
-    "conversation",
-    "streaming",
-    "grading",
-    "wrong_traces",
-    "window",
-    "limits",
-    "scale",
-    "viewer",
-    "early_stopping",
-    "gate",
-    "horizon",
-    "probe",
-    "prescribe",
-)
-ALL = (*SIMULATED, "loops")
+# Each module of these two packages is a benchmark.
+ALL = {
+    module.name: f"{package.__name__}.{module.name}"
+    for package in (speed, accuracy)
+    for module in pkgutil.iter_modules(package.__path__)
+}
+SIMULATED = [name for name in ALL if name != "loops"]
 _ISOLATED = "STEPSWEEP_BENCH_ISOLATED"
 _ISOLATE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -50,7 +41,7 @@ def main() -> None:
     for name in names:
         print(f"\n== {name}", flush=True)
         with TemporaryDirectory(prefix="stepsweep-bench-") as scratch:
-            importlib.import_module(f"bench.{name}").run(Path(scratch))
+            importlib.import_module(ALL[name]).run(Path(scratch))
 
 
 main()

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from analysis.gate import Rule, judge
-from bench import gate as bench
+from bench.accuracy import gate as bench
 from tests.analysis.runs import make_run, with_status
 
 MODELS = 12  # each is one trial

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from analysis.statistics.causes import diagnose
-from bench.probe import PLANTED, probed
+from bench.accuracy.probe import PLANTED, probed
 from orchestrator.config.schema import ProbeConfig
 from suites.probing import CONDITIONS
 

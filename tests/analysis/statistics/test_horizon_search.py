@@ -5,7 +5,7 @@ import pytest
 
 from analysis.statistics.error_trend import error_trend
 from analysis.statistics.horizon_search import HorizonSearch
-from bench.horizon import LENGTHS, planted, try_search
+from bench.accuracy.horizon import LENGTHS, planted, try_search
 
 SEARCH = HorizonSearch(LENGTHS)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from analysis.statistics.sequential import interval, is_settled
-from bench.early_stopping import paper_accuracies, sample_cell
+from bench.accuracy.early_stopping import paper_accuracies, sample_cell
 
 
 def chance_of_ever_missing(total, population, precision):

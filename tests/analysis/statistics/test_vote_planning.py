@@ -4,7 +4,7 @@ import pytest
 from analysis.questions.piloting import PilotPlanner
 from analysis.statistics.intervals import wilson
 from analysis.statistics.vote_planning import Pilot, cheapest, confirmable_target, confirmation, items_needed
-from bench.prescribe import FullSearch, prescribed
+from bench.accuracy.prescribe import FullSearch, prescribed
 from suites.strategies.pilot import Disputed
 
 

@@ -13,7 +13,7 @@ from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 
-_HERE = Path(__file__).parents[1]
+_HERE = Path(__file__).parents[2]
 # Streams at once, seconds a token, and steps in the task. In the last case every event is
 # waiting before the first is read.
 _CASES = ((16, 0.02, 62), (64, 0.005, 62), (64, 0.005, 250), (64, 0.0, 62))

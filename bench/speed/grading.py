@@ -19,7 +19,7 @@ from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.grading.looping import is_looping
 
-_HERE = Path(__file__).parents[1]
+_HERE = Path(__file__).parents[2]
 _REAL = _HERE.parent / "shared/data/real-traces.jsonl"
 _ROUNDS = 3
 # Steps, the chance that one is wrong, and how many traces.
