@@ -5,14 +5,19 @@ from typing import Any
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ContentReasoning, GenerateConfig
+from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig
 from inspect_ai.scorer import Score, Target, accuracy, grouped, scorer, stderr
 from inspect_ai.solver import TaskState
 
 import stepsweep
+from orchestrator.config.schema import DecodingConfig
+from orchestrator.logs.inspect_ai import outcome
+from orchestrator.store.imports.logs import judged_row
+from orchestrator.store.imports.records import Key
+from orchestrator.store.rows import OK, Row
+from suites.base import Imported
 
 _ROLES = {"system": ChatMessageSystem, "user": ChatMessageUser}
-_CUT_OFF = ("max_tokens", "model_length")
 
 
 def _registered(name: str) -> Callable[..., Task]:
@@ -26,7 +31,9 @@ def _registered(name: str) -> Callable[..., Task]:
             )
             for item in suite.items()
         ]
-        config = GenerateConfig(temperature=0)
+        # With no cap, several of Inspect's providers would use 2,048 tokens.
+        decoding = DecodingConfig()
+        config = GenerateConfig(temperature=decoding.temperature, max_tokens=decoding.max_tokens)
         return Task(samples, scorer=_scorer(suite), config=config, version=stepsweep.__version__)
 
     # Inspect puts the name of a function's package before the task's.
@@ -37,20 +44,31 @@ def _registered(name: str) -> Callable[..., Task]:
 
 def _scorer(suite: stepsweep.LoadedSuite) -> Any:
     async def score(state: TaskState, target: Target) -> Score:
-        output = state.output
-        parts = [] if isinstance(content := output.message.content, str) else content
-        reasoning = "".join(part.reasoning for part in parts if isinstance(part, ContentReasoning))
-        finish_reason = "length" if output.stop_reason in _CUT_OFF else "stop"
-        empty = not (output.completion.strip() or reasoning.strip() or finish_reason == "length")
-        refused = output.stop_reason == "model_length" and not (output.usage and output.usage.output_tokens)
-        if empty or refused or output.stop_reason == "content_filter":
-            return Score.unscored(explanation="The model had no fair try.")
-        generation = stepsweep.Generation(output.completion, reasoning or None, finish_reason)
+        row = _judged(state, suite)
+        if row.status != OK:
+            return Score.unscored(explanation=f"The model had no fair try ({row.error}).")
+        generation = stepsweep.Generation(row.response or "", row.reasoning, row.finish_reason)
         scores = suite.grade(suite.item_of(state.metadata), generation)
         return Score(value=int(bool(scores[suite.headline])), explanation=scores["outcome"], metadata=scores)
 
     by_length = grouped(accuracy(), "steps", all=False, name_template="{group_name}_steps")
     return scorer([accuracy(), stderr(), by_length], name=suite.headline)(lambda: score)()
+
+
+def _judged(state: TaskState, suite: stepsweep.LoadedSuite) -> Row:
+    """The sample as `stepsweep import` would store it, so that the log's verdicts are Inspect's."""
+    output, model = state.output, str(state.model)
+    # Inspect scores a sample that has no reply only where one of its limits has ended it.
+    sample = {
+        "output": output.model_dump(mode="json"),
+        "limit": None if output.choices else {"type": "custom"},
+    }
+    generation, error = outcome(sample)
+    tokens = (None, output.usage.output_tokens if output.usage else None)
+    imported = Imported(
+        suite.item_of(state.metadata), generation, model, suite.strategy, *tokens, error, state.input_text
+    )
+    return judged_row(imported, suite.suite.name, Key(model, suite.strategy, 0, ""))
 
 
 arithmetic, procbench, custom, manual = map(_registered, ("arithmetic", "procbench", "custom", "manual"))

@@ -70,7 +70,7 @@ def _place(name: Any, epoch: int) -> str:
 
 def _sample(where: str, header: Record, sample: Record) -> LoggedSample:
     spec, output = header["eval"], sample.get("output") or {}
-    generation, error = _outcome(sample)
+    generation, error = outcome(sample)
     configs = [(header.get("plan") or {}).get("config"), spec.get("model_generate_config")]
     stops = next(filter(None, (config.get("stop_seqs") for config in configs if config)), None)
     usage = output.get("usage") or {}
@@ -95,7 +95,7 @@ def _sample(where: str, header: Record, sample: Record) -> LoggedSample:
     )
 
 
-def _outcome(sample: Record) -> tuple[Generation, str | None]:
+def outcome(sample: Record) -> tuple[Generation, str | None]:
     """What the model wrote, and why the request failed if it did."""
     nothing = Generation("", finish_reason=None)
     # Inspect may try again after the model's own mistake. The later try would be the best of several.

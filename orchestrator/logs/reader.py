@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +46,11 @@ class LogReader:
 
     def __init__(self, suite: Suite[Any], paths: Sequence[Path]) -> None:
         self._suite = suite
+        self._keys = cache(_first_keys)
         self.skipped: list[Path] = []
         files = list({each.resolve(): each for path in paths for each in self._files(path)}.values())
         self.skipped = [path for path in self.skipped if path not in files]
-        inputs = [path for path in files if _first_keys(path) >= openai_batch.INPUT_KEYS]
+        inputs = [path for path in files if self._keys(path) >= openai_batch.INPUT_KEYS]
         with _naming_the_format(", ".join(map(str, inputs))):
             self._asked = openai_batch.read_inputs(inputs)
         self.logs = [self._log(path) for path in files if path not in inputs]
@@ -77,7 +78,7 @@ class LogReader:
         if inspect_files.is_log(path):
             with _naming_the_format(str(path)):
                 return Log(path, reading(inspect_ai.read), task=inspect_ai.task_of(path))
-        keys = _first_keys(path)
+        keys = self._keys(path)
         if keys >= lm_eval.KEYS:
             return Log(path, reading(lm_eval.read))
         if keys >= openai_batch.OUTPUT_KEYS:

@@ -1,6 +1,7 @@
 """Adds other runs to a run, with their rows, their spend and all that a resume needs."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -12,7 +13,7 @@ from orchestrator.store.batches import batch_records
 from orchestrator.store.calls import CALLS
 from orchestrator.store.change import Change, changing
 from orchestrator.store.expected import against_plan, listed_imports
-from orchestrator.store.folder import Folder
+from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.imports.joined_settings import join_settings
 from orchestrator.store.imports.records import REQUESTS, Record, read_records
 from orchestrator.store.imports.result import ImportResult
@@ -50,7 +51,8 @@ def join_runs(folder: Folder, others: Mapping[str, StoredRun]) -> ImportResult:
             for name, other in others.items():
                 join.add(name, other)
             result = join.finish()
-        consolidate(folder)
+        with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
+            consolidate(folder)
     return result
 
 

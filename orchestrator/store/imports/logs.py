@@ -14,7 +14,7 @@ from orchestrator.logs.masking import masked_line, scrubber_of
 from orchestrator.logs.reader import Log, Logged, LogReader
 from orchestrator.store import shards
 from orchestrator.store.change import changing
-from orchestrator.store.folder import Folder
+from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.identity import restate_identity
 from orchestrator.store.imports.records import Entry, Key, Record, content_of
 from orchestrator.store.imports.result import ImportResult
@@ -72,7 +72,8 @@ def import_logs(
             shards.write(change.folder, shards.FINAL, map(rows_to_table, batches))
             save_ledger(ledger, change.folder)
             manifest.save(change.folder)
-        consolidate(folder)
+        with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
+            consolidate(folder)
     added = len(ledger.writes.keys() - row_ids)
     replaced = len((ledger.writes.keys() & row_ids) - ledger.restated)
     warnings = [*survey.warnings, *ledger.warnings]
@@ -147,14 +148,15 @@ def _rows(
         # A log may have grown since it was first read. Its later rows wait for the next import.
         for at, (imported, _) in enumerate(islice(log.read(), max(keys, default=-1) + 1)):
             if at in keys and _content(keys[at], imported) == record.entries[at].content:
-                row = _row(imported, suite, keys[at])
+                row = judged_row(imported, suite, keys[at])
                 row.supersedes = row_ids.get(keys.pop(at))
                 yield row
         if keys:
             raise InputError(f"{log.path} changed while it was read. Import it again.")
 
 
-def _row(imported: Imported, suite: str, key: Key) -> Row:
+def judged_row(imported: Imported, suite: str, key: Key) -> Row:
+    """The row to store, with the verdict that a sweep would give it and no secret in its error."""
     item, (model, strategy, repeat, item_key) = imported.item, key
     identity = generation_id(model, item_key, strategy, repeat)
     row = Row(identity, model, suite, item.dataset, item.item_id, item_key, item.steps, strategy, repeat)

@@ -11,9 +11,12 @@ import pytest
 import stepsweep
 from bench.peer_tools import quiet_environment
 from orchestrator.cli import main
+from orchestrator.config.schema import DecodingConfig
 from suites.base import seeded
 from tests.orchestrator.harness import models, reply, scripted
 from tests.orchestrator.harness import stepsweep as command
+from tests.orchestrator.logs.samples import counts, imported, rows_of
+from tests.orchestrator.sweeping import simulating
 
 ROOT = Path(__file__).parents[3]
 SETTINGS = {
@@ -63,9 +66,14 @@ def test_every_tool_gives_every_item_the_same_verdict(name, tmp_path):
         request = stepsweep.Request.of(question(suite, item))
         written[question(suite, item)] = suite.suite.simulate(request, FAULTS, seeded(item.item_id)).text
 
+    caps = set()
+    written[next(iter(written))] = ""  # as where thinking spent the cap
+
     async def script(body, _request):
         asked = body["messages"][-1]["content"]
-        response = reply(next(text for prompt, text in written.items() if asked.endswith(prompt)))
+        response = reply(next((text for prompt, text in written.items() if asked.endswith(prompt)), "5"))
+        if asked.endswith(tuple(written)):
+            caps.add(body["max_tokens"])
         content = json.loads(response.text) | {
             "id": "1",
             "object": "chat.completion",
@@ -89,6 +97,7 @@ def test_every_tool_gives_every_item_the_same_verdict(name, tmp_path):
         task += ["--metadata", json.dumps({"settings": settings})]
         tool(tmp_path, server.url, "lm_eval", *model, *task, "--log_samples", "--output_path", "out")
 
+    assert caps == {DecodingConfig().max_tokens}
     expected = verdicts(tmp_path / "swept")
     accuracy = {item: float(scores[0]) for item, scores in expected.items()}
     assert len(accuracy) == len(suite.items()) and set(accuracy.values()) == {0, 1}
@@ -102,6 +111,33 @@ def test_every_tool_gives_every_item_the_same_verdict(name, tmp_path):
     for source in ("logs", "out"):
         assert main(["import", str(tmp_path / f"from-{source}"), str(tmp_path / source), *overrides]) == 0
         assert verdicts(tmp_path / f"from-{source}") == expected
+
+
+@pytest.mark.tools
+def test_each_way_in_which_inspect_marks_a_sample_is_read_from_its_own_logs(tmp_path):
+    with simulating() as server:
+        tool(
+            tmp_path,
+            server.url,
+            "python",
+            Path(__file__).with_name("inspect_logs.py"),
+            "openai-api/sim/sim-a",
+        )
+    expected = {  # right, wrong and failed
+        **dict.fromkeys(("whole", "chunked", "retried", "scorer_error"), (6, 0, 0)),
+        **dict.fromkeys(("twice", "json"), (12, 0, 0)),
+        **dict.fromkeys(("token_limit", "message_limit"), (0, 6, 0)),
+        "withdrawn": (4, 0, 2),
+    }
+    for name, (right, wrong, failed) in expected.items():
+        folder = tmp_path / f"from-{name}"
+        assert [imported(folder, tmp_path / name).added for _ in range(2)] == [right + wrong + failed, 0]
+        assert (
+            counts(folder) == (right + wrong, failed, 0) and rows_of(folder)["first_correct"].sum() == right
+        )
+    imported(tmp_path, min((tmp_path / "retried").iterdir()))
+    assert counts(tmp_path)[0] == 3 and sum(counts(tmp_path)) == 6
+    assert "provided: [redacted]" in rows_of(tmp_path)["error"][3]
 
 
 def question(suite, item):

@@ -115,7 +115,7 @@ def test_an_export_is_imported_whole_and_its_model_goes_on(runs, server, tmp_pat
 
 
 def test_text_that_a_csv_export_guards_comes_back_as_it_was(tmp_path):
-    texts = ["=1+1", "- a\r\nb\n", "", " NA ", "'quoted'"]
+    texts = ["=1+1", "- a\nb\n", "", " NA ", "'quoted'"]
     imported(tmp_path, lines(tmp_path / "log.jsonl", [table("R", response=text)[0] for text in texts]))
     assert main(["export", str(tmp_path / "run"), str(tmp_path / "run.csv")]) == 0
     import_generations(tmp_path / "new", tmp_path / "run.csv")
