@@ -34,11 +34,10 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api import Run, open_run, sweep
 from orchestrator.library import LoadedSuite, load_suite
-from orchestrator.managing import drop, resume
+from orchestrator.managing import drop, import_generations, resume
 from orchestrator.questions import horizon, plan, prescribe, probe
 from orchestrator.reviewing import compare, gate, report
 from orchestrator.store.imports.result import ImportResult
-from orchestrator.store.imports.sources import import_generations
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
 from suites.errors import InputError

@@ -1,4 +1,4 @@
-"""`resume` and `drop`, as functions."""
+"""`resume`, `drop` and `import`, as functions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ import polars as pl
 
 from orchestrator.api import Run
 from orchestrator.store import dropping
+from orchestrator.store.imports.result import ImportResult
+from orchestrator.store.imports.sources import import_sources
 from orchestrator.store.lease import hold_lease
 from orchestrator.store.run import StoredRun
 from orchestrator.store.status import left_to_send
@@ -87,6 +89,14 @@ def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:
     for line in (*refusals, *unknown):
         notices.print(printable(configs[-1].scrub(line)))
     return len(left)
+
+
+def import_generations(run: Run | str | Path, *sources: Run | str | Path) -> ImportResult:
+    """Adds the generations of logs, of other runs or of exports to a run, which is made if need be.
+
+    It adds all of them or none. Among `sources`, `suite=NAME` and `suite.KEY=VALUE` choose a new run's suite.
+    """
+    return import_sources(_address(run), [_address(each) for each in sources])
 
 
 def _address(run: Run | str | Path) -> str | Path:

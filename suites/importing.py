@@ -101,7 +101,9 @@ def read_log(
     naming = (*required, *optional)
     ours = [name for name in _LOG_COLUMNS if name not in naming]
     is_of_requests = cache(partial(_is_status_of_requests, path))
-    for row in read_table(path, (*required, "response"), (*optional, *ours), numbers, others=True):
+    for row in read_table(
+        path, (*required, "response"), (*optional, *ours), numbers, others=True, check_others=False
+    ):
         yield _imported(row.without(naming), item_of(row), is_of_requests)
 
 

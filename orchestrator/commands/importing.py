@@ -2,8 +2,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from orchestrator.cli import DONE
+from orchestrator.managing import import_generations
 from orchestrator.safe_errors import safe_to_show
-from orchestrator.store.imports.sources import import_generations
 
 
 def add_arguments(parser: ArgumentParser) -> None:

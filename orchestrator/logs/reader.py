@@ -21,6 +21,7 @@ from suites.importing import IMPORTED, PromptReader, read_log, unknown_item
 
 # The metadata key under which our own Inspect and lm-eval tasks log what a sample is.
 METADATA_KEY = "stepsweep"
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".xls", ".ods")
 Logged = tuple[Imported, Origin]
 
 
@@ -63,7 +64,11 @@ class LogReader:
 
     def _files(self, path: Path) -> list[Path]:
         files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else []
-        logs = list(filter(_is_tools_log, files)) or [each for each in files if each.name == AUTHORS_FILE]
+        logs = (
+            list(filter(_is_tools_log, files))
+            or [each for each in files if each.name == AUTHORS_FILE]
+            or [each for each in files if each.parent == path and each.suffix.lower() in _TABLES]
+        )
         if logs:
             used = {*logs, *map(lm_eval.results_file, logs)}
             self.skipped += [each for each in files if each not in used]
@@ -105,17 +110,17 @@ class LogReader:
             lambda prompt: self._suite.logged_item(prompt, {}),
             lambda: (prompt for sample in samples() for prompt in sample.prompts),
         )
-        seen: dict[str | None, Imported] = {}
+        seen: dict[str, Item] = {}
         strategy = IMPORTED
         with _naming_the_format(source):
             for number, sample in enumerate(samples()):
                 if sample.origin.absent and not sample.prompts:
-                    known = seen.get(sample.id) if sample.id else None
-                    item = known.item if known else self._unlogged_item(sample.id, number)
+                    item = seen.get(sample.id or "") or self._unlogged_item(sample.id, number)
                     imported = Imported(item, sample.generation, sample.model or IMPORTED, strategy)
                 else:
                     imported = self._imported(sample, prompts)
-                    seen[sample.id] = Imported(imported.item, replace(imported.generation, response=""), "")
+                    if sample.id:
+                        seen[sample.id] = imported.item
                     strategy = imported.strategy
                 yield imported, sample.origin
 

@@ -37,6 +37,7 @@ class Columns:
     required: Sequence[str]
     optional: Sequence[str]
     others: bool = False  # whether to keep the remaining columns too, under their own headings
+    check_others: bool = True  # whether a cell with no value is refused in those too
 
     def find(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """The places of the wanted columns, whatever the case, spacing and punctuation of their names."""
@@ -185,6 +186,7 @@ def _below_header(
     """The records of numbered rows, of which the first is the header."""
     line, header = next(rows)
     places = columns.locate(header, f"{place} {line}")
+    checked = places if columns.check_others else columns.find(header)
     named = max(at for at, name in enumerate(header) if str(name).strip()) + 1
     surpluses: set[int] = set()
     for line, cells in rows:
@@ -202,7 +204,7 @@ def _below_header(
                 f"{fix}, and remove notes and totals."
             )
         values = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
-        _refuse_cells_without_values(values, f"{place} {line}")
+        _refuse_cells_without_values({name: values[name] for name in checked}, f"{place} {line}")
         yield Record(f"{place} {line}", line, values, delimiter, cells)
 
 

@@ -26,13 +26,15 @@ def read_table(
     optional: Sequence[str] = (),
     numbers: Sequence[str] = (),
     others: bool = False,
+    check_others: bool = True,
 ) -> Iterator["Row"]:
     """The rows that are not blank. There is at least one.
 
     `numbers` names the columns that show whether the file writes decimal points or decimal commas. With
-    `others`, a row also has the columns that were not asked for, under their own headings.
+    `others`, a row also has the columns that were not asked for, under their own headings. Without
+    `check_others`, those may hold errors and merged cells.
     """
-    table = _Table(path, Columns(required, optional, others), numbers)
+    table = _Table(path, Columns(required, optional, others, check_others), numbers)
     record = None
     for record in read_records(path, table.columns):
         if totals.is_labelled(record.sheet_row):

@@ -117,6 +117,12 @@ def test_a_column_about_requests_marks_those_that_failed(tmp_path, rows):
     assert [bool(each.error) for each in read(tmp_path, rows)] == [False, True]
 
 
+def test_a_spreadsheets_error_in_a_column_that_is_not_read_does_no_harm(tmp_path):
+    item = next(ProcBenchSuite(SMALL).items())
+    (tmp_path / "log.csv").write_text(f"task,id,response,note\n{item.dataset},{item.item_id},a,#N/A\n")
+    assert [each.item for each in ProcBenchSuite(SMALL).read_generations(tmp_path / "log.csv")] == [item]
+
+
 def test_a_response_that_excel_has_cut_gets_a_warning(tmp_path):
     texts = ["a" * 32_766, "a" * 32_767, "a" * 32_768, "😀" + "a" * 32_765]
     found = read(tmp_path, [{"response": text} for text in texts])

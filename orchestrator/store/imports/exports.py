@@ -196,7 +196,7 @@ class _ItemFinder:
         if item is None:
             raise line.error(
                 f"{row.item_id} of {row.dataset} is not that item under these settings. Import the export "
-                "into a new run, with the suite.* keys of its sweep."
+                "into a new run with the suite.* keys of its sweep, or join the run that it came from."
             )
         self._items[row.item_key] = item
 

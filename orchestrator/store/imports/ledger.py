@@ -128,6 +128,7 @@ class Ledger:
         # A batch that repeats a request which has succeeded is another round, and no retry of failures.
         is_retry = new.is_batch and not any(self._has_succeeded(entry) for entry in fresh)
         for at, entry in enumerate(new.entries):
+            request = entry.place or "", _cell(entry)
             if at in older:
                 self._take_older(entry, older[at], new, at)
             elif (before := shared.get(at)) and before.key:
@@ -138,10 +139,11 @@ class Ledger:
                 self._add(entry, new, at)
                 if before:
                     before.key = entry.key
-            if new.is_batch and entry.place and at not in shared:
-                self._by_request[entry.place, _cell(entry)].append(entry)
-                if not entry.error:
-                    self._answered.add((entry.place, _cell(entry)))
+            # A line that was imported without its request may stand under the server's name for the model.
+            if new.is_batch and (at not in shared or request[1] != _cell(entry)):
+                self._by_request[request].append(entry)
+                if not entry.error and at not in shared:
+                    self._answered.add(request)
         if old is None:
             new.absent = [self._plan(entry) for entry in new.absent]
             if new.name in self.records:

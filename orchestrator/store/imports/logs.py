@@ -117,6 +117,7 @@ class _Survey:
                 warned[imported.warning].append(len(record.entries))
         for warning, numbers in warned.items():
             self.warnings.append(f"{path}, {len(numbers):,} of its rows ({short_list(numbers)}): {warning}")
+        record.checksum = sum(int(entry.content, 16) for entry in record.entries) % 2**63
         record.modified_ns = path.stat().st_mtime_ns
         return record
 

@@ -49,6 +49,7 @@ class Record(msgspec.Struct, eq=False):
     is_batch: bool = False
     path: str = ""
     modified_ns: int = 0
+    checksum: int = 0  # the sum of its rows' contents, which their order does not change
     columns: list[str] = []
     entries: list[Entry] = []
     absent: list[Entry] = []

@@ -31,8 +31,7 @@ def shared_rows(old: Record, new: Record) -> dict[int, Entry]:
     for start in dict.fromkeys((0, len(new.entries) - count)):
         if all(row(old.entries[at], 0) == row(new.entries[start + at], 1) for at in range(count)):
             return dict(enumerate(old.entries[:count], start))
-    contents = {entry.content for entry in old.entries} if len(old.entries) == len(new.entries) else set()
-    if not all(entry.content in contents for entry in new.entries):
+    if (old.checksum, len(old.entries)) != (new.checksum, len(new.entries)):
         return {}
     before = sorted(old.entries, key=lambda entry: row(entry, 0))
     after = sorted(range(count), key=lambda at: row(new.entries[at], 1))

@@ -16,11 +16,8 @@ from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 
-def import_generations(run: str | Path, *sources: str | Path) -> ImportResult:
-    """Adds the generations of logs, of other runs or of exports to a run, which is made if need be.
-
-    It adds all of them or none. Among `sources`, `suite=NAME` and `suite.KEY=VALUE` choose a new run's suite.
-    """
+def import_sources(run: str | Path, sources: Sequence[str | Path]) -> ImportResult:
+    """Imports the files, folders and runs among `sources`, under the overrides among them."""
     overrides = [each for each in sources if isinstance(each, str) and _is_override(each)]
     names = list(dict.fromkeys(str(each) for each in sources if each not in overrides))
     if not names:

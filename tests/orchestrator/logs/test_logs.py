@@ -80,6 +80,16 @@ def test_a_batchs_unanswered_requests_are_missing_until_a_later_file_answers_the
     assert counts(tmp_path) == (8, 0, 4)
 
 
+def test_a_batchs_input_that_comes_later_plans_only_what_has_no_reply(tmp_path):
+    names = [f"{item.dataset}/{item.item_id}" for item in ITEMS]
+    output = lines(tmp_path / "out.jsonl", [batch_line(at) | {"custom_id": names[at]} for at in range(4)])
+    bodies = [{"model": "m", "messages": SUITE.messages(item)} for item in ITEMS]
+    asked = [{"custom_id": name, "body": body} for name, body in zip(names, bodies, strict=True)]
+    imported(tmp_path, output)
+    result = imported(tmp_path, output, lines(tmp_path / "in.jsonl", asked))
+    assert (result.added, result.missing) == (0, 2)
+
+
 def test_every_choice_of_a_batchs_reply_is_kept(tmp_path):
     output = [batch_line(number) for number in range(6)]
     output[0]["response"]["body"]["choices"] *= 3
@@ -230,6 +240,9 @@ def test_a_folder_stands_for_every_log_in_it_and_names_what_it_skips(tmp_path, c
     assert main(["import", str(tmp_path / "run"), str(tmp_path / "logs"), *SETTINGS]) == 0
     printed = capsys.readouterr()
     assert "Imported 2 generations" in printed.out and "notes.jsonl was skipped" in printed.err
+    for day in "12":
+        lines(tmp_path / f"days/{day}.jsonl", table())
+    assert imported(tmp_path, tmp_path / "days").added == 12
 
 
 def test_an_error_that_describes_the_models_attempt_is_scored_in_every_format(tmp_path):

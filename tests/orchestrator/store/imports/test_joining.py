@@ -59,7 +59,7 @@ def test_a_joined_run_has_every_row_and_counts_each_spend_once(runs, tmp_path):
     a, b = runs
     rows, total = generations(a, b), spent(a).expected + spent(b).expected
     assert import_generations(a, b).added == 3
-    again = import_generations(a, b)
+    again = import_generations(*map(stepsweep.open_run, runs))
     assert (again.added, again.known, again.warnings) == (0, 3, ())
     assert import_generations(tmp_path / "new", b, a).added == 6
     for run in (a, tmp_path / "new"):
