@@ -65,7 +65,8 @@ def _probe_row(probe: Probe) -> dict[str, Any]:
 def _advice_row(advice: Advice) -> dict[str, Any]:
     row = asdict(advice) | {"reachable": advice.reachable, "cost_unit": advice.unit}
     plain = {f"plain_{name}": value for name, value in (_measured(advice.plain) or {}).items()}
-    return row | (row["prescription"] or {}) | (_measured(advice.measured) or {}) | plain
+    setting = asdict(advice.prescription) if advice.prescription else {}
+    return row | setting | (_measured(advice.measured) or {}) | plain
 
 
 def _horizon(asked: HorizonQuestion, found: Horizon) -> dict[str, Any]:

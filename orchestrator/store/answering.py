@@ -14,7 +14,7 @@ from analysis.questions import probe
 from analysis.questions.horizon import horizon_of, outcomes
 from analysis.questions.piloting import LONGEST_ITEM
 from analysis.questions.prescribe import Adviser, Wanted, setting_of
-from analysis.results import Results
+from analysis.results import Detail, Results
 from analysis.statistics.horizon_search import HorizonSearch
 from analysis.statistics.vote_planning import Pilot, pooled
 from orchestrator.store.rows import OK
@@ -122,7 +122,8 @@ def advice_for(
         cost=amounts[unit].cast(pl.Float64).fill_null(0),
         waiting=is_waiting(),
     )
-    results = Results(run.name, run.suite.name, run.suite.measures, rows, detail={}.__getitem__)
+    no_text: dict[str, Detail] = {}
+    results = Results(run.name, run.suite.name, run.suite.measures, rows, no_text.__getitem__)
     return Adviser(asked, results, _pilots(run, rows.filter(IS_PILOT, status=OK)), stock).advise(label, unit)
 
 

@@ -93,7 +93,7 @@ def test_a_confirmation_that_would_fail_is_not_bought_and_its_pilot_serves_a_low
     asked = ["prescribe", *simulated(a="fixed_error_rate:0.01"), "prescribe.steps=12", "out=run"]
     asked.append("prescribe.largest_chunk=1")
     output = command(*asked, "prescribe.target=0.8", cwd=tmp_path)
-    assert "too close to call" in output and "add: prescribe.target=0.6 out=run" in output
+    assert "too close to call" in output and f"add: prescribe.target=0.6 out={tmp_path}/run" in output
     pilot = stepsweep.open_run(tmp_path / "run").scores()
     assert set(pilot["strategy"]) == {"pilot@chunk_steps=1"}
 

@@ -63,6 +63,15 @@ def test_every_reader_gets_the_stored_answer_and_the_same_one_without_it(searche
         record.write_bytes(stored)
 
 
+def test_the_report_and_compare_give_the_searchs_own_estimate(searched, capsys):
+    (found,) = searched.horizons
+    assert main(["report", searched.path, "--tables"]) == 0
+    assert main(["compare", searched.path, searched.path]) in (0, 1)
+    tables, _, comparison = " ".join(capsys.readouterr().out.split()).partition("A: ")
+    estimate = f"{found.horizon:.1f} ({found.low:.1f} to {found.high:.1f})"
+    assert estimate in tables and estimate in comparison and "never pooled" in tables
+
+
 def test_with_no_models_it_reads_the_result_again_and_changes_nothing(searched, capsys):
     before = files_of(searched.path)
     assert main(["horizon", f"out={searched.path}"]) == 0
