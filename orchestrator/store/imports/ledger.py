@@ -1,11 +1,11 @@
 """Decides which generation each logged row is, from where it stood in its source."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from pathlib import Path
 
-from orchestrator.logs.lm_eval import model_of_folder
+from orchestrator.store.imports.older_rows import OlderRows
 from orchestrator.store.imports.records import REQUESTS, Entry, Key, Record
 from orchestrator.store.imports.same_log import has_own_ids, is_same_log, shared_rows
 
@@ -33,10 +33,9 @@ class Ledger:
         self.warnings: list[str] = []
         self.taken = set(stored)
         self._next_repeat: Counter[Cell] = Counter()
+        self.older = OlderRows(self.warnings.append)
         self._matched: set[str] = set()
         self._by_call: dict[str, Entry] = {}
-        self._older: dict[tuple[str, str], list[Key]] = defaultdict(list)
-        self._older_counts: Counter[tuple[str, str]] = Counter()
         self._by_request: dict[tuple[str, Cell], list[Entry]] = defaultdict(list)
         self._answered: set[tuple[str, Cell]] = set()
         for record in records.values():
@@ -49,7 +48,7 @@ class Ledger:
                     if entry.call:
                         self._by_call[entry.call] = entry
                     if entry.is_older:
-                        self._older_counts[entry.key.model, entry.content] += 1
+                        self.older.add_claimed(entry.key, entry.content)
                     if entry.place:
                         self._by_request[entry.place, _cell(entry)].append(entry)
 
@@ -61,12 +60,6 @@ class Ledger:
         """The stored generations that no record names."""
         recorded = (entry.key for record in self.records.values() for entry in record.entries)
         return set(self._stored).difference(recorded)
-
-    def note_older(self, contents: Iterable[tuple[Key, str]]) -> None:
-        """Takes the generations that were imported before records were kept, which only their text tells."""
-        for key, content in sorted(contents, reverse=True):
-            self._older[key.model, content].append(key)
-            self._older_counts[key.model, content] += 1
 
     def add_logs(self, logs: Sequence[Record], requests: Sequence[Entry]) -> None:
         """`requests` are those of the batches among the logs."""
@@ -93,12 +86,12 @@ class Ledger:
         placed = {entry.place: entry for entry in record.entries if entry.key}
         planned = {entry.place: entry for entry in record.absent if entry.key and entry.place}
         unnamed = [entry for entry in record.absent if entry.key and not entry.place]
-        older = self._older_keys(new, sorted(range(len(new.entries)), key=lambda at: new.entries[at].time))
+        older = self.older.keys_of(new, sorted(range(len(new.entries)), key=lambda at: new.entries[at].time))
         for at, entry in enumerate(new.entries):
             before = self._by_call.get(entry.call or "") or placed.get(entry.place)
             if before and _cell(before) != _cell(entry):
                 before = None
-            self._release(planned.pop(entry.place, None))
+            self._release(planned.pop(entry.place or "", None))
             if at in older and not (before and before.is_older and before.content == entry.content):
                 self._take_older(entry, older[at], new, at)
             elif before is None:
@@ -123,7 +116,7 @@ class Ledger:
     def _add_rows(self, new: Record) -> None:
         """Adds a log whose rows are known only by their order."""
         old, shared = self._earlier(new)
-        older = {} if old else self._older_keys(new, range(len(new.entries)))
+        older = {} if old else self.older.keys_of(new, range(len(new.entries)))
         fresh = [entry for at, entry in enumerate(new.entries) if at not in shared and at not in older]
         # A batch that repeats a request which has succeeded is another round, and no retry of failures.
         is_retry = new.is_batch and not any(self._has_succeeded(entry) for entry in fresh)
@@ -227,39 +220,8 @@ class Ledger:
             )
         return None, {}
 
-    def _older_keys(self, new: Record, order: Sequence[int]) -> dict[int, Key]:
-        """The rows that an earlier release imported: all of the log, or all that it held before it grew."""
-        if not self._older:
-            return {}
-        used: Counter[tuple[str, str]] = Counter()
-        found, has_ended = {}, False
-        # Earlier releases named the model of every lm-eval log after its folder.
-        folder_model = model_of_folder(Path(new.path))
-        for at in order:
-            entry = new.entries[at]
-            names = [(model, entry.content) for model in (_cell(entry)[0], folder_model)]
-            name = next((each for each in names if used[each] < self._older_counts[each]), None)
-            if name is None:
-                has_ended = True
-                continue
-            used[name] += 1
-            if used[name] <= len(keys := self._older.get(name, [])):
-                if has_ended:
-                    self.warnings.append(
-                        f"{new.path} shares some replies with logs that an earlier release imported, and is "
-                        "none of them as a whole, so all its rows are added."
-                    )
-                    return {}
-                found[at] = keys[-used[name]]
-        if found:
-            self.warnings.append(
-                f"{new.path}: {len(found):,} rows are taken for those that an earlier release imported. It "
-                "kept no record of its files, so only their text shows this."
-            )
-        return found
-
     def _take_older(self, entry: Entry, key: Key, log: Record, at: int) -> None:
-        self._older[key.model, entry.content].remove(key)
+        self.older.claim(key, entry.content)
         entry.key, entry.is_older = key, True
         self.restated.add(key)
         self._write(entry, log, at)

@@ -18,7 +18,8 @@ def open_ledger(run: StoredRun, given: Collection[str] = ()) -> tuple[Ledger, di
     row_ids = dict(zip(keys_of(stored), stored["row_id"], strict=True))
     ledger = Ledger(read_records(run.folder), row_ids, set(keys_of(listed_imports(run.folder))), given)
     unrecorded = stored.filter(pl.col("row_id").is_in([row_ids[key] for key in ledger.unrecorded()]))
-    ledger.note_older(_contents(run, unrecorded))
+    for key, content in sorted(_contents(run, unrecorded), reverse=True):
+        ledger.older.add(key, content)
     return ledger, row_ids
 
 
