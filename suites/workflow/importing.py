@@ -58,9 +58,10 @@ class ItemFinder:
 
     def of_fields(self, fields: Mapping[str, Any]) -> Item | None:
         declared = self._workflow.inputs
-        if not declared.fields.keys() <= fields.keys():
+        given = {name: fields[name] for name in declared.fields if name in fields}
+        if not given.keys() >= set(declared.required) or (declared.optional and not given):
             return None
-        node = node_of({name: fields[name] for name in declared.fields}, Node(Path("the log"), 1, ""))
+        node = node_of(given, Node(Path("the log"), 1, ""))
         return self.of_inputs(declared.read(node, "its inputs"), "a logged sample")
 
     def of_prompt(self, prompt: str) -> Item | None:
@@ -88,17 +89,18 @@ class ItemFinder:
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         declared = self._workflow.inputs
-        names = list(declared.fields)
-        if not has_columns(path, names) and has_columns(path, ["prompt", "response"]):
+        names, optional = declared.required, declared.optional
+        if not has_columns(path, names or optional) and has_columns(path, ["prompt", "response"]):
             reader = PromptReader(self.of_prompt, lambda: map(prompt_of, read_table(path, ["prompt"])))
             return read_log(path, partial(self._of_logged_prompt, reader))
         numbers = number_columns(declared)
-        order = shown_date_order(declared, read_table(path, [*names, "response"], (), numbers))
+        declared.require_columns(path, read_table(path, [*names, "response"], optional))
+        order = shown_date_order(declared, read_table(path, [*names, "response"], optional, numbers))
 
         def item_of(row: Row) -> Item:
             return self.of_inputs(row_inputs(row, declared, order), f"{path}, line {row.line}")
 
-        return read_log(path, item_of, names, numbers=numbers)
+        return read_log(path, item_of, names, optional, numbers=numbers)
 
     def _of_logged_prompt(self, reader: PromptReader, row: Row) -> Item:
         prompt = prompt_of(row)

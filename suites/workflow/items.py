@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from suites.base import Item, digest, seeded
 from suites.errors import InputError, short_list
 from suites.measures import OWN_AXIS
@@ -12,15 +14,17 @@ from suites.workflow.loading import Workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
 from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.lookups import excerpts
 from suites.workflow_language.operations import as_truth
+from suites.workflow_language.parts import REQUIRE
 from suites.workflow_language.procedure import (
     Executed,
+    Execution,
     ExecutionProblem,
     Procedure,
+    constants_of,
     decoded,
-    execute,
     last_run,
-    tables_of,
 )
 from suites.workflow_language.values import Value, ValueProblem, from_json, shown, to_json
 from suites.workflow_language.written_values import agrees
@@ -45,12 +49,16 @@ class Problem:
     outputs: tuple[Executed, ...]  # the steps that give the answer
 
     @classmethod
-    def solve(cls, procedure: Procedure, inputs: Inputs) -> "Problem":
-        trace = list(execute(procedure, inputs))
+    def solve(cls, procedure: Procedure, inputs: Inputs, evaluator: Evaluator | None = None) -> "Problem":
+        """An `evaluator` that is given has the tables and these inputs in scope."""
+        execution = Execution(procedure, evaluator or Evaluator({**constants_of(procedure), **inputs}))
+        trace = list(execution.steps())
         outputs = []
         for name in procedure.outputs:
             if (output := last_run(trace, name)) is None:
                 cause = f"step {name} has not run" if name else "no step has run"
+                if stop := execution.stopped_at:
+                    raise ExecutionProblem(stop, f"{cause}, so there is no answer. Give it before stopping.")
                 raise ExecutionProblem(procedure.steps[-1], f"after it, {cause}, so there is no answer.")
             outputs.append(output)
         return cls(procedure, inputs, trace, tuple(outputs))
@@ -105,9 +113,20 @@ def with_earlier_ids(items: Iterable[Item], earlier: Iterable[Item]) -> Iterator
 
 
 def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:
-    data = {"procedure": workflow.encoded_procedure, "inputs": to_json(case.inputs)}
+    data = {"procedure": _as_shown(workflow, case.inputs), "inputs": to_json(case.inputs)}
     axes = {OWN_AXIS + name: case.columns.get(name) for name in workflow.cases.columns}
     return Item(workflow.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
+
+
+def _as_shown(workflow: Workflow, inputs: Inputs) -> str:
+    """The procedure with only the rows of each large table that the item shows. Grading needs no more."""
+    procedure = workflow.procedure
+    if all(each.is_shown_whole for each in procedure.lookups):
+        return workflow.encoded_procedure
+    evaluator = Evaluator({**constants_of(procedure), **inputs})
+    Problem.solve(procedure, inputs, evaluator)
+    lookups = excerpts(procedure.lookups, evaluator.rows_read, content_id(inputs))
+    return msgspec.structs.replace(procedure, lookups=lookups).encoded()
 
 
 def _listed(workflow: Workflow) -> list[tuple[Case, int]]:
@@ -161,7 +180,7 @@ def _drawn(workflow: Workflow, settings: WorkflowSettings) -> Iterator[tuple[Cas
             break
     if not seen:
         raise InputError(
-            f"{workflow.places[None]} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
+            f"{workflow.places.of(REQUIRE)} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
             "narrow the inputs' ranges."
         )
 
@@ -170,17 +189,19 @@ def _solved(workflow: Workflow, inputs: Inputs, source: str) -> Problem:
     try:
         return Problem.solve(workflow.procedure, inputs)
     except ExecutionProblem as problem:
-        raise InputError(f"{workflow.places[problem.part]}: {problem}\nIt happens for {source}.") from problem
+        raise InputError(
+            f"{workflow.places.of(problem.part)}: {problem}\nIt happens for {source}."
+        ) from problem
 
 
 def _meets_requirement(workflow: Workflow, inputs: Inputs) -> bool:
     if workflow.require is None:
         return True
     try:
-        return as_truth(Evaluator({**tables_of(workflow.procedure), **inputs}).compute(workflow.require))
+        return as_truth(Evaluator({**constants_of(workflow.procedure), **inputs}).compute(workflow.require))
     except ValueProblem as problem:
         raise InputError(
-            f"{workflow.places[None]}: {problem}\nIt happens for {_shortened(inputs)}."
+            f"{workflow.places.of(REQUIRE)}: {problem}\nIt happens for {_shortened(inputs)}."
         ) from problem
 
 

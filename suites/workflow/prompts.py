@@ -5,8 +5,19 @@ from functools import lru_cache
 
 from suites.base import Item, digest
 from suites.stepping import StepValue
-from suites.workflow_language.procedure import Branch, Part, Procedure, Step, decoded, tables_of
+from suites.workflow_language.procedure import (
+    Branch,
+    ElseIf,
+    Helper,
+    Part,
+    Procedure,
+    Step,
+    Stop,
+    decoded,
+    tables_of,
+)
 from suites.workflow_language.values import Value, from_json, to_json
+from suites.workflow_language.wording import about_inputs, in_words
 
 INPUTS_HEADING = "\n\nInputs:\n"
 _RULES = (
@@ -20,6 +31,7 @@ SHOW_STEPS = (
     "number of the pass, counted from 1, after the name: `name[1] = value`, then `name[2] = value`, and "
     "`name[1][2] = value` in a loop within a loop."
 )
+_LEFT_OUT = "(not given)"
 HIDE_STEPS = "Write out no steps and no working."
 _ANSWER = (
     "Write numbers without units, and the answer to a yes-or-no question as true or false. Finish with "
@@ -44,18 +56,21 @@ NEXT_STEPS = (
 
 def prompt(item: Item, steps_rule: str = SHOW_STEPS) -> str:
     procedure = decoded(item.data["procedure"])
-    inputs = _laid_out(from_json(item.data["inputs"]))
-    return f"{opening(procedure)}{INPUTS_HEADING}{inputs}\n\n{steps_rule} {_answer_rule(procedure)}"
+    question = _question(procedure, from_json(item.data["inputs"]))
+    return f"{question}\n\n{steps_rule} {_answer_rule(procedure)}"
 
 
 def fields(item: Item) -> dict[str, str]:
     """What a user's template may name. An input wins over a field of ours that has its name."""
     procedure, inputs = decoded(item.data["procedure"]), from_json(item.data["inputs"])
     ours = {
-        "procedure": _described(procedure),
+        "procedure": _described(procedure) + _excerpts(procedure),
         "inputs": _laid_out(inputs),
         "answer_format": f"{SHOW_STEPS} {_answer_rule(procedure)}",
     }
+    ours |= {each.name: each.laid_out() for each in procedure.lookups}
+    # An input that is left out has a note.
+    ours |= {name: _LEFT_OUT for name, _ in procedure.input_notes if "." not in name}
     return ours | {
         name: value if isinstance(value, str) else to_json(value) for name, value in inputs.items()
     }
@@ -76,7 +91,16 @@ def next_steps(
 ) -> str:
     lines = "\n".join(f"{label} = {value}" for label, value in known) or "(none yet: start at the first step)"
     asking = NEXT_STEPS.format(known=lines, count=count)
-    return f"{opening(procedure)}{INPUTS_HEADING}{_laid_out(inputs)}{asking}"
+    return _question(procedure, inputs) + asking
+
+
+def _question(procedure: Procedure, inputs: Mapping[str, Value]) -> str:
+    return f"{opening(procedure)}{_excerpts(procedure)}{INPUTS_HEADING}{_laid_out(inputs)}"
+
+
+def _excerpts(procedure: Procedure) -> str:
+    """They differ by item, and so follow all that a server can cache."""
+    return "".join(f"\n\n{each.laid_out()}" for each in procedure.lookups if not each.is_shown_whole)
 
 
 def opening(procedure: Procedure) -> str:
@@ -88,7 +112,9 @@ def opening(procedure: Procedure) -> str:
 def _described(procedure: Procedure) -> str:
     tables = f"Tables:\n{_laid_out(tables_of(procedure))}" if tables_of(procedure) else ""
     steps = "\n".join(["Procedure:", *_lines(procedure.steps, "")])
-    return "\n\n".join(filter(None, [procedure.description, tables, steps]))
+    whole = [each.laid_out() for each in procedure.lookups if each.is_shown_whole]
+    notes = about_inputs(procedure.input_notes)
+    return "\n\n".join(filter(None, [procedure.description, notes, tables, *whole, steps]))
 
 
 def wording(steps_rule: str) -> str:
@@ -100,12 +126,22 @@ def _lines(parts: tuple[Part, ...], indent: str) -> Iterator[str]:
     for part in parts:
         if isinstance(part, Step):
             yield f"{indent}- [{part.name}] {part.instruction}"
-            continue
-        yield f"{indent}- {part.instruction.rstrip('.:')}:"
-        yield from _lines(part.steps, indent + "    ")
+        elif isinstance(part, Helper | Stop):
+            if part.instruction:
+                yield f"{indent}- {in_words(part)}"
+        else:
+            yield from _group(in_words(part), part.steps, indent)
         if isinstance(part, Branch) and part.otherwise:
-            yield f"{indent}- Otherwise:"
-            yield from _lines(part.otherwise, indent + "    ")
+            if isinstance(part.otherwise[0], ElseIf):
+                yield from _lines(part.otherwise, indent)
+            elif len(lines := _group("Otherwise", part.otherwise, indent)) > 1:
+                yield from lines
+
+
+def _group(heading: str, parts: tuple[Part, ...], indent: str) -> list[str]:
+    """Where it holds only helpers that the model is not told of, the heading says it all."""
+    lines = list(_lines(parts, indent + "    "))
+    return [f"{indent}- {heading.rstrip('.:')}{':' if lines else '.'}", *lines]
 
 
 def _laid_out(values: Mapping[str, Value]) -> str:

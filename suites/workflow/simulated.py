@@ -59,8 +59,7 @@ def respond(
 
 
 def _problem(procedure: Procedure, finder: ItemFinder, prompt: str) -> Problem | None:
-    _, is_our_wording, rest = prompt.partition(opening(procedure) + INPUTS_HEADING)
-    if not is_our_wording:
+    if not (rest := _from_inputs_on(procedure, prompt)):
         return Problem.of(item) if (item := finder.of_prompt(prompt)) else None
     try:
         return Problem.solve(procedure, from_json(rest.partition("\n}\n")[0] + "}"))
@@ -68,11 +67,15 @@ def _problem(procedure: Procedure, finder: ItemFinder, prompt: str) -> Problem |
         return None
 
 
+def _from_inputs_on(procedure: Procedure, prompt: str) -> str:
+    """Empty unless the prompt has our own wording."""
+    return prompt.partition(opening(procedure))[2].partition(INPUTS_HEADING)[2]
+
+
 def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.Random) -> Reply | None:
     """Answers the step-by-step contract's request, going on from the values shown, right or wrong."""
-    _, found, rest = prompt.partition(opening(procedure) + INPUTS_HEADING)
-    inputs, _, progress = rest.partition(PROGRESS_HEADING)
-    if not found or not (asked := _COUNT.search(progress)):
+    inputs, _, progress = _from_inputs_on(procedure, prompt).partition(PROGRESS_HEADING)
+    if not (asked := _COUNT.search(progress)):
         return None
     count = int(asked[1])
     errors = faults.draw_errors(rng, count)
@@ -81,13 +84,11 @@ def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.R
     def kept(due: Executed) -> Simple:
         return _given(due, len(trace) + 1 in errors, faults, from_json(inputs))
 
-    scope, after = from_json(inputs), None
-    for name, value in _KNOWN.findall(progress):
-        after = key_of(name)
-        scope[after[0].partition("#")[0]] = from_json(value)
+    scope = from_json(inputs)
+    known = {key_of(name): from_json(value) for name, value in _KNOWN.findall(progress)}
     # One step more than was asked for shows whether any is left.
     with suppress(ExecutionProblem):
-        steps = resume(procedure, scope, after, kept) if after else execute(procedure, scope, kept)
+        steps = resume(procedure, scope, known, kept) if known else execute(procedure, scope, kept)
         for executed in islice(steps, count + 1):
             trace.append(executed)
     lines = [" = ".join(step_value(each)) for each in trace[:count]]

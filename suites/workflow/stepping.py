@@ -19,12 +19,16 @@ from suites.stepping import Chunk, State, Stepper, StepValue
 from suites.workflow import prompts
 from suites.workflow.replies import assignments
 from suites.workflow_language import dates
+from suites.workflow_language.expressions import names_in
 from suites.workflow_language.procedure import (
     Branch,
     Executed,
+    Group,
+    Helper,
     Part,
     Procedure,
     Step,
+    all_parts,
     all_steps,
     decoded,
     execute,
@@ -57,6 +61,8 @@ def with_unique_names(procedure: Procedure) -> Procedure:
             seen[part.name] += 1
             name = f"{part.name}#{seen[part.name]}" if uses[part.name] > 1 else part.name
             return msgspec.structs.replace(part, name=name)
+        if not isinstance(part, Group):
+            return part
         part = msgspec.structs.replace(part, steps=tuple(map(renamed, part.steps)))
         if isinstance(part, Branch):
             return msgspec.structs.replace(part, otherwise=tuple(map(renamed, part.otherwise)))
@@ -79,6 +85,8 @@ class WorkflowStepper(Stepper):
         shared = {step.variable for step in self._steps.values() if step.variable != step.name}
         self._marks = re.compile(rf"\b({'|'.join(sorted(shared)) or '(?!)'})#(?=\d)", re.IGNORECASE)
         self._names |= {name: name for name in shared}
+        helpers = (part for part in all_parts(self._procedure.steps) if isinstance(part, Helper))
+        self._read_by_helpers = {name for each in helpers for name in names_in(each.expression)}
 
     def request(self, state: State, count: int) -> Request:
         return Request.of(prompts.next_steps(self._procedure, self._inputs, state.known, count))
@@ -102,14 +110,22 @@ class WorkflowStepper(Stepper):
         return Chunk(tuple(StepValue(*each) for each in values.items())[:count], last)
 
     def advance(self, state: State, chunk: Chunk) -> State:
-        """Keeps the latest value of each name, in the order in which they were set."""
+        """Keeps the latest value of each name, in the order in which they were set.
+
+        A helper has no line of its own, so every value that one may have been worked out from is kept.
+        """
         latest: dict[str, StepValue] = {}
+        known: dict[str, StepValue] = {}
         for each in (*state.known, *chunk.steps):
             variable = self._step(each).variable
-            latest.pop(variable, None)
-            latest[variable] = each
+            for values, key in (
+                (latest, variable),
+                (known, each.label if variable in self._read_by_helpers else variable),
+            ):
+                values.pop(key, None)
+                values[key] = each
         done = state.steps_done + len(chunk.steps)
-        return State(done, tuple(latest.values()), chunk.last, self._answer(latest) if chunk.last else None)
+        return State(done, tuple(known.values()), chunk.last, self._answer(latest) if chunk.last else None)
 
     def _answer(self, latest: dict[str, StepValue]) -> str | None:
         """As JSON: one value, or an object with those of the outputs that have a value."""
@@ -161,7 +177,7 @@ def _loop_depths(parts: tuple[Part, ...], depth: int) -> Iterator[tuple[str, int
             yield part.name, depth
         elif isinstance(part, Branch):
             yield from _loop_depths(part.steps + part.otherwise, depth)
-        else:
+        elif isinstance(part, Group):
             yield from _loop_depths(part.steps, depth + 1)
 
 

@@ -140,9 +140,13 @@ class WorkflowSuite(Suite[WorkflowSettings]):
         return prompts.fields(item)
 
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
-        """The steps may be written out in the user's own words, but every input must be shown."""
+        """The steps may be written out in the user's own words, but not an input or a large table."""
         names = self._workflow.inputs.fields.keys()
-        return () if "inputs" in used and "inputs" not in names else names
+        large = [each.name for each in self._workflow.procedure.lookups if not each.is_shown_whole]
+        return [
+            *(() if "inputs" in used and "inputs" not in names else names),
+            *(() if "procedure" in used else large),
+        ]
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)

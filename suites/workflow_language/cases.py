@@ -71,10 +71,13 @@ def read_cases(path: Path, inputs: RecordInput, steps: Collection[str], one_answ
     taken = set(map(plain_key, inputs.fields))
     holds = {name: step for name, step in holds.items() if plain_key(name) not in taken}
     rows = []
-    for row in read_table(path, list(inputs.fields), list(holds), number_columns(inputs), others=True):
+    for row in read_table(
+        path, inputs.required, [*inputs.optional, *holds], number_columns(inputs), others=True
+    ):
         rows.append(row)
         if len(rows) > MAX_CASES:
             raise InputError(f"{path} has more than {MAX_CASES:,} cases. Give a sample of them.")
+    inputs.require_columns(path, rows)
     headings = _other_columns(path, rows, {*inputs.fields, *holds})
     id_column = next((name for name in headings if _identifies(name, headings[name], rows)), None)
     order = shown_date_order(inputs, rows)
@@ -102,7 +105,7 @@ def shown_date_order(inputs: RecordInput, rows: Iterable[Row]) -> str | None:
     settled: set[str] = set()  # and those with a spreadsheet's own date that could not
     for row in rows if names else ():
         for name in names:
-            if isinstance(cell := row.cells[name], date):
+            if isinstance(cell := row.cells.get(name), date):
                 if cell.day > 12:
                     settled.add(name)
                 elif cell.day != cell.month:
@@ -120,12 +123,29 @@ def shown_date_order(inputs: RecordInput, rows: Iterable[Row]) -> str | None:
 
 
 def row_inputs(row: Row, inputs: RecordInput, date_order: str | None) -> dict[str, Value]:
-    values = {}
-    for name, declared in inputs.fields.items():
-        if isinstance(declared, DateInput) and not declared.order:
-            declared = replace(declared, order=date_order)
-        values[name] = _with_decimals(declared.read(_cell(row, name, declared), name), declared)
-    return values
+    values = {name: cell_value(row, name, inputs, date_order) for name in inputs.fields}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def cell_value(row: Row, name: str, inputs: RecordInput, date_order: str | None) -> Value | None:
+    """None where an optional cell is blank."""
+    declared = inputs.fields[name]
+    if name in inputs.optional and _is_blank(row, name, declared):
+        return None
+    if isinstance(declared, DateInput) and not declared.order:
+        declared = replace(declared, order=date_order)
+    return _with_decimals(declared.read(_cell(row, name, declared), name), declared)
+
+
+def _is_blank(row: Row, name: str, declared: Input) -> bool:
+    if isinstance(row.cells.get(name), list | dict):
+        return False
+    text = row.text(name).strip()
+    if not isinstance(declared, SimpleInput) or declared.kind != "text":
+        return row.label(name) is None
+    # NA may be North America.
+    is_text = not declared.choices or text.casefold() in (str(each).casefold() for each in declared.choices)
+    return not text if is_text else row.label(name) is None
 
 
 def expected_value(row: Row, column: str, like: Simple, date_order: str | None) -> Simple | None:
@@ -155,7 +175,7 @@ def node_of(value: Any, place: Node, depth: int = 0) -> Node:
         return replace(place, content=[node_of(each, place, depth + 1) for each in value])
     if isinstance(value, float):
         value = f"{_exact(value):f}"
-    return replace(place, content="" if value is None else str(value))
+    return Node(place.path, place.line, "" if value is None else str(value), is_json_null=value is None)
 
 
 def _cell(row: Row, name: str, declared: Input) -> Node:

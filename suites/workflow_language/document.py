@@ -33,9 +33,14 @@ class Node:
     content: "str | list[Node] | dict[str, Node]"
     plain: bool = False  # a scalar without quotes
     after: str = ""  # the next few characters on a scalar's last line
+    is_json_null: bool = False
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {cause}")
+
+    @property
+    def is_null(self) -> bool:
+        return self.is_json_null or (self.plain and self.content in ("", "null", "~"))
 
     def entries(self, what: str) -> dict[str, "Node"]:
         if not isinstance(self.content, dict):
@@ -70,6 +75,14 @@ class Node:
                 "after the `#` of a real comment."
             )
         return self.content
+
+    def words(self, what: str) -> str:
+        """Text on one line."""
+        return " ".join(self.text(what).split())
+
+    def beside(self, what: str) -> Path:
+        """The file that it names. A relative path starts at the document's folder."""
+        return self.path.parent / Path(self.text(what).strip().replace("\\", "/")).expanduser()
 
     def short_text(self, what: str) -> str:
         if len(text := self.text(what)) > MAX_TEXT:

@@ -5,21 +5,24 @@ import decimal
 import inspect
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import simpleeval
 
 from suites.errors import suggest
+from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.operations import FUNCTIONS, OPERATORS, as_list, as_truth, as_whole, look_up
-from suites.workflow_language.values import MAX_LIST, MAX_NUMBER, MAX_TEXT, Value, ValueProblem
+from suites.workflow_language.values import MAX_LIST, MAX_NUMBER, MAX_TEXT, Value, ValueProblem, to_json
 
 MAX_EXPRESSION = 2_000
 MAX_DEPTH = 50
 MAX_WORK = 100_000
 CONSTANTS = {"true": True, "false": False}
+GIVEN = "given"  # the function that says whether a name has a value
 
 _SYNTAX = (
     *(ast.Constant, ast.Name, ast.List, ast.Tuple, ast.Attribute, ast.Subscript, ast.Slice, ast.Call),
@@ -52,11 +55,45 @@ class _Literal(Decimal):
 
 def checked(source: str, known: Collection[str]) -> str:
     """The expression in a standard layout, once it is sure to use only known names and allowed forms."""
+    return checked_tree(parsed(source), known)
+
+
+def checked_tree(tree: ast.expr, known: Collection[str]) -> str:
+    check_calls(tree)
+    for name in _names_used(tree, frozenset(CONSTANTS)):
+        if name not in known:
+            raise ValueProblem(
+                f"{name} is not an input, a table or an earlier step. {suggest(name, sorted(known))} "
+                f"""Text needs its own quotes inside YAML's: "'{name}'"."""
+            )
+    return ast.unparse(tree)
+
+
+def parsed(source: str) -> ast.expr:
+    """The tree of an expression as it was typed. It is shared, and must not be changed."""
     if len(source) > MAX_EXPRESSION:
         raise ValueProblem(f"an expression may be {MAX_EXPRESSION:,} characters long. Split it into steps.")
-    tree = _parse(source)
-    _check_names(tree, {*known, *CONSTANTS})
-    return ast.unparse(tree)
+    return _parse(source)
+
+
+def names_in(source: str) -> set[str]:
+    """The names that a checked expression reads."""
+    return free_names(_parse(source))
+
+
+def free_names(tree: ast.expr) -> set[str]:
+    return set(_names_used(tree, frozenset(CONSTANTS)))
+
+
+def is_given(node: ast.AST) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == GIVEN
+
+
+def refuse_depth(node: ast.AST, depth: int = 1) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueProblem(f"an expression may nest {MAX_DEPTH} operations deep. Split it into steps.")
+    for child in ast.iter_child_nodes(node):
+        refuse_depth(child, depth + 1)
 
 
 @lru_cache(maxsize=4096)
@@ -74,7 +111,8 @@ def _parse(source: str) -> ast.expr:
         raise ValueProblem(f"{source[:80]!r} cannot be read as an expression.") from error
     if not isinstance(tree, ast.List) or len(tree.elts) != 1:
         raise ValueProblem(f"{source[:80]!r} is not one expression. Check its commas and brackets.")
-    _prepare(tree.elts[0], bracketed, depth=1)
+    refuse_depth(tree.elts[0])
+    _prepare(tree.elts[0], bracketed)
     return tree.elts[0]
 
 
@@ -91,9 +129,7 @@ def _refuse_lookalikes(source: str) -> None:
         )
 
 
-def _prepare(node: ast.AST, source: str, depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ValueProblem(f"an expression may nest {MAX_DEPTH} operations deep. Split it into steps.")
+def _prepare(node: ast.AST, source: str) -> None:
     if not isinstance(node, _SYNTAX):
         advice = _INSTEAD.get(type(node), "")
         raise ValueProblem(
@@ -104,9 +140,7 @@ def _prepare(node: ast.AST, source: str, depth: int) -> None:
     if isinstance(node, ast.comprehension) and (node.is_async or not isinstance(node.target, ast.Name)):
         raise ValueProblem("`for` takes one name, as in sum(line.amount for line in lines).")
     for child in ast.iter_child_nodes(node):
-        _prepare(child, source, depth + 1)
-    if isinstance(node, ast.Call):
-        _check_call(node)
+        _prepare(child, source)
 
 
 def _literal(text: str) -> _Literal:
@@ -119,55 +153,103 @@ def _literal(text: str) -> _Literal:
     return number
 
 
-def _check_call(call: ast.Call) -> None:
+def check_calls(tree: ast.expr, formulas: Collection[str] = ()) -> None:
+    """`formulas` are only suggested, since their calls have been written out."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            _check_call(node, formulas)
+
+
+def _check_call(call: ast.Call, formulas: Collection[str]) -> None:
     if not isinstance(call.func, ast.Name):
         raise ValueProblem("there are no methods. Call a function, as in upper(code).")
     name = call.func.id
+    if name == GIVEN:
+        if len(call.args) != 1 or not isinstance(call.args[0], ast.Name | ast.Attribute):
+            raise ValueProblem("given() takes one name, as in given(discount) or given(line.discount).")
+        return
     if name not in FUNCTIONS:
-        raise ValueProblem(f"there is no function {name}. {suggest(name, FUNCTIONS)}")
+        raise ValueProblem(f"there is no function {name}. {suggest(name, [*formulas, *FUNCTIONS, GIVEN])}")
     try:
         inspect.signature(FUNCTIONS[name]).bind(*call.args)
     except TypeError as error:
         raise ValueProblem(f"{name}() does not take {len(call.args)} argument(s): {error}.") from error
 
 
-def _check_names(node: ast.AST, known: set[str]) -> None:
-    if isinstance(node, ast.Name) and node.id not in known:
-        raise ValueProblem(
-            f"{node.id} is not an input, a table or an earlier step. {suggest(node.id, sorted(known))} "
-            f"""Text needs its own quotes inside YAML's: "'{node.id}'"."""
-        )
+def _names_used(node: ast.AST, bound: frozenset[str]) -> Iterator[str]:
+    if isinstance(node, ast.Name) and node.id not in bound:
+        yield node.id
     if isinstance(node, ast.ListComp | ast.GeneratorExp):
         for loop in node.generators:
-            _check_names(loop.iter, known)
-            known = known | {ast.unparse(loop.target)}
-    for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
-        _check_names(child, known)
+            yield from _names_used(loop.iter, bound)
+            bound |= {ast.unparse(loop.target)}
+        children: Iterable[ast.AST] = [node.elt, *(each for loop in node.generators for each in loop.ifs)]
+    else:
+        children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+    for child in children:
+        yield from _names_used(child, bound)
 
 
-class Scope(dict[str, Value]):
+class Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Value:
-        raise ValueProblem(f"{name} has no value, since no step that sets it has run. Set it beforehand.")
+        raise ValueProblem(
+            f"{name} has no value, since no step that sets it has run, or it is an input that was left out. "
+            f"Set it beforehand, or test {GIVEN}({name}) first."
+        )
 
 
 class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     """Computes the expressions of one item, which share one limit on the number of operations."""
 
-    def __init__(self, values: Mapping[str, Value]) -> None:
+    def __init__(self, values: Mapping[str, Value | Lookup]) -> None:
         self.scope = Scope({**values, **CONSTANTS})
-        self._work = 0
-        super().__init__(operators=OPERATORS, functions=dict(FUNCTIONS), names=self.scope)
+        self.rows_read: defaultdict[str, set[int]] = defaultdict(set)  # their places, by table
+        self.work = 0
+        operators = OPERATORS | {
+            ast.In: self._contains,
+            ast.NotIn: lambda member, container: not self._contains(member, container),
+        }
+        super().__init__(operators=operators, functions=dict(FUNCTIONS), names=self.scope)
 
-    def compute(self, source: str) -> Value:
+    def compute(self, source: str, part: object = None) -> Value:
+        """`part` is what holds the expression, for a subclass that tells apart places in the file."""
         try:
             value: Value = self.eval(source, _parse(source))
         except decimal.DecimalException as error:
             raise ValueProblem("the result is undefined, or too large.") from error
         return value
 
+    def compute_over(self, source: str, values: Mapping[str, Value | Lookup], part: object = None) -> Value:
+        """The same with only those values in scope, and a limit on operations of its own."""
+        own, work = self.scope, self.work
+        self.scope = self.names = Scope({**values, **CONSTANTS})
+        self.work = 0
+        try:
+            return self.compute(source, part)
+        finally:
+            self.scope = self.names = own
+            self.work = work
+
+    def _find(self, table: Lookup, wanted: Sequence[Any]) -> int | None:
+        if (place := table.find(wanted)) is not None:
+            self.rows_read[table.name].add(place)
+        return place
+
+    def _contains(self, member: object, container: object) -> Value:
+        if isinstance(container, Lookup):
+            return self._find(container, container.wanted(member)) is not None
+        return OPERATORS[ast.In](member, container)
+
+    def _eval_call(self, node: ast.Call) -> Any:
+        if not is_given(node):
+            return super()._eval_call(node)
+        if isinstance(name := node.args[0], ast.Attribute):
+            return self._contains(name.attr, self._eval(name.value))
+        return ast.unparse(name) in self.scope
+
     def _check_disallowed_items(self, item: object) -> None:
         """simpleeval passes every result through here. Only a workflow's own types pass, within limits."""
-        self._work += 1
+        self.work += 1
         if isinstance(item, Decimal):
             if not item.copy_abs() < MAX_NUMBER:
                 raise ValueProblem(f"a number reaches the limit of {MAX_NUMBER:g} in size.")
@@ -177,17 +259,18 @@ class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
         elif isinstance(item, list | tuple | dict):
             if len(item) > MAX_LIST:
                 raise ValueProblem(f"a list may hold {MAX_LIST:,} values.")
-            self._work += len(item) // 10 if isinstance(item, dict) else len(item)
-        elif not isinstance(item, bool | slice):
+            self.work += len(item) // 10 if isinstance(item, dict) else len(item)
+        elif not isinstance(item, bool | slice | Lookup):
             raise ValueProblem("the result is not a number, text, truth value, list or table.")
-        if self._work > MAX_WORK:
+        if self.work > MAX_WORK:
             raise ValueProblem(f"one item may take {MAX_WORK:,} operations. Shorten the loops or the lists.")
 
     def _eval_constant(self, node: ast.Constant) -> Any:
         return Decimal(node.value) if isinstance(node.value, Decimal) else node.value
 
     def _eval_binop(self, node: ast.BinOp) -> Any:
-        self._work += _POWER_WORK * isinstance(node.op, ast.Pow)
+        if isinstance(node.op, ast.Pow):
+            self.work += _POWER_WORK
         return super()._eval_binop(node)
 
     def _eval_boolop(self, node: ast.BoolOp) -> bool:
@@ -202,7 +285,13 @@ class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
         return look_up(self._eval(node.value), node.attr)
 
     def _eval_subscript(self, node: ast.Subscript) -> Any:
-        return look_up(self._eval(node.value), self._eval(node.slice))
+        container, key = self._eval(node.value), self._eval(node.slice)
+        if not isinstance(container, Lookup):
+            return look_up(container, key)
+        wanted = container.wanted(key)
+        if (place := self._find(container, wanted)) is None:
+            raise ValueProblem(f"{container.name} has no row for {to_json(wanted)[1:-1][:80]}.")
+        return container.record(place)
 
     def _eval_slice(self, node: ast.Slice) -> slice:
         parts = [part and as_whole(self._eval(part)) for part in (node.lower, node.upper, node.step)]
@@ -213,7 +302,7 @@ class Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     def _eval_comprehension(self, node: ast.ListComp) -> list[Value]:
         """Unlike simpleeval's own, this refuses a condition that is not true or false."""
         outer = dict(self.scope)
-        self._work += len(outer) // 20
+        self.work += len(outer) // 20
         try:
             return self._collect(node.elt, node.generators)
         finally:

@@ -1,18 +1,32 @@
 """A workflow's typed inputs: how they are declared, drawn at random, and read from a listed case."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from math import prod
+from pathlib import Path
 
-from suites.errors import suggest
+import msgspec
+
+from suites.errors import InputError, suggest
+from suites.files.tables import Row
 from suites.workflow_language import dates
 from suites.workflow_language.document import Node
-from suites.workflow_language.values import ARITHMETIC, MAX_LIST, Simple, Value, ValueProblem, places, rounded
+from suites.workflow_language.values import (
+    ARITHMETIC,
+    MAX_LIST,
+    Simple,
+    Value,
+    ValueProblem,
+    places,
+    rounded,
+    to_json,
+)
 
 MAX_DRAWN_VALUES = 10_000
 _MAX_DECIMALS = 10
+_LEFT_OUT = 1 / 3  # the share of draws that lack an optional input
 _KEYS = {
     "integer": ("min", "max", "choices"),
     "number": ("min", "max", "decimals", "choices"),
@@ -144,9 +158,15 @@ class ListInput:
         return [self.element.read(element, what) for element in elements]
 
 
-@dataclass(frozen=True)
-class RecordInput:
+class RecordInput(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Its JSON is part of a run's identity, so a new field needs a default, which is left out of it."""
+
     fields: Mapping[str, "Input"]
+    optional: tuple[str, ...] = ()  # the fields that may be left out
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.fields if name not in self.optional]
 
     @property
     def drawable(self) -> bool:
@@ -158,14 +178,30 @@ class RecordInput:
 
     @property
     def variety(self) -> int:
-        return prod(field.variety for field in self.fields.values())
+        return prod(field.variety + (name in self.optional) for name, field in self.fields.items())
 
     def draw(self, rng: random.Random) -> dict[str, Value]:
-        return {name: field.draw(rng) for name, field in self.fields.items()}
+        return {
+            name: field.draw(rng)
+            for name, field in self.fields.items()
+            if name not in self.optional or rng.random() >= _LEFT_OUT
+        }
 
     def read(self, node: Node, what: str) -> dict[str, Value]:
-        given = node.fields(what, list(self.fields))
-        return {name: field.read(given[name], f"{what}: {name}") for name, field in self.fields.items()}
+        given = node.fields(what, self.required, self.optional)
+        return {
+            name: field.read(given[name], f"{what}: {name}")
+            for name, field in self.fields.items()
+            if name not in self.optional or (name in given and not given[name].is_null)
+        }
+
+    def require_columns(self, path: Path, rows: Iterable[Row]) -> None:
+        """Refuses a table that lacks an optional column altogether, since its heading may be misspelt."""
+        missing = list(self.optional)
+        for row in rows:
+            if not (missing := [name for name in missing if name not in row.cells]):
+                return
+        raise InputError(f"{path}: no column is named {', '.join(missing)}. Add it, even if it is blank.")
 
 
 Input = SimpleInput | DateInput | ListInput | RecordInput
@@ -173,28 +209,102 @@ Input = SimpleInput | DateInput | ListInput | RecordInput
 
 def read_inputs(node: Node, drawn: bool) -> RecordInput:
     """Where the inputs are not drawn but listed as cases, they need no ranges."""
-    inputs = _record(node, "input ", drawn)
+    inputs = _record(node, "input ", drawn, takes_defaults=True)
     if drawn and inputs.size > MAX_DRAWN_VALUES:
         raise node.error(f"one item's inputs may hold {MAX_DRAWN_VALUES:,} values. Lower a max_length.")
     return inputs
 
 
-def _record(node: Node, prefix: str, drawn: bool) -> RecordInput:
-    entries = node.entries("`inputs` or `fields`")
-    return RecordInput({name: _declared(entry, prefix + name, drawn) for name, entry in entries.items()})
+def read_columns(node: Node, what: str) -> RecordInput:
+    """A table's columns are declared as inputs are, and hold one plain value each."""
+    columns = _record(node, f"{what}, column ", drawn=False)
+    if not columns.fields:
+        raise node.error(f"{what} has no columns.")
+    for name, declared in columns.fields.items():
+        entry = node.entries(what)[name]
+        if isinstance(declared, ListInput | RecordInput):
+            raise entry.error(f"{what}, column {name} cannot be a list or a record.")
+        if "description" in _long_form(entry).entries(what):
+            raise entry.error(f"{what}, column {name}: describe it in the table's own `description`.")
+    return columns
 
 
-def _declared(node: Node, what: str, drawn: bool) -> Input:
-    # `urgent: boolean` is short for `urgent: {type: boolean}`.
-    if isinstance(node.content, str):
-        node = Node(node.path, node.line, {"type": node})
+def defaults_of(node: Node, inputs: RecordInput) -> dict[str, Value]:
+    defaults = {}
+    for name, entry in node.entries("`inputs`").items():
+        if default := _long_form(entry).entries(name).get("default"):
+            defaults[name] = _default(inputs.fields[name], default, f"input {name}: default")
+    return defaults
+
+
+def notes_on(node: Node, inputs: RecordInput, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """What the model is told of each input, and of each field inside one, by a path such as `lines.price`."""
+    defaults = defaults_of(node, inputs)
+    for name, entry in node.entries("`inputs`").items():
+        given, declared = _long_form(entry).entries(name), inputs.fields[name]
+        layers = [given]
+        while isinstance(declared, ListInput):
+            given, declared = _long_form(given["of"]).entries(name), declared.element
+            layers.append(given)
+        words = [
+            each["description"].words(f"{name}: description") for each in layers if "description" in each
+        ]
+        words = [each if each.endswith((".", "?", "!")) else f"{each}." for each in words if each]
+        if name in defaults:
+            words.append(f"Where it is left out, take {to_json(defaults[name])}.")
+        elif name in inputs.optional:
+            words.append("It may be left out.")
+        if words:
+            yield prefix + name, " ".join(words)
+        if isinstance(declared, RecordInput):
+            yield from notes_on(given["fields"], declared, f"{prefix}{name}.")
+
+
+def _default(declared: Input, node: Node, what: str) -> Value:
+    """It need not lie in the range that is drawn from."""
+    if isinstance(declared, SimpleInput):
+        return _simple(declared.kind, node, what)
+    if isinstance(declared, DateInput):
+        return DateInput(order=declared.order).read(node, what)
+    if isinstance(declared, ListInput):
+        return [_default(declared.element, each, what) for each in node.elements(what)]
+    raise node.error(f"{what} cannot be a record. Make the input `optional`, and test it with given().")
+
+
+def _record(node: Node, prefix: str, drawn: bool, takes_defaults: bool = False) -> RecordInput:
+    fields, optional = {}, []
+    for name, entry in node.entries("`inputs`, `fields` or `columns`").items():
+        what = prefix + name
+        fields[name] = _declared(entry, what, drawn, ["optional", "default"])
+        given = _long_form(entry).entries(what)
+        is_optional = given["optional"].truth(f"{what}: optional") if "optional" in given else None
+        if "default" in given and not takes_defaults:
+            raise given["default"].error(
+                f"{what} cannot have `default`, which is for whole inputs. Make it `optional`, and test it "
+                "with given()."
+            )
+        if "default" in given and is_optional is False:
+            raise given["default"].error(f"{what} has a `default`, and so is optional. Remove one.")
+        if is_optional or "default" in given:
+            optional.append(name)
+    return RecordInput(fields, tuple(optional))
+
+
+def _long_form(node: Node) -> Node:
+    """`urgent: boolean` is short for `urgent: {type: boolean}`."""
+    return Node(node.path, node.line, {"type": node}) if isinstance(node.content, str) else node
+
+
+def _declared(node: Node, what: str, drawn: bool, other_keys: Sequence[str] = ()) -> Input:
+    node = _long_form(node)
     if "type" not in node.entries(what):
         raise node.error(f"{what} needs `type`. {suggest('', _KEYS)}")
     kind = node.entries(what)["type"].text(f"the type of {what}").lower()
     if kind not in _KEYS:
         raise node.error(f"{what} has the unknown type {kind[:40]}. {suggest(kind, _KEYS)}")
     required = {"list": ["of"], "record": ["fields"]}.get(kind, [])
-    given = node.fields(what, ["type", *required], [key for key in _KEYS[kind] if key not in required])
+    own = [key for key in _KEYS[kind] if key not in required]
+    given = node.fields(what, ["type", *required], [*own, "description", *other_keys])
     declared: Input
     if kind == "record":
         declared = _record(given["fields"], f"{what}.", drawn)
@@ -237,7 +347,7 @@ def _date_input(given: Mapping[str, Node], what: str) -> DateInput:
 
 def _simple_input(kind: str, given: Mapping[str, Node], what: str) -> SimpleInput:
     if "choices" in given:
-        if others := given.keys() - {"type", "choices"}:
+        if others := given.keys() & {"min", "max", "decimals"}:
             raise given["choices"].error(f"{what} has both `choices` and `{min(others)}`. Keep one.")
         if not (elements := given["choices"].elements(f"{what}: choices")):
             raise given["choices"].error(f"{what} has no choices.")

@@ -12,6 +12,7 @@ from typing import Any
 from suites.errors import suggest
 from suites.workflow_language import dates
 from suites.workflow_language.dates import as_date, is_date
+from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.values import (
     ARITHMETIC,
     MAX_LIST,
@@ -56,7 +57,9 @@ def as_simple(value: object) -> Simple:
 
 
 def as_list(value: object) -> list[Value]:
-    """A table gives its keys."""
+    """A mapping gives its keys, and a table from a file its rows."""
+    if isinstance(value, Lookup):
+        return value.records()
     if not isinstance(value, list | tuple | Mapping):
         raise ValueProblem(f"a list is needed, not {described(value)}.")
     return list(value)

@@ -1,6 +1,7 @@
 """A workflow's steps, and the one way of executing them that the reference, grader and simulator share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache, reduce
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.operations import as_list, as_simple, as_truth
 from suites.workflow_language.values import Simple, Value, ValueProblem, from_json, shown, to_json
 
@@ -36,6 +38,10 @@ class Branch(msgspec.Struct, frozen=True, tag="if"):
     otherwise: "tuple[Part, ...]"
 
 
+class ElseIf(Branch, frozen=True, tag="elif"):
+    """It stands alone in the `otherwise` of the branch before it."""
+
+
 class ForEach(msgspec.Struct, frozen=True, tag="for"):
     instruction: str
     expression: str
@@ -50,7 +56,23 @@ class While(msgspec.Struct, frozen=True, tag="while"):
     max_passes: int
 
 
-Part = Step | Branch | ForEach | While
+class Helper(msgspec.Struct, frozen=True, tag="let"):
+    """A value that later expressions use, and that the model is not asked for."""
+
+    name: str
+    instruction: str  # empty where the model is not told of it
+    expression: str
+
+
+class Stop(msgspec.Struct, frozen=True, tag="stop"):
+    """Ends the whole procedure where its condition holds."""
+
+    instruction: str
+    expression: str
+
+
+Group = Branch | ElseIf | ForEach | While
+Part = Step | Helper | Stop | Group
 # A step's name and which pass of each loop around it, counted from 1.
 Key = tuple[str, tuple[int, ...]]
 
@@ -67,6 +89,8 @@ class Procedure(msgspec.Struct, frozen=True, omit_defaults=True):
     # The step or steps whose last values are the answer; by default, the last step that runs.
     answer: str | tuple[str, ...] | None
     json_keys: tuple[tuple[str, str], ...] = ()  # steps that a JSON reply gives under another key or path
+    input_notes: tuple[tuple[str, str], ...] = ()  # what the model is told of an input, by its path
+    lookups: tuple[Lookup, ...] = ()  # in an item, only the rows that it shows
 
     @property
     def has_named_outputs(self) -> bool:
@@ -116,6 +140,10 @@ def tables_of(procedure: Procedure) -> Mapping[str, Value]:
     return dict(from_json(procedure.tables))
 
 
+def constants_of(procedure: Procedure) -> dict[str, Value | Lookup]:
+    return {**tables_of(procedure), **{each.name: each for each in procedure.lookups}}
+
+
 def label(key: Key) -> str:
     name, passes = key
     return name + "".join(f"[{number}]" for number in passes)
@@ -127,12 +155,16 @@ def key_of(text: str) -> Key:
     return name, tuple(map(int, passes))
 
 
-def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
+def all_parts(parts: tuple[Part, ...]) -> Iterator[Part]:
+    """In the order of the file."""
     for part in parts:
-        if isinstance(part, Step):
-            yield part
-        else:
-            yield from all_steps(part.steps + (part.otherwise if isinstance(part, Branch) else ()))
+        yield part
+        if isinstance(part, Group):
+            yield from all_parts(part.steps + (part.otherwise if isinstance(part, Branch) else ()))
+
+
+def all_steps(parts: tuple[Part, ...]) -> Iterator[Step]:
+    return (part for part in all_parts(parts) if isinstance(part, Step))
 
 
 def last_run(trace: list[Executed], name: str | None) -> Executed | None:
@@ -151,54 +183,82 @@ def execute(
     procedure: Procedure, inputs: Mapping[str, Value], kept: Callable[[Executed], Simple] | None = None
 ) -> Iterator[Executed]:
     """Each step as it runs. `kept` may replace the computed value, for all the steps that follow."""
-    return _Execution(Evaluator({**tables_of(procedure), **inputs}), kept).run(procedure.steps, ())
+    return Execution(procedure, Evaluator({**constants_of(procedure), **inputs}), kept).steps()
 
 
 def resume(
-    procedure: Procedure, scope: Mapping[str, Value], after: Key, kept: Callable[[Executed], Simple]
+    procedure: Procedure,
+    inputs: Mapping[str, Value],
+    known: Mapping[Key, Simple],
+    kept: Callable[[Executed], Simple],
 ) -> Iterator[Executed]:
-    """As `execute`, from the step that follows `after`. Step names must be unique.
-
-    `scope` holds the inputs and the latest value of each step so far.
-    """
-    return _Execution(Evaluator({**tables_of(procedure), **scope}), kept).resume(procedure.steps, (), after)
+    """As `execute`, from the step that follows the last of those `known`. Step names must be unique."""
+    evaluator, after = Evaluator({**constants_of(procedure), **inputs}), next(reversed(known))
+    if helpers := [part.name for part in all_parts(procedure.steps) if isinstance(part, Helper)]:
+        # No request shows a helper's value, so the procedure is run again to that step.
+        earlier = Evaluator(evaluator.scope)
+        with suppress(ExecutionProblem):
+            again = Execution(procedure, earlier, lambda due: known.get(due.key, due.value)).steps()
+            next((each for each in again if each.key == after), None)
+        evaluator.scope.update({name: earlier.scope[name] for name in helpers if name in earlier.scope})
+    evaluator.scope.update({name.partition("#")[0]: value for (name, _), value in known.items()})
+    return Execution(procedure, evaluator, kept).steps(after)
 
 
 def _holds(parts: tuple[Part, ...], name: str) -> bool:
     return any(step.name == name for step in all_steps(parts))
 
 
-@dataclass
-class _Execution:
-    evaluator: Evaluator
-    kept: Callable[[Executed], Simple] | None
-    count: int = 0
+class _Stopped(Exception):
+    pass
 
-    def run(self, parts: tuple[Part, ...], passes: tuple[int, ...]) -> Iterator[Executed]:
+
+@dataclass
+class Execution:
+    """One run of a procedure, on the values in the evaluator's scope."""
+
+    procedure: Procedure
+    evaluator: Evaluator
+    kept: Callable[[Executed], Simple] | None = None
+    count: int = 0
+    stopped_at: Stop | None = None
+
+    def steps(self, after: Key | None = None) -> Iterator[Executed]:
+        parts = self.procedure.steps
+        with suppress(_Stopped):
+            yield from self._resume(parts, (), after) if after else self._run(parts, ())
+
+    def _run(self, parts: tuple[Part, ...], passes: tuple[int, ...]) -> Iterator[Executed]:
         for part in parts:
             if isinstance(part, Step):
                 yield self._step(part, passes)
+            elif isinstance(part, Helper):
+                self.evaluator.scope[part.name] = self._compute(part, lambda value: value)
+            elif isinstance(part, Stop):
+                if self._compute(part, as_truth):
+                    self.stopped_at = part
+                    raise _Stopped
             elif isinstance(part, Branch):
-                yield from self.run(part.steps if self._compute(part, as_truth) else part.otherwise, passes)
+                yield from self._run(part.steps if self._compute(part, as_truth) else part.otherwise, passes)
             else:
                 for number in self._passes(part):
-                    yield from self.run(part.steps, (*passes, number))
+                    yield from self._run(part.steps, (*passes, number))
 
-    def resume(self, parts: tuple[Part, ...], passes: tuple[int, ...], after: Key) -> Iterator[Executed]:
+    def _resume(self, parts: tuple[Part, ...], passes: tuple[int, ...], after: Key) -> Iterator[Executed]:
         name, all_passes = after
         place = next(place for place, part in enumerate(parts) if _holds((part,), name))
         part = parts[place]
         if isinstance(part, Branch):
-            yield from self.resume(part.steps if _holds(part.steps, name) else part.otherwise, passes, after)
-        elif not isinstance(part, Step):
+            yield from self._resume(part.steps if _holds(part.steps, name) else part.otherwise, passes, after)
+        elif isinstance(part, ForEach | While):
             current = all_passes[len(passes)]
             for number in self._passes(part, begun=current):
                 inner = (*passes, number)
                 if number == current:
-                    yield from self.resume(part.steps, inner, after)
+                    yield from self._resume(part.steps, inner, after)
                 else:
-                    yield from self.run(part.steps, inner)
-        yield from self.run(parts[place + 1 :], passes)
+                    yield from self._run(part.steps, inner)
+        yield from self._run(parts[place + 1 :], passes)
 
     def _step(self, step: Step, passes: tuple[int, ...]) -> Executed:
         self.count += 1
@@ -229,6 +289,6 @@ class _Execution:
 
     def _compute(self, part: Part, required: Callable[[object], T]) -> T:
         try:
-            return required(self.evaluator.compute(part.expression))
+            return required(self.evaluator.compute(part.expression, part))
         except ValueProblem as problem:
             raise ExecutionProblem(part, str(problem)) from problem

@@ -53,11 +53,13 @@ def described(value: object) -> str:
         return f"the number {shown(value)}"
     if isinstance(value, str):
         return f"the text {value[:40]!r}"
-    return "a table" if isinstance(value, Mapping) else "a list"
+    return "a list" if isinstance(value, Sequence) else "a table"
 
 
-def to_json(value: Value) -> str:
+def to_json(value: Value | None) -> str:
     """Numbers keep their digits: 12.50 stays 12.50."""
+    if value is None:
+        return "null"
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, str | bool):
