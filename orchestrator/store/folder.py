@@ -79,26 +79,17 @@ class Folder:
             found = self._system.get_file_info(selector)
         return sorted(info.path.removeprefix(f"{self._root}/") for info in found if info.is_file)
 
-    def exists(self, name: str) -> bool:
-        try:
-            self.open(name).close()
-        except FileNotFoundError:
-            return False
-        return True
-
     def open(self, name: str) -> Any:
-        journal = self._journal()
-        if name in journal.removed:
-            raise FileNotFoundError(name)
-        with self._errors("read", name):
-            if name in journal.added:
-                with suppress(FileNotFoundError):
-                    return self._system.open_input_file(self._path(f"{STAGED}/{name}"))
-            return self._system.open_input_file(self._path(name))
+        for place in self._places(name):
+            with suppress(FileNotFoundError), self._errors("read", place):
+                return self._system.open_input_file(self._path(place))
+        raise FileNotFoundError(name)
 
     def read(self, name: str) -> bytes:
-        with self._errors("read", name), self.open(name) as file:
-            return bytes(file.read())
+        for place in self._places(name):
+            with suppress(FileNotFoundError):
+                return self._read(place)
+        raise FileNotFoundError(name)
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         """The file appears whole or not at all, and outlives a power cut."""
@@ -127,14 +118,28 @@ class Folder:
                 self.move(f"{STAGED}/{name}", name)
         for name in [*journal.removed, JOURNAL]:
             self.delete(name)
-        with self._errors("delete", _PENDING):
-            if self._system.get_file_info(self._path(_PENDING)).type == pafs.FileType.Directory:
-                self._system.delete_dir(self._path(_PENDING))
+        with suppress(FileNotFoundError), self._errors("delete", _PENDING):
+            self._system.delete_dir(self._path(_PENDING))
+
+    def _places(self, name: str) -> list[str]:
+        """Where to look for a file, in the order in which it moves."""
+        journal = self._journal()
+        if name in journal.added:
+            return [f"{STAGED}/{name}", name]
+        return [] if name in journal.removed else [name]
+
+    def _read(self, name: str) -> bytes:
+        with self._errors("read", name), self._system.open_input_stream(self._path(name), None) as stream:
+            return bytes(stream.read())
+
+    def _is_gone(self, name: str) -> bool:
+        with suppress(OSError):
+            return bool(self._system.get_file_info(self._path(name)).type == pafs.FileType.NotFound)
+        return False
 
     def _journal(self) -> Journal:
         try:
-            with self._errors("read", ""), self._system.open_input_file(self._path(JOURNAL)) as file:
-                journal = msgspec.json.decode(file.read(), type=Journal)
+            journal = msgspec.json.decode(self._read(JOURNAL), type=Journal)
             # A run may be a stranger's, and must not have files outside itself moved or deleted.
             if any(
                 ".." in name.split("/") or name.startswith("/") for name in journal.added + journal.removed
@@ -167,6 +172,9 @@ class Folder:
         except OSError as error:
             if isinstance(error, FileNotFoundError) and missing_is_normal:
                 raise
+            # S3 has no error of its own for a file that goes while it is read, or before it is moved.
+            if verb in ("read", "move") and self._is_gone(name):
+                raise FileNotFoundError(name) from None
             cause = os.strerror(error.errno) if error.errno else str(error).splitlines()[0]
             raise StorageError(f"Cannot {verb} {self.address}/{name}: {cause}.") from None
 

@@ -3,8 +3,10 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+from pyarrow.fs import LocalFileSystem
 
 from orchestrator.store.change import changing
 from orchestrator.store.folder import JOURNAL, Folder, StorageError
@@ -86,3 +88,21 @@ def test_without_locks_one_of_two_writers_gets_the_run_however_slow_its_writes(f
     with ThreadPoolExecutor(2) as threads:
         assert sorted(threads.map(gets_it, range(2))) == [False, True]
     assert set(folder.all_files()) == {*BEFORE, ".lock"}
+
+
+def test_a_file_that_goes_while_s3_reads_or_moves_it_is_simply_missing(folder):
+    class LikeS3:
+        """Arrow's client reports both with a plain OSError."""
+
+        def __getattr__(self, name):
+            return self.fail if name in ("open_input_stream", "move") else getattr(LocalFileSystem(), name)
+
+        def fail(self, *_):
+            raise OSError("AWS Error UNKNOWN")
+
+    remote = replace(folder, _system=LikeS3())
+    for act in (remote.read, lambda name: remote.move(name, "a/moved")):
+        with pytest.raises(FileNotFoundError):
+            act("a/absent")
+        with pytest.raises(StorageError):
+            act("a/kept")

@@ -161,7 +161,7 @@ def test_an_io_error_is_not_damage(folder, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="Input/output error"):
         patch.setattr(pq.ParquetFile, "read", failing)
         read_index(folder)
-    assert folder.exists(name)
+    assert name in folder.all_files()
     assert texts(folder) == [(1, "reply")]
 
 
