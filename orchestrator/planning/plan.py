@@ -24,6 +24,7 @@ from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
 from orchestrator.store.change import changing
 from orchestrator.store.early_stopping import cells_of
+from orchestrator.store.expected import against_plan
 from orchestrator.store.folder import Folder
 from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
@@ -105,9 +106,7 @@ class Plan:
         manifest.strategies |= {name: dict(strategy.identity) for name, strategy in self.strategies.items()}
         if not self._items_are_stored:
             write_items(self.folder, self._items_file, self.items)
-        # What the config has dropped stays planned if it has results or awaits them.
-        awaited = [(each.model, name) for each in waiting_batches(self.folder) for name in each.strategies]
-        begun = {*self._ok.iter_rows(), *awaited, *config.alongside}
+        begun = self._begun()
         labels = {model.label for model in config.models}
         for label, entry in list(manifest.models.items()):
             self._follow_cases(entry)
@@ -121,6 +120,21 @@ class Plan:
             planned = {each.strategy for each in entry.planned}
             entry.grids = {name: grid for name, grid in entry.grids.items() if name in planned}
         self._save_manifest()
+
+    def _begun(self) -> set[tuple[str, str]]:
+        """The labels and strategies that stay planned even where the config leaves them out.
+
+        They have results or await some, or are another model's, whose first conversations are half paid for.
+        """
+        awaited = [(each.model, name) for each in waiting_batches(self.folder) for name in each.strategies]
+        begun = {*self._ok.iter_rows(), *awaited, *self.config.alongside}
+        labels = {model.label for model in self.config.models}
+        others = [each.model for each in self.run.manifest.planned if each.model not in labels]
+        if others and (logged := set(CallLog(self.folder).refresh())):
+            rows = against_plan(self.run, self.run.stored()).filter(pl.col("model").is_in(others))
+            rows = rows.with_row_index("job")
+            begun |= set(rows[_under_way(rows, logged)].select("model", "strategy").iter_rows())
+        return begun
 
     def _follow_cases(self, entry: ModelEntry) -> None:
         """What was asked under these very settings is asked of the cases that they list now."""

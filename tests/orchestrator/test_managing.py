@@ -105,6 +105,13 @@ def test_a_model_with_no_result_yet_outlives_the_turn_of_an_earlier_one(tmp_path
     assert counts(tmp_path) == {"a": (1, 1), "b": (0, 3)}
 
 
+def test_another_sweep_forgets_a_model_only_if_it_never_answered(tmp_path):
+    with serving(lambda _, number: refusal() if number in (1, 2) else None) as server:
+        for model in ("begun", "misspelt", "last"):
+            sweep(tmp_path, server, model, samples=1, run=chat(2))
+    assert counts(tmp_path) == {"begun": (0, 1), "last": (1, 0)}
+
+
 def test_a_budget_holds_for_the_model_that_it_stopped(tmp_path):
     with serving() as server:
         limits = "decoding.max_tokens=20", "model_defaults.limits.concurrency=1"

@@ -45,6 +45,10 @@ RELEASED = {
     "format-1-by-0.2/prescribe": (78, 0, 0),
     "format-1-by-0.2/import": (11, 1, 0),
     "format-1-by-0.2/batch": (0, 0, 3),
+    "format-2/arithmetic": (4, 1, 1),
+    "format-2/procbench": (3, 1, 0),
+    "format-2/manual": (3, 1, 0),
+    "format-2/workflow": (4, 1, 1),
 }
 LIVE = [name for name in RELEASED if not name.endswith(("import", "batch"))]
 
@@ -91,7 +95,7 @@ def at(url, run):
 
 
 def test_the_current_format_has_a_stored_run():
-    assert "format-1/arithmetic" in RELEASED
+    assert f"format-{FORMAT_VERSION}/arithmetic" in RELEASED
 
 
 @pytest.mark.parametrize("name", RELEASED)
