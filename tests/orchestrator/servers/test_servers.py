@@ -61,6 +61,18 @@ def test_models_take_turns_on_one_gpu_and_a_finished_sweep_starts_no_server(tmp_
 
 
 @pytest.mark.slow
+def test_in_a_search_each_model_keeps_the_one_gpu_for_all_its_rounds(tmp_path):
+    serve = f"{{command:{logged_server(tmp_path)},gpus:1}}"
+    command = ["models=[sim_01,sim_02]", f"models.sim_01.serve={serve}", f"models.sim_02.serve={serve}"]
+    stepsweep(
+        "horizon", *command, "horizon.longest=12", "report=false", "ray.gpus=1", "out=run", cwd=tmp_path
+    )
+    turns = [line.split()[0] for line in (tmp_path / "turns").read_text().splitlines()]
+    assert turns == ["start", "stop", "start", "stop"]
+    assert set(generations(tmp_path / "run")["model"]) == {"sim-01", "sim-02"}
+
+
+@pytest.mark.slow
 @on_both_placements
 def test_a_server_that_dies_is_restarted_and_a_killed_driver_leaves_nothing_behind(tmp_path, placement):
     def done():
