@@ -37,13 +37,13 @@ def test_it_says_why_a_run_that_shows_no_steps_has_none_to_probe(tmp_path):
 def test_no_cause_is_named_that_the_lost_replies_could_undo(tmp_path):
     is_probing = False
 
-    def filter_most(_request, reply):
-        return is_probing and len(server.requests) % 3 and filtered(reply)
+    def filter_all_but_one_draw(request, reply):
+        return is_probing and server.requests.count(request) > 1 and filtered(reply)
 
-    with model_for(*SMALL, change=filter_most, fixed_error_rate=0.2) as server:
+    with model_for(*SMALL, change=filter_all_but_one_draw, fixed_error_rate=0.2) as server:
         run = stepsweep.sweep(*server.overrides, *GRID, f"out={tmp_path}")
         is_probing = True
-        answer = stepsweep.probe(run.path, "probe.draws=2")
+        answer = stepsweep.probe(run.path, "probe.draws=4")
     (probe,) = answer.probes
     assert probe.diagnosis.rates["alone"].high < 0.5 and probe.diagnosis.causes == []
     assert f"{probe.unmeasured['filtered']} filtered" in str(answer)
