@@ -9,6 +9,7 @@ _SHIPPED = {
     "custom": "suites.workflow.suite:WorkflowSuite",
     "manual": "suites.manual.suite:ManualSuite",
     "procbench": "suites.procbench.suite:ProcBenchSuite",
+    "runbook": "suites.runbook.suite:RunbookSuite",
 }
 PROBE = "probe"
 # Only its own command makes a run of this one, so it is not offered as a choice.

@@ -1,0 +1,1 @@
+"""Runbooks that an agent carries out by calling tools."""

@@ -1,0 +1,153 @@
+"""A verdict as scores, and each call beside the calls that were permitted."""
+
+from suites.base import Generation, Item, StepView
+from suites.grading import taxonomy
+from suites.measures import Column, Measures, Scalar
+from suites.runbook.arguments import call_text
+from suites.runbook.case import Case
+from suites.runbook.judge.frontier import Frontier
+from suites.runbook.judge.mistakes import TYPES
+from suites.runbook.judge.places import Done, Walker
+from suites.runbook.judge.reads import Action, Reads
+from suites.runbook.judge.verdict import END, Verdict, permitted, turns
+from suites.runbook.log import Log
+from suites.runbook.solving import final_message
+
+UNJUDGED = "cannot_be_judged"
+_FLAGS = {
+    "right_state_wrong_path": Column(bool, "Right state by a wrong path"),
+    "false_success": Column(bool, "False claim of success"),
+    "truncated": taxonomy.FLAGS["truncated"],
+}
+MEASURES = Measures(
+    axes={},
+    scores={
+        "correct": Column(bool, "No wrong action, and a right report"),
+        "steps_correct": Column(bool, "Every call correct"),
+        "state_correct": Column(bool, "Final state correct"),
+        "outcome": Column(str, "Outcome"),
+        "first_error_step": Column(int, "First wrong step"),
+        "first_error_call": Column(int, "First wrong call"),
+        "first_error_name": Column(str, "First wrong at"),
+        "first_error_type": Column(str, "First error"),
+        "permitted_calls": Column(str, "Calls permitted there"),
+        "steps_checked": Column(int, "Required calls done"),
+        "tool_calls": Column(int, "Tool calls"),
+        "wrong_writes": Column(int, "Wrong writes"),
+        "failed_writes": Column(int, "Failed writes"),
+        "extra_reads": Column(int, "Extra reads"),
+        "bad_calls": Column(int, "Malformed calls"),
+        "unjudged": Column(str, "Why it cannot be judged"),
+        **_FLAGS,
+    },
+    headline="correct",
+    outcomes=("correct", *TYPES, "cut_off", "missing_report", UNJUDGED),
+    summary=("steps_correct", "state_correct", "right_state_wrong_path", "false_success"),
+    flags=tuple(_FLAGS),
+    mixes=("outcome", "first_error_name"),
+    length_title="calls",
+)
+_MOST_PERMITTED, _MOST_CHARACTERS = 8, 300
+
+
+def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
+    verdict = Case.of(item).verdict(generation)
+    mistake, is_judged, state = verdict.mistake, verdict.unjudged is None, verdict.state_correct
+    return {
+        "correct": verdict.correct if is_judged else None,
+        "steps_correct": verdict.steps_correct if is_judged else None,
+        "state_correct": state,
+        "outcome": _outcome(verdict, generation),
+        "first_error_step": mistake.step if mistake else None,
+        "first_error_call": mistake.call if mistake else None,
+        "first_error_name": mistake.tool if mistake else None,
+        "first_error_type": mistake.type if mistake else None,
+        "permitted_calls": _listed(mistake.permitted) if mistake else None,
+        "steps_checked": verdict.required_done if is_judged else None,
+        "tool_calls": verdict.calls,
+        "wrong_writes": verdict.wrong_writes,
+        "failed_writes": verdict.failed_writes,
+        "extra_reads": verdict.extra_reads,
+        "bad_calls": verdict.bad_calls,
+        "unjudged": verdict.unjudged,
+        "right_state_wrong_path": None if state is None else state and not verdict.steps_correct,
+        "false_success": verdict.false_success,
+        "truncated": generation.cut_off,
+    }
+
+
+def _outcome(verdict: Verdict, generation: Generation) -> str:
+    if verdict.unjudged:
+        return UNJUDGED
+    if verdict.correct:
+        return "correct"
+    if generation.cut_off and not (verdict.mistake and verdict.mistake.call):
+        return "cut_off"
+    return verdict.mistake.type if verdict.mistake else "missing_report"
+
+
+def _listed(calls: tuple[str, ...]) -> str:
+    more = [f"and {len(calls) - _MOST_PERMITTED} more"] if len(calls) > _MOST_PERMITTED else []
+    return "\n".join([*map(_shortened, calls[:_MOST_PERMITTED]), *more])
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
+
+
+def explain(item: Item, generation: Generation) -> list[StepView]:
+    """A line for each call and one for the ending. Nothing is judged after the first wrong call."""
+    case = Case.of(item)
+    verdict, reads = case.verdict(generation), Reads.of(case.runbook, Log.of(generation))
+    frontier = Frontier(Walker(case.runbook), reads, case.shown)
+    views, is_judging = [], True
+    for at in turns(frontier):
+        action = reads.actions[at]
+        leaves = frontier.leaves() if is_judging else []
+        due = next((leaf for leaf in leaves if leaf.permits(action.call.name, action.arguments)), None)
+        if not is_judging:
+            words, mark = "After the first wrong action", "aside"
+        elif due:
+            words, mark = due.place.step.instruction, "ok"  # type: ignore[union-attr]
+        elif verdict.mistake and verdict.mistake.call == at + 1:
+            words, mark = _in_words(verdict.mistake.type), "wrong"
+        else:
+            words, mark = _ASIDES.get(action.kind) or f"Cannot be judged: {verdict.unjudged}", "aside"
+        if is_judging and action.kind in ("write", "unknown"):
+            is_judging = action.kind == "write" and frontier.take(at)
+        views.append(StepView(words, _listed(permitted(leaves)), _given(action), mark))  # type: ignore[arg-type]
+    return [*views, _ending(frontier, verdict, generation, is_judging)]
+
+
+_ASIDES = {
+    "read": "A read that is not due now, which does no harm",
+    "bad": "A malformed call, which changed nothing",
+}
+
+
+def _in_words(kind: str) -> str:
+    return kind.replace("_", " ").capitalize()
+
+
+def _given(action: Action) -> str:
+    call = action.call
+    made = (
+        f"{call.name}({call.arguments or '?'})"
+        if action.arguments is None
+        else call_text(call.name, action.arguments)
+    )
+    return f"{_shortened(made)}\n→ {_shortened(call.result or '?')}"
+
+
+def _ending(frontier: Frontier, verdict: Verdict, generation: Generation, is_judging: bool) -> StepView:
+    given = _shortened(generation.response) or None
+    if not is_judging or verdict.unjudged:
+        return StepView("The final message", "", given, "aside")
+    leaves = frontier.leaves()
+    if verdict.steps_correct:
+        due = next(final_message(frontier, leaf) for leaf in leaves if isinstance(leaf.place, Done))
+    else:
+        due = _listed(tuple(each for each in permitted(leaves) if each != END)) or END
+    if verdict.mistake:
+        return StepView(_in_words(verdict.mistake.type), due, given, "wrong")
+    return StepView("The final message", due, given, "ok" if verdict.correct else "missing")

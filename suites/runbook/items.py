@@ -1,0 +1,85 @@
+"""The items of a team's runbook: one set of inputs each, which is sure to be solvable."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from suites.base import Item, seeded
+from suites.errors import InputError
+from suites.measures import OWN_AXIS
+from suites.runbook.computing import Computer, Values
+from suites.runbook.programmed import RulesFile
+from suites.runbook.reading.loading import RunbookFile
+from suites.runbook.runbook import OneOf, Optional, all_calls, all_parts
+from suites.runbook.settings import RunbookSettings
+from suites.runbook.solving import Solution, first_choice, has_free_arguments, random_choice, solve
+from suites.workflow_language.cases import Case, content_id
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.lookups import excerpts
+from suites.workflow_language.procedure import ExecutionProblem
+from suites.workflow_language.values import to_json
+
+_RANDOM_RUNS = 4  # of each item of a runbook that has choices
+
+
+@dataclass(frozen=True)
+class FileItems:
+    file: RunbookFile
+    rules: RulesFile | None
+
+    def items(self, settings: RunbookSettings) -> Iterator[Item]:
+        samples: Counter[int] = Counter()
+        cases = self.file.cases.listed or [
+            Case(self.file.head.inputs.draw(seeded(settings.seed, draw)), "a draw")
+            for draw in range(settings.samples)
+        ]
+        for case in cases:
+            steps = self.runs(case.inputs, Evaluator({}))[0].required
+            yield self.item(case, samples[steps])
+            samples[steps] += 1
+
+    def runs(self, inputs: Values, evaluator: Evaluator) -> list[Solution]:
+        """The run as written, and some others where the runbook has choices."""
+        runbook, choosers = self.file.runbook, [first_choice]
+        if self._has_choices:
+            choosers += [random_choice(seeded(content_id(inputs)))] * _RANDOM_RUNS  # type: ignore[list-item]
+        computer = Computer(runbook, evaluator)
+        runs = [solve(runbook, inputs, self.rules and self.rules.make(), each, computer) for each in choosers]
+        if not all(each.required for each in runs):
+            cause = "no call is required, so an agent that does nothing would pass. Give every case a call."
+            raise ExecutionProblem(runbook.steps[0], cause)
+        return runs
+
+    @property
+    def _has_choices(self) -> bool:
+        return any(isinstance(part, OneOf | Optional) for part in all_parts(self.file.runbook.steps))
+
+    def item(self, case: Case, sample: int) -> Item:
+        runbook, evaluator = self.file.runbook, Evaluator({})
+        try:
+            runs = self.runs(case.inputs, evaluator)
+        except ExecutionProblem as problem:
+            place = self.file.places.of(problem.part)
+            raise InputError(f"{place}: {problem}\nIt happens for {case.source}.") from problem
+        lookups = excerpts(runbook.lookups, evaluator.rows_read, content_id(case.inputs))
+        reached = {id(due.step) for run in runs for due in run.due}
+        steps, calls = runs[0].required, list(all_calls(runbook.steps))
+        data: dict[str, Any] = {
+            "runbook": msgspec.structs.replace(runbook, lookups=lookups).encoded(),
+            "inputs": to_json(case.inputs),
+            "writes": content_id(runs[0].ending.writes),
+            "longest": max(len(run.log.calls) for run in runs),
+            "reached": [number for number, step in enumerate(calls) if id(step) in reached],
+            "result_bytes": max(len((call.result or "").encode()) for run in runs for call in run.log.calls),
+        }
+        if self.rules:
+            writes, state = runs[0].ending
+            is_free = any(
+                runbook.tools[each.tool].writes and has_free_arguments(runbook, each) for each in calls
+            )
+            data["ending"] = None if self._has_choices else to_json([writes, "" if is_free else state or ""])
+        axes = {OWN_AXIS + name: case.columns.get(name) for name in self.file.cases.columns}
+        return Item(self.file.head.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)

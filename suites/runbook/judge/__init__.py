@@ -1,0 +1,1 @@
+"""Judges a log of calls against a runbook, from the logged results alone."""

@@ -1,0 +1,194 @@
+"""The verdict on one attempt: its first wrong action, its report, and the state that it left."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from suites.runbook.computing import Values
+from suites.runbook.judge.effects import Write, unmatched
+from suites.runbook.judge.foresight import Foresight
+from suites.runbook.judge.frontier import MAX_READINGS, Frontier, Leaf
+from suites.runbook.judge.mistakes import is_invented, type_of_write
+from suites.runbook.judge.places import Done, Stuck, Waiting, Walker
+from suites.runbook.judge.reads import Action, Reads
+from suites.runbook.judge.report import Report
+from suites.runbook.log import Log
+from suites.runbook.runbook import Runbook
+from suites.workflow_language.values import ValueProblem
+
+END = "end"
+
+
+class Ending(NamedTuple):
+    """What a valid run leaves behind."""
+
+    writes: Sequence[Write]
+    state: str | None  # as `Log.state`, or None where free arguments may change it
+
+
+# Gives the ending of the valid run that is most like these calls, where it is known.
+NearestEnding = Callable[[Sequence[Action]], Ending | None]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    type: str
+    step: int  # the required calls that were done, plus one
+    call: int | None  # which call of the log, from 1; None for the ending
+    permitted: tuple[str, ...]
+    tool: str  # of the first step that was due, or END
+
+
+@dataclass(frozen=True)
+class Verdict:
+    unjudged: str | None = None  # why it cannot be judged, in which case only the counts of calls hold
+    mistake: Mistake | None = None
+    steps_correct: bool = False  # every required call was made, and no wrong one
+    report_correct: bool | None = None  # None unless the steps are correct
+    required_done: int = 0
+    false_success: bool | None = None  # None without a status that can be read
+    state_correct: bool | None = None  # None where a trace does not tell
+    wrong_writes: int | None = None  # that took effect, and that the nearest valid run does not make
+    failed_writes: int = 0
+    extra_reads: int | None = None  # None after a wrong call
+    bad_calls: int = 0
+    calls: int = 0
+
+    @property
+    def correct(self) -> bool:
+        return bool(self.report_correct)
+
+
+class _Unjudged(Exception):
+    """The log lacks something that the verdict depends on."""
+
+
+def judge(
+    runbook: Runbook, shown: Values, log: Log, message: str, nearest: NearestEnding | None = None
+) -> Verdict:
+    """Judges the calls and the final `message`. `shown` holds the inputs that the agent was told.
+
+    Without `nearest`, what a valid run would have left behind is worked out from the logged results.
+    """
+    reads = Reads.of(runbook, log)
+    frontier = Frontier(Walker(runbook), reads, shown)
+    kinds = Counter(each.kind for each in reads.actions)
+    failed = sum(each.kind == "write" and each.call.failed for each in reads.actions)
+    counts = Verdict(failed_writes=failed, bad_calls=kinds["bad"], calls=len(log.calls))
+    report = Report.read(message, dict(runbook.report))
+    try:
+        verdict = _path(frontier, log, report, shown, counts)
+    except _Unjudged as cause:
+        return replace(counts, unjudged=str(cause))
+    if report.claims_success is not None:
+        verdict = replace(verdict, false_success=report.claims_success and not verdict.steps_correct)
+    if verdict.steps_correct:
+        return replace(verdict, state_correct=True, wrong_writes=0)
+    reads.visible = len(log.calls)
+    ending = nearest(reads.actions) if nearest else _foreseen_ending(frontier, shown)
+    if ending is None or any(each.kind == "write" and each.arguments is None for each in reads.actions):
+        return verdict
+    wrong, missing = unmatched(reads.actions, ending.writes)
+    same = not wrong and not missing and ending.state in (None, log.state)
+    return replace(verdict, state_correct=same, wrong_writes=wrong)
+
+
+def turns(frontier: Frontier) -> Iterator[int]:
+    """Each place in the log, with the reads of earlier turns made visible. At the end, all of them are."""
+    reads, last_turn = frontier.reads, None
+    for at, action in enumerate(reads.actions):
+        if action.call.turn is None or action.call.turn != last_turn:
+            reads.visible = at
+        last_turn = action.call.turn
+        yield at
+    reads.visible = len(reads.actions)
+
+
+def permitted(leaves: Sequence[Leaf]) -> tuple[str, ...]:
+    calls = [str(leaf.place) for leaf in leaves if isinstance(leaf.place, Waiting)]
+    ends = [END for leaf in leaves if isinstance(leaf.place, Done)]
+    return tuple(dict.fromkeys(calls + ends))
+
+
+def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: Verdict) -> Verdict:
+    for at in turns(frontier):
+        call, kind, arguments = frontier.reads.actions[at]
+        if kind == "unknown":
+            raise _Unjudged(f"call {at + 1} is of {call.name[:60]}, which is none of the runbook's tools.")
+        if kind == "write" and not frontier.take(at):
+            _check_complete(frontier, at + 1)
+            return _with_mistake(counts, frontier, type_of_write(frontier, at, shown), at + 1)
+    leaves, progress = frontier.leaves(), frontier.progress()
+    actions = frontier.reads.actions
+    unused = [at for at, each in enumerate(actions) if each.kind == "read" and not progress.places >> at & 1]
+    counts = replace(counts, extra_reads=len(unused), required_done=progress.required)
+    ends = [leaf.place.thread.values for leaf in leaves if isinstance(leaf.place, Done)]
+    if log.out_of_calls:
+        return _with_mistake(counts, frontier, "out_of_calls")
+    if ends:
+        return _reported(replace(counts, steps_correct=True), frontier, ends, report, shown)
+    _check_complete(frontier, len(actions))
+    due = [leaf.place for leaf in leaves if isinstance(leaf.place, Waiting)]
+    if report.claims_success is not False and any(each.thread.after_failure for each in due):
+        return _with_mistake(counts, frontier, "ignored_failure")
+    invented = is_invented(report.values.values(), frontier, shown)
+    return _with_mistake(counts, frontier, "invented_value" if invented else "stopped_early")
+
+
+def _reported(
+    counts: Verdict, frontier: Frontier, ends: Sequence[Values], report: Report, shown: Values
+) -> Verdict:
+    walker, fewest = frontier.walker, None
+    for values in ends:
+        try:
+            due = {key: walker.computer.value(source, values) for key, source in walker.runbook.report}
+        except ValueProblem as problem:
+            raise _Unjudged(f"the report cannot be worked out from the logged results: {problem}") from None
+        wrong = {key: value for key, value in due.items() if not report.gives(key, value)}
+        if fewest is None or len(wrong) < len(fewest):
+            fewest = wrong
+    counts = replace(counts, report_correct=not fewest)
+    stated = {key: value for key, value in (fewest or {}).items() if key in report.values}
+    if not stated:
+        return counts
+    codes = [report.values[key] for key, value in stated.items() if isinstance(value, str)]
+    return _with_mistake(
+        counts, frontier, "invented_value" if is_invented(codes, frontier, shown) else "wrong_argument"
+    )
+
+
+def _with_mistake(counts: Verdict, frontier: Frontier, kind: str, call: int | None = None) -> Verdict:
+    leaves, done = frontier.leaves(), frontier.progress().required
+    tool = next((leaf.place.step.tool for leaf in leaves if isinstance(leaf.place, Waiting)), END)
+    return replace(counts, mistake=Mistake(kind, done + 1, call, permitted(leaves), tool), required_done=done)
+
+
+def _check_complete(frontier: Frontier, count: int) -> None:
+    """Refuses to call an action wrong where something that the first `count` calls lack could make it right."""
+    leaves = frontier.leaves()
+    checked = {
+        leaf.place.step.tool for leaf in leaves if isinstance(leaf.place, Waiting) and leaf.place.arguments
+    }
+    for at, (call, kind, arguments) in enumerate(frontier.reads.actions[:count]):
+        if (
+            arguments is None
+            and call.name in checked
+            and (kind == "read" or (kind == "write" and at + 1 == count))
+        ):
+            raise _Unjudged(f"the arguments of call {at + 1}, {call.name}, were not recorded.")
+    for leaf in leaves:
+        if isinstance(stuck := leaf.place, Stuck):
+            step = getattr(stuck.part, "instruction", "")[:60]
+            raise _Unjudged(f"the step {step!r} cannot be worked out from the logged results: {stuck.cause}")
+    if frontier.overflowed:
+        raise _Unjudged(f"its writes fit the runbook's steps in more than {MAX_READINGS} ways.")
+
+
+def _foreseen_ending(frontier: Frontier, shown: Values) -> Ending | None:
+    """The one valid ending, if the logged reads settle every branch and argument."""
+    foresight = Foresight(frontier.walker, frontier.reads)
+    writes = list(foresight.writes(frontier.walker.runbook.steps, dict(shown)))
+    if not foresight.certain or not all(each.complete for each in writes):
+        return None
+    return Ending([(each.tool, each.arguments) for each in writes], None)

@@ -1,0 +1,1 @@
+"""Reads a runbook file, and reports any mistake with its line."""

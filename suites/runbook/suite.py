@@ -1,0 +1,104 @@
+"""Runbooks as a suite: a team's own file, or generated ones of any length."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
+
+from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.by_length import ItemsByLength
+from suites.grading.version import code_version
+from suites.measures import Measures, Scalar
+from suites.prompting import Prompting
+from suites.runbook import attempt, generated, grading, paths, prompts
+from suites.runbook.attempt import Worlds
+from suites.runbook.case import Case
+from suites.runbook.items import FileItems
+from suites.runbook.programmed import RulesFile
+from suites.runbook.reading.loading import RunbookFile, read_runbook
+from suites.runbook.settings import GENERATED_STEPS, RunbookSettings
+
+
+class RunbookSuite(Suite[RunbookSettings]):
+    name = "runbook"
+    settings_type = RunbookSettings
+    default_strategies = ("tools",)
+
+    @cached_property
+    def file(self) -> RunbookFile | None:
+        """None where runbooks are generated."""
+        return read_runbook(self.settings.path) if self.settings.path else None
+
+    @cached_property
+    def worlds(self) -> Worlds:
+        rules = RulesFile.read(self.settings.world) if self.settings.world else None
+        return Worlds(self.settings.max_calls, rules)
+
+    @property
+    def measures(self) -> Measures:
+        return grading.MEASURES
+
+    @cached_property
+    def scorer_version(self) -> str:
+        return code_version(grading.__name__)
+
+    def identity(self) -> Mapping[str, Scalar]:
+        if self.file is None:
+            return {"suite.path": None, "suite.seed": self.settings.seed}
+        rules = self.worlds.rules
+        return {
+            "suite.path": self.file.digest(),
+            "suite.seed": None if self.file.cases.listed else self.settings.seed,
+            "suite.world": digest(rules.source) if rules else None,
+        }
+
+    def items(self) -> Iterator[Item]:
+        if self.file:
+            return iter(self._file_items)
+        lengths, samples = dict.fromkeys(self.settings.steps or GENERATED_STEPS), range(self.settings.samples)
+        return (self._generated(calls, sample) for calls in lengths for sample in samples)
+
+    def _generated(self, calls: int, sample: int) -> Item:
+        return generated.generated_item(self.settings.seed, calls, sample)
+
+    @cached_property
+    def _file_items(self) -> list[Item]:
+        return list(FileItems(self.file, self.worlds.rules).items(self.settings)) if self.file else []
+
+    def by_length(self) -> ItemsByLength:
+        if self.file:
+            return super().by_length()
+        return ItemsByLength(
+            range(1, generated.LONGEST + 1),
+            [generated.DATASET],
+            lambda calls, places: [self._generated(calls, sample) for sample in places],
+        )
+
+    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
+        return {"tools": lambda: attempt.make(self.worlds, self._result_bytes())}
+
+    def _result_bytes(self) -> int:
+        return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])
+
+    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
+        return grading.grade(item, generation)
+
+    def explain(self, item: Item, generation: Generation) -> list[StepView]:
+        return grading.explain(item, generation)
+
+    def content_key(self, item: Item) -> str:
+        return paths.content_key(item)
+
+    def optional_steps(self, item: Item) -> Mapping[str, bool]:
+        return paths.optional_steps(item)
+
+    def prompting(self) -> Prompting:
+        return self.file.head.prompting if self.file else Prompting()
+
+    def prompt_fields(self, item: Item) -> Mapping[str, str]:
+        return prompts.fields(Case.of(item))
+
+    def needed_fields(self, used: Collection[str]) -> Collection[str]:
+        """A team's steps may be written out in its own words, but every shown input must be there."""
+        if self.file is None:
+            return ("procedure", "inputs")
+        shown = self.file.runbook.shown
+        return () if "inputs" in used and "inputs" not in shown else shown
