@@ -64,6 +64,10 @@ class Marked:
         self.row, self.detail, self._measures, self._limit = row, detail, measures, limit
         number = row["first_error_step"]
         self._index = min(number, len(detail.steps)) - 1 if number and detail.steps else None
+        # Where steps are tool calls, there is a line for each call, and spare ones have no step's number.
+        self.by_call = "first_error_call" in measures.scores
+        if self.by_call:
+            self._index = next((at for at, view in enumerate(detail.steps) if view.verdict == "wrong"), None)
         self._expected = "" if self._index is None else tidy(detail.steps[self._index].expected)
         self._text = "\n".join(filter(None, (detail.reasoning, detail.response)))
 
@@ -85,9 +89,11 @@ class Marked:
             if first:
                 meaning = TERMS.get(self.row["first_error_type"] or "")
                 verdict = f"first error: {meaning}" if meaning else f"{verdict} (first)"
-            elif verdict == "ok" and departed and not _is_close(given, expected):
+            elif verdict == "aside":
+                verdict = "not judged"
+            elif verdict == "ok" and departed and not self.by_call and not _is_close(given, expected):
                 verdict = "ok: follows from its own earlier values"
-            compared = view.verdict == "wrong" and expected
+            compared = view.verdict == "wrong" and expected and not self.by_call
             yield Step(
                 view,
                 differences(expected, given) if compared else [Piece(expected)],
@@ -133,6 +139,10 @@ class Marked:
     def first_wrong_turn(self) -> int | None:
         if votes := self.votes:
             return next((vote.leaders_turn for vote in votes if vote.has_first_wrong), None)
+        if self.by_call and self._index is not None:
+            ends = accumulate(len(call.tool_calls) for call in self.detail.turns)
+            later = (number for number, end in enumerate(ends, 1) if end > self._index)
+            return next(later, len(self.detail.turns) or None)
         if not (passage := self._passage()):
             return None
         texts = (f"{call.reasoning or ''}\n{call.response}" for call in self.detail.turns)

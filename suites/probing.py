@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from providers.messages import Message, Request
-from suites.base import Item, Suite, seeded
+from providers.messages import Message, Reply, Request
+from suites.base import Item, StepView, Suite, seeded
 from suites.stepping import State, StepValue
 
 ALONE, RIGHT_HISTORY, CORRUPTED_HISTORY, AS_IT_WAS = CONDITIONS = (
@@ -33,6 +33,10 @@ class ProbedStep:
         self._rng = seeded("corruption", item.dataset, item.item_id, number)
 
     @property
+    def kind(self) -> str:
+        return self.stepper.kind(self.due)
+
+    @property
     def corruptible(self) -> list[int]:
         """The places of the earlier steps that no later one reads, so that the right value stays the same."""
         needed = {each.label for each in self.state.known}
@@ -52,6 +56,15 @@ class ProbedStep:
         # Several servers refuse to continue a reply, so the history is a turn that has ended.
         return Request((*question, Message("assistant", history), Message("user", follow_up)))
 
+    def view(self, reply: Reply) -> StepView:
+        title = f"Step {self.number}: {self.due.label}"
+        if (given := self.stepper.value_in(self.state, self.due.label, reply)) is None:
+            return StepView(title, self.due.value, None, "missing")
+        shown = given.value if given.label == self.due.label else " = ".join(given)
+        return StepView(
+            title, self.due.value, shown, "ok" if self.stepper.agree(self.due, given) else "wrong"
+        )
+
     def _corrupted(self) -> list[StepValue]:
         places = self.corruptible
         chosen = (
@@ -69,19 +82,20 @@ def _altered_text(value: str, rng: random.Random) -> str:
         size = rng.randint(1, 10) * max(1, int(abs(Decimal(value)) / 10))
         return f"{Decimal(value) + rng.choice((-1, 1)) * size:f}"
     try:
-        return json.dumps(_altered(json.loads(value), rng), ensure_ascii=False)
+        return json.dumps(altered(json.loads(value), rng), ensure_ascii=False)
     except ValueError:
         return str(rng.randint(1, 10))
 
 
-def _altered(value: Any, rng: random.Random) -> Any:
+def altered(value: Any, rng: random.Random) -> Any:
+    """Another JSON value of the same type."""
     if isinstance(value, bool):
         return not value
     if isinstance(value, int | float):
         return 2 * value + rng.randint(1, 10)
     if isinstance(value, list) and value:
         place = rng.randrange(len(value))
-        return [*value[:place], _altered(value[place], rng), *value[place + 1 :]]
+        return [*value[:place], altered(value[place], rng), *value[place + 1 :]]
     text = str(value)
     place = rng.randrange(len(text) or 1)
     return text[:place] + rng.choice("abcdefgh".replace(text[place : place + 1], "")) + text[place + 1 :]

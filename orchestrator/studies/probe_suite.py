@@ -2,14 +2,14 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Annotated, Any
 
 import msgspec
 
 from orchestrator.config.suite_loading import load_suite
-from providers.messages import Message, Reply, Request
+from providers.messages import Message, Reply, Request, ToolCall
 from suites import probing
 from suites.base import Ask, Generation, Item, StepView, Strategy, Suite, digest
 from suites.grading.version import code_version
@@ -17,8 +17,10 @@ from suites.measures import Column, Measures, Scalar
 from suites.probing import ProbedStep
 from suites.registry import PROBE
 from suites.simulation import follow_ups
+from suites.strategies.call_by_call import CallByCall, Probed
 
 SOURCE = "source"
+_CALLS_NOTE = "tool_calls"
 MEASURES = Measures(
     axes={"kind": Column(str, "Kind of step"), SOURCE: Column(str, "Probed generation")},
     scores={
@@ -71,6 +73,8 @@ class ProbeSuite(Suite[ProbeSettings]):
     @cached_property
     def scorer_version(self) -> str:
         stepper = self.probed.stepper_type.__module__ if self.probed.stepper_type else ""
+        if isinstance(self.probed, CallByCall):
+            stepper = self.probed.module
         return digest(self.probed.scorer_version, code_version(stepper), code_version(__name__))
 
     def identity(self) -> Mapping[str, Scalar]:
@@ -82,22 +86,28 @@ class ProbeSuite(Suite[ProbeSettings]):
 
     def item_of(self, case: Case, generation_id: str) -> Item:
         step, source = self.step(case), case.item
-        axes = {"kind": step.stepper.kind(step.due), SOURCE: generation_id}
+        axes = {"kind": step.kind, SOURCE: generation_id}
         name = f"{source.item_id}@{case.number}"
         return Item(source.dataset, name, case.number, source.sample, axes, msgspec.to_builtins(case))
 
-    def step(self, case: Case) -> ProbedStep:
+    def step(self, case: Case) -> Probed:
+        if isinstance(self.probed, CallByCall):
+            return self.probed.probed(case.item, case.number, case.own_text)
         return ProbedStep(self.probed, case.item, case.number)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         stepper = self.probed.stepper_type
         wording = {"prompt": digest(probing.FOLLOW_UP, stepper.wording, stepper.step_form) if stepper else ""}
+        if isinstance(self.probed, CallByCall):
+            wording = {"prompt": self.probed.probe_wording}
         return {name: partial(Strategy, partial(self._ask, name), wording, 1) for name in probing.CONDITIONS}
 
     async def _ask(self, condition: str, item: Item, ask: Ask) -> Generation:
         case = msgspec.convert(item.data, Case)
         request = self.step(case).request(condition, case.question, case.own_text)
-        return Generation.of(await ask(replace(request, temperature_if_zero=self.settings.temperature)))
+        reply = await ask(replace(request, temperature_if_zero=self.settings.temperature))
+        notes = {_CALLS_NOTE: [asdict(call) for call in reply.tool_calls]} if reply.tool_calls else None
+        return replace(Generation.of(reply), notes=notes)
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         (view,) = self.explain(item, generation)
@@ -111,14 +121,11 @@ class ProbeSuite(Suite[ProbeSettings]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         step = self.step(msgspec.convert(item.data, Case))
-        reply = Reply(generation.response, generation.reasoning, generation.finish_reason or "stop")
-        title = f"Step {step.number}: {step.due.label}"
-        if (given := step.stepper.value_in(step.state, step.due.label, reply)) is None:
-            return [StepView(title, step.due.value, None, "missing")]
-        shown = given.value if given.label == step.due.label else " = ".join(given)
-        return [
-            StepView(title, step.due.value, shown, "ok" if step.stepper.agree(step.due, given) else "wrong")
-        ]
+        calls = msgspec.convert((generation.notes or {}).get(_CALLS_NOTE, ()), tuple[ToolCall, ...])
+        reply = Reply(
+            generation.response, generation.reasoning, generation.finish_reason or "stop", tool_calls=calls
+        )
+        return [step.view(reply)]
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return follow_ups.respond(self.probed, request, faults, rng)

@@ -10,7 +10,7 @@ from providers.messages import Message, ToolCall
 from suites.base import Ask, Generation, Growth, Item, Strategy
 from suites.runbook import prompts
 from suites.runbook.case import Case, most_calls
-from suites.runbook.programmed import RulesFile
+from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.world import World
 from suites.strategies.tool_loop import ToolLoop
 

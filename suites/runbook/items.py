@@ -11,8 +11,8 @@ from suites.base import Item, seeded
 from suites.errors import InputError
 from suites.measures import OWN_AXIS
 from suites.runbook.computing import Computer, Values
-from suites.runbook.programmed import RulesFile
 from suites.runbook.reading.loading import RunbookFile
+from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.runbook import OneOf, Optional, all_calls, all_parts
 from suites.runbook.settings import RunbookSettings
 from suites.runbook.solving import Solution, first_choice, has_free_arguments, random_choice, solve

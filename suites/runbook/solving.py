@@ -50,7 +50,7 @@ def random_choice(rng: random.Random) -> Chooser:
 
 
 def choice_like(actions: Sequence[Action]) -> Chooser:
-    """Makes these writes wherever the runbook lets it choose, in their order and with their free arguments."""
+    """Makes these writes wherever it may choose, in their order and with their free arguments."""
     writes = [each for each in actions if each.kind == "write"]
 
     def choose(leaves: Sequence[Leaf]) -> tuple[Leaf, str | None]:
@@ -114,11 +114,14 @@ def _has_no_way_on(waiting: Waiting) -> bool:
 
 
 def final_message(frontier: Frontier, end: Leaf) -> str:
+    return to_json({STATUS: DONE, **reported(frontier, end)})
+
+
+def reported(frontier: Frontier, end: Leaf) -> dict[str, Value]:
     walker, values = frontier.walker, end.place.thread.values if isinstance(end.place, Done) else {}
-    report = {
+    return {
         key: walker.computer.value(source, values, walker.runbook) for key, source in walker.runbook.report
     }
-    return to_json({STATUS: DONE, **report})
 
 
 def shown_of(runbook: Runbook, inputs: Values) -> Values:

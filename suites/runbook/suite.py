@@ -12,8 +12,8 @@ from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
 from suites.runbook.case import Case
 from suites.runbook.items import FileItems
-from suites.runbook.programmed import RulesFile
 from suites.runbook.reading.loading import RunbookFile, read_runbook
+from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.settings import GENERATED_STEPS, RunbookSettings
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from suites.base import Strategy, Suite
 from suites.strategies import stepwise
+from suites.strategies.call_by_call import has_steps
 from suites.strategies.stepwise import StepwiseSettings
 
 
@@ -24,6 +25,6 @@ def strategies_of(
     """A suite's own strategy wins over a shared one of that name, so a new entry changes no stored run."""
     makers = dict(suite.strategies())
     for name, shared in SHARED.items():
-        if suite.stepper_type or not shared.needs_stepper:
+        if has_steps(suite) or not shared.needs_stepper:
             makers.setdefault(name, partial(shared.make, suite, settings or StepwiseSettings()))
     return makers

@@ -6,6 +6,7 @@ is wrong is drawn again. What is graded is the first replies up to the first wro
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,13 +16,15 @@ import msgspec
 from suites.base import Ask, Generation, Item, Strategy, Suite
 from suites.stepping import Chunk, State, Stepper, StepValue
 from suites.strategies import stepwise
+from suites.strategies.call_by_call import CallByCall
 from suites.strategies.stepwise import StepwiseSettings
 from suites.strategies.voting import Tally
 
 NAME = "pilot"
 _MORE_DRAWS, _MOST_DRAWS, _DECISIVE_LEAD = 6, 25, 4
+DRAWS_A_CHUNK = _MOST_DRAWS + _MORE_DRAWS
 # A model that errs this often in one item has shown enough, and the rest of the item is not paid for.
-_MOST_DISPUTED = 8
+MOST_DISPUTED = 8
 
 
 class Disputed(msgspec.Struct, frozen=True):
@@ -44,10 +47,12 @@ class PilotNotes(msgspec.Struct):
 
 
 def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
+    if isinstance(suite, CallByCall):
+        return suite.piloting(settings)
     voting = stepwise.make(suite, settings)
 
     def most_calls(item: Item) -> int:
-        return -(-item.steps // settings.chunk_steps) * (_MOST_DRAWS + _MORE_DRAWS)
+        return -(-item.steps // settings.chunk_steps) * DRAWS_A_CHUNK
 
     return replace(voting, run=partial(_run, suite, settings), max_calls=most_calls)
 
@@ -62,7 +67,7 @@ async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: A
         request = replace(stepper.request(state, count), temperature_if_zero=settings.temperature)
         return stepper.read(state, count, await ask(request))
 
-    while not state.finished and len(notes.disputed) < _MOST_DISPUTED:
+    while not state.finished and len(notes.disputed) < MOST_DISPUTED:
         done = state.steps_done
         due = Chunk(tuple(reference[done : done + count]), last=done + count >= len(reference))
         tally = Tally(stepper)
@@ -73,19 +78,20 @@ async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: A
             graded += first.steps
         if not stepper.chunks_agree(due, first):
             flawless = False
-            while (
-                tally.readable
-                and tally.lead < _DECISIVE_LEAD
-                and tally.readable + tally.unreadable < _MOST_DRAWS
-            ):
-                for chunk in await asyncio.gather(*(draw(state) for _ in range(_MORE_DRAWS))):
-                    tally.add(chunk)
+            await draw_again(tally, partial(draw, state))
             notes.disputed.append(_disputed(stepper, due, tally))
         notes.chunks += 1
         notes.unreadable += tally.unreadable
         state = stepper.advance(state, due)
     response = stepper.write_up(graded, state.answer if flawless else None)
     return Generation(response, notes=msgspec.to_builtins(notes))
+
+
+async def draw_again(tally: Tally, draw: Callable[[], Awaitable[Chunk | None]]) -> None:
+    """Draws a disputed chunk until one result clearly leads, or for long enough."""
+    while tally.readable and tally.lead < _DECISIVE_LEAD and tally.readable + tally.unreadable < _MOST_DRAWS:
+        for chunk in await asyncio.gather(*(draw() for _ in range(_MORE_DRAWS))):
+            tally.add(chunk)
 
 
 def _disputed(stepper: Stepper, due: Chunk, tally: Tally) -> Disputed:

@@ -10,6 +10,7 @@ from suites.base import Ask, Generation, Growth, Item, Strategy, Suite
 from suites.errors import InputError
 from suites.measures import Scalar
 from suites.stepping import Chunk, State, Stepper
+from suites.strategies.call_by_call import CallByCall
 from suites.strategies.chunks import take_in_chunks
 from suites.strategies.voting import most_draws, vote
 
@@ -34,6 +35,8 @@ class StepwiseSettings:
 
 
 def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
+    if isinstance(suite, CallByCall):
+        return suite.voting(settings)
     if (kind := suite.stepper_type) is None:
         raise InputError(f"The {suite.name} suite cannot be taken step by step.")
     identity: dict[str, Scalar] = {f"{NAME}.{key}": value for key, value in asdict(settings).items()}

@@ -4,17 +4,24 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
-from suites.stepping import Chunk, Stepper
+from suites.stepping import Chunk
 
 # A vote that needs a lead of k ends undecided after k times this many readable replies.
 REPLIES_PER_VOTE = 10
 
 
+class Comparer(Protocol):
+    """As much of a `Stepper` as a vote needs."""
+
+    def chunks_agree(self, expected: Chunk, given: Chunk) -> bool: ...
+
+
 class Tally:
     """Groups results that agree within the suite's tolerance, so that 0.5 and 1/2 are one candidate."""
 
-    def __init__(self, stepper: Stepper, chunks: Iterable[Chunk | None] = ()) -> None:
+    def __init__(self, stepper: Comparer, chunks: Iterable[Chunk | None] = ()) -> None:
         self._stepper = stepper
         self._groups: list[list[Chunk]] = []
         self._places: dict[Chunk, int] = {}
@@ -64,7 +71,7 @@ class Vote:
 
 
 async def vote(
-    stepper: Stepper, draw: Callable[[int], Awaitable[Chunk | None]], lead: int, redraws: int
+    stepper: Comparer, draw: Callable[[int], Awaitable[Chunk | None]], lead: int, redraws: int
 ) -> Vote:
     """`draw` is told how many replies came before, and gives None for one that cannot be read."""
     tally = Tally(stepper)

@@ -47,11 +47,12 @@ def type_of_write(frontier: Frontier, at: int, told: Values) -> str:
     ahead = [list(Foresight(walker, reads).after(leaf)) for leaf in leaves]
     is_ahead = any(map(fits, ahead))
     earlier = (each for each in reads.actions[:at] if each.kind == "write" and each.call.took_effect)
-    if any(each.call.name == call.name and agree(checked, each.arguments) for each in earlier):
-        # Of a call that the runbook asks for several times, the next may simply have come too soon.
-        if not is_ahead or any(each.thread.after_failure for each in due):
-            return "repeated_effect"
-    if any(each.thread.after_failure for each in due) and (is_ahead or not is_due):
+    is_repeat = any(each.call.name == call.name and agree(checked, each.arguments) for each in earlier)
+    has_failed = any(each.thread.after_failure for each in due)
+    # Of a call that the runbook asks for several times, the next may simply have come too soon.
+    if is_repeat and (has_failed or not is_ahead):
+        return "repeated_effect"
+    if has_failed and (is_ahead or not is_due):
         return "ignored_failure"
     if is_ahead:
         return "skipped_prerequisite"

@@ -77,7 +77,7 @@ class Waiting:
         return call_text(self.step.tool, self.arguments)
 
     def is_required(self, call: Call) -> bool:
-        """Whether the call counts towards the length: a failure that the runbook does not foresee does not."""
+        """Whether the call counts towards the length, as a failure does only if the runbook foresees it."""
         foreseen = self.failures < self.step.retries or bool(self.step.on_failure)
         return not self.rest.optional and (foreseen or not call.failed)
 

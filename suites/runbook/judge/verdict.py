@@ -113,7 +113,7 @@ def permitted(leaves: Sequence[Leaf]) -> tuple[str, ...]:
 
 def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: Verdict) -> Verdict:
     for at in turns(frontier):
-        call, kind, arguments = frontier.reads.actions[at]
+        call, kind, _ = frontier.reads.actions[at]
         if kind == "unknown":
             raise _Unjudged(f"call {at + 1} is of {call.name[:60]}, which is none of the runbook's tools.")
         if kind == "write" and not frontier.take(at):
@@ -165,7 +165,7 @@ def _with_mistake(counts: Verdict, frontier: Frontier, kind: str, call: int | No
 
 
 def _check_complete(frontier: Frontier, count: int) -> None:
-    """Refuses to call an action wrong where something that the first `count` calls lack could make it right."""
+    """Refuses to call an action wrong where what the first `count` calls lack could make it right."""
     leaves = frontier.leaves()
     checked = {
         leaf.place.step.tool for leaf in leaves if isinstance(leaf.place, Waiting) and leaf.place.arguments

@@ -110,9 +110,9 @@ def _refuse_unstated_text(runbook: Runbook, head: Declarations, places: Places) 
     for step in all_calls(runbook.steps):
         for name, source in step.arguments:
             value = ast.parse(source, mode="eval").body
-            if isinstance(value, ast.Constant) and isinstance(value.value, str):
-                if json.dumps(value.value, ensure_ascii=False)[1:-1].casefold() not in readable:
-                    raise InputError(
-                        f"{places.of(step)}: {name} must be {source[:60]}, which the agent is never told, so the "
-                        "runbook cannot be solved. Put it in the instruction, or leave it out of `with`."
-                    )
+            text = value.value if isinstance(value, ast.Constant) and isinstance(value.value, str) else ""
+            if json.dumps(text, ensure_ascii=False)[1:-1].casefold() not in readable:
+                raise InputError(
+                    f"{places.of(step)}: {name} must be {source[:60]}, which the agent is never told, so the "
+                    "runbook cannot be solved. Put it in the instruction, or leave it out of `with`."
+                )

@@ -103,7 +103,7 @@ class RunbookReader(PartReader):
         for place, step in enumerate(steps):
             if names := [name for name in _needs((step,)) if givers.get(name, set()) - {place}]:
                 raise node.error(
-                    f"one step of `any_order` uses {min(names)}, which another gives. Put the two in `in_order`."
+                    f"one step of `any_order` uses {min(names)}, which another gives. Put both in `in_order`."
                 )
 
 

@@ -36,7 +36,7 @@ def read_tools(given: Mapping[str, Node], reader: PartReader, inputs: RecordInpu
     schemas = _read_schemas(given["schemas"]) if "schemas" in given else {}
     if unlisted := [name for name in schemas if name not in entries]:
         raise given["schemas"].error(
-            f"the file has the tool {unlisted[0][:64]}, which `tools` lacks. Add it, with `reads` or `writes`."
+            f"the file has the tool {unlisted[0][:64]}. Add it to `tools`, with `reads` or `writes`."
         )
     tools = {name: _tool(name, node, schemas.get(name), reader, inputs) for name, node in entries.items()}
     needs = {name: names_read(tool) for name, tool in tools.items() if not tool.writes}

@@ -1,0 +1,1 @@
+"""Takes a runbook one call at a time, for `stepwise`, `prescribe` and `probe`."""

@@ -1,0 +1,1 @@
+"""A simulated agent, whose faults can be planted."""
