@@ -32,12 +32,12 @@ if __name__ == "__main__":
 _refuse_shadows()
 
 from orchestrator import __version__
-from orchestrator.api import Run, open_run, sweep
-from orchestrator.library import LoadedSuite, load_suite
-from orchestrator.managing import drop, import_generations, resume
-from orchestrator.questions import horizon, plan, prescribe, probe
-from orchestrator.reviewing import compare, gate, report
-from orchestrator.store.imports.result import ImportResult
+from orchestrator.api.library import LoadedSuite, load_suite
+from orchestrator.api.managing import drop, import_generations, resume
+from orchestrator.api.questions import horizon, plan, prescribe, probe
+from orchestrator.api.reviewing import compare, gate, report
+from orchestrator.api.runs import Run, open_run, sweep
+from orchestrator.runs.imports.result import ImportResult
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
 from suites.errors import InputError

@@ -39,7 +39,11 @@ COMMANDS = {
     "outline": "show how a manual is read: its sections' ids, and references that do not resolve",
     "simulate": "serve the simulator",
 }
-_MODULES = {"import": "importing", "list": "listing"}  # where a command's name is one of Python's
+_MODULES = {
+    "import": "importing",
+    "list": "listing",
+    **{name: f"questions.{name}" for name in ("horizon", "probe", "prescribe")},
+}
 _EXAMPLES = """examples:
   stepsweep                                  a small real model on this machine
   stepsweep experiment=rehearsal             14 simulated models, no download

@@ -12,8 +12,8 @@ from inspect_ai.solver import TaskState
 import stepsweep
 from orchestrator.config.schema import DecodingConfig
 from orchestrator.logs.inspect_ai import outcome
-from orchestrator.store.imports.logs import judged_row
-from orchestrator.store.imports.records import Key
+from orchestrator.runs.imports.logs import judged_row
+from orchestrator.runs.imports.records import Key
 from orchestrator.store.rows import OK, Row
 from suites.base import Imported
 

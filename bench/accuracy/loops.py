@@ -9,8 +9,8 @@ from pathlib import Path
 
 import stepsweep
 from bench.measure import STEPSWEEP, measure
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.items import items_of
-from orchestrator.store.run import StoredRun
 from providers.messages import FINISH_LOOP
 from suites.base import Generation
 from suites.grading.looping import LoopWatch

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from bench.measure import STEPSWEEP, measure
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.scores import ScoreCache
 from orchestrator.store import shards
 from orchestrator.store.manifest import Planned
-from orchestrator.store.run import StoredRun
-from orchestrator.store.scores import ScoreCache
 
 _PAGES = {
     "the list": "",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
 from orchestrator.config.resolve import Model
-from orchestrator.fairness.fair_try import why_unfair
-from orchestrator.fairness.guard import Control, ReplyGuard
+from orchestrator.reply_validation.fair_try import why_unfair
+from orchestrator.reply_validation.guard import Control, ReplyGuard
 from orchestrator.store.batches import BatchLine, CallId
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.spend import Spend

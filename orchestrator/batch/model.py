@@ -11,9 +11,9 @@ from orchestrator.batch.inbox import Inbox
 from orchestrator.batch.replay import MissingCall, Paused, Replayer, generation_ids
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
 from orchestrator.dispatcher.messages import ModelProgress, StoredJob
-from orchestrator.fairness.fair_try import Evidence
-from orchestrator.fairness.guard import ReplyGuard
 from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.reply_validation.fair_try import Evidence
+from orchestrator.reply_validation.guard import ReplyGuard
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId, waiting_batches
 from orchestrator.store.rows import OK
 from orchestrator.store.spend import spent_so_far

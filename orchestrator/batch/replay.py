@@ -13,8 +13,8 @@ from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.forecast import CostForecast
 from orchestrator.dispatcher.messages import StoredJob
-from orchestrator.fairness.feature_checks import Finding
-from orchestrator.fairness.guard import Control
+from orchestrator.reply_validation.feature_checks import Finding
+from orchestrator.reply_validation.guard import Control
 from orchestrator.store.batches import CallId
 from orchestrator.store.calls import CallLog, StoredCall
 from orchestrator.store.rows import generation_id

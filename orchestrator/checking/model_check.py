@@ -12,11 +12,11 @@ from orchestrator.checking.caller import Caller
 from orchestrator.checking.needs import Needs
 from orchestrator.checking.results import Result, State
 from orchestrator.checking.server_facts import is_model, listed_models, stated_window
-from orchestrator.fairness.control import FAULTS, ask_control
-from orchestrator.fairness.doubts import doubt_about
-from orchestrator.fairness.fair_try import Evidence, other_model, why_unfair
-from orchestrator.fairness.feature_checks import check_schema, check_tools
 from orchestrator.planning.tokens import prompt_size
+from orchestrator.reply_validation.control import FAULTS, ask_control
+from orchestrator.reply_validation.doubts import doubt_about
+from orchestrator.reply_validation.fair_try import Evidence, other_model, why_unfair
+from orchestrator.reply_validation.feature_checks import check_schema, check_tools
 from providers.failures import Failure, RequestError
 from providers.messages import Message, Reply, Request, UnsupportedFeature
 from providers.tokens import likely_tokens

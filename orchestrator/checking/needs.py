@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from orchestrator.planning.demands import Demands
+from orchestrator.planning.estimates.demands import Demands
 from providers.messages import Request
 
 _LONGEST_SAMPLE = 2000  # tokens

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.checking.caller import Caller
-from orchestrator.fairness.model_names import is_same_model
+from orchestrator.reply_validation.model_names import is_same_model
 
 # By vLLM and SGLang; OpenRouter, Together and Ollama; Groq; Mistral; Anthropic; Gemini.
 _WINDOW_FIELDS = (

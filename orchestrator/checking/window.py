@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 from orchestrator.checking.caller import Caller
 from orchestrator.checking.results import Result, State
-from orchestrator.fairness.prompt_cuts import was_cut
+from orchestrator.reply_validation.prompt_cuts import was_cut
 from providers.failures import RequestError
 from providers.messages import Request
 

@@ -18,7 +18,7 @@ from orchestrator.checking.results import Result, State
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import Config, Model, resolve
-from orchestrator.planning.demands import Demands, grid_notices
+from orchestrator.planning.estimates.demands import Demands, grid_notices
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
 from orchestrator.servers.one_at_a_time import ServerStarter

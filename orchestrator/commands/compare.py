@@ -3,8 +3,8 @@ from argparse import ArgumentParser, Namespace
 from rich.console import Console
 
 from analysis.compare import print_comparison
+from orchestrator.api.reviewing import compare
 from orchestrator.cli import DONE
-from orchestrator.reviewing import compare
 
 
 def add_arguments(parser: ArgumentParser) -> None:

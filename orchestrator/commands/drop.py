@@ -3,9 +3,9 @@ from argparse import ArgumentParser, Namespace
 import polars as pl
 
 from analysis.escaping import printable
+from orchestrator.api.managing import drop
 from orchestrator.cli import DONE
 from orchestrator.config.approvals import user_agrees
-from orchestrator.managing import drop
 from orchestrator.store.spend import dollars
 
 

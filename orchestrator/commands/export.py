@@ -6,9 +6,9 @@ import polars as pl
 
 from analysis.escaping import csv_safe_columns
 from orchestrator.cli import DONE
+from orchestrator.runs.imports.exports import exported
+from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
-from orchestrator.store.imports.exports import exported
-from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 from suites.files.atomic import replacing
 

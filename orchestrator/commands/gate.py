@@ -4,8 +4,8 @@ from pathlib import Path
 from rich.console import Console
 
 from analysis.gate import Rule, print_verdicts
+from orchestrator.api.reviewing import gate
 from orchestrator.cli import DONE, UNFINISHED
-from orchestrator.reviewing import gate
 
 
 def add_arguments(parser: ArgumentParser) -> None:

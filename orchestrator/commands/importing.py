@@ -1,8 +1,8 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.api.managing import import_generations
 from orchestrator.cli import DONE
-from orchestrator.managing import import_generations
 from orchestrator.safe_errors import safe_to_show
 
 

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from analysis.tables.terminal import print_table, say
 from orchestrator.cli import DONE, add_config_arguments
-from orchestrator.planning.forecast import forecast, requests_to_show
+from orchestrator.planning.estimates.forecast import forecast, requests_to_show
 
 
 def add_arguments(parser: ArgumentParser) -> None:

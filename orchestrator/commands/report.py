@@ -4,8 +4,8 @@ from pathlib import Path
 from rich.console import Console
 
 from analysis.tables.terminal import print_tables
+from orchestrator.api.reviewing import report
 from orchestrator.cli import DONE
-from orchestrator.reviewing import report
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.api.managing import resumed
 from orchestrator.cli import add_config_arguments
 from orchestrator.commands import sweep
-from orchestrator.managing import resumed
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.run import StoredRun
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def main(args: Namespace) -> int:
     result = resumed(args.run, args.overrides, args.config_dir, args.yes)
     if result.answer is None:
         return sweep.show(result.config, result.left)
-    from orchestrator.commands import _rounds
+    from orchestrator.commands.questions import printing
 
     if result.config.run.report:
-        _rounds.write_report(StoredRun.open(args.run))
-    return _rounds.show(result.answer)
+        printing.write_report(StoredRun.open(args.run))
+    return printing.show(result.answer)

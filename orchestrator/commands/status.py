@@ -3,9 +3,9 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.escaping import printable
 from orchestrator.cli import DONE
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.status import batches_in_words, causes_in_words, checks_in_words, status_of
 from orchestrator.store.spend import Spend, dollars
-from orchestrator.store.status import batches_in_words, causes_in_words, checks_in_words, status_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
 if TYPE_CHECKING:
     from analysis.results import Results
     from orchestrator.config.resolve import Config
-    from orchestrator.store.run import StoredRun
+    from orchestrator.runs.run import StoredRun
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,9 +62,9 @@ def show(config: "Config", left: int) -> int:
 
     from analysis.escaping import printable
     from orchestrator.driver.sweep import resume_hint
-    from orchestrator.store.results import results_of
-    from orchestrator.store.run import StoredRun
-    from orchestrator.store.status import causes_in_words, status_of
+    from orchestrator.runs.results import results_of
+    from orchestrator.runs.run import StoredRun
+    from orchestrator.runs.status import causes_in_words, status_of
 
     notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     run = StoredRun.open(config.out)
@@ -77,7 +77,7 @@ def show(config: "Config", left: int) -> int:
         if (results.rows["status"] == "ok").any():
             (print_tables if config.run.tables else print_summary)(results, Console())
             if config.run.report:
-                from orchestrator.reviewing import write_into_run
+                from orchestrator.api.reviewing import write_into_run
 
                 notices.print(f"Report: {write_into_run(run, results)}")
             if not left:

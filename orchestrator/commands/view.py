@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.viewer.server import serve
 from orchestrator.cli import DONE, port_number
-from orchestrator.store.run import StoredRun
-from orchestrator.store.watching import source_at
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.watching import source_at
 from suites.registry import PROBE
 
 

@@ -1,6 +1,6 @@
 """Lets one worker check each feature of each model, and hands its finding to the others."""
 
-from orchestrator.fairness.feature_checks import Finding
+from orchestrator.reply_validation.feature_checks import Finding
 
 Check = tuple[int, str]  # a model and a feature
 

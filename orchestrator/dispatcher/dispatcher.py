@@ -18,8 +18,8 @@ from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
 from orchestrator.dispatcher.scheduler import KnownModel, ModelScheduler, Reservation
-from orchestrator.fairness.feature_checks import Finding
 from orchestrator.planning.jobs import JobCodec, JobQueue
+from orchestrator.reply_validation.feature_checks import Finding
 from orchestrator.store.spend import Spend
 
 # Permits are granted this far ahead, each with its own delay, so that one message can carry many.

@@ -12,8 +12,8 @@ from orchestrator.driver.worker_pool import WorkersFailed, last_line
 from orchestrator.placement.choice import placed
 from orchestrator.placement.interface import Lost, Placement
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.store.scores import score_rows
-from orchestrator.store.scoring import Grader, in_window
+from orchestrator.runs.scores import score_rows
+from orchestrator.runs.scoring import Grader, in_window
 
 
 class Engine:

@@ -5,11 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from orchestrator.planning.plan import Plan
+from orchestrator.runs.scores import ScoreCache
 from orchestrator.store import shards
 from orchestrator.store.calls import merge_calls
 from orchestrator.store.folder import StorageError
 from orchestrator.store.merge import merge_small_files
-from orchestrator.store.scores import ScoreCache
 
 _MERGE_EVERY_S = 5.0
 

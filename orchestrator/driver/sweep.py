@@ -12,18 +12,18 @@ from orchestrator.driver.engine import Engine
 from orchestrator.driver.progress import Progress
 from orchestrator.driver.signals import catching_interrupts
 from orchestrator.driver.supervisor import SweepContext
-from orchestrator.planning.demands import grid_notices
 from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_embeddings
+from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
 from orchestrator.planning.rounds import Rounds, RoundsPlan
+from orchestrator.runs.scores import ScoreCache
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import merge_calls, prune_calls
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import HeldLease, LeaseLost, hold_lease
 from orchestrator.store.manifest import refuse_foreign_folder
 from orchestrator.store.merge import consolidate, merge_small_files, verify
-from orchestrator.store.scores import ScoreCache
 from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.store.early_stopping import Cell
+from orchestrator.runs.early_stopping import Cell
 
 
 @dataclass(frozen=True)

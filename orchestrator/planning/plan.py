@@ -19,23 +19,23 @@ from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
 from orchestrator.planning.model_changes import refuse_model_change
 from orchestrator.planning.raised_caps import raised_caps, rows_to_redo, withdrawals
 from orchestrator.planning.server_changes import why_server_differs
+from orchestrator.runs.early_stopping import cells_of
+from orchestrator.runs.expected import against_plan
+from orchestrator.runs.identity import restate_identity, stored_grids
+from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
 from orchestrator.store.change import changing
-from orchestrator.store.early_stopping import cells_of
-from orchestrator.store.expected import against_plan
 from orchestrator.store.folder import Folder
-from orchestrator.store.identity import restate_identity, stored_grids
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import item_key, items_table, read_items, write_items
 from orchestrator.store.labels import spelled_as_in
 from orchestrator.store.manifest import Manifest, ModelEntry, Planned, Settings, refuse_change
 from orchestrator.store.merge import upgrade
 from orchestrator.store.rows import FAILED, ITEM_KEY_PREFIX, OK, OtherCause, generation_id
-from orchestrator.store.run import StoredRun
 from orchestrator.store.sources import grid_of, with_models
-from orchestrator.store.unfair import first_served_models, is_not_resent
+from orchestrator.store.verdicts import first_served_models, is_not_resent
 from suites.base import Strategy, digest
 from suites.errors import InputError
 

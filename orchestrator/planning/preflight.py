@@ -9,8 +9,8 @@ from pathlib import Path
 
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.endpoints import api_key
+from orchestrator.planning.estimates.pricing import price_notices
 from orchestrator.planning.model_cache import cached_revision
-from orchestrator.planning.pricing import price_notices
 from suites.errors import InputError
 
 

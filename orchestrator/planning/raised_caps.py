@@ -7,12 +7,12 @@ import polars as pl
 import pyarrow as pa
 
 from orchestrator.config.resolve import Model
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.index import read_rows
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.rows import OK, OtherCause, rows_of, rows_to_table
-from orchestrator.store.run import StoredRun
-from orchestrator.store.unfair import is_too_long
+from orchestrator.store.verdicts import is_too_long
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.errors import InputError
 from suites.turns import turns_of

@@ -14,9 +14,9 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import Tree, leaves, to_tree
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.config.secrets import warn_of_stored_secrets
-from orchestrator.store.identity import restate_identity
+from orchestrator.runs.identity import restate_identity
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.run import StoredRun
 from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.trust import check_suite
 from suites.errors import InputError

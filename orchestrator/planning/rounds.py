@@ -12,14 +12,14 @@ from analysis.answers import Study
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.store.expected import OUTSIDE_GRID, against_plan
+from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
+from orchestrator.runs.run import MISSING, StoredRun
+from orchestrator.runs.study import is_waiting, save_study, stored_study
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Planned, refuse_change
 from orchestrator.store.rows import OK
-from orchestrator.store.run import MISSING, StoredRun
-from orchestrator.store.study import is_waiting, save_study, stored_study
 from suites.base import Item, Strategy, digest
 from suites.errors import InputError
 

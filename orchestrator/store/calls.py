@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.fairness.fair_try import Cause
+from orchestrator.reply_validation.fair_try import Cause
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from orchestrator.config.convert import Tree
 from orchestrator.config.secrets import masked
-from orchestrator.fairness.fair_try import Cause, Evidence, other_model
-from orchestrator.fairness.feature_checks import ECHO, NO_TOOL_CALL
+from orchestrator.reply_validation.fair_try import Cause, Evidence, other_model
+from orchestrator.reply_validation.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
 from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json
 from orchestrator.store.sources import grid_of, with_models
-from orchestrator.store.unfair import first_served_models, judge_row, may_need_judging
+from orchestrator.store.verdicts import first_served_models, judge_row, may_need_judging
 from providers.errors.classify import TOO_LONG
 from providers.failures import Failure
 from suites.strategies.variants import VARIANT_MARK

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from orchestrator.fairness.fair_try import Cause
+from orchestrator.reply_validation.fair_try import Cause
 from providers.failures import Failure
 from providers.messages import valid_unicode
 from suites.base import Generation, digest

@@ -18,15 +18,15 @@ from orchestrator.config.convert import Tree
 from orchestrator.config.resolve import Config, resolve, resolve_suite
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.driver.sweep import sweep
-from orchestrator.planning.demands import prompt_warnings
+from orchestrator.planning.estimates.demands import prompt_warnings
 from orchestrator.planning.resuming import approved_configs
 from orchestrator.planning.rounds import Rounds
+from orchestrator.runs.results import grid_rows
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.stopped_loops import with_estimated_usage
+from orchestrator.runs.study import QUESTIONS, is_waiting, save_study, study_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.results import grid_rows
-from orchestrator.store.run import StoredRun
-from orchestrator.store.stopped_loops import with_estimated_usage
-from orchestrator.store.study import QUESTIONS, is_waiting, save_study, study_of
 from orchestrator.studies.horizon import HorizonRounds
 from orchestrator.studies.prescribe import PrescribeRounds
 from orchestrator.studies.probe import ProbeRounds, probing_config, wrong_steps

@@ -12,9 +12,9 @@ from analysis.questions.horizon import tallies
 from analysis.statistics.horizon_search import HorizonSearch
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.rounds import Rounds, Work
-from orchestrator.store.answering import horizon_question, search_outcomes
-from orchestrator.store.results import grid_rows
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.answering import horizon_question, search_outcomes
+from orchestrator.runs.results import grid_rows
+from orchestrator.runs.run import StoredRun
 from suites.base import Item
 from suites.errors import InputError, suggest
 

@@ -12,10 +12,10 @@ from orchestrator.config import variants
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.schema import Variants
 from orchestrator.planning.rounds import Rounds, Work
-from orchestrator.store.answering import advice_for, prescribe_question
-from orchestrator.store.results import grid_rows
-from orchestrator.store.run import StoredRun
-from orchestrator.store.stopped_loops import with_estimated_usage
+from orchestrator.runs.answering import advice_for, prescribe_question
+from orchestrator.runs.results import grid_rows
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.stopped_loops import with_estimated_usage
 from suites.base import Strategy
 from suites.errors import InputError, short_list
 from suites.strategies import pilot, stepwise

@@ -11,11 +11,11 @@ from orchestrator.config.convert import to_tree
 from orchestrator.config.resolve import Config, Model, resolve
 from orchestrator.config.schema import PromptFiles, Variants
 from orchestrator.config.suite_loading import suite_tree
-from orchestrator.planning.dry_run import opening_requests
+from orchestrator.planning.estimates.dry_run import opening_requests
 from orchestrator.planning.rounds import Rounds, Work
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import FAILED, OK, TEXT_COLUMNS, generation_of
-from orchestrator.store.run import StoredRun
 from orchestrator.studies.probe_suite import Case, ProbeSuite
 from providers.messages import Message
 from suites.base import Generation, Item, Strategy, Suite

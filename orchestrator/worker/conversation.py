@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import NO_JOB
-from orchestrator.fairness.doubts import Doubt, doubt_about
-from orchestrator.fairness.fair_try import ran_out_of_context
-from orchestrator.fairness.guard import Attempt, UnfairReply, cause_of
 from orchestrator.planning.tokens import PromptSizer, decoding_for
+from orchestrator.reply_validation.doubts import Doubt, doubt_about
+from orchestrator.reply_validation.fair_try import ran_out_of_context
+from orchestrator.reply_validation.guard import Attempt, UnfairReply, cause_of
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.rows import Row
 from orchestrator.worker.fetching import Call, Fetcher, ModelConnection

@@ -10,9 +10,9 @@ from typing import Protocol
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import NO_JOB, CallResult, Permit
-from orchestrator.fairness.fair_try import Evidence
-from orchestrator.fairness.guard import Attempt, Control, ReplyGuard, UnfairReply
 from orchestrator.planning.tokens import PromptSize, deadline_for, decoding_for, fitted_cap, prompt_size
+from orchestrator.reply_validation.fair_try import Evidence
+from orchestrator.reply_validation.guard import Attempt, Control, ReplyGuard, UnfairReply
 from orchestrator.store.calls import StoredCall
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError

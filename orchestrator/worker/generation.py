@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.fairness.fair_try import Cause
-from orchestrator.fairness.guard import UnfairReply, cause_of
+from orchestrator.reply_validation.fair_try import Cause
+from orchestrator.reply_validation.guard import UnfairReply, cause_of
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OtherCause, Row, generation_id
 from orchestrator.worker.config import WorkerConfig

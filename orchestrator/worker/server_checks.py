@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from orchestrator.dispatcher.check_board import Check
-from orchestrator.fairness.control import ask_control
-from orchestrator.fairness.doubts import Doubt
-from orchestrator.fairness.feature_checks import CHECKS, Finding
+from orchestrator.reply_validation.control import ask_control
+from orchestrator.reply_validation.doubts import Doubt
+from orchestrator.reply_validation.feature_checks import CHECKS, Finding
 from orchestrator.store.check_log import CheckRecord, record_check
 from orchestrator.store.folder import Folder
 from orchestrator.worker.conversation import Conversation

@@ -14,11 +14,11 @@ from orchestrator import __version__
 from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
-from orchestrator.fairness.fair_try import Evidence
-from orchestrator.fairness.feature_checks import Finding
-from orchestrator.fairness.guard import ReplyGuard, cause_of
 from orchestrator.placement.interface import Actor, Lost
 from orchestrator.planning.embeddings import worker_account
+from orchestrator.reply_validation.fair_try import Evidence
+from orchestrator.reply_validation.feature_checks import Finding
+from orchestrator.reply_validation.guard import ReplyGuard, cause_of
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import current_lease

@@ -12,11 +12,11 @@ import pyarrow as pa
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from orchestrator.dispatcher.messages import StoredJob
+from orchestrator.runs.scores import ScoreCache
 from orchestrator.store import shards
 from orchestrator.store.calls import CallRecord, StoredCall, write_records
 from orchestrator.store.folder import StorageError
 from orchestrator.store.rows import OK, Row, rows_to_table
-from orchestrator.store.scores import ScoreCache
 from orchestrator.worker.config import WorkerConfig
 from suites.base import Generation, Item
 from suites.measures import Scalar

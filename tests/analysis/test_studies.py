@@ -10,8 +10,8 @@ from analysis.report.chapters import chapter
 from analysis.tables.summary import print_summary
 from analysis.viewer.selection import Selector
 from orchestrator.cli import main
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 
 
 def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, monkeypatch):

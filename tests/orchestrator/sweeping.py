@@ -13,7 +13,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.driver import sweep as driver
 from orchestrator.driver.signals import Interruption
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.spend import spent_so_far
 from providers.messages import Message, Request
 from providers.simulator.behaviour import Behaviour

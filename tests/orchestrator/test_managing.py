@@ -11,9 +11,9 @@ import stepsweep
 from orchestrator.cli import main
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.resuming import stored_config, stored_configs
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId
 from orchestrator.store.folder import Folder
-from orchestrator.store.run import StoredRun
 from providers.messages import FINISH_LOOP
 from suites.base import Generation
 from suites.errors import InputError

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator.fairness.feature_checks import ECHO
+from orchestrator.reply_validation.feature_checks import ECHO
 from providers.endpoint import Decoding
 from providers.failures import Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Request, UnsupportedFeature

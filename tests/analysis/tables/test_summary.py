@@ -6,8 +6,8 @@ import pytest
 
 from analysis.tables.summary import print_summary
 from orchestrator.cli import main
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from tests.analysis.runs import make_run, with_status

@@ -9,11 +9,11 @@ import pytest
 from aiohttp import web
 
 from orchestrator.cli import main
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.status import status_of
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.folder import Folder
-from orchestrator.store.run import StoredRun
 from orchestrator.store.spend import spent_so_far
-from orchestrator.store.status import status_of
 from providers.batch import BATCH_APIS
 from providers.messages import Request
 from suites.base import Generation, Strategy

@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 
 from orchestrator.batch.queue_room import QueueRoom
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.folder import Folder
-from orchestrator.store.run import StoredRun
 from tests.orchestrator.batch.sweeping import sweep, vendor
 from tests.orchestrator.harness import generations
 

@@ -12,7 +12,7 @@ from orchestrator.config.convert import overlay
 from orchestrator.config.listed_prices import batch_price, listing
 from orchestrator.config.price import Price, Tier
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.pricing import price_notices
+from orchestrator.planning.estimates.pricing import price_notices
 from providers.messages import Reply
 from suites.errors import InputError
 

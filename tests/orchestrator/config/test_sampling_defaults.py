@@ -9,11 +9,11 @@ from orchestrator.config.approvals import actions_of
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.server_changes import why_server_differs
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from orchestrator.servers.filled_in import filled_in
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
 from tests.orchestrator.planning.test_server_changes import SERVER, managed
 from tests.orchestrator.sweeping import sweep_with
 

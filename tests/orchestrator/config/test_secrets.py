@@ -15,9 +15,9 @@ from orchestrator.config.convert import overlay
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.resuming import stored_config
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.folder import Folder
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 SECRET = "Zq81hunter2Xw"

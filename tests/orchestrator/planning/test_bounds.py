@@ -9,8 +9,8 @@ import pytest
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import overlay
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.estimate import estimates
-from orchestrator.planning.forecast import _cost_notes
+from orchestrator.planning.estimates.estimate import estimates
+from orchestrator.planning.estimates.forecast import _cost_notes
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import prompt_size
 from orchestrator.store.folder import Folder

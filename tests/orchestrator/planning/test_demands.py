@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.demands import grid_notices
+from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.plan import Plan
 from orchestrator.store.folder import Folder
 from tests.orchestrator.harness import grid, models, scripted, stepsweep

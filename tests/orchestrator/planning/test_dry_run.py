@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from orchestrator.planning.dry_run import opening_requests
+from orchestrator.planning.estimates.dry_run import opening_requests
 from providers.messages import Request
 from suites.base import Generation, Strategy
 

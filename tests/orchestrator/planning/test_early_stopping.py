@@ -1,5 +1,5 @@
 from orchestrator.planning.jobs import EarlyStoppingQueue
-from orchestrator.store.early_stopping import Cell
+from orchestrator.runs.early_stopping import Cell
 
 SIZE, PRECISION = 2000, 0.05
 

@@ -2,7 +2,7 @@
 
 import os
 
-from orchestrator.fairness.fair_try import Cause
+from orchestrator.reply_validation.fair_try import Cause
 from orchestrator.store import shards
 from orchestrator.store.calls import CALLS, CallLog, StoredCall, merge_calls, prune_calls, write_calls
 from orchestrator.store.folder import Folder

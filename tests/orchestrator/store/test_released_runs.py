@@ -16,11 +16,11 @@ from orchestrator.cli import main
 from orchestrator.config.suite_loading import load_suite
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.resuming import stored_config
+from orchestrator.runs.run import StoredRun
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import FORMAT_VERSION
 from orchestrator.store.merge import upgrade
-from orchestrator.store.run import StoredRun
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from suites.simulation import follow_ups

@@ -11,13 +11,13 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+from orchestrator.runs.run import StoredRun
 from orchestrator.store import merge, shards
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import read_index
 from orchestrator.store.lease import LEASE_FILE, LEASE_S, hold_lease
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.rows import Row, rows_to_table
-from orchestrator.store.run import StoredRun
 from suites.errors import InputError
 
 

@@ -10,8 +10,8 @@ import pytest
 
 import stepsweep
 from orchestrator.cli import main
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from tests.orchestrator.studies.asking import SMALL, filtered, model_for, prompt_of
 
 CLAIMS = ("suite=custom", f"suite.path={Path(__file__).parents[3]}/examples/claims/claims.yaml")

@@ -3,8 +3,8 @@
 import asyncio
 
 import stepsweep
-from orchestrator.store.results import results_of
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from tests.orchestrator.studies.asking import SMALL, filtered, model_for
 
 GRID = ("suite.steps=[12]", "suite.samples=30")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from orchestrator.fairness.feature_checks import check_tools
+from orchestrator.reply_validation.feature_checks import check_tools
 from providers.endpoint import Decoding
 from providers.messages import UnsupportedFeature
 from suites.arithmetic import simulated

@@ -1,1 +1,0 @@
-"""Keeps a server's faults from being scored against its model."""

@@ -1,0 +1,1 @@
+"""What the rest of a grid will take: tokens, money and time. Nothing is sent."""

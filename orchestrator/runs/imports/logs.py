@@ -1,0 +1,183 @@
+"""Stores the generations of logs, all of them or none."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config.suite_loading import suite_tree
+from orchestrator.logs.masking import masked_line, scrubber_of
+from orchestrator.logs.reader import Log, Logged, LogReader
+from orchestrator.runs.identity import restate_identity
+from orchestrator.runs.imports.records import Entry, Key, Record, content_of
+from orchestrator.runs.imports.result import ImportResult
+from orchestrator.runs.imports.stored_ledger import open_ledger, save_ledger
+from orchestrator.runs.run import StoredRun
+from orchestrator.store import shards
+from orchestrator.store.change import changing
+from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.items import item_key, items_table, write_items
+from orchestrator.store.labels import plain_label, spelled_as_in
+from orchestrator.store.lease import hold_lease
+from orchestrator.store.manifest import Manifest, ModelEntry, refuse_change
+from orchestrator.store.merge import consolidate, upgrade
+from orchestrator.store.rows import OtherCause, Row, generation_id, rows_to_table
+from orchestrator.store.verdicts import judge_row
+from providers.finishes import SYNONYMS
+from suites.base import Imported, Item, Suite, digest
+from suites.errors import InputError, short_list
+
+_BATCH = 200
+
+
+def import_logs(
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], paths: Sequence[Path]
+) -> ImportResult:
+    reader = LogReader(suite, paths)
+    # Every file is read through once before the run is touched, and again for the text of its new rows.
+    survey = _Survey(Manifest.load(folder) or Manifest())
+    found = [(log, survey.record(log)) for log in reader.logs]
+    requests = survey.requests(reader.requests())
+    if not any(record.entries for _, record in found):
+        raise InputError(f"{paths[0]} holds no generations.")
+    with hold_lease(folder):
+        upgrade(folder)
+        manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
+        run = StoredRun(folder, manifest)
+        if identity != manifest.identity:
+            restate_identity(run, suite)
+            refuse_change(manifest.identity, identity)
+        for model in survey.models:
+            if not manifest.models.get(model, ModelEntry(imported=True)).imported:
+                raise InputError(
+                    f"This run sweeps a model called {model}. Import it into another run, or rename it."
+                )
+        ledger, row_ids = open_ledger(run, {record.path for _, record in found})
+        ledger.add_logs([record for _, record in found], requests)
+        expected = ledger.expected()
+        models = {key.model for key in expected}
+        manifest.models |= {label: ModelEntry(imported=True) for label in survey.models if label in models}
+        with changing(folder) as change:
+            needed = {key.item_key for key in expected}
+            items = {key: item for key, item in survey.items.items() if key in needed}
+            write_items(
+                change.folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures)
+            )
+            rows = _rows(found, ledger.writes, row_ids, suite.name)
+            batches = iter(lambda: list(islice(rows, _BATCH)), [])
+            shards.write(change.folder, shards.FINAL, map(rows_to_table, batches))
+            save_ledger(ledger, change.folder)
+            manifest.save(change.folder)
+        with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
+            consolidate(folder)
+    added = len(ledger.writes.keys() - row_ids)
+    replaced = len((ledger.writes.keys() & row_ids) - ledger.restated)
+    warnings = [*survey.warnings, *ledger.warnings]
+    warnings += [f"{path} was skipped: it is no log that a folder stands for." for path in reader.skipped]
+    missing = len(expected - row_ids.keys() - ledger.writes.keys())
+    known = len({entry.key for _, record in found for entry in record.entries} & row_ids.keys()) - replaced
+    shown = tuple(label for label in survey.models if label in models)
+    return ImportResult(folder.address, added, known, replaced, missing, shown, tuple(warnings))
+
+
+class _Survey:
+    """What logs hold, without their text."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.items: dict[str, Item] = {}
+        self.models: dict[str, None] = {}
+        self.warnings: list[str] = []
+        self._model = cache(partial(spelled_as_in, known=manifest.models))
+        self._key: Callable[[str, str, str], Key] = cache(self._first_key)
+
+    def requests(self, requests: Iterable[Logged]) -> list[Entry]:
+        return [Entry(self._key_of(imported), place=origin.place) for imported, origin in requests]
+
+    def record(self, log: Log) -> Record:
+        path, warned = log.path, defaultdict(list)
+        record = Record(is_task=bool(log.task), is_batch=log.is_batch, path=str(path.resolve()))
+        record.name = log.task or record.name
+        for imported, origin in log.read():
+            key = self._key_of(imported)
+            if origin.absent:
+                record.absent.append(Entry(key, place=origin.place))
+                continue
+            # Reasoning is not content, since the last release stored some of it as ciphertext.
+            others = {**imported.others, "reasoning": imported.generation.reasoning}
+            if others.get("model"):
+                others["model"] = digest(plain_label(others["model"]))
+            content, cells = _content(key, imported), record.cells_of(others)
+            error = digest(imported.error) if imported.error else ""
+            record.entries.append(Entry(key, content, cells, origin.place, origin.call, origin.time, error))
+            if imported.warning:
+                warned[imported.warning].append(len(record.entries))
+        for warning, numbers in warned.items():
+            self.warnings.append(f"{path}, {len(numbers):,} of its rows ({short_list(numbers)}): {warning}")
+        record.checksum = sum(int(entry.content, 16) for entry in record.entries) % 2**63
+        record.modified_ns = path.stat().st_mtime_ns
+        return record
+
+    def _key_of(self, imported: Imported) -> Key:
+        key = self._key(imported.model, imported.strategy, item_key(imported.item))
+        self.items[key.item_key] = imported.item
+        return key
+
+    def _first_key(self, model: str, strategy: str, key: str) -> Key:
+        self.models[self._model(model)] = None
+        return Key(self._model(model), plain_label(strategy), 0, key)
+
+
+def _content(key: Key, imported: Imported) -> str:
+    return content_of(key.strategy, key.item_key, imported.generation.response)
+
+
+def _rows(
+    found: Sequence[tuple[Log, Record]],
+    writes: Mapping[Key, tuple[Record, int]],
+    row_ids: Mapping[Key, int],
+    suite: str,
+) -> Iterator[Row]:
+    wanted: dict[Record, dict[int, Key]] = defaultdict(dict)
+    for key, (record, at) in writes.items():
+        wanted[record][at] = key
+    for log, record in found:
+        keys = wanted[record]
+        # A log may have grown since it was first read. Its later rows wait for the next import.
+        for at, (imported, _) in enumerate(islice(log.read(), max(keys, default=-1) + 1)):
+            if at in keys and _content(keys[at], imported) == record.entries[at].content:
+                row = judged_row(imported, suite, keys[at])
+                row.supersedes = row_ids.get(keys.pop(at))
+                yield row
+        if keys:
+            raise InputError(f"{log.path} changed while it was read. Import it again.")
+
+
+def judged_row(imported: Imported, suite: str, key: Key) -> Row:
+    """The row to store, with the verdict that a sweep would give it and no secret in its error."""
+    item, (model, strategy, repeat, item_key) = imported.item, key
+    identity = generation_id(model, item_key, strategy, repeat)
+    row = Row(identity, model, suite, item.dataset, item.item_id, item_key, item.steps, strategy, repeat)
+    row.input_tokens, row.output_tokens = imported.input_tokens, imported.output_tokens
+    row.prompt, row.served_model = imported.prompt, imported.served_model
+    row.finish(imported.generation)
+    row.finish_reason = row.finish_reason and SYNONYMS.get(row.finish_reason, row.finish_reason)
+    if imported.error:
+        row.fail(OtherCause.LOGGED, imported.error)
+    judge_row(row)
+    if row.cause is OtherCause.LOGGED and imported.error:
+        row.fail(OtherCause.LOGGED, masked_line(_message(imported.error)))
+        # Some programs write the error where the reply would be.
+        row.response = row.response and scrubber_of(f"{imported.error} {row.response}")(row.response)
+    return row
+
+
+def _message(error: str) -> str:
+    """The words of an error that was logged as JSON."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(error), dict) and parsed.get("message"):
+            return str(parsed["message"])
+    return error

@@ -1,0 +1,172 @@
+"""A stored run, as the analysis and the export want it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from analysis.results import Detail, Results
+from orchestrator.runs.early_stopping import cells_of
+from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
+from orchestrator.runs.protocol_differences import departures
+from orchestrator.runs.run import SKIPPED, StoredRun
+from orchestrator.runs.scoring import Grader
+from orchestrator.runs.stopped_loops import with_estimated_usage
+from orchestrator.runs.study import study_of
+from orchestrator.runs.thinking import as_reasoning
+from orchestrator.store.index import to_frame
+from orchestrator.store.items import items_of
+from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
+from orchestrator.store.spend import spent_so_far
+from suites.base import Item, Suite
+from suites.errors import InputError
+from suites.importing import is_known
+from suites.locating import locate
+
+_MEASURED = (
+    "generation_id",
+    "error",
+    "finish_reason",
+    "input_tokens",
+    "output_tokens",
+    "latency_s",
+    "attempts",
+    "cost_usd",
+)
+_PLACE = ("file", "position", "row_id")
+
+
+def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
+    """A row for each generation that is planned or stored, with scores and no text."""
+    rows = against_plan(run, run.scored(_MEASURED, grader))
+    rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
+    if run.manifest.precision:
+        rows = _mark_skipped(rows, run)
+    return rows
+
+
+def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
+    rows = with_estimated_usage(run, grid_rows(run, grader))
+    places = rows.select(
+        "generation_id",
+        "model",
+        "strategy",
+        "item_key",
+        "status",
+        "finish_reason",
+        "first_error_step",
+        *_PLACE,
+    )
+    return Results(
+        name=run.name,
+        suite=run.suite.name,
+        measures=run.measures,
+        rows=rows.drop(*_PLACE, OUTSIDE_GRID),
+        detail=partial(_detail, run, places, _ItemCache(run)),
+        departures=departures(run.suite.measures.published, run.manifest),
+        facts=_facts(run),
+        precision=run.manifest.precision,
+        study=study_of(run, rows),
+        imported=tuple(run.manifest.imported),
+        content_keys=partial(_content_keys, run),
+        optional_steps=partial(_optional_steps, run),
+    )
+
+
+def results_of_each(runs: list[StoredRun]) -> list[Results]:
+    """Runs whose folders have one name are told apart by their whole address."""
+    clash = len({run.name for run in runs}) < len(runs)
+    return [replace(results_of(run), name=run.folder.address if clash else run.name) for run in runs]
+
+
+def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
+    """Every stored generation with its scores and text. The first batch is empty, and gives the columns."""
+    scored = run.scored()
+    axes = run.items(without=["data", "sample", "dataset", "item_id", "steps"])
+    rows = scored.join(axes, on="item_key", how="left")
+    on_disk = [name for name in SCHEMA.names if name not in (*rows.columns, "supersedes")]
+    short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id", "supersedes")]
+    order = [*short, *axes.drop("item_key").columns, *run.measures.scores, *TEXT_COLUMNS]
+    yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
+    for batch in run.with_text(rows, on_disk):
+        yield batch.select(order)
+
+
+def _keyed_items(run: StoredRun) -> Iterator[tuple[str, Item]]:
+    for batch in run.items().iter_slices(1000):
+        keyed = zip(batch["item_key"], items_of(batch.to_arrow()), strict=True)
+        yield from ((key, item) for key, item in keyed if is_known(item))
+
+
+def _content_keys(run: StoredRun) -> dict[str, str]:
+    return {key: run.suite.content_key(item) for key, item in _keyed_items(run)}
+
+
+def _optional_steps(run: StoredRun) -> Iterator[tuple[str, Mapping[str, bool]]]:
+    # Every summary asks, and the items of a large run are slow to read.
+    if type(run.suite).optional_steps is not Suite.optional_steps:
+        for key, item in _keyed_items(run):
+            yield key, run.suite.optional_steps(item)
+
+
+class _ItemCache:
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self._items: pl.DataFrame | None = None
+
+    def __getitem__(self, key: str) -> pl.DataFrame:
+        if self._items is None:
+            self._items = self._run.items()
+        return self._items.filter(item_key=key)
+
+
+def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_id: str) -> Detail:
+    batch = next(run.with_text(places.filter(generation_id=generation_id), TEXT_COLUMNS), None)
+    if batch is None:
+        raise InputError(f"{run.name} no longer holds the generation {generation_id}.")
+    row = batch.row(0, named=True)
+    generation, (item,) = generation_of(row), items_of(items[row["item_key"]].to_arrow())
+    if len(run.thinking.filter(model=row["model"], strategy=row["strategy"])):
+        generation = as_reasoning(generation) or generation
+    steps = run.suite.explain(item, generation) if row["status"] == OK else []
+    number = row["first_error_step"]
+    is_wrong = number and any(step.verdict == "wrong" for step in steps[number - 1 : number])
+    place = locate(run.suite, item, generation, number - 1) if is_wrong else None
+    return Detail(
+        row["prompt"],
+        row["response"],
+        row["reasoning"],
+        steps,
+        generation.turns,
+        generation.notes,
+        place,
+    )
+
+
+def _mark_skipped(rows: pl.DataFrame, run: StoredRun) -> pl.DataFrame:
+    rows = rows.with_row_index("job")
+    headline = run.suite.measures.headline
+    cells = [
+        cell
+        for label, entry in run.manifest.models.items()
+        if entry.precision
+        for cell in cells_of(rows.filter(model=label), headline, entry.precision, entry.sampling_since)
+    ]
+    skipped = [job for cell in cells for job in cell.jobs[cell.needed :] if job not in cell.results]
+    status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
+    return rows.with_columns(status=status).drop("job")
+
+
+def _facts(run: StoredRun) -> dict[str, str]:
+    manifest = run.manifest
+    facts = {"stepsweep": ", ".join(manifest.versions), "scorer": run.suite.scorer_version}
+    facts |= {key: str(value) for key, value in manifest.identity.items()}
+    for label in dict.fromkeys(each.model for each in manifest.planned):
+        settings = manifest.models[label].identity | manifest.models[label].server | {"files": None}
+        facts[label] = ", ".join(
+            f"{key}={value}" for key, value in settings.items() if value not in (None, [], {})
+        )
+    if (spent := spent_so_far(run.folder)).total:
+        facts["spent"] = str(spent)
+    return facts
