@@ -12,6 +12,7 @@ import msgspec
 
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH, FINISH_LOOP, Reply, Request
 from suites.by_length import ItemsByLength
+from suites.coverage import Coverage
 from suites.errors import InputError
 from suites.item import Item as Item
 from suites.measures import Measures, Scalar
@@ -203,6 +204,10 @@ class Suite(ABC, Generic[SettingsT]):
     def optional_steps(self, item: Item) -> Mapping[str, bool]:
         """Whether the item reaches each step that some items may not, by a name that people can read."""
         return {}
+
+    def coverage(self, items: Iterable[Item]) -> Coverage:
+        """How well those of its items test each step of the user's procedure, for `plan`."""
+        return Coverage()
 
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         """What a user's template may name in braces, besides {prompt}."""

@@ -9,6 +9,9 @@ Scalar = str | int | float | bool | None
 # An item's axis whose name starts with this is a text column of the user's own. `Measures` cannot list it,
 # since it reads no file, so a run finds it among its stored items.
 OWN_AXIS = "case_"
+# Two such axes of drawn items: how one was drawn and, for an edge case, what it was sought for.
+DRAWN_AS, EDGE_OF = "drawn_as", "edge_of"
+AT_RANDOM, EDGE_CASE = "random", "edge case"
 
 
 def is_simulated(model: str) -> bool:

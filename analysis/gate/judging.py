@@ -90,6 +90,7 @@ def _longest(series: Series, rule: Rule) -> tuple[int | None, list[Check]]:
 
 def _warnings(series: Series, rows: pl.DataFrame, metric: Metric) -> Iterator[str]:
     yield from notes.unreached(series.sample.results.unreached_steps(set(rows["item_key"])))
+    yield from notes.edge_cases(rows, series.sample.measures.headline)
     yield from notes.snapshots(rows)
     yield from notes.doubts(rows)
     yield from notes.out_of_context(rows)

@@ -6,11 +6,13 @@ import polars as pl
 
 from analysis.results import Results, failures_by_cause
 from analysis.statistics.metrics import STEPS_CORRECT
-from analysis.statistics.sample import IS_DOUBTED, IS_OK, SHARED, Sample
+from analysis.statistics.sample import IS_DOUBTED, IS_OK, SERIES, SHARED, Sample
 from analysis.tables.display import counted, inline, percent
 from providers.messages import FINISH_CONTEXT
 from suites.errors import short_list
+from suites.measures import DRAWN_AS, EDGE_CASE
 
+_MOST_SERIES_NAMED = 3
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
 
 
@@ -113,6 +115,30 @@ def unreached(steps: Sequence[str]) -> list[str]:
     return [f"No item reached {counted(len(steps), 'step')}, which no figure covers: {'; '.join(steps)}."]
 
 
+def edge_cases(rows: pl.DataFrame, score: str) -> list[str]:
+    """Says how many of the items were sought at thresholds, and sets their score beside the others'."""
+    if DRAWN_AS not in rows.columns:
+        return []
+    is_edge = (pl.col(DRAWN_AS).cast(pl.String) == EDGE_CASE).fill_null(False)
+    scored = rows.lazy().filter(IS_OK)
+    if not (count := scored.filter(is_edge).select(pl.col("item_key").n_unique()).collect().item()):
+        return []
+    said = f"The figures include {counted(count, 'edge case')}, sought at thresholds and rare branches."
+    value = pl.col(score).cast(pl.Float64).fill_null(0)
+    by_series = scored.group_by(SERIES).agg(
+        edge=value.filter(is_edge).mean(), rest=value.filter(~is_edge).mean()
+    )
+    figures = by_series.sort(SERIES).collect()
+    if len(figures) > _MOST_SERIES_NAMED or rows.schema[score] != pl.Boolean:
+        return [f"{said} The report scores them apart, by {DRAWN_AS}."]
+    parts = [
+        f"{percent(rest)}% without them and {percent(edge)}% on them"
+        + (f" for {model} under {strategy}" if len(figures) > 1 else "")
+        for model, strategy, edge, rest in figures.drop_nulls().iter_rows()
+    ]
+    return [f"{said} {score} is {'; '.join(parts)}." if parts else said]
+
+
 def uneven_items(sample: Sample) -> list[str]:
     if not sample.has_uneven_items:
         return []
@@ -138,6 +164,7 @@ def warnings(sample: Sample) -> list[str]:
         *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),
         *snapshots(sample.rows),
         *unreached(sample.unreached_steps),
+        *edge_cases(sample.rows, sample.measures.headline),
         *uneven_items(sample),
         *early_stopping(sample),
         *searched(sample),

@@ -21,6 +21,8 @@ def main(args: Namespace) -> int:
     for line in found.opening():
         say(console, line)
     print_table(found.shown(), console)
+    if len(found.steps):
+        print_table(found.shown_steps(), console)
     for line in found.notes:
         say(console, line)
     return DONE

@@ -9,7 +9,7 @@ from dataclasses import replace
 import polars as pl
 
 from orchestrator.store.rows import SCHEMA
-from suites.measures import OWN_AXIS, Column, Measures
+from suites.measures import EDGE_OF, OWN_AXIS, Column, Measures
 
 _MOST_GROUPS = 20  # a column with more values than this gets no table
 # Columns of items, results and tables that are not in a stored row.
@@ -30,7 +30,8 @@ def with_plain_names(items: pl.DataFrame, measures: Measures) -> pl.DataFrame:
 def extended(measures: Measures, items: pl.DataFrame, outputs: Sequence[str]) -> Measures:
     """`items` holds the axes alone."""
     own = [name for name in items.columns if name not in measures.axes]
-    grouped = [name for name in own if items[name].n_unique() <= min(_MOST_GROUPS, len(items) / 2)]
+    most = min(_MOST_GROUPS, len(items) / 2)
+    grouped = [name for name in own if name != EDGE_OF and items[name].n_unique() <= most]
     scores = {_score_name(name, measures): Column(bool, f"{name} correct") for name in outputs}
     return replace(
         measures,

@@ -38,7 +38,9 @@ class PrescribeRounds(Rounds):
         for model in config.models:
             variants.refuse_identical_votes(config.run, model.config, model.key(""))
         self._source = suite.by_length()
-        steps = config.run.prescribe.steps or max(item.steps for item in suite.items())
+        # A length that only edge cases have is not on offer.
+        on_offer = (item.steps for item in suite.items() if item.steps in self._source.lengths)
+        steps = config.run.prescribe.steps or max(on_offer)
         if steps not in (lengths := self._source.lengths):
             offered = (
                 f"{lengths[0]} to {lengths[-1]:,}" if isinstance(lengths, range) else short_list(lengths)

@@ -224,6 +224,12 @@ def _first_error(reading: _ParsedReply, steps: int) -> dict[str, Scalar]:
         if not step.faithful and (step.given is not None or not reading.from_object)
     )
     place = next(errors, None) if reading.traced else None
+    if place is None and reading.traced and trace.stopped and trace.extra:
+        return {
+            "first_error_step": steps,
+            "first_error_name": trace.extra[0].key[0],
+            "first_error_type": "missed_stop",
+        }
     if place is None:
         return dict.fromkeys(["first_error_step", "first_error_name", "first_error_type"])
     return {

@@ -1,7 +1,8 @@
 """Finds the item that a logged call was about, from its inputs or its prompt."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from os.path import commonprefix
 from pathlib import Path
@@ -14,9 +15,8 @@ from suites.grading.names import plain_key
 from suites.grading.objects import objects
 from suites.importing import PromptReader, SeveralItems, prompt_of, read_log
 from suites.workflow import prompts
-from suites.workflow.items import Inputs, unlisted_item, workflow_items
+from suites.workflow.items import Inputs, unlisted_item
 from suites.workflow.loading import Workflow
-from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import content_id, node_of, number_columns, row_inputs, shown_date_order
 from suites.workflow_language.document import Node
 from suites.workflow_language.procedure import all_steps
@@ -29,13 +29,12 @@ _GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d")
 class ItemFinder:
     """Inputs that the workflow lists or draws give that very item, so that a log pairs with a sweep."""
 
-    def __init__(self, workflow: Workflow, settings: WorkflowSettings) -> None:
-        self._workflow, self._settings = workflow, settings
+    def __init__(self, workflow: Workflow, items: Callable[[], Iterable[Item]]) -> None:
+        self._workflow, self._items = workflow, items
 
     @cached_property
     def _by_inputs(self) -> dict[str, Item]:
-        items = workflow_items(self._workflow, self._settings)
-        return {content_id(from_json(item.data["inputs"])): item for item in items}
+        return {content_id(from_json(item.data["inputs"])): item for item in self._items()}
 
     @cached_property
     def _own_prompts(self) -> "_KnownPrompts":
@@ -54,7 +53,10 @@ class ItemFinder:
         return {_words(prompts.fields(item)[names[0]]): item for item in self._by_inputs.values()}
 
     def of_inputs(self, inputs: Inputs, source: str) -> Item:
-        return self._by_inputs.get(content_id(inputs)) or unlisted_item(self._workflow, inputs, source)
+        if item := self._by_inputs.get(content_id(inputs)):
+            return item
+        axes = next((item.axes for item in self._by_inputs.values()), {})
+        return replace(unlisted_item(self._workflow, inputs, source), axes=dict.fromkeys(axes))
 
     def of_fields(self, fields: Mapping[str, Any]) -> Item | None:
         declared = self._workflow.inputs

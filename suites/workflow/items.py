@@ -1,22 +1,21 @@
 """Items of a workflow: one set of inputs each, with the procedure that grades it."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 
-from suites.base import Item, digest, seeded
+from suites.base import Item
 from suites.errors import InputError, short_list
-from suites.measures import OWN_AXIS
+from suites.measures import DRAWN_AS, EDGE_OF, OWN_AXIS
 from suites.workflow.loading import Workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
+from suites.workflow_language.drawing import Drawing, mistake
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.lookups import excerpts
-from suites.workflow_language.operations import as_truth
-from suites.workflow_language.parts import REQUIRE
 from suites.workflow_language.procedure import (
     Executed,
     Execution,
@@ -26,16 +25,11 @@ from suites.workflow_language.procedure import (
     decoded,
     last_run,
 )
-from suites.workflow_language.values import Value, ValueProblem, from_json, shown, to_json
+from suites.workflow_language.values import Value, from_json, shown, to_json
 from suites.workflow_language.written_values import agrees
 
 Inputs = Mapping[str, Value]
 
-# However few samples are wanted, this many draws show which lengths the workflow has, and try out its paths.
-SURVEY_DRAWS = 300
-# After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
-MAX_DRAWS_WITHOUT_ITEM = 2_000
-_SHOWN_INPUTS = 200
 _SHOWN_DISAGREEMENTS = 10
 
 
@@ -68,10 +62,19 @@ class Problem:
         return cls.solve(decoded(item.data["procedure"]), from_json(item.data["inputs"]))
 
 
-def workflow_items(workflow: Workflow, settings: WorkflowSettings) -> Iterator[Item]:
+def workflow_items(workflow: Workflow, settings: WorkflowSettings, drawing: Drawing) -> Iterator[Item]:
     samples: Counter[int] = Counter()
-    most_cases = settings.most_cases if workflow.cases.listed else None
-    for case, steps in _listed(workflow) if workflow.cases.listed else _drawn(workflow, settings):
+    most_cases = settings.most_cases
+    cases: Iterable[tuple[Case, int]]
+    if workflow.cases.listed:
+        cases = _listed(workflow)
+    else:
+        cases = drawing.cases(
+            min(settings.samples, most_cases or settings.samples),
+            settings.steps,
+            settings.edge_cases is not False,
+        )
+    for case, steps in cases:
         is_wanted = most_cases is None or samples[steps] < most_cases
         if is_wanted and (steps in settings.steps or not settings.steps):
             yield _item(workflow, case, steps, samples[steps])
@@ -81,6 +84,15 @@ def workflow_items(workflow: Workflow, settings: WorkflowSettings) -> Iterator[I
             f"suite.steps: no inputs were found for which {workflow.name} takes {absent[0]} steps. "
             f"Choose from: {short_list(sorted(samples))}."
         )
+
+
+def drawing_of(workflow: Workflow, seed: int) -> Drawing:
+    constants, solve = constants_of(workflow.procedure), partial(_length, workflow.procedure)
+    return Drawing(workflow.inputs, workflow.require, constants, workflow.places, solve, seed)
+
+
+def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:
+    return len(Problem.solve(procedure, inputs, evaluator).trace)
 
 
 def unlisted_item(workflow: Workflow, inputs: Inputs, source: str) -> Item:
@@ -114,7 +126,8 @@ def with_earlier_ids(items: Iterable[Item], earlier: Iterable[Item]) -> Iterator
 
 def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:
     data = {"procedure": _as_shown(workflow, case.inputs), "inputs": to_json(case.inputs)}
-    axes = {OWN_AXIS + name: case.columns.get(name) for name in workflow.cases.columns}
+    columns = workflow.cases.columns or ((DRAWN_AS, EDGE_OF) if case.columns else ())
+    axes = {OWN_AXIS + name: case.columns.get(name) for name in columns}
     return Item(workflow.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
 
 
@@ -160,51 +173,8 @@ def _disagreements(workflow: Workflow, case: Case, problem: Problem) -> Iterator
                 yield str(row.error(f"{column} is {row.text(column).strip()[:40]}, and the workflow {ours}."))
 
 
-def _drawn(workflow: Workflow, settings: WorkflowSettings) -> Iterator[tuple[Case, int]]:
-    """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
-    seen: set[str] = set()
-    found: Counter[int] = Counter()
-    last_useful = 0
-    for draw in itertools.count():
-        inputs = workflow.inputs.draw(seeded(settings.seed, draw))
-        if (name := digest(to_json(inputs))) not in seen and _meets_requirement(workflow, inputs):
-            seen.add(name)
-            source = _shortened(inputs)
-            steps = len(_solved(workflow, inputs, source).trace)
-            if found[steps] < settings.samples:
-                found[steps] += 1
-                last_useful = draw
-                yield Case(inputs, source), steps
-        full = all(found[steps] == settings.samples for steps in settings.steps or found)
-        if (full and len(seen) >= SURVEY_DRAWS) or draw - last_useful >= MAX_DRAWS_WITHOUT_ITEM:
-            break
-    if not seen:
-        raise InputError(
-            f"{workflow.places.of(REQUIRE)} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
-            "narrow the inputs' ranges."
-        )
-
-
 def _solved(workflow: Workflow, inputs: Inputs, source: str) -> Problem:
     try:
         return Problem.solve(workflow.procedure, inputs)
     except ExecutionProblem as problem:
-        raise InputError(
-            f"{workflow.places.of(problem.part)}: {problem}\nIt happens for {source}."
-        ) from problem
-
-
-def _meets_requirement(workflow: Workflow, inputs: Inputs) -> bool:
-    if workflow.require is None:
-        return True
-    try:
-        return as_truth(Evaluator({**constants_of(workflow.procedure), **inputs}).compute(workflow.require))
-    except ValueProblem as problem:
-        raise InputError(
-            f"{workflow.places.of(REQUIRE)}: {problem}\nIt happens for {_shortened(inputs)}."
-        ) from problem
-
-
-def _shortened(inputs: Inputs) -> str:
-    text = to_json(inputs)
-    return f"the inputs {text[:_SHOWN_INPUTS]}{'...' * (len(text) > _SHOWN_INPUTS)}"
+        raise mistake(workflow.places.of(problem.part), problem, source) from problem

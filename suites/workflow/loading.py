@@ -11,7 +11,13 @@ from suites.errors import suggest
 from suites.grading.names import plain_key
 from suites.prompting import Prompting
 from suites.workflow_language.cases import Cases
-from suites.workflow_language.declarations import SHARED_KEYS, check_formulas, listed_cases, read_declarations
+from suites.workflow_language.declarations import (
+    SHARED_KEYS,
+    check_formulas,
+    listed_cases,
+    read_declarations,
+    with_cases,
+)
 from suites.workflow_language.document import Node, read_document
 from suites.workflow_language.inputs import RecordInput
 from suites.workflow_language.parts import PartReader, Places
@@ -52,10 +58,10 @@ class Workflow:
         return digest(self.name, self.encoded_procedure, *inputs, *wording)
 
 
-def read_workflow(path: Path) -> Workflow:
+def read_workflow(path: Path, other_cases: Path | None = None) -> Workflow:
     optional = [*SHARED_KEYS, "answer", "json_keys"]
     given = read_document(path).fields("a workflow", ["name", "inputs", "steps"], optional)
-    reader = PartReader()
+    given, reader = with_cases(given, other_cases), PartReader()
     head = read_declarations(given, reader)
     steps = reader.parts(given["steps"], "`steps`")
     check_formulas(given, reader)

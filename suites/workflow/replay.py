@@ -2,14 +2,22 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from suites.workflow.items import Problem
 from suites.workflow.json_replies import Given
 from suites.workflow.replies import Written
-from suites.workflow_language.procedure import Executed, ExecutionProblem, Key, execute
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.procedure import (
+    Executed,
+    Execution,
+    ExecutionProblem,
+    Key,
+    constants_of,
+    execute,
+)
 from suites.workflow_language.values import Simple
 from suites.workflow_language.written_values import agrees, read_answer, read_value
 
@@ -41,15 +49,24 @@ class Replay:
     steps: list[Judged]  # along the path that the model's own values lead
     extra: list[Written]  # values for steps that are not on that path
     complete: bool = True  # False where those values make a later step impossible
+    stopped: bool = False  # those values lead to a `stop`
 
 
 def replay(problem: Problem, written: list[Written], first_answer: int | None) -> Replay:
     follower = _Follower(problem, written, first_answer)
     # The model's own wrong values may lead to a look-up that fails, or a loop without end.
     with suppress(ExecutionProblem):
-        deque(execute(problem.procedure, problem.inputs, follower.keep), maxlen=0)
-        return Replay(follower.steps, sorted(follower.extra(), key=lambda each: each.offset))
+        stopped = _stops(problem, follower.keep)
+        return Replay(follower.steps, sorted(follower.extra(), key=lambda each: each.offset), stopped=stopped)
     return Replay(follower.steps, [], complete=False)
+
+
+def _stops(problem: Problem, keep: Callable[[Executed], Simple]) -> bool:
+    """Runs the procedure on the values that `keep` gives, and says whether it ends at a `stop`."""
+    evaluator = Evaluator({**constants_of(problem.procedure), **problem.inputs})
+    execution = Execution(problem.procedure, evaluator, keep)
+    deque(execution.steps(), maxlen=0)
+    return execution.stopped_at is not None
 
 
 def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Replay:

@@ -46,13 +46,13 @@ def respond(
     if "<answer>" not in prompt and any("JSON" in message.content for message in request.messages):
         values = procedure.json_object({each.step.name: each.value for each in (*trace, *outputs)})
         return laid_out("", to_json(values), faults)
-    wrong = _tag(procedure, [replace(each, value=_slip(each.value)) for each in problem.outputs])
+    wrong = _tag(procedure, [replace(each, value=slipped(each.value)) for each in problem.outputs])
     lines = [f"{label(each.key)} = {shown(each.value) or repr('')}" for each in trace]
     place = rng.randrange(1, len(lines)) if len(lines) > 1 else 0
     lapse = faults.draw_lapse(rng, len(problem.trace))
     if lapse == "extra_steps":
         last = trace[-1]
-        lines.append(f"{label((last.step.name, (len(trace) + 1,)))} = {shown(_slip(last.value))}")
+        lines.append(f"{label((last.step.name, (len(trace) + 1,)))} = {shown(slipped(last.value))}")
     result = wrong if lapse in ("skipped_step", "extra_steps") else _tag(procedure, outputs)
     lines, ending = lapsed_trace(lapse, lines, place, result, lambda: wrong)
     return laid_out("" if HIDE_STEPS in prompt else "\n".join(lines), ending, faults)
@@ -121,14 +121,15 @@ def _executed(procedure: Procedure, inputs: Inputs, errors: list[int], faults: F
 
 def _given(due: Executed, slips: bool, faults: Faults, inputs: Inputs) -> Simple:
     fixed = faults.has_fixed_error(due.step.variable, due.passes, inputs)
-    return _slip(due.value) if slips or fixed else due.value
+    return slipped(due.value) if slips or fixed else due.value
 
 
-def _slip(value: Simple) -> Simple:
+def slipped(value: Simple, sign: int = 1) -> Simple:
+    """A wrong value: a number that is off by a tenth and 1, the next day, or other text."""
     if isinstance(value, Decimal):
-        return ARITHMETIC.add(value, 1 + rounded(value.copy_abs() / 10, 0))
+        return ARITHMETIC.add(value, sign * (1 + rounded(value.copy_abs() / 10, 0)))
     if dates.is_date(value):
-        return dates.add_days(dates.as_date(value), 1)
+        return dates.add_days(dates.as_date(value), sign)
     return not value if isinstance(value, bool) else f"{value}x"
 
 

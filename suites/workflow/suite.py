@@ -12,18 +12,20 @@ from typing import Any
 from providers.messages import Reply, Request
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength, at_places
+from suites.coverage import Coverage
 from suites.errors import InputError
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
 from suites.prompting import WHOLE_PROMPT, Prompting
 from suites.simulation.faults import Faults
 from suites.stepping import StepValue
-from suites.workflow import grading, paths, prompts, simulated, stepping, strategies
+from suites.workflow import coverage, grading, paths, prompts, simulated, stepping, strategies
 from suites.workflow.importing import ItemFinder
-from suites.workflow.items import Problem, cases_of, with_earlier_ids, workflow_items
+from suites.workflow.items import Problem, cases_of, drawing_of, with_earlier_ids, workflow_items
 from suites.workflow.loading import Workflow, read_workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import Case
+from suites.workflow_language.drawing import Drawing, predates_edges
 from suites.workflow_language.procedure import answer_text, decoded, label
 from suites.workflow_language.values import shown, to_json
 
@@ -38,7 +40,7 @@ class WorkflowSuite(Suite[WorkflowSettings]):
     def _workflow(self) -> Workflow:
         if self.settings.path is None:
             raise InputError("suite=custom needs a workflow file. Add suite.path=FILE.yaml.")
-        return read_workflow(self.settings.path)
+        return read_workflow(self.settings.path, self.settings.cases)
 
     @property
     def measures(self) -> Measures:
@@ -70,20 +72,29 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     @property
     def trial_setting(self) -> str | None:
-        return "suite.most_cases=1" if self._workflow.cases.listed else super().trial_setting
+        return "suite.most_cases=1"
 
     def cases_digest(self) -> str | None:
         cases = self._workflow.cases
         return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
 
+    @cached_property
+    def _drawing(self) -> Drawing:
+        return drawing_of(self._workflow, self.settings.seed)
+
+    def _items(self, **changes: Any) -> Iterator[Item]:
+        return workflow_items(self._workflow, replace(self.settings, **changes), self._drawing)
+
     def items(self) -> Iterator[Item]:
-        return workflow_items(self._workflow, self.settings)
+        return self._items()
 
     def items_following(self, earlier: Iterable[Item]) -> Iterator[Item]:
         cases = self._workflow.cases
-        return (
-            with_earlier_ids(self.items(), earlier) if cases.listed and not cases.id_column else self.items()
-        )
+        if cases.listed:
+            return self.items() if cases.id_column else with_earlier_ids(self.items(), earlier)
+        if self.settings.edge_cases is None and predates_edges(earlier):
+            return (replace(item, axes={}) for item in self._items(edge_cases=False))
+        return self.items()
 
     def still_lists(self, item: Item) -> bool:
         cases = self._workflow.cases
@@ -101,18 +112,19 @@ class WorkflowSuite(Suite[WorkflowSettings]):
         if cases := self._workflow.cases.listed:
             return None if settings.steps or settings.most_cases else len(cases)
         # Inputs with few values can give fewer items, and the lengths are known only once they are drawn.
-        return max(1, len(set(settings.steps))) * min(settings.samples, self._workflow.inputs.variety)
+        each = min(settings.samples, settings.most_cases or settings.samples, self._workflow.inputs.variety)
+        return max(1, len(set(settings.steps))) * each
 
     def by_length(self) -> ItemsByLength:
-        grid = super().by_length()
-
+        """A search or a confirmation needs items that were drawn alike, so it gets no edge cases."""
+        grid = ItemsByLength.of_grid(self._items(edge_cases=False))
         drawn: dict[int, tuple[int, list[Item]]] = {}  # by length: how many were asked for, and the items
 
         def draw(length: int, places: range) -> list[Item]:
             # Items of a rare length take many draws, so they are kept for the rounds that follow.
             if length not in drawn or drawn[length][0] < places.stop:
-                wider = replace(self.settings, steps=(length,), samples=places.stop)
-                drawn[length] = places.stop, list(workflow_items(self._workflow, wider))
+                wider = self._items(steps=(length,), samples=places.stop, edge_cases=False, most_cases=None)
+                drawn[length] = places.stop, list(wider)
             return at_places(drawn[length][1], places)
 
         return grid if self._workflow.cases.listed else replace(grid, draw=draw)
@@ -128,6 +140,11 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     def optional_steps(self, item: Item) -> Mapping[str, bool]:
         return paths.optional_steps(item)
+
+    def coverage(self, items: Iterable[Item]) -> Coverage:
+        is_searched = not self._workflow.cases.listed and self.settings.edge_cases is not False
+        notes = self._drawing.edges.notes if is_searched else ()
+        return Coverage(coverage.step_counts(self._workflow.procedure, items), notes)
 
     def outputs(self, item: Item) -> tuple[str, ...]:
         answer = decoded(item.data["procedure"]).answer
@@ -175,7 +192,7 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     @cached_property
     def _finder(self) -> ItemFinder:
-        return ItemFinder(self._workflow, self.settings)
+        return ItemFinder(self._workflow, self.items)
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         return self._finder.read_generations(path)

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from suites.prompting import Prompting, Template
 from suites.workflow_language.cases import Case, Cases, read_cases
@@ -58,6 +59,14 @@ def read_declarations(given: Mapping[str, Node], reader: PartReader) -> Declarat
             *(_template(given[key], key) if key in given else None for key in ("system", "prompt"))
         ),
     )
+
+
+def with_cases(given: Mapping[str, Node], table: Path | None) -> dict[str, Node]:
+    """A file's keys, with any such table in place of the cases that it lists or draws."""
+    if table is None:
+        return dict(given)
+    cases = replace(given["inputs"], content=str(table.absolute()), plain=False)
+    return {key: node for key, node in given.items() if key != "require"} | {"cases": cases}
 
 
 def check_formulas(given: Mapping[str, Node], reader: PartReader) -> None:

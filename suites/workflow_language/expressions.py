@@ -76,9 +76,10 @@ def parsed(source: str) -> ast.expr:
     return _parse(source)
 
 
-def names_in(source: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def names_in(source: str) -> frozenset[str]:
     """The names that a checked expression reads."""
-    return free_names(_parse(source))
+    return frozenset(free_names(_parse(source)))
 
 
 def free_names(tree: ast.expr) -> set[str]:

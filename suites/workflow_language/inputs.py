@@ -59,16 +59,16 @@ class SimpleInput:
         """How many different values can be drawn."""
         if self.least is None or self.most is None:
             return len(set(self.choices))
-        return int((self.most - self.least).scaleb(self._decimals_drawn(self.least, self.most))) + 1
+        return int((self.most - self.least).scaleb(self.decimals_drawn(self.least, self.most))) + 1
 
     def draw(self, rng: random.Random) -> Value:
         if self.least is None or self.most is None:
             return rng.choice(self.choices)
-        decimals = self._decimals_drawn(self.least, self.most)
+        decimals = self.decimals_drawn(self.least, self.most)
         first, last = (int(bound.scaleb(decimals, ARITHMETIC)) for bound in (self.least, self.most))
         return Decimal(rng.randint(first, last)).scaleb(-decimals, ARITHMETIC)
 
-    def _decimals_drawn(self, least: Decimal, most: Decimal) -> int:
+    def decimals_drawn(self, least: Decimal, most: Decimal) -> int:
         if self.kind == "integer":
             return 0
         return max(2, places(least), places(most)) if self.decimals is None else self.decimals

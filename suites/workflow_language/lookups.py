@@ -24,6 +24,7 @@ from suites.workflow_language.values import (
 
 Cells = Sequence[Any]  # one row: a value for each column, or None for a blank
 _FEWEST_PAGES = 5
+_ROWS_WITH_EVERY_EDGE, _FEW_EDGES = 50, 5
 
 
 class Bound(msgspec.Struct, frozen=True):
@@ -61,6 +62,22 @@ class Lookup(msgspec.Struct, frozen=True, dict=True):
             places = list(members)
             groups[tuple(key)] = range(places[0], places[-1] + 1)
         return groups
+
+    @cached_property
+    def edges(self) -> dict[tuple[Simple, ...], list[tuple[Simple, bool]]]:
+        """By key, values at which one row gives way to the next, and whether the later row includes them.
+
+        Of a long table, it gives a few that are evenly spaced.
+        """
+        if self.bounds is None:
+            return {}
+        low, edges = self.bounds[0], dict[tuple[Simple, ...], list[tuple[Simple, bool]]]()
+        every = [(key, place) for key, group in self.groups.items() for place in group[1:]]
+        count = len(every) if len(self.rows) <= _ROWS_WITH_EVERY_EDGE else min(len(every), _FEW_EDGES)
+        for number in range(count):
+            key, place = every[(2 * number + 1) * len(every) // (2 * count)]
+            edges.setdefault(key, []).append((self.rows[place][low.column], low.included))
+        return edges
 
     def record(self, place: int) -> dict[str, Value]:
         cells = zip(self.columns, self.rows[place], strict=True)

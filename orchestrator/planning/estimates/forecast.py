@@ -20,11 +20,12 @@ from orchestrator.planning.preflight import notices, obstacle
 from orchestrator.planning.resuming import stored_config, where_it_began
 from orchestrator.runs.study import QUESTIONS
 from orchestrator.store.folder import Folder
+from orchestrator.store.items import items_of
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.spend import dollars, spent_so_far
 from suites.base import Suite
 from suites.errors import InputError
-from suites.measures import is_simulated
+from suites.measures import DRAWN_AS, EDGE_CASE, OWN_AXIS, is_simulated
 
 _HEADER = ("model", "stored", "left", "tokens in", "tokens out", "cost", "at most", "time", "based on")
 _SCHEMA = pl.Schema(
@@ -35,6 +36,7 @@ _SCHEMA = pl.Schema(
         **dict.fromkeys(("input_tokens", "output_tokens", "usd", "most_usd", "seconds"), pl.Float64()),
     }
 )
+_STEPS_SCHEMA = pl.Schema({"step": pl.String(), **dict.fromkeys(("items", "tried", "decides"), pl.Int64())})
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,12 +45,16 @@ class Forecast:
 
     `table` has a row for each model. `observed` counts the generations that its estimates rest on, and is 0
     for a dry run. `usd` is null for a model with no price, and `most_usd` also where the cost has no bound.
+
+    `steps` has a row for each step of a workflow: the `items` that run it, those of them in which a slip at
+    that step was `tried` (all, unless the grid is large), and those in which it `decides` the answer.
     """
 
     path: str  # of the run
     grid: str  # in words
     table: pl.DataFrame
     notes: tuple[str, ...]  # assumptions, totals and warnings
+    steps: pl.DataFrame
 
     @property
     def left(self) -> int:
@@ -63,15 +69,30 @@ class Forecast:
         simulated = bool(self.table["simulated"].any())
         return Table("plan", "Estimates for what is left", _HEADER, rows, self.table, simulated=simulated)
 
+    def shown_steps(self) -> Table:
+        rows = [
+            [step, f"{items:,}", f"{decides:,}" if tried == items else f"{decides:,} of {tried:,} tried"]
+            for step, items, tried, decides in self.steps.iter_rows()
+        ]
+        said = ["A step decides the answer where a slip in it alone, of about a tenth, spoils the answer."]
+        header = ("step", "items that run it", "decides the answer in")
+        return Table("steps", "How the items test each step", header, rows, self.steps, notes=said)
+
+    @property
+    def _frames(self) -> list[pl.DataFrame]:
+        return [self.table, self.steps] if len(self.steps) else [self.table]
+
     def __repr__(self) -> str:
-        return "\n".join([*map(printable, self.opening()), str(self.table), *map(printable, self.notes)])
+        with pl.Config(tbl_rows=max(map(len, self._frames))):
+            frames = [str(frame) for frame in self._frames]
+        return "\n".join([*map(printable, self.opening()), *frames, *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
         before, after = (
             "".join(f"<p>{escape(printable(line))}</p>" for line in lines)
             for lines in (self.opening(), self.notes)
         )
-        return before + self.table._repr_html_() + after
+        return before + "".join(frame._repr_html_() for frame in self._frames) + after
 
 
 def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Forecast:
@@ -86,8 +107,13 @@ def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path 
         f"{counted(plan.per_model * len(model_plans), 'generation')}"
     )
     rows = [_row(*each) for each in zip(model_plans, estimated, seconds(model_plans, estimated), strict=True)]
-    notes = tuple(map(config.scrub, _notes(plan, model_plans, estimated)))
-    return Forecast(plan.folder.address, grid, pl.DataFrame(rows, _SCHEMA), notes)
+    items = (item for batch in plan.items.to_batches(1000) for item in items_of(batch))
+    coverage = config.suite.coverage(items)
+    said = [*_notes(plan, model_plans, estimated), *_edge_cases(plan), *coverage.notes]
+    steps = pl.DataFrame(coverage.steps, _STEPS_SCHEMA, orient="row")
+    return Forecast(
+        plan.folder.address, grid, pl.DataFrame(rows, _SCHEMA), tuple(map(config.scrub, said)), steps
+    )
 
 
 def requests_to_show(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> str:
@@ -174,6 +200,15 @@ def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) 
     notes += [f"{model.label} cannot run: {why}." for model, _ in pairs if (why := obstacle(model, config))]
     unfinished = [model for model, _ in pairs]
     return [*notes, *notices(config, unfinished), *grid_notices(plan, unfinished)]
+
+
+def _edge_cases(plan: Plan) -> Iterator[str]:
+    axis = OWN_AXIS + DRAWN_AS
+    if axis in plan.items.column_names and (count := plan.items[axis].to_pylist().count(EDGE_CASE)):
+        yield (
+            f"The items include {counted(count, 'edge case')}, for thresholds and branches that the random "
+            "ones miss. suite.edge_cases=false leaves them out."
+        )
 
 
 def _cost_notes(estimated: list[Estimate]) -> Iterator[str]:

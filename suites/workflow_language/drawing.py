@@ -1,0 +1,216 @@
+"""A procedure's drawn cases: random ones for each length, and edge cases for what those may miss."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from suites.base import Item, digest, seeded
+from suites.errors import InputError
+from suites.measures import AT_RANDOM, DRAWN_AS, EDGE_CASE, EDGE_OF, OWN_AXIS
+from suites.workflow_language.cases import Case, content_id
+from suites.workflow_language.edges.axes import Inputs
+from suites.workflow_language.edges.search import Run, Search
+from suites.workflow_language.edges.watching import Kind, Outcome, Test, Tests, Watcher
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.inputs import RecordInput
+from suites.workflow_language.lookups import Lookup
+from suites.workflow_language.operations import as_truth
+from suites.workflow_language.parts import REQUIRE, Places
+from suites.workflow_language.procedure import ExecutionProblem, ForEach, Stop, While
+from suites.workflow_language.values import Value, ValueProblem, to_json
+
+# However few samples are wanted, this many draws show which lengths the procedure has, and try out its paths.
+SURVEY_DRAWS = 300
+# After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
+MAX_DRAWS_WITHOUT_ITEM = 2_000
+_SHOWN_INPUTS = 200
+_RUN_WORK = 30  # what a run costs besides its expressions, in operations
+
+
+@dataclass(frozen=True)
+class Edges:
+    cases: tuple[tuple[Case, int], ...]  # each with its length
+    notes: tuple[str, ...]  # what no inputs were found for, and where the procedure failed
+
+
+@dataclass(frozen=True)
+class Drawing:
+    inputs: RecordInput
+    require: str | None
+    constants: Mapping[str, Value | Lookup]
+    places: Places
+    # Runs the procedure on an evaluator that has the constants and those inputs in scope, and gives the
+    # item's length. It raises ExecutionProblem for a mistake in the file.
+    solve: Callable[[Inputs, Evaluator], int]
+    seed: int
+    _failures: dict[str, str] = field(default_factory=dict)  # that the search met, by their place
+
+    def cases(self, samples: int, lengths: Collection[int], with_edges: bool) -> Iterator[tuple[Case, int]]:
+        """The random cases, and then the edge cases that are not among them. Each has its length."""
+        edges = self.edges.cases if with_edges else ()
+        drawn = set()
+        for case, steps in self.at_random(samples, lengths):
+            drawn.add(case.id)
+            yield case, steps
+        yield from (each for each in edges if each[0].id not in drawn)
+
+    def at_random(self, samples: int, lengths: Collection[int] = ()) -> Iterator[tuple[Case, int]]:
+        """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
+        found: Counter[int] = Counter()
+        seen = last_useful = 0
+        for draw, inputs in enumerate(self._draws()):
+            if inputs is not None:
+                seen += 1
+                steps = self._length(inputs, Evaluator({**self.constants, **inputs}))
+                if found[steps] < samples:
+                    yield (
+                        Case(inputs, _shortened(inputs), f"{steps}-{found[steps]}", {DRAWN_AS: AT_RANDOM}),
+                        steps,
+                    )
+                    found[steps] += 1
+                    last_useful = draw
+            full = all(found[steps] == samples for steps in lengths or found)
+            if (full and seen >= SURVEY_DRAWS) or draw - last_useful >= MAX_DRAWS_WITHOUT_ITEM:
+                break
+        if not seen:
+            raise InputError(
+                f"{self.places.of(REQUIRE)} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
+                "narrow the inputs' ranges."
+            )
+
+    @cached_property
+    def edges(self) -> Edges:
+        """They do not depend on the number of samples, so that a larger grid holds a smaller one.
+
+        One that is also an early draw keeps that draw's id, and so is added only where the grid lacks it.
+        """
+        tests = Tests()
+        search = Search(
+            self.inputs, lambda inputs: self._run(inputs, tests), tests, seeded(self.seed, "edges")
+        )
+        ids: dict[str, str] = {}
+        found: Counter[int] = Counter()
+        always: list[Run] = []  # the first draw of each length, which every grid has
+        draws = (each for each in itertools.islice(self._draws(), MAX_DRAWS_WITHOUT_ITEM) if each is not None)
+        for inputs in itertools.islice(draws, SURVEY_DRAWS):
+            watcher = Watcher({**self.constants, **inputs}, tests)
+            self._allows(inputs, watcher)
+            steps = self._length(inputs, watcher)
+            search.keep(run := Run(inputs, steps, watcher.outcomes, 0))
+            ids[content_id(inputs)] = f"{steps}-{found[steps]}"
+            if not found[steps]:
+                always.append(run)
+            found[steps] += 1
+        search.explore()
+        cases = []
+        for name, (run, purpose) in self._chosen(search, always).items():
+            columns = {DRAWN_AS: EDGE_CASE, EDGE_OF: purpose}
+            case = Case(run.inputs, _shortened(run.inputs), ids.get(name, f"edge-{name[:10]}"), columns)
+            cases.append((case, run.steps or 0))
+        return Edges(tuple(cases), (*self._failures.values(), *self._not_found(search)))
+
+    def _draws(self) -> Iterator[Inputs | None]:
+        """None stands for a draw that repeats another, or that `require` does not allow."""
+        seen: set[str] = set()
+        for draw in itertools.count():
+            inputs = self.inputs.draw(seeded(self.seed, draw))
+            is_new = (name := digest(to_json(inputs))) not in seen and self._allows(inputs)
+            if is_new:
+                seen.add(name)
+            yield inputs if is_new else None
+
+    def _allows(self, inputs: Inputs, evaluator: Evaluator | None = None) -> bool:
+        if self.require is None:
+            return True
+        evaluator = evaluator or Evaluator({**self.constants, **inputs})
+        try:
+            return as_truth(evaluator.compute(self.require, REQUIRE))
+        except ValueProblem as problem:
+            raise mistake(self.places.of(REQUIRE), problem, _shortened(inputs)) from problem
+        finally:
+            evaluator.work = 0
+
+    def _length(self, inputs: Inputs, evaluator: Evaluator) -> int:
+        try:
+            return self.solve(inputs, evaluator)
+        except ExecutionProblem as problem:
+            raise mistake(self.places.of(problem.part), problem, _shortened(inputs)) from problem
+
+    def _run(self, inputs: Inputs, tests: Tests) -> Run:
+        """A failure here stops nothing, since these inputs need be no item. It is reported."""
+        watcher, steps = Watcher({**self.constants, **inputs}, tests), None
+        try:
+            if self._allows(inputs, watcher):
+                steps = self._length(inputs, watcher)
+        except InputError as error:
+            words = " ".join(str(error).splitlines())
+            self._failures.setdefault(words.partition(": ")[0], f"The procedure can fail. {words}")
+        return Run(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
+
+    def _chosen(self, search: Search, always: list[Run]) -> dict[str, tuple[Run, str]]:
+        """The runs that between them show every result, by content, each with what it is there for."""
+        chosen: dict[str, tuple[Run, str]] = {}
+        shown = {each for run in always for each in _results(run)}
+        for test in sorted(search.reached, key=lambda test: test.kind is not Kind.THRESHOLD):
+            for held in () if search.lacking(test) else (True, False):
+                if (test, held) not in search.best:
+                    continue
+                outcome, run = search.best[test, held]
+                if test.kind is not Kind.THRESHOLD:
+                    run = search.first[test, held, outcome.masked]
+                if (result := _result(outcome)) not in shown and (test, held, False, None) not in shown:
+                    just = "only just " if test.kind is Kind.THRESHOLD else ""
+                    purpose = f"`{test.words}` is {just}{to_json(result[1])}"
+                    chosen.setdefault(content_id(run.inputs), (run, purpose))
+                    shown.update(_results(run))
+        return chosen
+
+    def _not_found(self, search: Search) -> Iterator[str]:
+        lacking = [(test, held) for test in search.reached for held in search.lacking(test)]
+        whole = {id(test.part) for test, _ in lacking if test.kind is Kind.CONDITION}
+        for test, held in sorted(lacking, key=lambda each: each[0].kind is not Kind.CONDITION):
+            if test.part is None or test.words in ("true", "false", "True", "False"):
+                continue
+            if test.kind is Kind.CONDITION and (held or not isinstance(test.part, ForEach | While)):
+                yield f"{self.places.of(test.part)}: no inputs were found {_that_would(test, held)}."
+            elif test.kind in (Kind.THRESHOLD, Kind.EXTREME) and id(test.part) not in whole:
+                result = "" if test.kind is Kind.EXTREME else f" is {to_json(held)}"
+                yield f"{self.places.of(test.part)}: no inputs were found for which `{test.words}`{result}."
+        if search.is_spent:
+            yield "The search for edge cases reached its limit, and may have missed some."
+
+
+def predates_edges(earlier: Iterable[Item]) -> bool:
+    """Whether a release that had no edge cases drew the run's items. It then goes on as it was."""
+    drawn = [OWN_AXIS + DRAWN_AS in item.axes for item in earlier if re.fullmatch(r"\d+-\d+", item.item_id)]
+    return bool(drawn) and not any(drawn)
+
+
+def mistake(place: str, problem: Exception, source: str) -> InputError:
+    return InputError(f"{place}: {problem}\nIt happens for {source}.")
+
+
+def _that_would(test: Test, held: bool) -> str:
+    if isinstance(test.part, Stop):
+        return "that stop here" if held else "that go on from here"
+    if isinstance(test.part, ForEach | While):
+        return "that enter this loop"
+    return "that take this branch" if held else "that pass over this branch"
+
+
+def _result(outcome: Outcome) -> tuple[Test, bool, bool, float | None]:
+    """Two runs with the same are as good as each other at showing it."""
+    is_threshold = outcome.test.kind is Kind.THRESHOLD
+    return outcome.test, outcome.held, outcome.masked, abs(outcome.gap or 0) if is_threshold else None
+
+
+def _results(run: Run) -> Iterator[tuple[Test, bool, bool, float | None]]:
+    return map(_result, run.outcomes)
+
+
+def _shortened(inputs: Inputs) -> str:
+    text = to_json(inputs)
+    return f"the inputs {text[:_SHOWN_INPUTS]}{'...' if len(text) > _SHOWN_INPUTS else ''}"
