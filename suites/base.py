@@ -76,7 +76,7 @@ class StepView:
     instruction: str
     expected: str
     given: str | None
-    verdict: Literal["ok", "wrong", "missing"]
+    verdict: Literal["ok", "wrong", "missing", "aside"]  # the last is for a line that is not judged
 
 
 @dataclass(frozen=True)
@@ -126,11 +126,17 @@ class Suite(ABC, Generic[SettingsT]):
     def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
         self.settings = settings
         self.embedder = embedder
+        # False in a stored run whose `code_files` this user has not approved. None of them may then be run.
+        self.may_run_code = True
 
     @property
     def module(self) -> str:
         """Where its code is, which has to reach the workers."""
         return type(self).__module__
+
+    def code_files(self) -> Mapping[str, Path]:
+        """The Python files that its settings name, by config key."""
+        return {}
 
     @property
     @abstractmethod

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from suites.base import Generation, Item, StepView, Suite
 from suites.grading.answers import whole_text
+from suites.strategies.call_by_call import CallByCall
 
 _MOST_TOKENS = 200
 
@@ -21,6 +22,8 @@ class Place(NamedTuple):
 
 def locate(suite: Suite[Any], item: Item, generation: Generation, index: int) -> Place | None:
     """Where the text first gives the value that `explain` shows at that index, if it gives one."""
+    if isinstance(suite, CallByCall):
+        return None  # its steps are not in the text
     text, views = whole_text(generation), suite.explain(item, generation)
     if index >= len(views) or (given := views[index].given) is None:
         return None

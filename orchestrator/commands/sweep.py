@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments, explain
+from suites.strategies.call_by_call import has_steps
 
 if TYPE_CHECKING:
     from analysis.results import Results
@@ -93,7 +94,7 @@ def _next_commands(stored: "StoredRun", results: "Results") -> str:
     path, here = stored.folder.local_path, Path.cwd()
     run = shlex.quote(str(path.relative_to(here)) if path and here in path.parents else stored.folder.address)
     lines = [f"Every table: stepsweep report {run} --tables"]
-    if stored.suite.stepper_type and results.rows["first_error_step"].count():
+    if has_steps(stored.suite) and results.rows["first_error_step"].count():
         lines.append(f"Why steps go wrong: stepsweep probe {run}")
     return "\n".join([*lines, f"Next, read the traces: stepsweep view {run}"])
 

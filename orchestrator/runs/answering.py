@@ -24,6 +24,7 @@ from orchestrator.store.verdicts import is_too_long
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.base import Suite
 from suites.errors import InputError
+from suites.strategies.call_by_call import CallByCall
 from suites.strategies.pilot import PilotNotes
 from suites.strategies.stepwise import StepwiseSettings
 from suites.turns import turns_of
@@ -53,7 +54,7 @@ def prescribe_question(suite: Suite[Any], config: Mapping[str, Any], steps: int)
         settings["target"],
         plain=suite.default_strategies[0],
         pilot_steps=min(steps, LONGEST_ITEM) if suite.steps_are_alike else steps,
-        largest_chunk=settings["largest_chunk"],
+        largest_chunk=1 if isinstance(suite, CallByCall) else settings["largest_chunk"],
         confirm=settings["confirm"],
         stepwise=tuple(f"stepwise.{key}={config['stepwise'][key]}" for key in changed),
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from orchestrator.config.approvals import importing
 from orchestrator.config.suite_loading import load_suite
 from orchestrator.runs import user_columns
 from orchestrator.runs.scores import ScoreCache
@@ -49,7 +50,9 @@ class StoredRun:
     @cached_property
     def suite(self) -> Suite[Any]:
         check_suite(self.manifest.suite, self.folder)
-        return load_suite(self.manifest.suite)
+        suite = load_suite(self.manifest.suite)
+        suite.may_run_code = all(importing(file).approved for file in suite.code_files().values())
+        return suite
 
     def items(self, without: Sequence[str] = ()) -> pl.DataFrame:
         frames = {name: to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)}

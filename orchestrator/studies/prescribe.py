@@ -19,6 +19,7 @@ from orchestrator.runs.stopped_loops import with_estimated_usage
 from suites.base import Strategy
 from suites.errors import InputError, short_list
 from suites.strategies import pilot, stepwise
+from suites.strategies.call_by_call import has_steps
 from suites.strategies.variants import VARIANT_MARK, takes_template, with_variant
 
 
@@ -29,7 +30,7 @@ class PrescribeRounds(Rounds):
         """`say` is told what a confirmation will cost, before its first request."""
         super().__init__(config)
         suite, self._say = config.suite, say
-        if suite.stepper_type is None:
+        if not has_steps(suite):
             raise InputError(
                 f"The {suite.name} suite cannot be taken step by step, so nothing is prescribed."
             )

@@ -24,6 +24,7 @@ from suites.grading.answers import reasoning_mark, whole_text
 from suites.locating import locate
 from suites.probing import ALONE, CONDITIONS, CORRUPTED_HISTORY
 from suites.registry import PROBE
+from suites.strategies.call_by_call import CallByCall
 from suites.strategies.variants import VARIANT_MARK
 from suites.waiting import run_to_end
 
@@ -42,6 +43,8 @@ def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
     step, default = pl.col("first_error_step"), config.suite.default_strategies[0]
     erring = rows.filter(step.is_not_null(), status=OK)
     several = set(erring.filter(pl.col("calls") > 1)["strategy"])
+    if isinstance(config.suite, CallByCall):
+        several = set()  # its calls are one history, whatever the strategy
     strategy = min(
         set(erring["strategy"]),
         key=lambda name: (name in several, name.partition(VARIANT_MARK)[0] != default, name),
@@ -89,6 +92,8 @@ def _cases(
 
 def text_before(suite: Suite[Any], item: Item, generation: Generation, number: int) -> str | None:
     """Up to the end of the line with the step before. None where steps share a line, as in a JSON object."""
+    if isinstance(suite, CallByCall):
+        return suite.history(item, generation)
     place, text = locate(suite, item, generation, number - 2) if number > 1 else None, whole_text(generation)
     if place is None or not text[: place.end].endswith("\n"):
         return None
