@@ -3,7 +3,6 @@
 from math import inf, log
 
 import polars as pl
-from scipy.optimize import isotonic_regression
 
 from analysis.answers import Horizon
 from analysis.statistics import metrics, rates
@@ -68,8 +67,13 @@ def _ends(found: Horizon) -> tuple[float | None, float, float]:
 
 def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:
     lengths: list[int] = curve["steps"].to_list()
-    fit = isotonic_regression(curve[column].to_numpy(), weights=curve["items"].to_numpy(), increasing=False)
-    falling: list[float] = fit.x.round(12).tolist()
+    fit = curve[column].to_numpy()
+    if not curve[column].is_sorted(descending=True):
+        # A curve that only falls is its own fit, and this import would slow a small sweep.
+        from scipy.optimize import isotonic_regression
+
+        fit = isotonic_regression(fit, weights=curve["items"].to_numpy(), increasing=False).x
+    falling: list[float] = fit.round(12).tolist()
     after = next((index for index, accuracy in enumerate(falling) if accuracy < level), None)
     if after is None:
         return inf
