@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP ask a sweep to stop gently. A second signal stops it at once."""
+"""Signals ask a sweep to stop gently. A later Ctrl-C or SIGTERM stops it at once."""
 
 import signal
 import threading
@@ -9,6 +9,8 @@ from queue import Empty, SimpleQueue
 
 # A wrapper such as `timeout` or `uv run` passes on a signal that its whole process group also got.
 _SAME_SIGNAL_S = 0.1
+# Schedulers send these some time before they end a job.
+_WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Interruption:
@@ -16,7 +18,7 @@ class Interruption:
 
     def __init__(self) -> None:
         self.came_at: float | None = None
-        # Whoever sends SIGTERM or SIGHUP will not send a second, and may soon kill us.
+        # Whoever sends anything but Ctrl-C will not send a second, and may soon kill us.
         self.unattended = False
         # Unlike an Event, it cannot deadlock when a signal's handler sets it.
         self._wakings: SimpleQueue[None] = SimpleQueue()
@@ -36,8 +38,8 @@ class Interruption:
         if self.came_at is None:
             self.came_at = time.monotonic()
             self.wake()
-        # A closing terminal sends SIGHUP through both the shell and the kernel.
-        elif number != signal.SIGHUP and time.monotonic() - self.came_at > _SAME_SIGNAL_S:
+        # A closing terminal sends SIGHUP through both the shell and the kernel, and a warning may be repeated.
+        elif number in (signal.SIGINT, signal.SIGTERM) and time.monotonic() - self.came_at > _SAME_SIGNAL_S:
             raise KeyboardInterrupt
 
 
@@ -50,6 +52,10 @@ def catching_interrupts() -> Iterator[Interruption]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         numbers.append(signal.SIGHUP)
+    # A program that calls us may have its own use for these.
+    numbers += [
+        each for each in _WARNINGS if signal.getsignal(each) in (signal.SIG_DFL, signal.default_int_handler)
+    ]
     before = {number: signal.signal(number, interruption.on_signal) for number in numbers}
     try:
         yield interruption

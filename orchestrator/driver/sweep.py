@@ -1,7 +1,10 @@
 """A sweep from start to end: plan it, run it, merge its files, and say how it went."""
 
+import os
 import shlex
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from rich.console import Console
 
@@ -24,6 +27,7 @@ from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import HeldLease, LeaseLost, hold_lease
 from orchestrator.store.manifest import refuse_foreign_folder
 from orchestrator.store.merge import consolidate, merge_small_files, verify
+from orchestrator.store.rows import OK
 from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
@@ -59,7 +63,8 @@ def sweep(config: Config, console: Console, rounds: Rounds | None = None) -> int
         to_run = [each.model for each in model_plans if len(each.queue) or each.model.label in waiting]
         try:
             if to_run:
-                _collect(plan, model_plans, to_run, waiting, lease, progress)
+                with _noting_progress(plan):
+                    _collect(plan, model_plans, to_run, waiting, lease, progress)
         except KeyboardInterrupt:
             with suppress(StorageError):
                 lease.check()
@@ -79,6 +84,23 @@ def sweep(config: Config, console: Console, rounds: Rounds | None = None) -> int
 
 def resume_hint(folder: Folder) -> str:
     return f"Continue with: stepsweep resume {shlex.quote(folder.address)}"
+
+
+@contextmanager
+def _noting_progress(plan: Plan) -> Iterator[None]:
+    """Creates the file that STEPSWEEP_PROGRESS_FILE names, if the block stores a result.
+
+    A batch script can then tell whether another turn is worth asking for, whichever run its command writes.
+    """
+    if not (path := os.environ.get("STEPSWEEP_PROGRESS_FILE")):
+        yield
+        return
+    before = len(plan.run.stored().filter(status=OK))
+    try:
+        yield
+    finally:
+        if len(plan.run.stored().filter(status=OK)) > before:
+            Path(path).touch()
 
 
 def _collect(

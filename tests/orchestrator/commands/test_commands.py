@@ -26,7 +26,7 @@ def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(logging.getLogger("stepsweep"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("stepsweep"), "propagate", True)
-    handler = signal.getsignal(signal.SIGTERM)
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)}
 
     def run(*words, expect=0):
         status = main(words)
@@ -35,7 +35,8 @@ def cli(tmp_path, monkeypatch, capsys):
         return output
 
     yield run
-    signal.signal(signal.SIGTERM, handler)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def test_status_counts_each_model_and_gives_the_cause(cli):

@@ -10,6 +10,7 @@ import subprocess
 import termios
 import time
 
+import psutil
 import pytest
 
 from orchestrator.driver.signals import Interruption, catching_interrupts
@@ -46,7 +47,7 @@ def server():
 
 
 @on_both_placements
-def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, server, placement):
+def test_sigterm_and_warnings_to_every_process_let_the_requests_in_flight_land(tmp_path, server, placement):
     sweep = start(*server.command, *placement, "stop_timeout=120", cwd=tmp_path)
     wait_until(lambda: len(server.bodies) == 4, sweep)
     children = family(sweep)
@@ -54,7 +55,11 @@ def test_sigterm_to_every_process_lets_the_requests_in_flight_land(tmp_path, ser
         process.send_signal(signal.SIGTERM)
     while "waiting up to 120 s for 4 requests in flight" not in sweep.stdout.readline():
         assert sweep.poll() is None
-    time.sleep(1)
+    time.sleep(0.5)
+    for process in filter(alive, [psutil.Process(sweep.pid), *children]):
+        process.send_signal(signal.SIGUSR1)
+        process.send_signal(signal.SIGUSR2)
+    time.sleep(0.5)
     server.released = True
     finish(sweep, 130)
     assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 4
@@ -138,3 +143,19 @@ def test_a_sweep_under_nohup_ignores_a_hangup():
     finally:
         signal.signal(signal.SIGHUP, before)
     assert not interruption.is_set()
+
+
+@pytest.mark.parametrize("warning", [signal.SIGUSR1, signal.SIGUSR2])
+def test_a_schedulers_warning_is_a_gentle_stop_unless_the_calling_program_handles_it(warning):
+    heard = []
+    before = signal.signal(warning, signal.SIG_DFL)
+    try:
+        with catching_interrupts() as interruption:
+            signal.raise_signal(warning)
+        assert interruption.is_set() and interruption.unattended
+        signal.signal(warning, lambda number, _: heard.append(number))
+        with catching_interrupts() as interruption:
+            signal.raise_signal(warning)
+        assert heard == [warning] and not interruption.is_set()
+    finally:
+        signal.signal(warning, before)

@@ -10,7 +10,7 @@ CONFIG = """
 ClusterName=test
 SlurmctldHost=hub({hub})
 SlurmUser=root
-AuthInfo=socket={folder}/munge.socket
+AuthInfo=socket={folder}/munge.socket,cred_expire=5
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -23,7 +23,10 @@ SlurmdSpoolDir={folder}/spool-%n
 SlurmdPidFile={folder}/%n.pid
 SlurmdLogFile={folder}/%n.log
 {nodes}
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 PartitionName=all Nodes=ALL Default=YES State=UP
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 """
 
 
@@ -57,11 +60,19 @@ class Slurm:
     def submit(self, *arguments):
         return self.run("sbatch", "--parsable", f"--output={self.folder}/job-%j.out", *arguments).strip()
 
+    def signal(self, job, name):
+        self.run("scancel", "--batch", f"--signal={name}", job)
+
     def field(self, job, name):
         return re.search(rf"\b{name}=(\S+)", self.run("scontrol", "show", "job", job))[1]
 
     def is_over(self, job):
         return self.field(job, "JobState") not in ("PENDING", "RUNNING", "COMPLETING")
+
+    def ending(self, job):
+        """Waits until the job is over or requeued, and gives its state, exit status and restarts."""
+        wait_until(lambda: self.field(job, "JobState") not in ("RUNNING", "COMPLETING"))
+        return tuple(self.field(job, name) for name in ("JobState", "ExitCode", "Restarts"))
 
     def output(self, job):
         return (self.folder / f"job-{job}.out").read_text()

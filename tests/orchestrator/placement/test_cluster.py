@@ -160,11 +160,12 @@ def test_kill_and_resume_on_s3(net, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_embedded_ray_connects_and_listens_only_on_loopback(net, tmp_path):
+def test_embedded_ray_keeps_to_loopback_and_bears_a_long_tmpdir(net, tmp_path):
     log = tmp_path / "calls"
     tracing = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", log]
     command = [COMMAND, "models=[sim_01]", *grid(3), "ray.workers=1", f"out={tmp_path}/run"]
-    net.run(1, "env", f"HOME={tmp_path}", *tracing, *command)
+    (long_tmpdir := tmp_path / ("t" * 80)).mkdir()
+    net.run(1, "env", f"HOME={tmp_path}", f"TMPDIR={long_tmpdir}", *tracing, *command)
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', log.read_text()))
     assert "127.0.0.1" in addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
