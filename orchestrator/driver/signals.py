@@ -38,7 +38,7 @@ class Interruption:
         if self.came_at is None:
             self.came_at = time.monotonic()
             self.wake()
-        # A closing terminal sends SIGHUP through both the shell and the kernel, and a warning may be repeated.
+        # A closing terminal sends SIGHUP through both the shell and the kernel. A warning may be repeated.
         elif number in (signal.SIGINT, signal.SIGTERM) and time.monotonic() - self.came_at > _SAME_SIGNAL_S:
             raise KeyboardInterrupt
 
