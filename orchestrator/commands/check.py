@@ -93,6 +93,10 @@ def _check(
         is_key = model.config.api_key_env and model.config.api_key_env in cause
         show(Result("key" if is_key else "server", State.FAILED, cause))
         return []
+    if model.agent:
+        trial = config.suite.trial_setting
+        show(Result("agent", State.WARNING, f"only a sweep starts an agent. Try one with {trial}."))
+        return []
     if not model.config.managed:
         # Replicas are started apart, so each may be set up wrongly in its own way.
         return [asyncio.run(at(address)) for address in model.config.addresses]

@@ -80,9 +80,13 @@ def actions_of(config: "Config") -> Iterator[Action]:
     for model in config.models:
         if model.config.managed:
             yield from _commands(model, config.scrub)
+        if agent := model.agent:
+            # The same words start other code in another folder.
+            yield Action(f"start the agent `{agent.target}` in {agent.folder}", (model.key("agent"),))
         others = tuple(other.key("") for other in config.models if other is not model)
         secrets = [str(value) for key, value in from_environment if not key.startswith(others)]
         keys = (model.key("base_url"), model.key("api_key_env"), "model_defaults.base_url")
+        keys = (model.key("agent"), *keys[1:2]) if model.agent else keys
         for address in model.config.addresses:
             yield from _sending(model.config.api_key_env, address, keys)
             yield from (Action(f"send the file {file} to {address}", (key,)) for key, file in files)

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from orchestrator.config import variants
+from orchestrator.config.agents import FILE_KEY, Agent, agent_config, check_grid, read_agent
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
 from orchestrator.config.listed_prices import Listing, batch_price, listing, price_in_force
 from orchestrator.config.price import Price
@@ -43,6 +44,7 @@ class Model:
     listing: Listing | None = None  # its entry in the list of hosted models
     has_list_price: bool = False  # the user gave it none
     as_typed: ModelConfig | None = None  # before its server's sampling defaults were switched off
+    agent: Agent | None = None
 
     @property
     def batch_price(self) -> Price:
@@ -56,7 +58,11 @@ class Model:
         tree = to_tree(self.config)
         names = ("model", "provider", "revision", "context", "decoding", "extra_body")
         system = {"system": tree["system"]} if self.config.sent_system else {}
-        return dict(leaves({name: tree[name] for name in names})) | system
+        identity = dict(leaves({name: tree[name] for name in names})) | system
+        if self.agent:
+            identity |= {"agent": self.agent.target}
+            identity |= {FILE_KEY + name: content for name, content in self.agent.files.items()}
+        return identity
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,9 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
     models = tuple(_model(name, keys, inherited, run) for name, keys in tree["models"].items())
     _check_labels(models)
     suite = load_suite(tree["suite"], _embedder(run.embeddings))
+    for model in models:
+        if model.agent:
+            check_grid(model.label, run, suite)
     if run.savers.precision and (run.repeats > 1 or not run.score):
         raise InputError("savers.precision needs repeats=1 and score=true.")
     key_variables = [run.embeddings.api_key_env, *(model.config.api_key_env for model in models)]
@@ -151,6 +160,10 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     config = to_dataclass(
         ModelConfig, overlay(inherited, keys) if isinstance(keys, Mapping) else keys, prefix
     )
+    if config.agent:
+        label, agent = config.label or name, read_agent(config.agent, f"{prefix}agent")
+        check_system_prompt(config, f"{prefix}system")
+        return Model(name, label, agent_config(config, label), agent=agent)
     if config.hosted and config.managed and not config.serve.command:
         config = to_dataclass(ModelConfig, overlay(to_tree(config), config.hosted), f"{prefix}hosted.")
     if run.savers.stop_loops:

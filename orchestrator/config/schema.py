@@ -57,6 +57,7 @@ class ModelConfig:
     label: Name | None = None
     provider: str = "openai"
     base_url: str | tuple[str, ...] | None = None
+    agent: Name | None = None  # a team's own, in place of a model
     api_key_env: Name | None = None
     api_key_header: Name | None = None
     stream: bool = False
@@ -82,6 +83,8 @@ class ModelConfig:
 
     @property
     def addresses(self) -> tuple[str, ...]:
+        if self.agent:
+            return (self.agent,)
         urls = (self.base_url,) if isinstance(self.base_url, str) else self.base_url or ()
         return tuple(url.rstrip("/") for url in urls)
 

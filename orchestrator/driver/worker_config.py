@@ -1,8 +1,10 @@
 """Puts together what is needed to run a plan's strategies, in a worker or in batches."""
 
 import json
+import os
 from functools import partial
 
+from orchestrator.agents.attempts import Launch
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.planning.plan import Plan
@@ -25,6 +27,7 @@ def worker_config(plan: Plan) -> WorkerConfig:
                 partial(Client, endpoint_of(each)),
                 plan.served_models.get(each.label),
                 _reply_settings(each, config),
+                _launch(each),
             )
             for each in config.models
         ],
@@ -32,6 +35,12 @@ def worker_config(plan: Plan) -> WorkerConfig:
         score=config.run.score,
         stop_loops=config.run.savers.stop_loops,
     )
+
+
+def _launch(model: Model) -> Launch | None:
+    if model.agent is None:
+        return None
+    return Launch(model.agent, endpoint_of(model), model.config.limits.timeout, dict(os.environ))
 
 
 def _reply_settings(model: Model, config: Config) -> str:

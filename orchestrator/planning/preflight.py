@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.config.resolve import Config, Model
@@ -21,6 +22,8 @@ def obstacle(model: Model, config: Config) -> str | None:
         return f"the variable {settings.api_key_env} is not set. Export its API key"
     if key and not (key.isascii() and key.isprintable()):
         return f"the variable {settings.api_key_env} holds characters that no API key has"
+    if model.agent and not find_spec("mcp"):
+        return "an agent is served its tools by the mcp package. Install it: pip install '.[agents]'"
     if settings.managed and not settings.serve.gpus and not config.run.ray.address:
         program = next(iter(shlex.split(settings.serve.command or "")), "")
         path = (
@@ -36,6 +39,10 @@ def obstacle(model: Model, config: Config) -> str | None:
 def check_budget(config: Config) -> None:
     if config.run.budget.usd is not None:
         for model in config.models:
+            if model.agent:
+                raise InputError(
+                    f"budget.usd cannot count {model.label}, an agent that pays for its own calls."
+                )
             if not model.config.price.known and not model.config.managed:
                 raise InputError(
                     f"budget.usd cannot count {model.label}, which has no price. Set "
@@ -48,12 +55,17 @@ def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
         settings = model.config
         if settings.managed and settings.serve.download_gb and not cached_revision(settings, os.environ):
             yield f"{model.label}: its server will first download about {settings.serve.download_gb:g} GB."
+        if model.agent and not model.agent.files and not settings.revision:
+            yield (
+                f"The code of {model.label} cannot be seen from here. So that two versions are not mixed, "
+                f"set {model.key('revision')}, or have an endpoint state its version."
+            )
         yield from price_notices(model, config.run.budget.usd is not None)
     if config.run.repeats > 1 and any(model.config.decoding.temperature == 0 for model in models):
         yield "At temperature 0, repeats will be nearly identical. Set decoding.temperature to sample."
     defaults = type(config.run.decoding)()
     for key, value in vars(config.run.decoding).items():
-        own = [model for model in models if getattr(model.config.decoding, key) != value]
+        own = [model for model in models if not model.agent and getattr(model.config.decoding, key) != value]
         if own and value != getattr(defaults, key):
             name = f"decoding.{key}"
             yield f"{name} does not apply to {own[0].label}, which sets its own: {own[0].key(name)}."

@@ -25,6 +25,7 @@ class OtherCause(StrEnum):
 
     STRATEGY_ERROR = "strategy_error"  # the strategy's own code raised
     LOGGED = "logged"  # an imported log says that the request failed
+    AGENT_CRASHED = "agent_crashed"  # or hung, before it had done anything wrong
     CAP_RAISED = "cap_raised"  # it is to be made again, under a higher cap
 
 

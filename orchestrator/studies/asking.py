@@ -62,6 +62,9 @@ def probe(
     report: Reporter | None = None,
 ) -> Answer:
     source = StoredRun.open(address)
+    entries = source.manifest.models
+    if not _chooses_models(overrides):
+        _refuse_agents("probe", [label for label, entry in entries.items() if entry.config.get("agent")])
     if source.suite.stepper_type is None:
         raise InputError(f"The {source.suite.name} suite cannot be taken step by step, so it has no probes.")
     out, rest = _without_out(overrides)
@@ -73,6 +76,7 @@ def probe(
         raise InputError(
             f"{address} holds only imported generations. Add 'models=[NAME]', labelled as in that run."
         )
+    _refuse_agents("probe", [model.label for config in configs for model in config.models if model.agent])
     # A model that was swept on several grids is asked under the last one's config.
     latest = {model.label: config for config in configs for model in config.models}
     if (held := set(source.stored()["model"])).isdisjoint(latest):
@@ -104,9 +108,18 @@ def say(notice: str) -> None:
     _notices().print(printable(notice))
 
 
+def _refuse_agents(command: str, labels: Sequence[str]) -> None:
+    if labels:
+        raise InputError(
+            f"stepsweep {command} asks a model for single steps, and {labels[0]} is an agent that calls its "
+            "model itself, so name that model with 'models=[NAME]' instead."
+        )
+
+
 def _rounds(command: str, config: Config) -> Rounds:
     if command == "horizon":
         return HorizonRounds(config)
+    _refuse_agents(command, [model.label for model in config.models if model.agent])
     if command == "probe":
         return ProbeRounds(config)
     rounds = PrescribeRounds(config, say)

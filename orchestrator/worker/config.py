@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from orchestrator.agents.attempts import Launch
 from orchestrator.config.schema import ModelConfig
 from orchestrator.planning.jobs import JobCodec
 from orchestrator.store.folder import Folder
@@ -21,6 +22,7 @@ class ModelTarget:
     make_transport: Callable[[], Transport]  # called in the worker, inside its event loop
     served_model: str | None = None  # the name that its server gave in the results already stored
     settings: str = ""  # a digest of what shapes its replies
+    agent: Launch | None = None
 
 
 @dataclass(frozen=True)

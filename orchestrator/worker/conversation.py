@@ -40,6 +40,10 @@ class Conversation:
         self._sizer = PromptSizer()
         self._attempts = 0
 
+    @property
+    def in_flight(self) -> int:
+        return self.fetcher.in_flight
+
     async def ask(self, request: Request) -> Reply:
         request = with_system_prompt(request, self.connection.config)
         call = self._call_for(request)

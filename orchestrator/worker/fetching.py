@@ -34,6 +34,19 @@ class Permits(Protocol):
     def ended(self, ended: CallResult, latency: float) -> None: ...
 
 
+async def wait_for_permit(granted: asyncio.Future[Permit], permits: Permits) -> Permit:
+    """Waits out its delay too. If the wait is cancelled, the permit goes back."""
+    try:
+        permit = await granted
+        if permit.delay:
+            await asyncio.sleep(permit.delay)
+        return permit
+    except asyncio.CancelledError:
+        if granted.done() and not granted.cancelled():
+            permits.give_back(granted.result())
+        raise
+
+
 @dataclass(frozen=True)
 class ModelConnection:
     """A worker's connection to one model."""
@@ -139,18 +152,13 @@ class LiveFetcher:
         granted = permits.permit(model, call.size, call.decoding.max_tokens, call.follow_up, call.job)
         self._awaited_permits.add(granted)
         try:
-            permit = await granted
-            if permit.delay:
-                await asyncio.sleep(permit.delay)
-            if self._ended:
-                raise asyncio.CancelledError
-            return permit
-        except asyncio.CancelledError:
-            if granted.done() and not granted.cancelled():
-                permits.give_back(granted.result())
-            raise
+            permit = await wait_for_permit(granted, permits)
         finally:
             self._awaited_permits.discard(granted)
+        if self._ended:
+            permits.give_back(permit)
+            raise asyncio.CancelledError
+        return permit
 
     async def _send(self, call: Call, permit: Permit) -> StoredCall:
         connection, attempt = self._connection, call.attempt

@@ -70,13 +70,14 @@ async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubb
             raise
         # Its other calls are being paid for, and a resume will replay them.
         await conversation.end()
-        outcome = _failed(row, raised)
+        outcome = failed(row, raised)
     row.error = row.error and scrub(row.error)
     conversation.fill_in_row()
     return outcome
 
 
-def _failed(row: Row, error: BaseException) -> Outcome:
+def failed(row: Row, error: BaseException) -> Outcome:
+    """Records the error on the row."""
     while isinstance(error, BaseExceptionGroup):  # from a TaskGroup
         error = error.exceptions[0]
     if isinstance(error, RequestError):

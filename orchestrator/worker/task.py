@@ -11,6 +11,7 @@ from functools import partial
 from msgspec import msgpack
 
 from orchestrator import __version__
+from orchestrator.agents.attempts import AgentRunner
 from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
@@ -22,6 +23,7 @@ from orchestrator.reply_validation.guard import ReplyGuard, cause_of
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import current_lease
+from orchestrator.worker.agent_attempt import AgentAttempt
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.dispatcher_client import DispatcherClient, EmbeddingAccount, call_actor
@@ -78,10 +80,15 @@ class Worker:
             ServerChecks(connection, target.label, self._check_state, config.folder, config.scrub)
             for connection, target in zip(self._connections, config.targets, strict=True)
         ]
+        self._agents = {
+            model: AgentRunner(target.agent, config.scrub, target.served_model)
+            for model, target in enumerate(config.targets)
+            if target.agent
+        }
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._sockets = sockets_for_each_model((each.config for each in config.targets), open_files)
         self._call_log, self._deaths_known = CallLog(config.folder), -1
-        self._running: dict[asyncio.Task[None], Conversation] = {}
+        self._running: dict[asyncio.Task[None], Conversation | AgentAttempt] = {}
         self._running_by_model: Counter[int] = Counter()
         self._stopped_models: list[int] = []
         self._stopped_strategies: list[tuple[int, int]] = []
@@ -105,6 +112,8 @@ class Worker:
             self._writer.close()
             for connection in self._connections:
                 await connection.transport.close()
+            for runner in self._agents.values():
+                await runner.close()
         await writing
         with suppress(Lost):
             await self._exchange()
@@ -163,9 +172,7 @@ class Worker:
         for task, conversation in self._running.items():
             model, strategy = conversation.connection.model, self._config.codec.decode(conversation.job)[1]
             stopped = model in self._stopped_models or (model, strategy) in self._stopped_strategies
-            if (stopped or self._draining) and not (
-                conversation.fetcher.in_flight or self._checks[model].in_flight
-            ):
+            if (stopped or self._draining) and not (conversation.in_flight or self._checks[model].in_flight):
                 task.cancel()
 
     async def _start(self, model: int, numbers: list[int]) -> None:
@@ -173,11 +180,16 @@ class Worker:
         resumed = [job.row.generation_id for job in jobs if job.row.generation_id in self._call_log]
         stored = await asyncio.to_thread(self._call_log.read, resumed) if resumed else {}
         for job in jobs:
-            calls = stored.get(job.row.generation_id)
-            fetcher = LiveFetcher(self._connections[model], self._checks[model].control)
-            conversation = Conversation(self._connections[model], job.row, fetcher, job.number, calls)
-            task = asyncio.create_task(self._generate(job, conversation))
-            self._running[task] = conversation
+            if model in self._agents:
+                attempt = AgentAttempt(self._connections[model], self._agents[model], job)
+                task = asyncio.create_task(self._act(job, attempt))
+                self._running[task] = attempt
+            else:
+                calls = stored.get(job.row.generation_id)
+                fetcher = LiveFetcher(self._connections[model], self._checks[model].control)
+                conversation = Conversation(self._connections[model], job.row, fetcher, job.number, calls)
+                task = asyncio.create_task(self._generate(job, conversation))
+                self._running[task] = conversation
             task.add_done_callback(self._forget)
         self._running_by_model[model] += len(jobs)
 
@@ -199,10 +211,18 @@ class Worker:
             cause, detail = cause_of(conversation.fetcher.last_error)
             row.fail(cause, scrub(detail))
             conversation.fill_in_row()
+        self._store(model, job, outcome, bool(conversation.paid_calls))
+
+    async def _act(self, job: Job, attempt: AgentAttempt) -> None:
+        outcome = await attempt.generate(self._config.suite, self._config.scrub)
+        self._store(attempt.connection.model, job, outcome, was_paid_for=True)
+
+    def _store(self, model: int, job: Job, outcome: Outcome, was_paid_for: bool) -> None:
+        row = job.row
         ended = EndedJob(model, job.number, outcome.generation is not None, row.cost_usd)
         if outcome.unsupported:
             ended.unsupported = f"{row.strategy}: {outcome.unsupported}"
-        elif outcome.crashed and conversation.paid_calls:
+        elif outcome.crashed and was_paid_for:
             ended.crash = f"{row.strategy}: {row.error}"
         self._client.job_ended(ended)
         self._writer.add(model, job.number, row, outcome.to_grade(job))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 
+from suites.acting import ActedOut, Environment
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.grading.version import code_version
@@ -11,13 +12,14 @@ from suites.prompting import Prompting
 from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
 from suites.runbook.case import Case
+from suites.runbook.environment import RunbookEnvironment
 from suites.runbook.items import FileItems
 from suites.runbook.reading.loading import RunbookFile, read_runbook
 from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.settings import GENERATED_STEPS, RunbookSettings
 
 
-class RunbookSuite(Suite[RunbookSettings]):
+class RunbookSuite(Suite[RunbookSettings], ActedOut):
     name = "runbook"
     settings_type = RunbookSettings
     default_strategies = ("tools",)
@@ -77,6 +79,9 @@ class RunbookSuite(Suite[RunbookSettings]):
 
     def _result_bytes(self) -> int:
         return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])
+
+    def environment(self, item: Item) -> Environment:
+        return RunbookEnvironment(Case.of(item), self.worlds.start(item))
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from orchestrator.config.schema import ModelConfig
+from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.planning.tokens import prompt_size
 from providers.messages import Reply, Request
 from providers.tokens import likely_tokens
@@ -39,6 +41,12 @@ async def flawless_calls(strategy: Strategy, item: Item, suite: Suite[Any]) -> l
 async def opening_requests(strategy: Strategy, item: Item) -> list[Request]:
     """What it asks before it has any reply."""
     return [call.request for call in await _calls(strategy, item, lambda _: None)]
+
+
+async def task_of(strategy: Strategy, item: Item, config: ModelConfig) -> str:
+    """What an agent is told: all the text of the first request that a model would be sent."""
+    request = with_system_prompt((await opening_requests(strategy, item))[0], config)
+    return "\n\n".join(each.content for each in request.messages)
 
 
 async def _calls(strategy: Strategy, item: Item, answer: Callable[[Request], Reply | None]) -> list[DryCall]:

@@ -8,7 +8,7 @@ import msgspec
 from orchestrator.config.resolve import Model
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.planning.endpoints import endpoint_of
-from orchestrator.planning.estimates.dry_run import opening_requests
+from orchestrator.planning.estimates.dry_run import opening_requests, task_of
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import decoding_for, prompt_size
 from orchestrator.store.index import to_frame
@@ -27,6 +27,10 @@ def first_requests(plan: Plan) -> Iterator[str]:
     model = plan.config.models[0]
     for name, strategy in plan.strategies.items():
         yield f"=== {model.label}, {name}, {item.dataset} {item.item_id}"
+        if model.agent:
+            yield f"--- the task for {model.agent.target}"
+            yield run_to_end(task_of(strategy, item, model.config)) + "\n"
+            continue
         for request in run_to_end(opening_requests(strategy, item))[:1]:
             yield from _shown(with_system_prompt(request, model.config), model)
 

@@ -1,0 +1,55 @@
+"""What a suite offers where an agent acts through tools: a world to act in, and a form for logged acts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from providers.messages import Tool
+from suites.base import Generation, Item
+
+
+class Environment(Protocol):
+    """The world of one attempt. It logs each call, and the attempt is judged from that log."""
+
+    @property
+    def tools(self) -> tuple[Tool, ...]: ...
+
+    @property
+    def out_of_calls(self) -> bool: ...
+
+    def call(self, name: str, arguments: str, turn: int) -> tuple[str, bool]:
+        """The result, and whether the call failed. Calls that were sent together have the same `turn`."""
+
+    def went_wrong(self) -> bool:
+        """Whether the attempt is wrong already, whatever the agent would have done next."""
+
+    def generation(self, message: str) -> Generation:
+        """The attempt, with the agent's final message."""
+
+
+@dataclass(slots=True)
+class LoggedCall:
+    name: str
+    arguments: str | None  # JSON text, or None where the log did not record it
+    turn: int  # calls that were sent together have the same
+    result: str | None = None
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class LoggedConversation:
+    """One attempt by an agent, as another program logged it."""
+
+    calls: tuple[LoggedCall, ...]
+    message: str | None  # the agent's last words, or None where the log did not record them
+    asked: tuple[str, ...] = ()  # what the user said
+    fields: Mapping[str, Any] = field(default_factory=dict)  # what the log keeps beside the conversation
+
+
+class ActedOut(ABC):
+    """A suite that inherits this too can be given to a team's own agent."""
+
+    @abstractmethod
+    def environment(self, item: Item) -> Environment:
+        """A fresh world for one attempt."""
