@@ -7,7 +7,7 @@ from typing import Any, cast
 from orchestrator.agents.attempts import AgentRunner
 from orchestrator.agents.ending import Crashed
 from orchestrator.dispatcher.messages import CallResult
-from orchestrator.planning.dry_run import task_of
+from orchestrator.planning.estimates.dry_run import task_of
 from orchestrator.planning.tokens import PromptSize
 from orchestrator.store.rows import OtherCause
 from orchestrator.worker.fetching import ModelConnection, wait_for_permit

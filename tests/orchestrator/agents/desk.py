@@ -8,7 +8,7 @@ from aiohttp import web
 
 from orchestrator import INSTALL_ROOT
 from orchestrator.logs.sample import text_of
-from orchestrator.store.run import StoredRun
+from orchestrator.runs.run import StoredRun
 from tests.orchestrator.agents import scripted_agent
 from tests.orchestrator.agents.scripted_agent import ORDERS
 from tests.orchestrator.harness import reply, serving

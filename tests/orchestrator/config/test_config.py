@@ -27,7 +27,7 @@ def user_file(tmp_path, name, content):
 
 def test_every_shipped_model_composes():
     names = choices("models")
-    tree = compose_tree([f"models=[{','.join(names)}]"])
+    tree = compose_tree(["suite=runbook", f"models=[{','.join(names)}]"])
     for name, keys in tree["models"].items():
         keys |= {key: f"http://127.0.0.1/{name}" for key, value in keys.items() if value == "???"}
     assert [model.name for model in resolve(tree).models] == names
