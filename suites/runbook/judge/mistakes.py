@@ -42,12 +42,14 @@ def type_of_write(frontier: Frontier, at: int, told: Values) -> str:
     def fits(foreseen: Iterable[Foreseen]) -> bool:
         # Where this very tool is due, a step with unknown arguments is the less likely meaning.
         alike = (each for each in foreseen if each.tool == call.name and (each.complete or not is_due))
-        return any(agree(each.arguments, arguments or {}) for each in alike)
+        return any(arguments is None or agree(each.arguments, arguments) for each in alike)
 
     ahead = [list(Foresight(walker, reads).after(leaf)) for leaf in leaves]
     is_ahead = any(map(fits, ahead))
     earlier = (each for each in reads.actions[:at] if each.kind == "write" and each.call.took_effect)
-    is_repeat = any(each.call.name == call.name and agree(checked, each.arguments) for each in earlier)
+    is_repeat = arguments is not None and any(
+        each.call.name == call.name and agree(checked, each.arguments) for each in earlier
+    )
     has_failed = any(each.thread.after_failure for each in due)
     # Of a call that the runbook asks for several times, the next may simply have come too soon.
     if is_repeat and (has_failed or not is_ahead):
