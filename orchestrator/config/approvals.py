@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,6 +74,8 @@ def actions_of(config: "Config") -> Iterator[Action]:
     from_environment = [(key, value) for key, value in leaves(config.source) if _RESOLVER.search(str(value))]
     for key, value in from_environment:
         yield Action(f"read {value} into {key}", (key,))
+    for key, code in config.suite.code_files().items():
+        yield replace(importing(code), keys=(key,))
     prompts = {f"prompt.{key}": [file] for key, file in vars(config.run.prompt).items()}
     prompts |= {f"variants.{key}": getattr(config.run.variants, key) for key in ("system", "template")}
     files = [(key, file) for key, paths in prompts.items() for file in paths if file]

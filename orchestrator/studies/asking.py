@@ -34,6 +34,7 @@ from suites.base import digest
 from suites.errors import InputError, short_list
 from suites.registry import PROBE
 from suites.strategies import stepwise
+from suites.strategies.call_by_call import has_steps
 
 # Called with the finished run, where the config asks for a report.
 Reporter = Callable[[StoredRun], None]
@@ -65,7 +66,7 @@ def probe(
     entries = source.manifest.models
     if not _chooses_models(overrides):
         _refuse_agents("probe", [label for label, entry in entries.items() if entry.config.get("agent")])
-    if source.suite.stepper_type is None:
+    if not has_steps(source.suite):
         raise InputError(f"The {source.suite.name} suite cannot be taken step by step, so it has no probes.")
     out, rest = _without_out(overrides)
     if source.manifest.resumable:

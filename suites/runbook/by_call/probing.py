@@ -21,7 +21,8 @@ from suites.runbook.world import tools_of
 
 RECAP = (
     "You have already made the first {count} call(s) of this runbook, all of them rightly. These are the "
-    "last, and those whose results you may still need:\n{calls}\nGo on from there, and make only the next call."
+    "last, and those whose results you may still need:\n{calls}\n"
+    "Go on from there, and make only the next call."
 )
 _LAST_CALLS = 2
 

@@ -3,7 +3,7 @@
 import random
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,8 +18,9 @@ from suites.runbook.judge.places import Done, Waiting
 from suites.runbook.judge.report import DONE, STATUS
 from suites.runbook.log import Call
 from suites.runbook.simulated.faults import AgentFaults, Errors
-from suites.runbook.solving import filled, final_message, first_choice
+from suites.runbook.solving import Solution, filled, final_message, first_choice
 from suites.simulation.replies import laid_out, lapsed_ending
+from suites.workflow_language.procedure import ExecutionProblem
 from suites.workflow_language.values import ValueProblem, to_json
 
 _RECAP = re.compile(re.escape(RECAP.partition(",")[0]).replace(r"\{count\}", r"(\d{1,4})"))
@@ -56,9 +57,9 @@ class _Progress:
 
 @dataclass
 class SimulatedAgent:
-    # The items that a task's text may be of, and the calls of an item's run as written.
+    # The items that a task's text may be of, and an item's run as written.
     find: Callable[[str], Iterable[Item]]
-    right_calls: Callable[[Item], Sequence[Call]]
+    right_run: Callable[[Item], Solution]
     # Conversations by their messages, so that a turn costs no more in a long one.
     _kept: dict[int, _Progress] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -93,7 +94,10 @@ class SimulatedAgent:
         """A probe may say that some calls have been made, and list the last of them."""
         recap = _RECAP.search(task)
         for item in self.find(task):
-            made = self.right_calls(item)[: int(recap[1])] if recap else ()
+            try:
+                made = self.right_run(item).log.calls[: int(recap[1])] if recap else ()
+            except ExecutionProblem:  # its hidden inputs are not known
+                continue
             if all(f"{call.arguments} gave {call.result}" in task for call in made[-1:]):
                 case = Case.of(item)
                 frontier = Frontier.at_start(case.runbook, case.shown)

@@ -16,6 +16,7 @@ FEW = {
     "procbench": "suite.tasks=[sort,rotate] suite.steps=[2,4] suite.samples=2",
     "manual": "suite.hops=[1,2] suite.samples=3 suite.sections=100",
     "custom": "",
+    "runbook": "suite.steps=[2,6] suite.samples=4",
 }
 SUITES = {
     **{
@@ -26,6 +27,7 @@ SUITES = {
         file.stem: ["suite=custom", f"suite.path={file}", "suite.samples=3"]
         for file in sorted([*ROOT.glob("examples/workflows/*.yaml"), *ROOT.glob("examples/claims/*.yaml")])
     },
+    "refund": ["suite=runbook", f"suite.path={ROOT / 'examples/runbooks/refund.yaml'}", "suite.samples=3"],
     "python_suite": ["suite=mine", "suite.steps=[2,4]", "suite.samples=3"],
 }
 # These need a file that the user supplies.
