@@ -19,7 +19,7 @@ from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_e
 from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
-from orchestrator.planning.rounds import Rounds, RoundsPlan
+from orchestrator.planning.rounds import Rounds
 from orchestrator.runs.scores import ScoreCache
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import merge_calls, prune_calls
@@ -48,7 +48,7 @@ def sweep(config: Config, console: Console, rounds: Rounds | None = None) -> int
         verify(folder)
         prune_calls(folder)
         keep_embeddings(config, folder)
-        plan = RoundsPlan(rounds, folder) if rounds else Plan(config, folder)
+        plan = Plan(config, folder, rounds)
         plan.record()
         approve([*actions_of(plan.config), *suite_imports(config.suite)])
         model_plans = plan.model_plans()

@@ -1,4 +1,4 @@
-"""A plan that grows in rounds, for commands that choose what to ask from the results so far."""
+"""Work that grows in rounds, for commands that choose what to ask from the results so far."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,15 +10,14 @@ import pyarrow as pa
 
 from analysis.answers import Study
 from orchestrator.config.resolve import Config, Model
-from orchestrator.planning.jobs import JobCodec, JobQueue
-from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.jobs import JobCodec
+from orchestrator.planning.recorder import Recorder
 from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.run import MISSING, StoredRun
 from orchestrator.runs.study import is_waiting, save_study, stored_study
-from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY, to_frame
 from orchestrator.store.items import items_table, read_items, write_items
-from orchestrator.store.manifest import Planned, refuse_change
+from orchestrator.store.manifest import Planned
 from orchestrator.store.rows import OK
 from suites.base import Item, Strategy, digest
 from suites.errors import InputError
@@ -72,31 +71,43 @@ class Rounds(ABC):
         return self.config.make_strategy(name)
 
 
-class RoundsPlan(Plan):
-    """The manifest lists every round's work. `items`, `strategies` and `codec` cover the current round's."""
+class StudySchedule:
+    """The manifest lists every round's work."""
 
     has_rounds = True
 
-    def __init__(self, rounds: Rounds, folder: Folder) -> None:
-        self._rounds = rounds
-        super().__init__(rounds.config, folder, rounds.command)
-        if self.config.run.savers.precision or not self.config.run.score:
+    def __init__(self, recorder: Recorder, rounds: Rounds) -> None:
+        self._recorder, self._rounds, self._run = recorder, rounds, recorder.run
+        config = self._config = recorder.config
+        recorder.identity |= rounds.identity()
+        recorded = self._run.manifest.identity
+        recorded |= {key: recorder.identity[key] for key in rounds.may_change(self._run)}
+        if _CASES in recorder.identity:
+            recorded.setdefault(_CASES, recorder.identity[_CASES])
+        # A study advises a higher cap, and is then simply asked again.
+        recorder.refuse_mixing(config.run.redo or "cut_off")
+        if config.run.savers.precision or not config.run.score:
             raise InputError(f"stepsweep {rounds.command} needs score=true and no savers.precision.")
-        self.run.suite = self.config.suite
-        self._active = list(self.config.models)
+        self.items = items_table([], config.suite.measures)
+        self.strategy_names: tuple[str, ...] = ()
+        self.strategies: dict[str, Strategy] = {}
+        self._active = list(config.models)
         self._jobs = pl.DataFrame()
-        self.strategies = {}
 
     def record(self) -> None:
-        manifest = self.run.manifest
-        if manifest.identity != self._identity:
+        manifest = self._run.manifest
+        if manifest.identity != self._recorder.identity:
             for entry in manifest.models.values():
                 entry.planned = []  # another config's, of which nothing was stored
-        kept = {*(model.label for model in self.config.models), *self._ok["model"], *manifest.imported}
+        kept = {
+            *(model.label for model in self._config.models),
+            *self._recorder.with_results["model"],
+            *manifest.imported,
+        }
         manifest.models = {label: entry for label, entry in manifest.models.items() if label in kept}
-        question = self._rounds.question(stored_study(self.run))
-        self._save_manifest()
-        save_study(self.run, question)
+        question = self._rounds.question(stored_study(self._run))
+        self._recorder.save()
+        save_study(self._run, question)
         self._begin_round(resend=True)
 
     def advance(self, stopped: Mapping[str, str]) -> bool:
@@ -105,86 +116,60 @@ class RoundsPlan(Plan):
         self._begin_round(resend=False)
         return len(self._jobs) > 0 and not self._jobs.equals(before)
 
-    def model_plans(self) -> list[ModelPlan]:
-        rows, plans = self._planned_rows(), []
-        jobs = self._jobs.join(rows, on=["model", "strategy", "repeat", "item_key"], maintain_order="left")
-        for model in self.config.models:
-            queue = jobs.filter(self._is_left(self._retry_all), model=model.label)["job"].to_numpy()
-            plans.append(ModelPlan(model, len(rows.filter(model=model.label)) - len(queue), JobQueue(queue)))
-        self._retry_all = False
-        return plans
+    def rows_of(self, label: str, stored: pl.DataFrame) -> pl.DataFrame:
+        rows = self._planned_rows(stored).filter(model=label)
+        return self._jobs.join(rows, on=KEY, how="right", maintain_order="left_right")
 
-    def left(self) -> int:
-        labels = [model.label for model in self.config.models]
-        return len(self._planned_rows().filter(self._is_left(False), pl.col("model").is_in(labels)))
-
-    def _among_planned(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.join(self._planned_rows(), on=KEY, how="semi")
-
-    def _refuse_mixing(self) -> None:
-        self._identity |= self._rounds.identity()
-        self.run.manifest.identity |= {key: self._identity[key] for key in self._rounds.may_change(self.run)}
-        if _CASES in self._identity:
-            self.run.manifest.identity.setdefault(_CASES, self._identity[_CASES])
-        super()._refuse_mixing()
-
-    def _refuse_size(self, items: int) -> None:
-        """The config's own grid is never drawn."""
-
-    def _load_items(self) -> pa.Table:
-        return items_table([], self.config.suite.measures)
+    def sampling_since(self, label: str) -> int:
+        return self._recorder.begun_at
 
     def _begin_round(self, resend: bool) -> None:
         """Failed requests are sent again only in a sweep's first round, as they are in any resumed run."""
-        to_send = self._is_left(self._retry_all) if resend else pl.col("status") == MISSING
-        rows = self._planned_rows()
+        unsent = pl.col("status") != OK if self._config.run.retry_all else pl.col("waiting")
+        to_send = unsent if resend else pl.col("status") == MISSING
+        stored = self._run.stored()
+        rows = self._planned_rows(stored)
         busy = set(rows.filter(to_send)["model"])
-        failing = rows.group_by("model").agg(self._is_left(False).mean()).filter(pl.last() > _MOST_FAILED)
+        failing = rows.group_by("model").agg(pl.col("waiting").mean()).filter(pl.last() > _MOST_FAILED)
         if ready := [each for each in self._active if each.label not in {*busy, *failing["model"]}]:
-            for work in self._rounds.next_round(self.run, ready):
+            for work in self._rounds.next_round(self._run, ready):
                 self._add(work)
-        jobs = self._planned_rows().filter(to_send, pl.col("model").is_in([m.label for m in self._active]))
+        jobs = self._planned_rows(stored).filter(
+            to_send, pl.col("model").is_in([m.label for m in self._active])
+        )
         self._active = [model for model in self._active if model.label in jobs["model"]]
         self._queue(jobs)
 
     def _add(self, work: Work) -> None:
-        table, manifest = items_table(work.items, self.config.suite.measures), self.run.manifest
+        table, manifest = items_table(work.items, self._config.suite.measures), self._run.manifest
         name = f"{digest(*table['item_key'].to_pylist())}.parquet"
         planned = Planned(work.model, work.strategy, work.repeats, name)
         if work.items and planned not in manifest.planned:
-            write_items(self.folder, name, table)
+            write_items(self._run.folder, name, table)
             manifest.models[work.model].planned.append(planned)
 
     def _queue(self, jobs: pl.DataFrame) -> None:
-        manifest, names = self.run.manifest, sorted(set(jobs["strategy"]))
-        self.strategies = {name: self.strategies.get(name) or self._checked_strategy(name) for name in names}
-        manifest.strategies |= {name: dict(each.identity) for name, each in self.strategies.items()}
-        manifest.save(self.folder)
+        manifest, names = self._run.manifest, sorted(set(jobs["strategy"]))
+        new = [name for name in names if name not in self.strategies]
+        made = self.strategies | self._recorder.checked_strategies(new, self._rounds.strategy)
+        self.strategies, self.strategy_names = {name: made[name] for name in names}, tuple(names)
+        manifest.save(self._run.folder)
         files = {each.items for each in manifest.planned if each.model in jobs["model"]}
-        tables = (to_frame(read_items(self.folder, name)) for name in sorted(files))
+        tables = (to_frame(read_items(self._run.folder, name)) for name in sorted(files))
         wanted = (table.join(jobs, on="item_key", how="semi") for table in tables)
         # The items of a user's sheet have its own columns, besides those of every item.
-        empty = self._load_items()
+        empty = items_table([], self._config.suite.measures)
         items = pl.concat([to_frame(empty), *wanted], how="diagonal")
         items = items.unique("item_key").sort("sample", "item_key")
         own_axes = [pa.field(name, pa.string()) for name in items.columns if name not in empty.column_names]
         self.items = items.to_arrow().cast(pa.schema([*empty.schema, *own_axes])).combine_chunks()
-        self.codec = JobCodec(len(items), len(names))
+        codec = JobCodec(len(items), len(names))
         places = items.select("item_key", item=pl.int_range(len(items), dtype=pl.Int64))
         strategy = pl.col("strategy").cast(pl.Enum(names)).to_physical().cast(pl.Int64)
-        job = self.codec.encode(pl.col("repeat").cast(pl.Int64), strategy, pl.col("item"))
+        job = codec.encode(pl.col("repeat").cast(pl.Int64), strategy, pl.col("item"))
         jobs = jobs.join(places, on="item_key").sort("model", "repeat", "item", "strategy")
         self._jobs = jobs.select("model", "strategy", "repeat", "item_key", job.alias("job"))
 
-    def _checked_strategy(self, name: str) -> Strategy:
-        strategy, recorded = self._rounds.strategy(name), self.run.manifest.strategies
-        if name in self._ok["strategy"] and name in recorded:
-            refuse_change(recorded[name], strategy.identity, f"the strategy {name}'s ")
-        return strategy
-
-    def _planned_rows(self) -> pl.DataFrame:
-        rows = against_plan(self.run, self.run.stored()).filter(~pl.col(OUTSIDE_GRID))
+    def _planned_rows(self, stored: pl.DataFrame) -> pl.DataFrame:
+        rows = against_plan(self._run, stored).filter(~pl.col(OUTSIDE_GRID))
         return rows.with_columns(waiting=is_waiting())
-
-    def _is_left(self, retry_all: bool) -> pl.Expr:
-        return pl.col("status") != OK if retry_all else pl.col("waiting")
