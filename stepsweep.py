@@ -34,7 +34,7 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api.library import LoadedSuite, load_suite
 from orchestrator.api.managing import drop, import_generations, resume
-from orchestrator.api.questions import horizon, plan, prescribe, probe
+from orchestrator.api.questions import check, horizon, plan, prescribe, probe
 from orchestrator.api.reviewing import compare, gate, report
 from orchestrator.api.runs import Run, open_run, sweep
 from orchestrator.runs.imports.result import ImportResult
@@ -72,6 +72,7 @@ __all__ = [
     "Suite",
     "Tool",
     "__version__",
+    "check",
     "classify",
     "compare",
     "drop",

@@ -1,4 +1,4 @@
-"""`plan` and the three questions, as functions. Each imports what it needs only when it is called."""
+"""`plan`, `check` and the three questions, as functions. Each imports what it needs when it is called."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +7,7 @@ from orchestrator.api.runs import Run
 
 if TYPE_CHECKING:
     from analysis.questions.answer import Answer
+    from orchestrator.checking.outcome import CheckOutcome
     from orchestrator.planning.estimates.forecast import Forecast
 
 
@@ -20,6 +21,15 @@ def plan(
     from orchestrator.planning.estimates.forecast import forecast
 
     return forecast(overrides, _folder(config_dir), run.path if isinstance(run, Run) else run)
+
+
+def check(*overrides: str, config_dir: str | Path | None = None) -> "CheckOutcome":
+    """Sends each model of that sweep a few small requests, and says what works on its server."""
+    from orchestrator.checking.checks import check_all
+    from orchestrator.config.compose import compose_tree
+    from orchestrator.config.resolve import resolve
+
+    return check_all(resolve(compose_tree(overrides, _folder(config_dir))))
 
 
 def horizon(*overrides: str, config_dir: str | Path | None = None, yes: bool = False) -> "Answer":

@@ -1,19 +1,22 @@
 """`stepsweep check` against the simulator's faults, and against scripted servers."""
 
+import asyncio
 import socket
 from contextlib import contextmanager
 
 import pytest
 from aiohttp import web
 
+import stepsweep as api
 from orchestrator.checking.window import window_in
 from providers.failures import Failure, RequestError
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from suites.arithmetic import simulated
 from tests.orchestrator.checking.checking import check, check_at
-from tests.orchestrator.harness import reply, scripted, serving, stepsweep
+from tests.orchestrator.harness import grid, models, reply, scripted, serving, stepsweep
 from tests.orchestrator.servers.test_servers import logged_server, simulators
+from tests.orchestrator.sweeping import simulating
 
 TOOLS, SCHEMA = "strategies=[calculator]", "strategies=[constrained]"
 THINKS = {"faults": {"reasoning": "apart"}}
@@ -205,3 +208,16 @@ def test_managed_servers_take_turns_on_the_gpu_and_none_is_left(tmp_path):
         ["stop", "sim-03"],
     ]
     assert not simulators(tmp_path)
+
+
+def test_the_function_gives_the_commands_lines_inside_a_running_event_loop():
+    async def in_a_notebook(*more):
+        return api.check(*models(server, "sim-a"), *grid(1), *more)
+
+    with simulating(tools="ignored") as server:
+        plain, with_tools = (
+            asyncio.run(in_a_notebook()),
+            asyncio.run(in_a_notebook("strategies=[calculator]")),
+        )
+    assert plain.ready and plain.conclusion == "Ready for trace: 1 model checked."
+    assert not with_tools and with_tools.table.filter(state="FAILED")["topic"].to_list() == ["tools"]

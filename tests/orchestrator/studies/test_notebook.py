@@ -1,4 +1,4 @@
-"""`plan` and the three questions, as a notebook uses them."""
+"""The commands as functions, as a notebook uses them."""
 
 import subprocess
 import sys
@@ -48,6 +48,18 @@ def test_each_shows_as_html_in_a_jupyter_kernel_and_an_interrupted_search_goes_o
                 "stepsweep.prescribe(*model, 'prescribe.steps=4', 'prescribe.target=0.8')"
             )
             assert "<table" in cell("stepsweep.plan(*model)")
+            assert "answers" in cell("stepsweep.check(*model)")
+            assert (
+                cell("run = stepsweep.sweep(*model, 'suite.samples=1', 'suite.steps=[3]', 'out=one')") == ""
+            )
+            assert cell("assert stepsweep.resume(run).status()['finished']") == ""
+            assert (
+                cell("run = stepsweep.sweep(*model, 'suite.samples=2', 'suite.steps=[3]', 'out=two')") == ""
+            )
+            assert "too few" in cell("stepsweep.gate('one', min_samples=1000)")
+            assert "No clear difference" in cell("stepsweep.compare('one', 'two')")
+            assert "<table" in cell("stepsweep.report('one', tables=True)")
+            assert cell("assert stepsweep.import_generations('one', 'two').added") == ""
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
