@@ -15,4 +15,5 @@ class StepCount(NamedTuple):
 @dataclass(frozen=True)
 class Coverage:
     steps: Sequence[StepCount] = ()
+    meaning: str = ""  # of "decides", in a sentence
     notes: Sequence[str] = ()  # such as a branch that no inputs reach

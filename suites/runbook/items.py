@@ -1,23 +1,23 @@
 """The items of a team's runbook: one set of inputs each, which is sure to be solvable."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from suites.base import Item, seeded
-from suites.errors import InputError
-from suites.measures import OWN_AXIS
-from suites.runbook.computing import Computer, Values
+from suites.base import seeded
+from suites.runbook.computing import Computer, Values, constants_of
 from suites.runbook.reading.loading import RunbookFile
 from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.runbook import OneOf, Optional, all_calls, all_parts
 from suites.runbook.settings import RunbookSettings
 from suites.runbook.solving import Solution, first_choice, has_free_arguments, random_choice, solve
 from suites.workflow_language.cases import Case, content_id
+from suites.workflow_language.drawing import Drawing
 from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.grid import Grid
 from suites.workflow_language.lookups import excerpts
 from suites.workflow_language.procedure import ExecutionProblem
 from suites.workflow_language.values import to_json
@@ -30,21 +30,25 @@ class FileItems:
     file: RunbookFile
     rules: RulesFile | None
 
-    def items(self, settings: RunbookSettings) -> Iterator[Item]:
-        samples: Counter[int] = Counter()
-        cases = self.file.cases.listed or [
-            Case(self.file.head.inputs.draw(seeded(settings.seed, draw)), "a draw")
-            for draw in range(settings.samples)
-        ]
-        for case in cases:
-            steps = self.runs(case.inputs, Evaluator({}))[0].required
-            yield self.item(case, samples[steps])
-            samples[steps] += 1
+    def grid(self, settings: RunbookSettings) -> Grid:
+        file, head = self.file, self.file.head
+        constants, as_written = constants_of(file.runbook), partial(self._length, as_written=True)
+        drawing = Drawing(
+            head.inputs, head.require, constants, file.places, as_written, settings.seed, self._length
+        )
 
-    def runs(self, inputs: Values, evaluator: Evaluator) -> list[Solution]:
+        def listed() -> Iterator[tuple[Case, int]]:
+            return ((case, drawing.length_of(case)) for case in file.cases.listed)
+
+        return Grid(head.name, settings, file.cases, drawing, listed, self.data)
+
+    def _length(self, inputs: Values, evaluator: Evaluator, as_written: bool = False) -> int:
+        return self.runs(inputs, evaluator, as_written)[0].required
+
+    def runs(self, inputs: Values, evaluator: Evaluator, as_written: bool = False) -> list[Solution]:
         """The run as written, and some others where the runbook has choices."""
         runbook, choosers = self.file.runbook, [first_choice]
-        if self._has_choices:
+        if self._has_choices and not as_written:
             choosers += [random_choice(seeded(content_id(inputs)))] * _RANDOM_RUNS  # type: ignore[list-item]
         computer = Computer(runbook, evaluator)
         runs = [solve(runbook, inputs, self.rules and self.rules.make(), each, computer) for each in choosers]
@@ -57,16 +61,12 @@ class FileItems:
     def _has_choices(self) -> bool:
         return any(isinstance(part, OneOf | Optional) for part in all_parts(self.file.runbook.steps))
 
-    def item(self, case: Case, sample: int) -> Item:
+    def data(self, case: Case) -> dict[str, Any]:
         runbook, evaluator = self.file.runbook, Evaluator({})
-        try:
-            runs = self.runs(case.inputs, evaluator)
-        except ExecutionProblem as problem:
-            place = self.file.places.of(problem.part)
-            raise InputError(f"{place}: {problem}\nIt happens for {case.source}.") from problem
+        runs = self.runs(case.inputs, evaluator)
         lookups = excerpts(runbook.lookups, evaluator.rows_read, content_id(case.inputs))
         reached = {id(due.step) for run in runs for due in run.due}
-        steps, calls = runs[0].required, list(all_calls(runbook.steps))
+        calls = list(all_calls(runbook.steps))
         data: dict[str, Any] = {
             "runbook": msgspec.structs.replace(runbook, lookups=lookups).encoded(),
             "inputs": to_json(case.inputs),
@@ -81,5 +81,4 @@ class FileItems:
                 runbook.tools[each.tool].writes and has_free_arguments(runbook, each) for each in calls
             )
             data["ending"] = None if self._has_choices else to_json([writes, "" if is_free else state or ""])
-        axes = {OWN_AXIS + name: case.columns.get(name) for name in self.file.cases.columns}
-        return Item(self.file.head.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
+        return data

@@ -1,14 +1,27 @@
 """What tells a runbook's items apart, whatever its wording: their content, and the steps that they reach."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from suites.base import Item, digest
-from suites.runbook.runbook import CallStep, Group, Part, all_calls, all_parts, decoded
+from suites.coverage import StepCount
+from suites.runbook.runbook import (
+    CallStep,
+    Group,
+    OneOf,
+    Optional,
+    Part,
+    Runbook,
+    all_calls,
+    all_parts,
+    decoded,
+)
 from suites.workflow_language.cases import content_id
 from suites.workflow_language.procedure import Stop
 from suites.workflow_language.values import from_json
+from suites.workflow_language.wording import titles
 
-_SHOWN_INSTRUCTION = 60
+MEANING = "A call decides the result where an attempt fails without it, so none in one_of or optional does."
 
 
 def content_key(item: Item) -> str:
@@ -23,13 +36,25 @@ def optional_steps(item: Item) -> dict[str, bool]:
         return {}
     runbook, reached = decoded(item.data["runbook"]), set(item.data["reached"])
     steps, always = list(all_calls(runbook.steps)), _always_reached(runbook.steps)
-    uses, seen, found = Counter(step.tool for step in steps), Counter[str](), {}
-    for number, step in enumerate(steps):
-        seen[step.tool] += 1
-        if id(step) not in always:
-            spelt_out = f'{step.tool} #{seen[step.tool]} ("{step.instruction[:_SHOWN_INSTRUCTION]}")'
-            found[spelt_out if uses[step.tool] > 1 else step.tool] = number in reached
-    return found
+    titled = enumerate(zip(steps, _titles(steps), strict=True))
+    return {title: number in reached for number, (step, title) in titled if id(step) not in always}
+
+
+def call_counts(runbook: Runbook, items: Iterable[Item]) -> list[StepCount]:
+    counts = Counter(number for item in items for number in item.data["reached"])
+    choices = (part for part in all_parts(runbook.steps) if isinstance(part, OneOf | Optional))
+    steps, free = (
+        list(all_calls(runbook.steps)),
+        {id(call) for each in choices for call in all_calls(each.steps)},
+    )
+    return [
+        StepCount(title, counts[number], counts[number], 0 if id(step) in free else counts[number])
+        for number, (step, title) in enumerate(zip(steps, _titles(steps), strict=True))
+    ]
+
+
+def _titles(steps: Iterable[CallStep]) -> list[str]:
+    return titles([(step.tool, step.instruction) for step in steps])
 
 
 def _always_reached(parts: tuple[Part, ...]) -> set[int]:

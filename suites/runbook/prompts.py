@@ -39,6 +39,8 @@ def fields(case: Case) -> dict[str, str]:
         "inputs": to_json(case.shown),
         "answer_format": _ENDING.format(layout=layout),
     }
+    hidden = case.runbook.hidden_tables
+    ours |= {each.name: each.laid_out() for each in case.runbook.lookups if each.name not in hidden}
     given = {name: value if isinstance(value, str) else to_json(value) for name, value in case.shown.items()}
     return dict.fromkeys(case.runbook.shown, "") | ours | given
 

@@ -1,11 +1,12 @@
 """Runbooks as a suite: a team's own file, or generated ones of any length."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from suites.acting import ActedOut, Environment
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
+from suites.coverage import Coverage
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
 from suites.prompting import Prompting
@@ -17,6 +18,8 @@ from suites.runbook.items import FileItems
 from suites.runbook.reading.loading import RunbookFile, read_runbook
 from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.settings import GENERATED_STEPS, RunbookSettings
+from suites.workflow_language.grid import TRIAL_SETTING, Grid
+from suites.workflow_language.wording import fields_needed
 
 
 class RunbookSuite(Suite[RunbookSettings], ActedOut):
@@ -27,7 +30,7 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
     @cached_property
     def file(self) -> RunbookFile | None:
         """None where runbooks are generated."""
-        return read_runbook(self.settings.path) if self.settings.path else None
+        return read_runbook(self.settings.path, self.settings.cases) if self.settings.path else None
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -62,12 +65,37 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
         return generated.generated_item(self.settings.seed, calls, sample)
 
     @cached_property
+    def grid(self) -> Grid | None:
+        return FileItems(self.file, self.worlds.rules).grid(self.settings) if self.file else None
+
+    @cached_property
     def _file_items(self) -> list[Item]:
-        return list(FileItems(self.file, self.worlds.rules).items(self.settings)) if self.file else []
+        return list(self.grid.items()) if self.grid else []
+
+    @property
+    def trial_setting(self) -> str | None:
+        return TRIAL_SETTING if self.grid else super().trial_setting
+
+    def cases_digest(self) -> str | None:
+        return self.file.cases.digest() if self.file and self.file.cases.listed else None
+
+    def items_following(self, earlier: Iterable[Item]) -> Iterator[Item]:
+        return self.grid.items_following(earlier) if self.grid and self.grid.cases.listed else self.items()
+
+    def still_lists(self, item: Item) -> bool:
+        return self.grid is None or self.grid.still_lists(item)
+
+    def item_count(self) -> int | None:
+        return self.grid.item_count() if self.grid else None
+
+    def coverage(self, items: Iterable[Item]) -> Coverage:
+        if self.file is None or self.grid is None:
+            return Coverage()
+        return Coverage(paths.call_counts(self.file.runbook, items), paths.MEANING, self.grid.notes())
 
     def by_length(self) -> ItemsByLength:
-        if self.file:
-            return super().by_length()
+        if self.grid:
+            return self.grid.by_length()
         return ItemsByLength(
             range(1, generated.LONGEST + 1),
             [generated.DATASET],
@@ -105,5 +133,6 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
         """A team's steps may be written out in its own words, but every shown input must be there."""
         if self.file is None:
             return ("procedure", "inputs")
-        shown = self.file.runbook.shown
-        return () if "inputs" in used and "inputs" not in shown else shown
+        runbook = self.file.runbook
+        lookups = (each for each in runbook.lookups if each.name not in runbook.hidden_tables)
+        return fields_needed(used, runbook.shown, lookups)

@@ -21,6 +21,7 @@ from suites.workflow_language.procedure import (
 from suites.workflow_language.values import Simple, from_json
 from suites.workflow_language.written_values import agrees
 
+MEANING = "A step decides the answer where a slip in it alone, of about a tenth, spoils the answer."
 # Each trial runs a whole item again, so past this many steps in all, only some of the items are tried.
 _MOST_STEPS_TRIED = 250_000
 

@@ -1,8 +1,7 @@
 """Finds the item that a logged call was about, from its inputs or its prompt."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from os.path import commonprefix
 from pathlib import Path
@@ -15,10 +14,18 @@ from suites.grading.names import plain_key
 from suites.grading.objects import objects
 from suites.importing import PromptReader, SeveralItems, prompt_of, read_log
 from suites.workflow import prompts
-from suites.workflow.items import Inputs, unlisted_item
+from suites.workflow.items import Inputs
 from suites.workflow.loading import Workflow
-from suites.workflow_language.cases import content_id, node_of, number_columns, row_inputs, shown_date_order
+from suites.workflow_language.cases import (
+    Case,
+    content_id,
+    node_of,
+    number_columns,
+    row_inputs,
+    shown_date_order,
+)
 from suites.workflow_language.document import Node
+from suites.workflow_language.grid import Grid
 from suites.workflow_language.procedure import all_steps
 from suites.workflow_language.values import from_json
 
@@ -29,12 +36,12 @@ _GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d")
 class ItemFinder:
     """Inputs that the workflow lists or draws give that very item, so that a log pairs with a sweep."""
 
-    def __init__(self, workflow: Workflow, items: Callable[[], Iterable[Item]]) -> None:
-        self._workflow, self._items = workflow, items
+    def __init__(self, workflow: Workflow, grid: Grid) -> None:
+        self._workflow, self._grid = workflow, grid
 
     @cached_property
     def _by_inputs(self) -> dict[str, Item]:
-        return {content_id(from_json(item.data["inputs"])): item for item in self._items()}
+        return {content_id(from_json(item.data["inputs"])): item for item in self._grid.items()}
 
     @cached_property
     def _own_prompts(self) -> "_KnownPrompts":
@@ -55,8 +62,8 @@ class ItemFinder:
     def of_inputs(self, inputs: Inputs, source: str) -> Item:
         if item := self._by_inputs.get(content_id(inputs)):
             return item
-        axes = next((item.axes for item in self._by_inputs.values()), {})
-        return replace(unlisted_item(self._workflow, inputs, source), axes=dict.fromkeys(axes))
+        case = Case(inputs, source, content_id(inputs))
+        return self._grid.item(case, self._grid.drawing.length_of(case), 0)
 
     def of_fields(self, fields: Mapping[str, Any]) -> Item | None:
         declared = self._workflow.inputs

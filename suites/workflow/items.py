@@ -1,20 +1,20 @@
 """Items of a workflow: one set of inputs each, with the procedure that grades it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 
 from suites.base import Item
-from suites.errors import InputError, short_list
-from suites.measures import DRAWN_AS, EDGE_OF, OWN_AXIS
+from suites.errors import InputError
+from suites.measures import OWN_AXIS
 from suites.workflow.loading import Workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
 from suites.workflow_language.drawing import Drawing, mistake
 from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.grid import Grid
 from suites.workflow_language.lookups import excerpts
 from suites.workflow_language.procedure import (
     Executed,
@@ -62,43 +62,15 @@ class Problem:
         return cls.solve(decoded(item.data["procedure"]), from_json(item.data["inputs"]))
 
 
-def workflow_items(workflow: Workflow, settings: WorkflowSettings, drawing: Drawing) -> Iterator[Item]:
-    samples: Counter[int] = Counter()
-    most_cases = settings.most_cases
-    cases: Iterable[tuple[Case, int]]
-    if workflow.cases.listed:
-        cases = _listed(workflow)
-    else:
-        cases = drawing.cases(
-            min(settings.samples, most_cases or settings.samples),
-            settings.steps,
-            settings.edge_cases is not False,
-        )
-    for case, steps in cases:
-        is_wanted = most_cases is None or samples[steps] < most_cases
-        if is_wanted and (steps in settings.steps or not settings.steps):
-            yield _item(workflow, case, steps, samples[steps])
-        samples[steps] += 1
-    if absent := [steps for steps in settings.steps if steps not in samples]:
-        raise InputError(
-            f"suite.steps: no inputs were found for which {workflow.name} takes {absent[0]} steps. "
-            f"Choose from: {short_list(sorted(samples))}."
-        )
-
-
-def drawing_of(workflow: Workflow, seed: int) -> Drawing:
+def grid_of(workflow: Workflow, settings: WorkflowSettings) -> Grid:
     constants, solve = constants_of(workflow.procedure), partial(_length, workflow.procedure)
-    return Drawing(workflow.inputs, workflow.require, constants, workflow.places, solve, seed)
+    drawing = Drawing(workflow.inputs, workflow.require, constants, workflow.places, solve, settings.seed)
+    listed, data_of = partial(_listed, workflow), partial(_data, workflow)
+    return Grid(workflow.name, settings, workflow.cases, drawing, listed, data_of)
 
 
 def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:
     return len(Problem.solve(procedure, inputs, evaluator).trace)
-
-
-def unlisted_item(workflow: Workflow, inputs: Inputs, source: str) -> Item:
-    """The item for inputs that a log gives, and that are none of the workflow's own."""
-    steps = len(_solved(workflow, inputs, source).trace)
-    return _item(workflow, Case(inputs, source, content_id(inputs)), steps, 0)
 
 
 def cases_of(items: Sequence[Item]) -> Cases:
@@ -110,25 +82,8 @@ def cases_of(items: Sequence[Item]) -> Cases:
     return Cases(tuple(listed), tuple(dict.fromkeys(name for case in listed for name in case.columns)))
 
 
-def with_earlier_ids(items: Iterable[Item], earlier: Iterable[Item]) -> Iterator[Item]:
-    """Cases with no id of their own go by the id that their inputs had before, wherever they now stand."""
-    known = {item.data.get("inputs"): item.item_id for item in earlier}
-    taken, used = set(known.values()), set[str]()
-    for item in items:
-        name = known.get(item.data["inputs"])
-        if name is None or name in used:
-            name = item.item_id
-            if name in taken or name in used:
-                name = content_id(from_json(item.data["inputs"]))
-        used.add(name)
-        yield replace(item, item_id=name)
-
-
-def _item(workflow: Workflow, case: Case, steps: int, sample: int) -> Item:
-    data = {"procedure": _as_shown(workflow, case.inputs), "inputs": to_json(case.inputs)}
-    columns = workflow.cases.columns or ((DRAWN_AS, EDGE_OF) if case.columns else ())
-    axes = {OWN_AXIS + name: case.columns.get(name) for name in columns}
-    return Item(workflow.name, case.id or f"{steps}-{sample}", steps, sample, axes, data)
+def _data(workflow: Workflow, case: Case) -> dict[str, object]:
+    return {"procedure": _as_shown(workflow, case.inputs), "inputs": to_json(case.inputs)}
 
 
 def _as_shown(workflow: Workflow, inputs: Inputs) -> str:

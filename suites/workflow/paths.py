@@ -1,14 +1,12 @@
 """What tells a workflow's items apart, whatever its wording: their content, and the branches they take."""
 
-from collections import Counter
 from functools import lru_cache
 
 from suites.base import Item
 from suites.workflow.items import Problem
 from suites.workflow_language.cases import content_id
 from suites.workflow_language.procedure import Procedure, Stop, all_parts, all_steps, decoded
-
-_SHOWN_INSTRUCTION = 60
+from suites.workflow_language.wording import titles
 
 
 def content_key(item: Item) -> str:
@@ -43,11 +41,4 @@ def _optional_names(encoded: str) -> dict[int, str]:
 
 
 def step_titles(procedure: Procedure) -> list[str]:
-    """Each step's name. One that shares its name is spelt out."""
-    steps = list(all_steps(procedure.steps))
-    uses, seen, titles = Counter(step.name for step in steps), Counter[str](), []
-    for step in steps:
-        seen[step.name] += 1
-        shared = f' #{seen[step.name]} ("{step.instruction[:_SHOWN_INSTRUCTION]}")'
-        titles.append(step.name + (shared if uses[step.name] > 1 else ""))
-    return titles
+    return titles([(step.name, step.instruction) for step in all_steps(procedure.steps)])

@@ -3,7 +3,6 @@
 import json
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
-from suites.by_length import ItemsByLength, at_places
+from suites.by_length import ItemsByLength
 from suites.coverage import Coverage
 from suites.errors import InputError
 from suites.grading.version import code_version
@@ -21,13 +20,13 @@ from suites.simulation.faults import Faults
 from suites.stepping import StepValue
 from suites.workflow import coverage, grading, paths, prompts, simulated, stepping, strategies
 from suites.workflow.importing import ItemFinder
-from suites.workflow.items import Problem, cases_of, drawing_of, with_earlier_ids, workflow_items
+from suites.workflow.items import Problem, cases_of, grid_of
 from suites.workflow.loading import Workflow, read_workflow
 from suites.workflow.settings import WorkflowSettings
-from suites.workflow_language.cases import Case
-from suites.workflow_language.drawing import Drawing, predates_edges
+from suites.workflow_language.grid import TRIAL_SETTING, Grid
 from suites.workflow_language.procedure import answer_text, decoded, label
-from suites.workflow_language.values import shown, to_json
+from suites.workflow_language.values import shown
+from suites.workflow_language.wording import fields_needed
 
 
 class WorkflowSuite(Suite[WorkflowSettings]):
@@ -72,62 +71,30 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     @property
     def trial_setting(self) -> str | None:
-        return "suite.most_cases=1"
+        return TRIAL_SETTING
 
     def cases_digest(self) -> str | None:
         cases = self._workflow.cases
         return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
 
     @cached_property
-    def _drawing(self) -> Drawing:
-        return drawing_of(self._workflow, self.settings.seed)
-
-    def _items(self, **changes: Any) -> Iterator[Item]:
-        return workflow_items(self._workflow, replace(self.settings, **changes), self._drawing)
+    def grid(self) -> Grid:
+        return grid_of(self._workflow, self.settings)
 
     def items(self) -> Iterator[Item]:
-        return self._items()
+        return self.grid.items()
 
     def items_following(self, earlier: Iterable[Item]) -> Iterator[Item]:
-        cases = self._workflow.cases
-        if cases.listed:
-            return self.items() if cases.id_column else with_earlier_ids(self.items(), earlier)
-        if self.settings.edge_cases is None and predates_edges(earlier):
-            return (replace(item, axes={}) for item in self._items(edge_cases=False))
-        return self.items()
+        return self.grid.items_following(earlier)
 
     def still_lists(self, item: Item) -> bool:
-        cases = self._workflow.cases
-        if not cases.listed:
-            return True
-        case = self._cases_by_inputs.get(item.data.get("inputs", ""))
-        return case is not None and (not cases.id_column or case.id == item.item_id)
-
-    @cached_property
-    def _cases_by_inputs(self) -> dict[str, Case]:
-        return {to_json(case.inputs): case for case in self._workflow.cases.listed}
+        return self.grid.still_lists(item)
 
     def item_count(self) -> int | None:
-        settings = self.settings
-        if cases := self._workflow.cases.listed:
-            return None if settings.steps or settings.most_cases else len(cases)
-        # Inputs with few values can give fewer items, and the lengths are known only once they are drawn.
-        each = min(settings.samples, settings.most_cases or settings.samples, self._workflow.inputs.variety)
-        return max(1, len(set(settings.steps))) * each
+        return self.grid.item_count()
 
     def by_length(self) -> ItemsByLength:
-        """A search or a confirmation needs items that were drawn alike, so it gets no edge cases."""
-        grid = ItemsByLength.of_grid(self._items(edge_cases=False))
-        drawn: dict[int, tuple[int, list[Item]]] = {}  # by length: how many were asked for, and the items
-
-        def draw(length: int, places: range) -> list[Item]:
-            # Items of a rare length take many draws, so they are kept for the rounds that follow.
-            if length not in drawn or drawn[length][0] < places.stop:
-                wider = self._items(steps=(length,), samples=places.stop, edge_cases=False, most_cases=None)
-                drawn[length] = places.stop, list(wider)
-            return at_places(drawn[length][1], places)
-
-        return grid if self._workflow.cases.listed else replace(grid, draw=draw)
+        return self.grid.by_length()
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers()
@@ -142,9 +109,8 @@ class WorkflowSuite(Suite[WorkflowSettings]):
         return paths.optional_steps(item)
 
     def coverage(self, items: Iterable[Item]) -> Coverage:
-        is_searched = not self._workflow.cases.listed and self.settings.edge_cases is not False
-        notes = self._drawing.edges.notes if is_searched else ()
-        return Coverage(coverage.step_counts(self._workflow.procedure, items), notes)
+        counts = coverage.step_counts(self._workflow.procedure, items)
+        return Coverage(counts, coverage.MEANING, self.grid.notes())
 
     def outputs(self, item: Item) -> tuple[str, ...]:
         answer = decoded(item.data["procedure"]).answer
@@ -158,12 +124,7 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         """The steps may be written out in the user's own words, but not an input or a large table."""
-        names = self._workflow.inputs.fields.keys()
-        large = [each.name for each in self._workflow.procedure.lookups if not each.is_shown_whole]
-        return [
-            *(() if "inputs" in used and "inputs" not in names else names),
-            *(() if "procedure" in used else large),
-        ]
+        return fields_needed(used, self._workflow.inputs.fields, self._workflow.procedure.lookups)
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
@@ -192,7 +153,7 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     @cached_property
     def _finder(self) -> ItemFinder:
-        return ItemFinder(self._workflow, self.items)
+        return ItemFinder(self._workflow, self.grid)
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         return self._finder.read_generations(path)

@@ -51,6 +51,10 @@ class Cases:
     id_column: str | None = None
     date_order: str | None = None  # as the file's own dates show it
 
+    def digest(self) -> str:
+        rows = [[case.id or "", case.inputs, dict(case.columns)] for case in self.listed]
+        return digest(to_json(rows))
+
 
 def content_id(inputs: Value) -> str:
     """The same for equal inputs, however their numbers were written."""

@@ -1,15 +1,15 @@
 """A procedure's drawn cases: random ones for each length, and edge cases for what those may miss."""
 
 import itertools
-import re
+import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from suites.base import Item, digest, seeded
+from suites.base import digest, seeded
 from suites.errors import InputError
-from suites.measures import AT_RANDOM, DRAWN_AS, EDGE_CASE, EDGE_OF, OWN_AXIS
+from suites.measures import AT_RANDOM, DRAWN_AS, EDGE_CASE, EDGE_OF
 from suites.workflow_language.cases import Case, content_id
 from suites.workflow_language.edges.axes import Inputs
 from suites.workflow_language.edges.search import Run, Search
@@ -27,13 +27,15 @@ SURVEY_DRAWS = 300
 # After this many draws in a row that add no item, drawing stops, even if a length lacks samples.
 MAX_DRAWS_WITHOUT_ITEM = 2_000
 _SHOWN_INPUTS = 200
+_MOST_NOTES = 12
 _RUN_WORK = 30  # what a run costs besides its expressions, in operations
+_log = logging.getLogger("stepsweep")
 
 
 @dataclass(frozen=True)
 class Edges:
     cases: tuple[tuple[Case, int], ...]  # each with its length
-    notes: tuple[str, ...]  # what no inputs were found for, and where the procedure failed
+    notes: tuple[str, ...]  # what no inputs were found for
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,9 @@ class Drawing:
     # item's length. It raises ExecutionProblem for a mistake in the file.
     solve: Callable[[Inputs, Evaluator], int]
     seed: int
+    # The same in several ways, for a procedure that leaves choices. The search for edge cases uses it.
+    solve_all_ways: Callable[[Inputs, Evaluator], int] | None = None
     _failures: dict[str, str] = field(default_factory=dict)  # that the search met, by their place
-
-    def cases(self, samples: int, lengths: Collection[int], with_edges: bool) -> Iterator[tuple[Case, int]]:
-        """The random cases, and then the edge cases that are not among them. Each has its length."""
-        edges = self.edges.cases if with_edges else ()
-        drawn = set()
-        for case, steps in self.at_random(samples, lengths):
-            drawn.add(case.id)
-            yield case, steps
-        yield from (each for each in edges if each[0].id not in drawn)
 
     def at_random(self, samples: int, lengths: Collection[int] = ()) -> Iterator[tuple[Case, int]]:
         """The first `samples` draws of each length. No two are alike: a repeat would add no evidence."""
@@ -80,6 +75,10 @@ class Drawing:
                 f"{self.places.of(REQUIRE)} held for none of {MAX_DRAWS_WITHOUT_ITEM:,} draws. Loosen it, or "
                 "narrow the inputs' ranges."
             )
+
+    def length_of(self, case: Case) -> int:
+        """Of a case that was given, and not drawn."""
+        return self._length(case.inputs, Evaluator({**self.constants, **case.inputs}), case.source)
 
     @cached_property
     def edges(self) -> Edges:
@@ -110,7 +109,9 @@ class Drawing:
             columns = {DRAWN_AS: EDGE_CASE, EDGE_OF: purpose}
             case = Case(run.inputs, _shortened(run.inputs), ids.get(name, f"edge-{name[:10]}"), columns)
             cases.append((case, run.steps or 0))
-        return Edges(tuple(cases), (*self._failures.values(), *self._not_found(search)))
+        for failure in _first_few(self._failures.values()):
+            _log.warning(failure)
+        return Edges(tuple(cases), _first_few(self._not_found(search)))
 
     def _draws(self) -> Iterator[Inputs | None]:
         """None stands for a draw that repeats another, or that `require` does not allow."""
@@ -133,11 +134,13 @@ class Drawing:
         finally:
             evaluator.work = 0
 
-    def _length(self, inputs: Inputs, evaluator: Evaluator) -> int:
+    def _length(self, inputs: Inputs, evaluator: Evaluator, source: str = "") -> int:
+        is_watched = isinstance(evaluator, Watcher)
+        solve = self.solve_all_ways if is_watched and self.solve_all_ways else self.solve
         try:
-            return self.solve(inputs, evaluator)
+            return solve(inputs, evaluator)
         except ExecutionProblem as problem:
-            raise mistake(self.places.of(problem.part), problem, _shortened(inputs)) from problem
+            raise mistake(self.places.of(problem.part), problem, source or _shortened(inputs)) from problem
 
     def _run(self, inputs: Inputs, tests: Tests) -> Run:
         """A failure here stops nothing, since these inputs need be no item. It is reported."""
@@ -147,7 +150,7 @@ class Drawing:
                 steps = self._length(inputs, watcher)
         except InputError as error:
             words = " ".join(str(error).splitlines())
-            self._failures.setdefault(words.partition(": ")[0], f"The procedure can fail. {words}")
+            self._failures.setdefault(words.partition(": ")[0], f"{words} They are no item.")
         return Run(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
 
     def _chosen(self, search: Search, always: list[Run]) -> dict[str, tuple[Run, str]]:
@@ -169,28 +172,29 @@ class Drawing:
         return chosen
 
     def _not_found(self, search: Search) -> Iterator[str]:
+        if search.is_spent:
+            yield "The search for edge cases reached its limit, and may have missed some."
         lacking = [(test, held) for test in search.reached for held in search.lacking(test)]
+        lacking = [each for each in lacking if each not in search.before_failure]
         whole = {id(test.part) for test, _ in lacking if test.kind is Kind.CONDITION}
         for test, held in sorted(lacking, key=lambda each: each[0].kind is not Kind.CONDITION):
-            if test.part is None or test.words in ("true", "false", "True", "False"):
+            if not test.is_in_a_step or test.words in ("true", "false", "True", "False"):
                 continue
             if test.kind is Kind.CONDITION and (held or not isinstance(test.part, ForEach | While)):
                 yield f"{self.places.of(test.part)}: no inputs were found {_that_would(test, held)}."
             elif test.kind in (Kind.THRESHOLD, Kind.EXTREME) and id(test.part) not in whole:
                 result = "" if test.kind is Kind.EXTREME else f" is {to_json(held)}"
                 yield f"{self.places.of(test.part)}: no inputs were found for which `{test.words}`{result}."
-        if search.is_spent:
-            yield "The search for edge cases reached its limit, and may have missed some."
-
-
-def predates_edges(earlier: Iterable[Item]) -> bool:
-    """Whether a release that had no edge cases drew the run's items. It then goes on as it was."""
-    drawn = [OWN_AXIS + DRAWN_AS in item.axes for item in earlier if re.fullmatch(r"\d+-\d+", item.item_id)]
-    return bool(drawn) and not any(drawn)
 
 
 def mistake(place: str, problem: Exception, source: str) -> InputError:
     return InputError(f"{place}: {problem}\nIt happens for {source}.")
+
+
+def _first_few(notes: Iterable[str]) -> tuple[str, ...]:
+    unique = list(dict.fromkeys(notes))
+    more = len(unique) - _MOST_NOTES
+    return tuple(unique) if more <= 0 else (*unique[:_MOST_NOTES], f"There are {more:,} more such places.")
 
 
 def _that_would(test: Test, held: bool) -> str:

@@ -56,7 +56,7 @@ class Formulas:
         # Its own names get a form that no file can declare, so that they hide none where it is used.
         own = {each: f"_{name}_{each}" for each in parameters}
         body = self._written_out(_with_private_names(body, own, name), None, frozenset())
-        if name in expressions.free_names(body):
+        if any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(body)):
             raise ValueProblem("a formula cannot use itself.")
         expressions.check_calls(body, self.defined)
         self.defined[name] = _Formula(tuple(own.values()), body, line)

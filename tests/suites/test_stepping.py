@@ -148,7 +148,10 @@ def test_a_stepper_works_without_the_reference(name, monkeypatch):
         request = suite.stepper_type(item).request(suite.stepper_type(item).start(), 1000)
         reply = suite.simulate(request, {}, random.Random(0))
         with monkeypatch.context() as patch:
-            for solver in ("arithmetic.procedure.Procedure.evaluate", "custom.expressions.Evaluator.compute"):
+            for solver in (
+                "arithmetic.procedure.Procedure.evaluate",
+                "workflow_language.expressions.Evaluator.compute",
+            ):
                 patch.setattr(f"suites.{solver}", None)
             for task in TASKS.values():
                 patch.setattr(type(task), "solve", None)

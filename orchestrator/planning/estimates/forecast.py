@@ -74,9 +74,8 @@ class Forecast:
             [step, f"{items:,}", f"{decides:,}" if tried == items else f"{decides:,} of {tried:,} tried"]
             for step, items, tried, decides in self.steps.iter_rows()
         ]
-        said = ["A step decides the answer where a slip in it alone, of about a tenth, spoils the answer."]
         header = ("step", "items that run it", "decides the answer in")
-        return Table("steps", "How the items test each step", header, rows, self.steps, notes=said)
+        return Table("steps", "How the items test each step", header, rows, self.steps)
 
     @property
     def _frames(self) -> list[pl.DataFrame]:
@@ -110,6 +109,8 @@ def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path 
     items = (item for batch in plan.items.to_batches(1000) for item in items_of(batch))
     coverage = config.suite.coverage(items)
     said = [*_notes(plan, model_plans, estimated), *_edge_cases(plan), *coverage.notes]
+    if coverage.steps:
+        said.insert(0, coverage.meaning)
     steps = pl.DataFrame(coverage.steps, _STEPS_SCHEMA, orient="row")
     return Forecast(
         plan.folder.address, grid, pl.DataFrame(rows, _SCHEMA), tuple(map(config.scrub, said)), steps

@@ -21,6 +21,7 @@ from suites.workflow_language.declarations import (
     check_formulas,
     listed_cases,
     read_declarations,
+    with_cases,
 )
 from suites.workflow_language.document import Node, read_document
 from suites.workflow_language.parts import Places
@@ -41,11 +42,11 @@ class RunbookFile:
         return digest(head.name, self.runbook.encoded(), inputs, *_own_prompts(head))
 
 
-def read_runbook(path: Path) -> RunbookFile:
+def read_runbook(path: Path, other_cases: Path | None = None) -> RunbookFile:
     optional = [*SHARED_KEYS, "shown", "state", "schemas", "report"]
     document = read_document(path)
     given = document.fields("a runbook", ["name", "inputs", "tools", "steps"], optional)
-    reader = RunbookReader()
+    given, reader = with_cases(given, other_cases), RunbookReader()
     head = read_declarations(given, reader)
     state = given["state"].entries("`state`") if "state" in given else {}
     for name, node in state.items():

@@ -76,12 +76,16 @@ class Search:
     # For each test and result, the narrowest outcome so far. Of equal ones, the first stays.
     best: dict[tuple[Test, bool], tuple[Outcome, Run]] = field(default_factory=dict)
     first: dict[tuple[Test, bool, bool], Run] = field(default_factory=dict)  # also by whether it was masked
+    before_failure: set[tuple[Test, bool]] = field(default_factory=set)  # met in runs that then failed
     _starts: defaultdict[Test, list[Run]] = field(default_factory=lambda: defaultdict(list))
     _work: int = 0
     _runs_left: int = 0
 
     def keep(self, run: Run) -> None:
-        for outcome in run.outcomes if run.steps is not None else ():
+        if run.steps is None:
+            self.before_failure.update(each[:2] for each in run.outcomes)
+            return
+        for outcome in run.outcomes:
             self.first.setdefault((outcome.test, outcome.held, outcome.masked), run)
             known = self.best.get(key := (outcome.test, outcome.held))
             if known is None or _width(outcome) < _width(known[0]):
@@ -129,7 +133,7 @@ class Search:
             self._descend(aim, self._nearest_run(aim))
 
     def _turn_thoroughly(self, test: Test) -> None:
-        if test.kind is Kind.CONDITION:
+        if test.kind is Kind.CONDITION or not test.is_in_a_step:
             return
         aim = _Aim(test, self.lacking(test)[0])
         tactics = [

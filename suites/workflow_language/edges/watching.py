@@ -13,11 +13,12 @@ from suites.workflow_language.dates import as_date, is_date
 from suites.workflow_language.expressions import Evaluator, free_names, names_in
 from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.operations import as_list, as_truth
-from suites.workflow_language.procedure import ForEach, Helper, Step
+from suites.workflow_language.procedure import Branch, ForEach, Helper, Step, Stop, While
 from suites.workflow_language.values import ARITHMETIC, Value, ValueProblem, settled, to_json
 
 _COMBINING = ast.Compare | ast.BoolOp | ast.UnaryOp | ast.IfExp | ast.Constant
 _SHOWN = 70
+_EXPRESSION_WORK = 5  # what an expression costs besides its operations
 _WITH_DEFAULT = re.compile(r"\((\w+) if given\(\1\) else [^()]*\)")
 
 
@@ -36,6 +37,11 @@ class Test:
     part: object
     words: str
     names: set[str]  # that it reads
+
+    @property
+    def is_in_a_step(self) -> bool:
+        """Others, such as a tool's test for a record that exists, may well come out only one way."""
+        return hasattr(self.part, "instruction")
 
 
 class Outcome(NamedTuple):
@@ -71,6 +77,7 @@ class Watcher(Evaluator):
 
     def compute(self, source: str, part: object = None) -> Value:
         self._part, self._source = part, source
+        self.total_work += _EXPRESSION_WORK
         value = super().compute(source, part)
         if isinstance(part, Step | Helper | ForEach):
             name = part.variable if isinstance(part, ForEach) else part.name
@@ -78,7 +85,7 @@ class Watcher(Evaluator):
         if isinstance(part, ForEach):
             passes = len(as_list(value))
             self._note(Kind.CONDITION, None, 0, passes > 0, passes)
-        elif isinstance(value, bool) and not isinstance(part, Step | Helper):
+        elif isinstance(value, bool) and isinstance(part, Branch | While | Stop):
             self._note(Kind.CONDITION, None, 0, value, None)
         return value
 

@@ -1,0 +1,1 @@
+from tests.suites.workflow.conftest import load as load
