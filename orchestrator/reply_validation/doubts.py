@@ -14,7 +14,9 @@ _CHANCE_SHARE = 0.05
 _WORD = re.compile(r"\d+|[^\W\d_]{2,}")
 _DIGIT = re.compile(r"\d")
 _COMMON_WORDS = frozenset(
-    {"the", "of", "and", "to", "in", "is", "it", "that", "so", "we", "for", "you", "not", "answer", "hello"}
+    _WORD.findall(
+        "the of and to in is are it that this so but we you your for with not can be as answer hello"
+    )
 )
 
 
