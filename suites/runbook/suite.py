@@ -1,31 +1,46 @@
 """Runbooks as a suite: a team's own file, or generated ones of any length."""
 
+import json
+import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
+from providers.messages import Reply, Request
 from suites.acting import ActedOut, Environment
 from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.coverage import Coverage
+from suites.errors import InputError
 from suites.grading.version import code_version
 from suites.measures import Measures, Scalar
-from suites.prompting import Prompting
+from suites.prompting import WHOLE_PROMPT, Prompting
 from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
+from suites.runbook.by_call import pilot, probing, voting
 from suites.runbook.case import Case
 from suites.runbook.environment import RunbookEnvironment
 from suites.runbook.items import FileItems
 from suites.runbook.reading.loading import RunbookFile, read_runbook
 from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.settings import GENERATED_STEPS, RunbookSettings
+from suites.runbook.simulated.agent import SimulatedAgent
+from suites.runbook.simulated.finding import FileItemFinder, generated_items
+from suites.runbook.solving import Solution, solve
+from suites.runbook.world import tools_of
+from suites.strategies.call_by_call import CallByCall
+from suites.strategies.stepwise import StepwiseSettings
 from suites.workflow_language.grid import TRIAL_SETTING, Grid
 from suites.workflow_language.wording import fields_needed
 
 
-class RunbookSuite(Suite[RunbookSettings], ActedOut):
+class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut):
     name = "runbook"
     settings_type = RunbookSettings
     default_strategies = ("tools",)
+    probe_wording = digest(probing.RECAP)
 
     @cached_property
     def file(self) -> RunbookFile | None:
@@ -34,8 +49,16 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
 
     @cached_property
     def worlds(self) -> Worlds:
+        if self.settings.world and not self.may_run_code:
+            raise InputError(
+                f"This run's world is the code in {self.settings.world}, which you have not approved. "
+                "If you trust it, resume the run with --yes."
+            )
         rules = RulesFile.read(self.settings.world) if self.settings.world else None
         return Worlds(self.settings.max_calls, rules)
+
+    def code_files(self) -> Mapping[str, Path]:
+        return {"suite.world": self.settings.world} if self.settings.world else {}
 
     @property
     def measures(self) -> Measures:
@@ -103,7 +126,22 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
         )
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return {"tools": lambda: attempt.make(self.worlds, self._result_bytes())}
+        return {"tools": self._plain}
+
+    def _plain(self) -> Strategy:
+        return attempt.make(self.worlds, self._result_bytes())
+
+    def voting(self, settings: StepwiseSettings) -> Strategy:
+        return voting.make(self.worlds, self._plain(), settings)
+
+    def piloting(self, settings: StepwiseSettings) -> Strategy:
+        return pilot.make(self.worlds, self._plain(), settings)
+
+    def history(self, item: Item, generation: Generation) -> str:
+        return probing.calls_before(item, generation)
+
+    def probed(self, item: Item, number: int, history: str | None) -> probing.ProbedCall:
+        return probing.ProbedCall(item, number, history)
 
     def _result_bytes(self) -> int:
         return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])
@@ -136,3 +174,37 @@ class RunbookSuite(Suite[RunbookSettings], ActedOut):
         runbook = self.file.runbook
         lookups = (each for each in runbook.lookups if each.name not in runbook.hidden_tables)
         return fields_needed(used, runbook.shown, lookups)
+
+    def record(self, item: Item) -> dict[str, Any]:
+        case, template = Case.of(item), self.prompting().template
+        task, run = prompts.task(case), self._right_run(item)
+        return {
+            "id": item.item_id,
+            "steps": item.steps,
+            "inputs": json.loads(item.data["inputs"]),
+            **item.axes,
+            "prompt": template.fill({**prompts.fields(case), WHOLE_PROMPT: task}) if template else task,
+            "tools": [asdict(tool) for tool in tools_of(case.runbook.tools)],
+            "calls": [
+                {"name": each.name, "arguments": each.arguments, "result": each.result}
+                for each in run.log.calls
+            ],
+            "answer": run.message,
+        }
+
+    def _right_run(self, item: Item) -> Solution:
+        case, rules = Case.of(item), self.worlds.rules
+        return solve(case.runbook, case.inputs, rules and rules.make())
+
+    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+        return self._agent.respond(request, faults, rng)
+
+    @cached_property
+    def _agent(self) -> SimulatedAgent:
+        if self.file:
+            return SimulatedAgent(FileItemFinder(self.file.runbook, list(self.items())), self._right_run)
+        return SimulatedAgent(partial(generated_items, self.settings.seed), self._right_run)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A variant sends the suite to the workers, which have no use for the simulated agent."""
+        return {name: value for name, value in vars(self).items() if name != "_agent"}

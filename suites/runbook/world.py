@@ -113,7 +113,10 @@ class _Programmed:
 
     def __init__(self, rules: Rules, inputs: Values, seed: str) -> None:
         self._rules = rules
-        self.first_state = rules.start(_plain(inputs), int(seed, 16))
+        try:
+            self.first_state = rules.start(_plain(inputs), int(seed, 16))
+        except Exception as error:
+            raise InputError(f"suite.world raised {error!r} in start.") from error
 
     def may_change(self, write: str, read: str) -> bool:
         return True
@@ -127,10 +130,14 @@ class _Programmed:
     def answer(self, state: Any, name: str, arguments: Arguments, attempt: int) -> Outcome:
         try:
             result, after = self._rules.call(copy.deepcopy(state), name, _plain(arguments))
+            text = json.dumps(result, ensure_ascii=False)
         except LookupError as error:
             return _failure(NOT_FOUND, state, cause=f"suite.world raised {error!r}.")
+        except Exception as error:
+            # As a real tool would, on arguments that its author did not foresee.
+            return _failure("internal error", state, cause=f"suite.world raised {error!r}.")
         failed = isinstance(result, dict) and bool(result.get("error"))
-        return Outcome(json.dumps(result, ensure_ascii=False), after, failed, failed and after != state)
+        return Outcome(text, after, failed, failed and after != state)
 
 
 def _plain(value: Value) -> Any:
