@@ -6,3 +6,12 @@ model: ???
 label: ${.model}
 limits:
   concurrency: 4  # match its --parallel; it queues the rest
+# As llamacpp/NAME, the sweep serves it on the CPU, unless it is given a base_url.
+by_name:
+  base_url: null
+  limits: null
+  serve:
+    fit: cpu
+    command: >-
+      {python} -P -m orchestrator.servers.llamacpp {model} --revision {revision} --host {host} --port {port}
+      --context {context}

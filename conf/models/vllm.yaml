@@ -8,3 +8,11 @@ base_url: http://127.0.0.1:8000/v1
 model: ???
 label: ${.model}
 stream: true
+# As vllm/NAME, the sweep serves it, unless it is given a base_url. Checked against vLLM 0.35.0.
+by_name:
+  base_url: null
+  serve:
+    fit: gpu
+    command: >-
+      vllm serve {model} --host {host} --port {port} --revision {revision}
+      --tensor-parallel-size {gpus} --max-model-len {context}

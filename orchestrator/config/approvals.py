@@ -114,6 +114,10 @@ def _commands(model: "Model", scrub: Callable[[str], str]) -> Iterator[Action]:
             if "remote" in command:
                 used["revision"] = config.revision or "main"
             filled = f", with {json.dumps(used)}" if used else ""
+            command = command.removesuffix(f" {config.serve.flags}")
             yield Action(f"run `{command}`{filled}", (model.key(f"serve.{name}"),))
+    if flags := config.serve.flags:
+        weights = f"{config.model} at {config.revision or 'main'}"
+        yield Action(f"give the server of {weights} the flags `{flags}`", (model.key("serve.flags"),))
     for name, value in config.serve.env.items():
         yield Action(f"set {name}={scrub(value)} for its server", (model.key(f"serve.env.{name}"),))

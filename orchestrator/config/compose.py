@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from orchestrator import INSTALL_ROOT
 from orchestrator.config import overrides as grammar
 from orchestrator.config.convert import Tree, overlay, to_tree
+from orchestrator.config.model_names import Choice, chosen_models, read_choices
 from orchestrator.config.schema import ModelConfig, RunConfig
 from orchestrator.config.user_files import staged_config_dir
 from suites.errors import InputError, suggest
@@ -65,19 +66,9 @@ def _names(selection: Override) -> list[str]:
         example = "'models=[a,b]'" if selection.key_or_group == "models" else f"{selection.key_or_group}=NAME"
         raise InputError(f"Cannot use {selection.input_line}. Name the whole choice, as in {example}.")
     names = list(map(str, value)) if isinstance(value, list) else [str(value)]
-    keys = [_key_of(name) for name in names]
-    if selection.key_or_group == "models" and (twice := [key for key in keys if keys.count(key) > 1]):
-        file = twice[0] if twice[0] in names else "FILE"
-        raise InputError(
-            f"models has {twice[0]} twice. To use one file for two models, name each: "
-            f"'models=[a:{file},b:{file}]', and then set models.a.* and models.b.*."
-        )
+    if selection.key_or_group == "models":
+        return list(map(str, read_choices(names)))
     return list(dict.fromkeys(names))
-
-
-def _key_of(name: str) -> str:
-    """A model is chosen as FILE, or as NAME:FILE."""
-    return name.partition(":")[0]
 
 
 def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | None) -> Tree:
@@ -87,20 +78,16 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
             raise InputError(
                 f"A stored run keeps its {selection.key_or_group}. Override single keys instead."
             )
-        new = [name for name in names if _key_of(name) not in tree["models"]]
+        keys = {name: Choice.of(name).key for name in names}
+        new = [name for name in names if keys[name] not in tree["models"]]
         known = tree["models"] | (_select({"models": new}, config_dir)["models"] if new else {})
-        tree["models"] = {key: known[key] for key in map(_key_of, names)}
+        tree["models"] = {key: known[key] for key in keys.values()}
     return tree
 
 
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
-    file_by_model = {_key_of(name): name.rpartition(":")[2] for name in selected.get("models", ())}
-    for key in file_by_model:
-        if not re.fullmatch(r"[\w-]+", key):
-            raise InputError(
-                f"A model's name is part of its keys, so use only letters, digits, _ and -: {key}"
-            )
-    files = {"models": list(dict.fromkeys(file_by_model.values()))} if file_by_model else {}
+    chosen = [Choice.of(name) for name in selected.get("models", ())]
+    files = {"models": list(dict.fromkeys(each.file for each in chosen))} if chosen else {}
     with staged_config_dir(config_dir, SHIPPED) as staged:
         lines = _selections(selected | files, config_dir)
         # An installed suite needs no file.
@@ -116,8 +103,12 @@ def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
             raise InputError(f"Cannot compose the config: {cause}") from None
     tree: Tree = OmegaConf.to_container(composed)  # type: ignore[assignment]
     tree["experiment"] = tree.pop("hydra")["runtime"]["choices"]["experiment"]
-    if any(key != file for key, file in file_by_model.items()):
-        tree["models"] = {key: copy.deepcopy(tree["models"][file]) for key, file in file_by_model.items()}
+    models = tree.get("models") or {}
+    # An experiment may set keys of further models, beside those that were chosen.
+    if not chosen or all(each.key == each.file for each in chosen):
+        chosen = [Choice(name) for name in models]
+    if isinstance(models, dict) and all(isinstance(keys, dict) for keys in models.values()):
+        tree["models"] = chosen_models(chosen, models)
     return overlay(_defaults(), tree)
 
 
@@ -127,7 +118,10 @@ def _selections(selected: dict[str, list[str]], config_dir: Path | None) -> list
         valid = choices(group, config_dir)
         for name in names:
             if name not in valid:
-                raise InputError(f"There is no {name} in {group}. {suggest(name, valid)} See stepsweep list.")
+                hint = " For any other model, put a file first: vllm/ORG/NAME." if group == "models" else ""
+                raise InputError(
+                    f"There is no {name} in {group}. {suggest(name, valid)} See stepsweep list.{hint}"
+                )
         if group != "models" and len(names) > 1:
             raise InputError(f"A sweep has one {group}. For one run each, use --multirun {group}=a,b.")
         lines.append(f"models=[{','.join(names)}]" if group == "models" else f"{group}={names[0]}")

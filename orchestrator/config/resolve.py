@@ -18,8 +18,9 @@ from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_
 from orchestrator.config.listed_prices import Listing, batch_price, listing, price_in_force
 from orchestrator.config.price import Price
 from orchestrator.config.sampling_defaults import with_neutral_sampling
-from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig
+from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig, Serve
 from orchestrator.config.secrets import refuse_typed_secrets, scrubber_for
+from orchestrator.config.served_weights import Fitted, fitted
 from orchestrator.config.suite_loading import load_suite, suite_tree
 from orchestrator.config.system_prompt import check_system_prompt
 from providers.messages import SIMULATED_PREFIX
@@ -44,6 +45,7 @@ class Model:
     listing: Listing | None = None  # its entry in the list of hosted models
     has_list_price: bool = False  # the user gave it none
     as_typed: ModelConfig | None = None  # before its server's sampling defaults were switched off
+    fit: Fitted | None = None  # what was worked out from its weights
     agent: Agent | None = None
 
     @property
@@ -126,6 +128,7 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
     scrub = scrubber_for(source, tree, key_variables)
     # Stored with absolute paths, so that the run resumes from any folder.
     stored |= {"prompt": to_tree(run.prompt), "variants": to_tree(run.variants)}
+    stored["models"] = {model.name: _pinned(source["models"][model.name], model) for model in models}
     expanded = variants.expand(run, suite, _strategies(run, suite))
     if stepwise.NAME in (run.strategies or ()) and run.stepwise.votes > 1:
         for model in models:
@@ -191,10 +194,9 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         raise InputError(f"{prefix}ca_bundle: there is no file {config.ca_bundle}.")
     for address in config.addresses:
         _check_address(f"{prefix}base_url", address)
-    try:
-        shlex.split(config.serve.command or "")
-    except ValueError as error:
-        raise InputError(f"Cannot read {prefix}serve.command: {error}.") from None
+    config = replace(config, serve=_with_flags(config.serve, f"{prefix}serve"))
+    fit = fitted(config, keys, prefix)
+    config = fit.config
     label = config.label or name
     # A simulated model never goes by a real one's name.
     if config.model.startswith(SIMULATED_PREFIX) and not label.startswith(SIMULATED_PREFIX):
@@ -206,7 +208,27 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         price.known and not config.price.known,
         replace(config, price=price, label=label),
     )
-    return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed)
+    return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed, fit=fit)
+
+
+def _with_flags(serve: Serve, key: str) -> Serve:
+    for name in ("command", "flags"):
+        try:
+            shlex.split(getattr(serve, name) or "")
+        except ValueError as error:
+            raise InputError(f"Cannot read {key}.{name}: {error}.") from None
+    if not (serve.command and serve.flags):
+        return serve
+    return replace(serve, command=f"{serve.command.rstrip()} {serve.flags}")
+
+
+def _pinned(keys: Tree, model: Model) -> Tree:
+    """Its keys as they are stored, so that it resumes from any folder and with one window on any cards."""
+    config = model.config
+    if not (config.serve.fit and config.managed and isinstance(keys, dict)):
+        return keys
+    path = {"model": config.model, "label": model.label} if os.path.isabs(config.model) else {}  # noqa: PTH117
+    return keys | path | ({"context": config.context} if config.context else {})
 
 
 def _check_price(own: Price, in_force: Price, key: str) -> None:

@@ -49,6 +49,9 @@ class Serve:
     env: Mapping[str, str] = field(default_factory=dict)
     restarts: Annotated[int, Meta(ge=0)] = 3
     download_gb: Positive | None = None
+    flags: str = ""  # added to the end of the command
+    fit: Literal["gpu", "cpu"] | None = None
+    gpu_memory_gb: Positive | None = None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,23 @@
-"""What the local Hugging Face cache holds of a model."""
+"""What this machine holds of a model's weights, and whether the rest can be had."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.config.schema import ModelConfig
+from orchestrator.config.served_weights import environment_of, is_kept_elsewhere, wanted_weights
+from orchestrator.weights.cache import cached_commit, cached_files, snapshot_folder
+from orchestrator.weights.files import Unavailable, Wanted
+from orchestrator.weights.hub import locate
 
 
 def cached_revision(config: ModelConfig, env: Mapping[str, str]) -> str | None:
-    """The commit that the Hugging Face cache holds for the branch in use."""
+    """The commit that the cache holds for the revision in use, unless its download is unfinished."""
     # What follows a colon is a quantization, which is made from the same weights.
-    return cached_commit(config.model.partition(":")[0], config.revision, env)
+    wanted = wanted_weights(config) or Wanted.by_llamacpp(config.model, config.revision)
+    commit = cached_commit(wanted.name, wanted.revision, env)
+    is_begun = commit and snapshot_folder(wanted.name, commit, env).is_dir()
+    return None if is_begun and not cached_files(wanted, env) else commit
 
 
 def weights_folder(config: ModelConfig, env: Mapping[str, str], working_folder: Path) -> Path:
@@ -18,17 +25,18 @@ def weights_folder(config: ModelConfig, env: Mapping[str, str], working_folder: 
     with suppress(OSError):
         if (working_folder / config.model).is_dir():
             return working_folder / config.model
-    commit = cached_revision(config, env) or config.revision or "main"
-    return _repository(config.model, env) / "snapshots" / commit
+    commit = cached_commit(config.model, config.revision, env) or config.revision or "main"
+    return snapshot_folder(config.model, commit, env)
 
 
-def cached_commit(name: str, branch: str | None, env: Mapping[str, str]) -> str | None:
-    with suppress(OSError):
-        return (_repository(name, env) / "refs" / (branch or "main")).read_text().strip()
+def why_weights_are_missing(config: ModelConfig, on_cluster: bool) -> str | None:
+    """Why its server would not get its weights. The hub is asked about those that are not cached."""
+    wanted = wanted_weights(config)
+    # A cluster's nodes may have folders that the driver's has not.
+    if not wanted or is_kept_elsewhere(config) or (on_cluster and wanted.is_local):
+        return None
+    try:
+        locate(wanted, environment_of(config))
+    except Unavailable as error:
+        return str(error)
     return None
-
-
-def _repository(name: str, env: Mapping[str, str]) -> Path:
-    cache = env.get("XDG_CACHE_HOME") or f"{env.get('HOME')}/.cache"
-    hub = env.get("HF_HUB_CACHE") or f"{env.get('HF_HOME') or f'{cache}/huggingface'}/hub"
-    return Path(hub, f"models--{name.replace('/', '--')}")

@@ -12,6 +12,7 @@ from orchestrator.config import overrides as grammar
 from orchestrator.config.approvals import Action, actions_of, user_agrees
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import Tree, leaves, to_tree
+from orchestrator.config.model_names import Choice, read_choices
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.config.secrets import warn_of_stored_secrets
 from orchestrator.runs.identity import restate_identity
@@ -158,6 +159,7 @@ def _names(manifest: Manifest) -> dict[str, str]:
 def _with_overrides(sweeps: Sequence[_Sweep], overrides: Sequence[str]) -> list[tuple[_Sweep, list[str]]]:
     """Each sweep that is selected, with the overrides that concern it. A new model joins the last sweep."""
     known = {name for sweep in sweeps for name in sweep.models}
+    overrides = _for_each_model(overrides, known)
     shares = []
     for sweep in sweeps:
         lines = _lines_for(
@@ -168,29 +170,44 @@ def _with_overrides(sweeps: Sequence[_Sweep], overrides: Sequence[str]) -> list[
     return shares
 
 
+def _chosen(overrides: Sequence[str]) -> list[Choice]:
+    """The models that the overrides select."""
+    values = [
+        each.value() for each in grammar.parse([each for each in overrides if each.startswith("models=")])
+    ]
+    if not values or not values[-1] or not isinstance(values[-1], list | str):
+        return []
+    return read_choices(map(str, values[-1] if isinstance(values[-1], list) else values[-1:]))
+
+
+def _for_each_model(overrides: Sequence[str], known: Collection[str]) -> list[str]:
+    """Writes an override of a file's models once for each of them."""
+    keys, lines = [each.key for each in _chosen(overrides)] or known, []
+    for line, override in zip(overrides, grammar.parse(overrides), strict=True):
+        group, *below = grammar.path_of(override)
+        reached = grammar.models_reached(below[0], keys) if group == "models" and below else []
+        lines += [line.replace(f"models.{below[0]}", f"models.{key}", 1) for key in reached] or [line]
+    return lines
+
+
 def _lines_for(
     overrides: Sequence[str], others: Collection[str], only: Collection[str] | None
 ) -> list[str] | None:
     """The overrides, less what they say of other sweeps' models. None if they select only those."""
 
-    def concerns(model: str) -> bool:
-        name = model.partition(":")[0]
+    def concerns(name: str) -> bool:
         return name not in others and (only is None or name in only)
 
     lines = []
     for line, override in zip(overrides, grammar.parse(overrides), strict=True):
-        group, *below = override.key_or_group.split(".")
-        chosen = override.value() if group == "models" else None
+        group, *below = grammar.path_of(override)
         if group == "models" and below:
             if concerns(below[0]):
                 lines.append(line)
-        elif chosen and isinstance(chosen, list | str) and line.startswith("models="):
-            selected = [
-                each for each in map(str, chosen if isinstance(chosen, list) else [chosen]) if concerns(each)
-            ]
-            if not selected:
+        elif chosen := _chosen([line]):
+            if not (selected := [each for each in chosen if concerns(each.key)]):
                 return None
-            lines.append(f"models=[{','.join(selected)}]")
+            lines.append(grammar.selecting(selected))
         else:
             lines.append(line)
     return lines
@@ -198,11 +215,11 @@ def _lines_for(
 
 def unapproved(config: Config, overrides: Sequence[str], config_dir: Path | None) -> list[str]:
     """What resuming would do that the user has not approved before, typed now, or put in a model file."""
-    typed = _typed_keys(overrides)
+    typed = _typed_keys(_for_each_model(overrides, [model.name for model in config.models]))
     unknown = [each for each in actions_of(config) if not each.approved and typed.isdisjoint(each.keys)]
     if not unknown:
         return []
-    in_files = {each.description for each in _actions_of_model_files(config, config_dir)}
+    in_files = {each.description for each in _actions_of_model_files(config, overrides, config_dir)}
     return list(dict.fromkeys(each.description for each in unknown if each.description not in in_files))
 
 
@@ -215,13 +232,18 @@ def _typed_keys(overrides: Sequence[str]) -> set[str]:
     return keys
 
 
-def _actions_of_model_files(config: Config, config_dir: Path | None) -> list[Action]:
+def _actions_of_model_files(
+    config: Config, overrides: Sequence[str], config_dir: Path | None
+) -> list[Action]:
+    typed = {each.key: each for each in _chosen(overrides)}
     actions: list[Action] = []
     for model in config.models:
+        # A stored FILE/MODEL may be a stranger's choice of weights, so only its file counts.
+        choice = typed.get(model.name) or Choice(Choice.of(model.name).file)
         # It may have no file, or one such as `endpoint` that leaves the address to the user.
         with suppress(InputError):
-            tree = compose_tree([f"models=[{model.name}]"], config_dir)
-            if tree["models"][model.name].get("model") == "???":
-                tree["models"][model.name]["model"] = "any"
+            tree = compose_tree([grammar.selecting([choice])], config_dir)
+            if tree["models"][choice.key].get("model") == "???":
+                tree["models"][choice.key]["model"] = "any"
             actions += actions_of(resolve(tree))
     return actions

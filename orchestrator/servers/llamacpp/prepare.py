@@ -1,24 +1,26 @@
 """Builds llama.cpp and converts weights for it, each once."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator import INSTALL_ROOT
-from orchestrator.planning.model_cache import cached_commit
+from orchestrator.weights.cache import cached_commit
+from orchestrator.weights.files import Files, Unavailable, Wanted
+from orchestrator.weights.hub import download, locate
 
 # This source package holds llama.cpp (commit 9a96389) and its converter. Release 0.3.38 takes nearly three
 # times as long to compile.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.15"
-_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors"]
 
 
 class PreparationError(Exception):
@@ -58,37 +60,64 @@ def built_server() -> Path:
     return server
 
 
-def converted_model(model: str) -> Path:
-    """`model` is a name on Hugging Face, and may end in a colon and a quantization."""
-    name, _, quantization = model.partition(":")
-    quantization = quantization or "Q8_0"
-
-    def path_for(commit: str | None) -> Path:
-        return home() / f"{name.replace('/', '--')}-{commit}-{quantization}.gguf"
-
+def converted_model(wanted: Wanted, env: Mapping[str, str]) -> Path:
+    """The GGUF file of a model on Hugging Face or in a folder."""
     tools = built_server().parent
     with _scratch() as scratch:
-        if (converted := path_for(cached_commit(name, None, os.environ))).exists():
+        commit = cached_commit(wanted.name, wanted.revision, env)
+        if commit and (converted := _converted_path(wanted, commit)).exists():
+            return converted
+        files = _on_this_machine(wanted, env)
+        folder = Path(str(files.folder))
+        if files.is_gguf:
+            return folder / next(iter(files.weights))
+        if (converted := _converted_path(wanted, files.commit or _stamp(folder, files))).exists():
             return converted
         if not all(find_spec(module) for module in ("torch", "transformers", "sentencepiece")):
             raise PreparationError("converting weights needs the local extra: pip install '.[local]'")
-        print(f"Downloading {name} and converting it to {quantization}, once.", flush=True)
-        snapshot = _download(name)
-        whole, small = scratch / "whole.gguf", scratch / "small.gguf"
-        converter = tools / "convert_hf_to_gguf.py"
-        _run(f"converting {name}", sys.executable, converter, "--outtype=f16", f"--outfile={whole}", snapshot)
-        _run(f"quantizing to {quantization}", tools / "llama-quantize", whole, small, quantization)
-        return small.rename(path_for(snapshot.name))
+        print(f"Converting {wanted.name} to {wanted.quantization}, once.", flush=True)
+        # The converter runs a tokenizer's own code for some models, so it is shown none and can fetch none.
+        (shown := scratch / Path(wanted.name).name).mkdir()
+        for name in (*files.weights, *files.settings):
+            if not name.endswith(".py"):
+                (shown / name).symlink_to(folder / name)
+        empty = dict.fromkeys(("HF_HUB_CACHE", "HF_MODULES_CACHE"), str(scratch / ".cache"))
+        offline = {**env, **empty, "HF_HUB_OFFLINE": "1"}
+        whole, small = scratch / ".whole.gguf", scratch / ".small.gguf"
+        converter = [sys.executable, tools / "convert_hf_to_gguf.py", "--outtype=f16", f"--outfile={whole}"]
+        _run(f"converting {wanted.name}", *map(str, converter), shown, env=offline)
+        _run(
+            f"quantizing to {wanted.quantization}",
+            tools / "llama-quantize",
+            whole,
+            small,
+            wanted.quantization,
+        )
+        return small.rename(converted)
 
 
-def _download(name: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
-
+def _on_this_machine(wanted: Wanted, env: Mapping[str, str]) -> Files:
     try:
-        return Path(snapshot_download(name, allow_patterns=_FILES))
-    except (OSError, ValueError) as error:
-        raise PreparationError(f"cannot download {name}: {' '.join(str(error).split())}") from None
+        files = locate(wanted, env)
+        if files.folder:
+            return files
+        print(f"Downloading {wanted.name}.", flush=True)
+        return download(wanted, files, env)
+    except Unavailable as error:
+        raise PreparationError(str(error)) from None
+
+
+def _converted_path(wanted: Wanted, version: str) -> Path:
+    name = Path(wanted.name).name if wanted.is_local else wanted.name.replace("/", "--")
+    return home() / f"{name}-{version}-{wanted.quantization}.gguf"
+
+
+def _stamp(folder: Path, files: Files) -> str:
+    """Changes whenever a trainer writes to the folder's files."""
+    written = [
+        (name, (folder / name).stat().st_mtime_ns) for name in sorted([*files.weights, *files.settings])
+    ]
+    return hashlib.sha256(repr([str(folder), files.size, written]).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -103,8 +132,10 @@ def _scratch() -> Iterator[Path]:
             yield Path(scratch)
 
 
-def _run(purpose: str, *command: str | Path) -> None:
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+def _run(purpose: str, *command: str | Path, env: dict[str, str] | None = None) -> None:
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", env=env
+    )
     if done.returncode:
         lines = done.stdout.strip().splitlines()
         print(*lines[-30:], sep="\n", flush=True)

@@ -1,0 +1,1 @@
+"""A model's weights: finding them, reading what they need, and downloading them."""
