@@ -12,7 +12,7 @@ from orchestrator.runs import dropping
 from orchestrator.runs.imports.result import ImportResult
 from orchestrator.runs.imports.sources import import_sources
 from orchestrator.runs.run import StoredRun
-from orchestrator.runs.status import left_to_send
+from orchestrator.runs.status import left_to_send, passed_over_by_resume
 from orchestrator.store.lease import hold_lease
 from suites.errors import InputError
 
@@ -50,9 +50,7 @@ def resumed(address: str | Path, overrides: Sequence[str], config_dir: Path | No
         configs = approved_configs(address, overrides, config_dir, yes)
         answer = ask_again(configs)
         return Resumed(configs[-1], answer.left, answer)
-    # Unless something changes, a finished model needs none of its files, variables or approvals.
-    earlier = set() if overrides else set(stored.manifest.resumable[:-1])
-    finished = earlier - set(left_to_send(stored)["model"]) if earlier else earlier
+    finished = passed_over_by_resume(stored, overrides)
     configs = approved_configs(address, overrides, config_dir, yes, without=finished)
     return Resumed(configs[-1], _sweep_each(configs, overrides))
 

@@ -50,11 +50,18 @@ def check_budget(config: Config) -> None:
                 )
 
 
+def download_gb(model: Model) -> float | None:
+    """What its server must download before it starts. None where that is not known."""
+    if not model.config.managed or cached_revision(model.config, os.environ):
+        return 0.0
+    return model.config.serve.download_gb
+
+
 def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
     for model in models:
         settings = model.config
-        if settings.managed and settings.serve.download_gb and not cached_revision(settings, os.environ):
-            yield f"{model.label}: its server will first download about {settings.serve.download_gb:g} GB."
+        if size := download_gb(model):
+            yield f"{model.label}: its server will first download about {size:g} GB."
         if model.agent and not model.agent.files and not settings.revision:
             yield (
                 f"The code of {model.label} cannot be seen from here. So that two versions are not mixed, "

@@ -1,6 +1,6 @@
 """How far a run has got, and why anything failed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -63,6 +63,12 @@ def status_of(run: StoredRun) -> dict[str, Any]:
 def left_to_send(run: StoredRun) -> pl.DataFrame:
     """The `model` and `strategy` of each generation on the run's present grids that a resume would send."""
     return _rows(run).filter(_is_waiting(run), ~pl.col(OUTSIDE_GRID)).select("model", "strategy")
+
+
+def passed_over_by_resume(run: StoredRun, overrides: Sequence[str]) -> set[str]:
+    """The earlier models that are finished. Unless something changes, they need no files or approvals."""
+    earlier = set() if overrides else set(run.manifest.resumable[:-1])
+    return earlier - set(left_to_send(run)["model"]) if earlier else earlier
 
 
 def _rows(run: StoredRun) -> pl.DataFrame:

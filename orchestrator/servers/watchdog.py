@@ -54,6 +54,9 @@ def main(command: list[str]) -> None:
     # Ray kills a dying worker's children outright, which would leave the server unguarded.
     if os.fork():
         return
+    # A scheduler's warning may go to every process. The server inherits this, and finishes its replies.
+    for warning in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(warning, signal.SIG_IGN)
     # Ray's processes block the signals that stop a sweep, and the server must not inherit that.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if sys.platform == "linux":

@@ -1,6 +1,6 @@
 """What the rest of a grid is likely to take, from what the run has seen or else from a dry run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -32,12 +32,13 @@ class Estimate:
     busy_s: float  # summed over requests
     usd: float
     bound: Bound | None  # None for a model with no price
+    left_by_cell: pl.DataFrame = field(default_factory=pl.DataFrame)  # strategy, dataset, steps and len
 
 
 def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
     seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK).drop_nulls(_USAGE)
     dry, bounds = _dry_run(plan), Bounds(plan)
-    lengths = plan.items["steps"].to_numpy()
+    items = to_frame(plan.items.select(["dataset", "steps"]))
     results = []
     for model_plan in model_plans:
         own = seen.filter(model=model_plan.model.label)
@@ -45,14 +46,12 @@ def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
         strategies = pl.Series(plan.config.strategies).gather(
             jobs // plan.codec.items % plan.codec.strategies
         )
-        left = (
-            pl.DataFrame({"strategy": strategies, "steps": lengths[jobs % plan.codec.items]})
-            .group_by(_CELL)
-            .len()
-        )
+        left = items[jobs % plan.codec.items].with_columns(strategy=strategies)
+        left = left.group_by("strategy", "dataset", "steps").len()
         model = model_plan.model
         bound = bounds.of(model, pl.Series(jobs)) if model.config.price.known else None
-        results.append(_estimate(model_plan, left.join(dry, on=_CELL), own, bound))
+        cells = left.group_by(_CELL).agg(pl.col("len").sum()).join(dry, on=_CELL)
+        results.append(replace(_estimate(model_plan, cells, own, bound), left_by_cell=left))
     return results
 
 

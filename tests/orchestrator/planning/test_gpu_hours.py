@@ -1,0 +1,107 @@
+"""GPU-hours in `plan`, from a pilot."""
+
+import re
+import shlex
+
+import polars as pl
+import pytest
+
+import stepsweep
+from analysis.gpu_use import PoolRecord, ReplicaRecord
+from orchestrator.store.folder import Folder
+from orchestrator.store.pool_log import PoolLog, pool_records
+from tests.orchestrator.harness import grid, reply, scripted
+from tests.orchestrator.sweeping import sweep_with
+
+ON_GPUS = ["models=[sim_01]", "models.sim_01.serve.gpus=2"]
+
+
+def pilot_of(forecast):
+    """Gives the words of the command that the forecast advises."""
+    return shlex.split(re.search(r"reuses it: stepsweep (.*)", "\n".join(forecast.notes))[1])
+
+
+def replica(**changes):
+    """It starts in 100 s, loses 20 s as it fills and empties, and writes 10 tokens a second when full."""
+    held = {"began": 0, "ready": 100, "until": 200, "replies": 40, "output_tokens": 800}
+    fields = {"gpus": 2, "node": "n", "devices": [], "card": "H100", "saturated_s": 50, "saturated_tokens": 500}
+    return ReplicaRecord(["sim-01"], **held | fields | changes)
+
+
+def record(run, *replicas):
+    PoolLog(Folder.at(run)).record(PoolRecord(0, 200, replicas=list(replicas)))
+
+
+def store_replies(run, *overrides):
+    """Each has 20 tokens, and every fourth reaches its cap."""
+
+    async def script(*_):
+        return reply(finish_reason="stop" if len(server.bodies) % 4 else "length")
+
+    with scripted(script) as server:
+        address = [f"models.sim_01.base_url={server.url}", "models.sim_01.limits.concurrency=1"]
+        sweep_with(run, ["models=[sim_01]", *address, "score=false", *overrides])
+
+
+@pytest.fixture
+def piloted(tmp_path):
+    store_replies(tmp_path, *grid(40))
+    return tmp_path
+
+
+def plan(run, *overrides):
+    return stepsweep.plan(*ON_GPUS, *grid(9040), *overrides, f"out={run}")
+
+
+def test_with_no_pilot_it_guesses_nothing_and_gives_the_pilots_command(tmp_path):
+    forecast = plan(tmp_path, "suite.steps=[5,6,7]", "suite.samples=400", "repeats=2")
+    assert forecast.gpu_hours["gpu_hours"].to_list() == forecast.table["seconds"].to_list() == [None]
+    assert forecast.pools.is_empty() and "not measured" in forecast.tables()[1].rows[0]
+    assert stepsweep.plan(*pilot_of(forecast)).left == 1002
+
+
+def test_hours_are_the_projected_tokens_over_the_rate_of_a_full_server(piloted):
+    record(piloted, replica(card="A100", saturated_tokens=100), replica(gpus=1), replica())
+    forecast = plan(piloted, "ray.gpus=2")
+    (row,) = forecast.gpu_hours.to_dicts()
+    assert (row["sample"], row["tokens_per_reply"], row["capped"]) == (40, 20, 0.25)
+    assert (row["card"], row["tokens_per_s"]) == ("H100", 10)
+    work_s = 9000 * 20 / 10
+    assert row["gpu_hours"] == pytest.approx(2 * (work_s + 120) / 3600)
+    pools = forecast.pools
+    assert pools["gpus"].to_list() == [2, 8, 16, 32, 64]
+    assert pools["hours"].to_list() == pytest.approx([(work_s / n + 120) / 3600 for n in (1, 4, 8, 16, 32)])
+    assert pools["billed_gpu_hours"].to_list() == pytest.approx((pools["gpus"] * pools["hours"]).to_list())
+    assert pools["time_limit"].to_list() == ["5:45:00", "1:30:00", "1:00:00", "0:30:00", "0:30:00"]
+    fixed = plan(piloted, "models.sim_01.serve.replicas=2").pools
+    assert fixed["hours"].to_list() == pytest.approx([(work_s / 2 + 120) / 3600] * 4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "overrides", "pilot"),
+    [
+        ({"saturated_s": 0, "saturated_tokens": 0, "replies": 900}, [], "suite.samples=1840"),
+        ({"gpus": 1}, [], "suite.samples=1040"),
+        ({}, ["strategies=[trace,answer_only]"], "suite.samples=500"),
+        # As after a stop: every pass over the grid lacks its longer replies.
+        ({}, ["suite.steps=[5,50]", "suite.samples=600"], "suite.samples=500"),
+    ],
+    ids=["never full", "other GPUs", "a new strategy", "no finished pass"],
+)
+def test_what_the_pilot_did_not_measure_is_not_estimated(piloted, changes, overrides, pilot):
+    record(piloted, replica(**changes))
+    forecast = plan(piloted, *overrides)
+    assert forecast.gpu_hours["gpu_hours"].to_list() == [None] and forecast.pools.is_empty()
+    assert pilot_of(forecast)[-1] == pilot
+
+
+def test_a_plan_of_a_run_counts_every_model_that_a_resume_would_finish(tmp_path):
+    for name, samples in (("a", 5), ("b", 3)):
+        with scripted() as server:
+            keys = [f"model={name}", f"base_url={server.url}", "price={input:1,output:1}"]
+            model = ["models=[endpoint]", *(f"models.endpoint.{key}" for key in keys)]
+            sweep_with(tmp_path, [*model, *grid(samples), f"decoding.max_tokens={100 * samples}"])
+    forecast = stepsweep.plan("suite.samples=10", run=tmp_path)
+    assert forecast.table.select("model", "stored", "left").rows() == [("a", 5, 5), ("b", 3, 7)]
+    assert forecast.table["usd"].sum() == pytest.approx(12 * 120e-6)
+    assert any(note.startswith("2 models with a price") for note in forecast.notes)
