@@ -52,7 +52,7 @@ class Slurm:
         self._start(HUB, "hub", "slurmctld", "-D")
         for host, name in list(names.items())[1:]:
             self._start(host, name, "slurmd", "-D", "-N", name)
-        wait_until(lambda: self.run("sinfo", "-hN", "-o", "%t").split() == ["idle"] * len(nodes))
+        wait_until(lambda: self.run("sinfo", "-hN", "-p", "all", "-o", "%t").split() == ["idle"] * len(nodes))
 
     def run(self, *command):
         return self.net.run(HUB, *command).stdout
