@@ -57,11 +57,16 @@ def download_gb(model: Model) -> float | None:
     return model.config.serve.download_gb
 
 
+def download_notice(model: Model) -> str | None:
+    size = download_gb(model)
+    return f"{model.label}: its server will first download about {size:g} GB." if size else None
+
+
 def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
     for model in models:
         settings = model.config
-        if size := download_gb(model):
-            yield f"{model.label}: its server will first download about {size:g} GB."
+        if notice := download_notice(model):
+            yield notice
         if model.agent and not model.agent.files and not settings.revision:
             yield (
                 f"The code of {model.label} cannot be seen from here. So that two versions are not mixed, "

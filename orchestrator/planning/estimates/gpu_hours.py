@@ -170,7 +170,7 @@ def _time_limit(seconds: float) -> str:
 
 
 def models_table(frame: pl.DataFrame) -> Table:
-    header = ("model", "sample", "tokens a reply", "% capped", "card", "tokens/s", "GPU-hours", "download")
+    header = ("model", "sample", "tokens each", "capped (%)", "card", "tokens/s", "GPU-hours", "download")
     rows = [
         [
             row["model"],

@@ -1,7 +1,7 @@
 """GPU-hours in `plan`, from a pilot."""
 
-import re
 import shlex
+import shutil
 
 import polars as pl
 import pytest
@@ -18,13 +18,14 @@ ON_GPUS = ["models=[sim_01]", "models.sim_01.serve.gpus=2"]
 
 def pilot_of(forecast):
     """Gives the words of the command that the forecast advises."""
-    return shlex.split(re.search(r"reuses it: stepsweep (.*)", "\n".join(forecast.notes))[1])
+    (command,) = (note for note in forecast.notes if note.startswith("stepsweep "))
+    return shlex.split(command)[1:]
 
 
 def replica(**changes):
-    """It starts in 100 s, loses 20 s as it fills and empties, and writes 10 tokens a second when full."""
-    held = {"began": 0, "ready": 100, "until": 200, "replies": 40, "output_tokens": 800}
-    fields = {"gpus": 2, "node": "n", "devices": [], "card": "H100", "saturated_s": 50, "saturated_tokens": 500}
+    """It starts in 100 s, loses 20 s as it fills and empties, and writes 2 tokens a second when full."""
+    held = {"began": 0, "ready": 100, "until": 200, "replies": 40, "output_tokens": 160}
+    fields = {"gpus": 2, "node": "n", "devices": [], "card": "H100", "saturated_s": 50, "saturated_tokens": 100}
     return ReplicaRecord(["sim-01"], **held | fields | changes)
 
 
@@ -43,14 +44,19 @@ def store_replies(run, *overrides):
         sweep_with(run, ["models=[sim_01]", *address, "score=false", *overrides])
 
 
+@pytest.fixture(scope="module")
+def replies(tmp_path_factory):
+    store_replies(run := tmp_path_factory.mktemp("pilot"), *grid(40))
+    return run
+
+
 @pytest.fixture
-def piloted(tmp_path):
-    store_replies(tmp_path, *grid(40))
-    return tmp_path
+def piloted(replies, tmp_path):
+    return shutil.copytree(replies, tmp_path / "run")
 
 
 def plan(run, *overrides):
-    return stepsweep.plan(*ON_GPUS, *grid(9040), *overrides, f"out={run}")
+    return stepsweep.plan(*ON_GPUS, *grid(1840), *overrides, f"out={run}")
 
 
 def test_with_no_pilot_it_guesses_nothing_and_gives_the_pilots_command(tmp_path):
@@ -61,12 +67,12 @@ def test_with_no_pilot_it_guesses_nothing_and_gives_the_pilots_command(tmp_path)
 
 
 def test_hours_are_the_projected_tokens_over_the_rate_of_a_full_server(piloted):
-    record(piloted, replica(card="A100", saturated_tokens=100), replica(gpus=1), replica())
+    record(piloted, replica(card="A100", saturated_tokens=10), replica(gpus=1), replica())
     forecast = plan(piloted, "ray.gpus=2")
     (row,) = forecast.gpu_hours.to_dicts()
     assert (row["sample"], row["tokens_per_reply"], row["capped"]) == (40, 20, 0.25)
-    assert (row["card"], row["tokens_per_s"]) == ("H100", 10)
-    work_s = 9000 * 20 / 10
+    assert (row["card"], row["tokens_per_s"]) == ("H100", 2)
+    work_s = 1800 * 20 / 2
     assert row["gpu_hours"] == pytest.approx(2 * (work_s + 120) / 3600)
     pools = forecast.pools
     assert pools["gpus"].to_list() == [2, 8, 16, 32, 64]
@@ -77,10 +83,20 @@ def test_hours_are_the_projected_tokens_over_the_rate_of_a_full_server(piloted):
     assert fixed["hours"].to_list() == pytest.approx([(work_s / 2 + 120) / 3600] * 4)
 
 
+def test_a_slow_hosted_model_holds_the_pool(piloted):
+    record(piloted, replica())
+    with scripted() as server:
+        hosted = ["models=[sim_01,endpoint]", "models.endpoint.model=m", f"models.endpoint.base_url={server.url}"]
+        sweep_with(piloted, [*hosted, *grid(40)])
+    forecast = plan(piloted, *hosted, "models.endpoint.limits.rpm=5")
+    assert forecast.pools["hours"].to_list() == pytest.approx([1800 / 5 / 60] * 4)
+    assert any("use no GPU need 6.0 h" in note for note in forecast.notes)
+
+
 @pytest.mark.parametrize(
     ("changes", "overrides", "pilot"),
     [
-        ({"saturated_s": 0, "saturated_tokens": 0, "replies": 900}, [], "suite.samples=1840"),
+        ({"saturated_s": 0, "saturated_tokens": 0, "replies": 800}, [], "suite.samples=1640"),
         ({"gpus": 1}, [], "suite.samples=1040"),
         ({}, ["strategies=[trace,answer_only]"], "suite.samples=500"),
         # As after a stop: every pass over the grid lacks its longer replies.
