@@ -20,9 +20,10 @@ def main(args: Namespace) -> int:
     found, console = forecast(args.overrides, args.config_dir, args.run), Console()
     for line in found.opening():
         say(console, line)
-    print_table(found.shown(), console)
-    if len(found.steps):
-        print_table(found.shown_steps(), console)
+    for table in found.tables():
+        print_table(table, console)
+    # A pilot's command that was broken into lines would run without its last overrides.
+    unwrapped = Console(soft_wrap=True)
     for line in found.notes:
-        say(console, line)
+        say(unwrapped, line)
     return DONE

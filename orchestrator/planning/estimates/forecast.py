@@ -11,13 +11,25 @@ import polars as pl
 from analysis.escaping import printable, readable
 from analysis.tables.display import Table, counted, duration
 from orchestrator.config.compose import compose_tree
-from orchestrator.config.resolve import resolve
+from orchestrator.config.resolve import Config, Model, resolve
 from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.estimates.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
 from orchestrator.planning.estimates.first_request import first_requests
+from orchestrator.planning.estimates.gpu_hours import (
+    GpuWork,
+    gpu_work,
+    is_on_gpus,
+    models_frame,
+    models_table,
+    pools_frame,
+    pools_table,
+)
+from orchestrator.planning.estimates.pilot import pilot_notes
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.planning.preflight import notices, obstacle
-from orchestrator.planning.resuming import stored_config, where_it_began
+from orchestrator.planning.preflight import download_notice, notices, obstacle
+from orchestrator.planning.resuming import stored_configs, where_it_began
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.status import passed_over_by_resume
 from orchestrator.runs.study import QUESTIONS
 from orchestrator.store.folder import Folder
 from orchestrator.store.items import items_of
@@ -46,6 +58,9 @@ class Forecast:
     `table` has a row for each model. `observed` counts the generations that its estimates rest on, and is 0
     for a dry run. `usd` is null for a model with no price, and `most_usd` also where the cost has no bound.
 
+    A model that the sweep serves on GPUs has null `seconds`, and a row in `gpu_hours`, with nulls for what no
+    pilot has measured. Once all are measured, `pools` has the hours on each number of GPUs.
+
     `steps` has a row for each step of a workflow: the `items` that run it, those of them in which a slip at
     that step was `tried` (all, unless the grid is large), and those in which it `decides` the answer.
     """
@@ -55,6 +70,8 @@ class Forecast:
     table: pl.DataFrame
     notes: tuple[str, ...]  # assumptions, totals and warnings
     steps: pl.DataFrame
+    gpu_hours: pl.DataFrame
+    pools: pl.DataFrame
 
     @property
     def left(self) -> int:
@@ -69,6 +86,12 @@ class Forecast:
         simulated = bool(self.table["simulated"].any())
         return Table("plan", "Estimates for what is left", _HEADER, rows, self.table, simulated=simulated)
 
+    def tables(self) -> list[Table]:
+        """Every table that has rows, as people read it."""
+        simulated = bool(self.gpu_hours["simulated"].any())
+        on_gpus = models_table(self.gpu_hours), pools_table(self.pools, simulated)
+        return [each for each in (self.shown(), *on_gpus, self.shown_steps()) if each.rows]
+
     def shown_steps(self) -> Table:
         rows = [
             [step, f"{items:,}", f"{decides:,}" if tried == items else f"{decides:,} of {tried:,} tried"]
@@ -79,7 +102,7 @@ class Forecast:
 
     @property
     def _frames(self) -> list[pl.DataFrame]:
-        return [self.table, self.steps] if len(self.steps) else [self.table]
+        return [each for each in (self.table, self.gpu_hours, self.pools, self.steps) if len(each)]
 
     def __repr__(self) -> str:
         with pl.Config(tbl_rows=max(map(len, self._frames))):
@@ -94,41 +117,89 @@ class Forecast:
         return before + "".join(frame._repr_html_() for frame in self._frames) + after
 
 
+@dataclass(frozen=True)
+class _Sweep:
+    """One config's part of a forecast. A resume may run several, one after another."""
+
+    plan: Plan
+    rows: list[dict[str, Any]]
+    unfinished: list[tuple[Model, Estimate]]
+    gpu_work: list[GpuWork]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "_Sweep":
+        model_plans = plan.model_plans()
+        estimated = estimates(plan, model_plans)
+        each_model = list(zip(model_plans, estimated, seconds(model_plans, estimated), strict=True))
+        unfinished = [(each.model, estimate) for each, estimate, _ in each_model if estimate.left]
+        rows = [_row(*each) for each in each_model]
+        return cls(plan, rows, unfinished, gpu_work(plan, model_plans, estimated))
+
+    @property
+    def grid(self) -> str:
+        plan, config = self.plan, self.plan.config
+        return (
+            f"{counted(len(self.rows), 'model')} x {counted(plan.codec.items, 'item')} in "
+            f"{counted(len(plan.items['dataset'].unique()), 'dataset')} x {', '.join(config.strategies)} x "
+            f"{counted(config.run.repeats, 'repeat')} = "
+            f"{counted(plan.per_model * len(self.rows), 'generation')}"
+        )
+
+    @property
+    def seconds_without_gpus(self) -> float:
+        """Gives the longest time of a model that needs no GPU of ours, where replies of it have been seen."""
+        return max((row["seconds"] or 0 for row in self.rows if row["observed"]), default=0)
+
+
 def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Forecast:
-    """With `run`, the overrides change that run's stored config."""
-    plan = _plan(overrides, config_dir, run)
-    config, model_plans = plan.config, plan.model_plans()
-    estimated = estimates(plan, model_plans)
-    grid = (
-        f"{counted(len(model_plans), 'model')} x {counted(plan.codec.items, 'item')} in "
-        f"{counted(len(plan.items['dataset'].unique()), 'dataset')} x {', '.join(config.strategies)} x "
-        f"{counted(config.run.repeats, 'repeat')} = "
-        f"{counted(plan.per_model * len(model_plans), 'generation')}"
-    )
-    rows = [_row(*each) for each in zip(model_plans, estimated, seconds(model_plans, estimated), strict=True)]
+    """With `run`, it covers all that a resume with these overrides would send."""
+    sweeps = [_Sweep.of(_plan(config)) for config in _configs(overrides, config_dir, run)]
+    plan, config = sweeps[-1].plan, sweeps[-1].plan.config
+    needs = [(sweep.plan, each.pilot) for sweep in sweeps for each in sweep.gpu_work if each.pilot]
     items = (item for batch in plan.items.to_batches(1000) for item in items_of(batch))
     coverage = config.suite.coverage(items)
-    said = [*_notes(plan, model_plans, estimated), *_edge_cases(plan), *coverage.notes]
+    said = [
+        *_notes(sweeps),
+        *pilot_notes(needs, overrides, config_dir, run),
+        *_edge_cases(plan),
+        *coverage.notes,
+    ]
     if coverage.steps:
         said.insert(0, coverage.meaning)
     steps = pl.DataFrame(coverage.steps, _STEPS_SCHEMA, orient="row")
+    pools = pools_frame([(each.gpu_work, each.seconds_without_gpus) for each in sweeps], config.run.ray.gpus)
+    others_s = sum(sweep.seconds_without_gpus for sweep in sweeps)
+    if (pools["hours"] <= others_s / 3600).any():
+        said.append(
+            f"The models that use no GPU need {duration(others_s)}, and a job holds its pool that long. "
+            "Sweep them apart."
+        )
+    for sweep in sweeps:
+        said = list(map(sweep.plan.config.scrub, said))
     return Forecast(
-        plan.folder.address, grid, pl.DataFrame(rows, _SCHEMA), tuple(map(config.scrub, said)), steps
+        plan.folder.address,
+        "; ".join(sweep.grid for sweep in sweeps),
+        _by_model([row for sweep in sweeps for row in sweep.rows]),
+        tuple(dict.fromkeys(said)),
+        steps,
+        models_frame([each for sweep in sweeps for each in sweep.gpu_work]),
+        pools,
     )
 
 
 def requests_to_show(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> str:
     """The first request under each strategy, as it would be sent."""
-    plan = _plan(overrides, config_dir, run)
+    plan = _plan(_configs(overrides, config_dir, run)[-1])
     return "\n".join(readable(plan.config.scrub(text)) for text in first_requests(plan))
 
 
-def _plan(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Plan:
-    config = (
-        stored_config(run, overrides, config_dir)
-        if run
-        else where_it_began(resolve(compose_tree(overrides, config_dir)))
-    )
+def _configs(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> list[Config]:
+    if not run:
+        return [where_it_began(resolve(compose_tree(overrides, config_dir)))]
+    return stored_configs(run, overrides, config_dir, passed_over_by_resume(StoredRun.open(run), overrides))
+
+
+def _plan(config: Config) -> Plan:
     folder = Folder.at(config.out)
     if (manifest := Manifest.load(folder)) and (command := manifest.identity.get("command")) in QUESTIONS:
         raise InputError(
@@ -155,8 +226,16 @@ def _row(model_plan: ModelPlan, estimate: Estimate, time: float) -> dict[str, An
         "output_tokens": estimate.output_tokens,
         "usd": estimate.usd if estimate.bound else None,
         "most_usd": estimate.bound.usd if estimate.bound else None,
-        "seconds": time if estimate.left else 0,
+        "seconds": 0 if not estimate.left else None if is_on_gpus(model_plan.model) else time,
     }
+
+
+def _by_model(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    """Adds up the rows of a model whose strategies are on different grids. A null makes the sum null."""
+    amounts = pl.exclude("model", "simulated", "observed")
+    totals = pl.when(amounts.null_count() == 0).then(amounts.sum())
+    by_model = pl.DataFrame(rows, _SCHEMA).group_by("model", "simulated", maintain_order=True)
+    return by_model.agg(totals, pl.col("observed").max()).select(_SCHEMA.names())
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -170,16 +249,14 @@ def _cells(row: dict[str, Any]) -> list[str]:
         _tokens(row["input_tokens"]),
         _tokens(row["output_tokens"]),
         *costs,
-        duration(row["seconds"]),
+        "see below" if row["seconds"] is None else duration(row["seconds"]),
         f"{row['observed']:,} seen" if row["observed"] else "dry run",
     ]
 
 
-def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[str]:
-    config, notes = plan.config, []
-    pairs = [
-        (model_plan.model, each) for model_plan, each in zip(model_plans, estimated, strict=True) if each.left
-    ]
+def _notes(sweeps: Sequence[_Sweep]) -> list[str]:
+    plan, config, notes = sweeps[-1].plan, sweeps[-1].plan.config, []
+    pairs = [pair for sweep in sweeps for pair in sweep.unfinished]
     if any(not each.observed for _, each in pairs):
         has_simulator = type(config.suite).simulate is not Suite.simulate
         assumed = "a terse, flawless model" if has_simulator else "one reply as long as the prompt"
@@ -187,20 +264,24 @@ def _notes(plan: Plan, model_plans: list[ModelPlan], estimated: list[Estimate]) 
             f"A dry run assumes {assumed}, at {ASSUMED_TOKENS_PER_S} tokens a second; a "
             "reasoning model writes many times more."
         )
-        if trial := config.suite.trial_setting:
+        if (trial := config.suite.trial_setting) and not any(sweep.gpu_work for sweep in sweeps):
             note += f" Sweep {trial} first: the full grid reuses it, and plan then estimates from it."
         notes.append(note)
     notes += _cost_notes([each for _, each in pairs])
     if (spent := spent_so_far(plan.folder)).total or config.run.budget.usd is not None:
         budget = "" if config.run.budget.usd is None else f" The budget is {dollars(config.run.budget.usd)}."
         notes.append(f"Spent so far: {spent}.{budget}")
-    if gpus := [
-        model.config.serve.gpus for model, _ in pairs if model.config.managed and model.config.serve.gpus
-    ]:
-        notes.append(f"{len(gpus)} models take turns on GPUs; the largest needs {max(gpus)} on one node.")
-    notes += [f"{model.label} cannot run: {why}." for model, _ in pairs if (why := obstacle(model, config))]
-    unfinished = [model for model, _ in pairs]
-    return [*notes, *notices(config, unfinished), *grid_notices(plan, unfinished)]
+    if gpus := {model.label: model.config.serve.gpus for model, _ in pairs if is_on_gpus(model)}:
+        notes.append(
+            f"The GPUs serve {counted(len(gpus), 'model')}. One node must have {max(gpus.values())}."
+        )
+    for sweep in sweeps:
+        models, config = [model for model, _ in sweep.unfinished], sweep.plan.config
+        notes += [f"{model.label} cannot run: {why}." for model in models if (why := obstacle(model, config))]
+        in_table = {download_notice(model) for model in models if is_on_gpus(model)}
+        notes += [line for line in notices(config, models) if line not in in_table]
+        notes += grid_notices(sweep.plan, models)
+    return notes
 
 
 def _edge_cases(plan: Plan) -> Iterator[str]:

@@ -25,7 +25,6 @@ from orchestrator.planning.preflight import download_gb
 from orchestrator.store.pool_log import pool_records
 from suites.measures import is_simulated
 
-NOT_MEASURED = "not measured"
 _POOLS, _NODE_GPUS = (8, 16, 32, 64), 8
 _HOUR_S, _Z_95 = 3600, 1.96
 # A time limit allows for the top of the range, a tenth more, and Ray's start and the job's warning.
@@ -65,13 +64,14 @@ class GpuWork:
         assert self.lengths and self.speed
         tokens = max(0.0, self.lengths.projected + deviations * math.sqrt(self.lengths.variance))
         serve = self.model.config.serve
+        fixed = serve.replicas if isinstance(serve.replicas, int) and serve.replicas > 1 else None
         return Demand(
             serve.gpus,
             self.left,
             seconds_each=tokens / self.left / self.speed.tokens_per_s,
             startup_s=self.speed.overhead_s,
-            least=serve.fixed_replicas or 1,
-            most=serve.fixed_replicas or MOST_REPLICAS,
+            least=fixed or 1,
+            most=fixed or MOST_REPLICAS,
         )
 
     def gpu_hours(self, deviations: float = 0) -> float:
@@ -86,7 +86,9 @@ def is_on_gpus(model: Model) -> bool:
 
 def gpu_work(plan: Plan, model_plans: Sequence[ModelPlan], estimated: Sequence[Estimate]) -> list[GpuWork]:
     pairs = [
-        pair for pair in zip(model_plans, estimated, strict=True) if is_on_gpus(pair[0].model) and pair[1].left
+        pair
+        for pair in zip(model_plans, estimated, strict=True)
+        if is_on_gpus(pair[0].model) and pair[1].left
     ]
     if not pairs:
         return []
@@ -179,7 +181,7 @@ def models_table(frame: pl.DataFrame) -> Table:
             percent(row["capped"]),
             f"{row['gpus']} x {row['card'] or 'GPU'}",
             number(row["tokens_per_s"]),
-            NOT_MEASURED
+            "not measured"
             if row["gpu_hours"] is None
             else f"{number(row['gpu_hours'])} ({number(row['low'])}-{number(row['high'])})",
             f"{row['download_gb']:g} GB" if row["download_gb"] else NOTHING,
@@ -190,7 +192,9 @@ def models_table(frame: pl.DataFrame) -> Table:
     if frame["gpu_hours"].count():
         notes = ["The 95% range covers the lengths of the replies. Another card changes every figure."]
     simulated = bool(frame["simulated"].any())
-    return Table("gpu_hours", "GPU-hours that are left", header, rows, frame, notes=notes, simulated=simulated)
+    return Table(
+        "gpu_hours", "GPU-hours that are left", header, rows, frame, notes=notes, simulated=simulated
+    )
 
 
 def pools_table(frame: pl.DataFrame, simulated: bool) -> Table:

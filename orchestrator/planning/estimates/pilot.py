@@ -1,8 +1,11 @@
 """What a pilot has measured of a model that is served on GPUs, and how large a pilot is still needed."""
 
+import json
 import math
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 import polars as pl
@@ -82,7 +85,7 @@ def replicas_of(model: Model, replicas: Sequence[ReplicaRecord]) -> list[Replica
 
 
 def speed_of(replicas: Sequence[ReplicaRecord]) -> Speed | None:
-    """Measures one model's replicas, oldest first, on the card that it last filled. None if it filled none."""
+    """Measures one model on the last card that it filled. Its replicas come oldest first."""
     filled = [each for each in replicas if each.saturated_s and each.saturated_tokens]
     if not filled:
         return None
@@ -94,7 +97,34 @@ def speed_of(replicas: Sequence[ReplicaRecord]) -> Speed | None:
     return Speed(filled[-1].card, rate, median(overheads))
 
 
-def pilot_samples(plan: Plan, generations: int) -> int | None:
+def pilot_notes(
+    needs: Sequence[tuple[Plan, int]],
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    run: str | Path | None,
+) -> Iterator[str]:
+    """Gives the command of a pilot that makes, for each unmeasured model, the generations that it needs."""
+    if not needs:
+        return
+    config, samples = needs[-1][0].config, [_samples_for(*each) for each in needs]
+    if not (trial := config.suite.trial_setting) or None in samples:
+        yield "GPU-hours are not measured. No pilot would be smaller than this grid, so plan as it runs."
+        return
+    key = trial.partition("=")[0]
+    narrower = {key: max(filter(None, samples))} | ({"repeats": 1} if config.run.repeats > 1 else {})
+    words = ["stepsweep", *(["resume", str(run)] if run else [])]
+    words += ["--config-dir", str(config_dir)] if config_dir else []
+    words += [line for line in overrides if line.partition("=")[0] not in narrower]
+    words += [f"{name}={value}" for name, value in narrower.items()]
+    yield "GPU-hours are not measured. Run this pilot on the cards of the full run, which reuses it:"
+    yield shlex.join(words)
+    if run:
+        whole = {key: getattr(config.suite.settings, key.partition(".")[2]), "repeats": config.run.repeats}
+        again = " ".join(f"{name}={json.dumps(whole[name])}" for name in narrower)
+        yield f"The run then remembers the pilot's grid, so afterwards give plan and resume {again}."
+
+
+def _samples_for(plan: Plan, generations: int) -> int | None:
     """How many items of each cell make that many generations for a model. None if that takes them all."""
     samples = to_frame(plan.items.select(["sample"]))["sample"].sort()
     last = min(len(samples), math.ceil(generations / plan.codec.strategies)) - 1

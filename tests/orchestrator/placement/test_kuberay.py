@@ -17,7 +17,10 @@ def test_the_autoscaler_can_fit_every_model_and_the_run_is_on_the_claim():
     from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 
     claim, job = yaml.safe_load_all(MANIFEST.read_text())
-    config, cluster = resolve(compose_tree(shlex.split(job["spec"]["entrypoint"])[1:])), job["spec"]["rayClusterSpec"]
+    config, cluster = (
+        resolve(compose_tree(shlex.split(job["spec"]["entrypoint"])[1:])),
+        job["spec"]["rayClusterSpec"],
+    )
     resource = {"metadata": {"name": "test", "namespace": "test"}, "spec": cluster}
     pods = _derive_autoscaling_config_from_ray_cr(resource)["available_node_types"]["gpu"]
     assert cluster["enableInTreeAutoscaling"] and pods["min_workers"] == 0 < pods["max_workers"]

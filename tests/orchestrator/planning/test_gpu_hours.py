@@ -25,7 +25,14 @@ def pilot_of(forecast):
 def replica(**changes):
     """It starts in 100 s, loses 20 s as it fills and empties, and writes 2 tokens a second when full."""
     held = {"began": 0, "ready": 100, "until": 200, "replies": 40, "output_tokens": 160}
-    fields = {"gpus": 2, "node": "n", "devices": [], "card": "H100", "saturated_s": 50, "saturated_tokens": 100}
+    fields = {
+        "gpus": 2,
+        "node": "n",
+        "devices": [],
+        "card": "H100",
+        "saturated_s": 50,
+        "saturated_tokens": 100,
+    }
     return ReplicaRecord(["sim-01"], **held | fields | changes)
 
 
@@ -86,7 +93,11 @@ def test_hours_are_the_projected_tokens_over_the_rate_of_a_full_server(piloted):
 def test_a_slow_hosted_model_holds_the_pool(piloted):
     record(piloted, replica())
     with scripted() as server:
-        hosted = ["models=[sim_01,endpoint]", "models.endpoint.model=m", f"models.endpoint.base_url={server.url}"]
+        hosted = [
+            "models=[sim_01,endpoint]",
+            "models.endpoint.model=m",
+            f"models.endpoint.base_url={server.url}",
+        ]
         sweep_with(piloted, [*hosted, *grid(40)])
     forecast = plan(piloted, *hosted, "models.endpoint.limits.rpm=5")
     assert forecast.pools["hours"].to_list() == pytest.approx([1800 / 5 / 60] * 4)
