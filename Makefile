@@ -5,6 +5,7 @@ PYTEST := $(BIN)/pytest -q
 LLAMACPP := $(BIN)/python -m orchestrator.servers.llamacpp
 VLLM := .tools/vllm
 PEERS := .tools/peers
+FRAMEWORKS := .tools/frameworks
 VLLM_VERSION := 0.35.0
 SIZE ?= 1.7B
 MODEL ?= HuggingFaceTB/SmolLM2-$(SIZE)-Instruct:$(if $(filter 1.7B,$(SIZE)),Q4_0,Q8_0)
@@ -13,7 +14,7 @@ PORT ?= 8080
 # Some images set this. Each of the many processes that the tests start would then compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test lint test-slow test-cluster test-model test-vllm test-tools test-trl llamacpp serve bench
+.PHONY: install run test lint test-slow test-cluster test-model test-vllm test-tools test-frameworks test-trl llamacpp serve bench
 
 install: $(VENV)/.base
 
@@ -61,6 +62,13 @@ test-tools: $(VENV)/.dev
 	[ -d $(PEERS) ] || $(PYTHON) -m venv --without-pip $(PEERS)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(PEERS)/bin/python --editable '.[inspect,lm-eval]'
 	PEERS_BIN=$(abspath $(PEERS))/bin $(PYTEST) -n 2 -m tools
+
+# The agents run in an environment of their own, as a team's would.
+test-frameworks: $(VENV)/.dev
+	[ -d $(FRAMEWORKS) ] || $(PYTHON) -m venv --without-pip $(FRAMEWORKS)
+	$(BIN)/uv pip install --quiet --python $(FRAMEWORKS)/bin/python 'mcp>=2.4,<3' openai-agents \
+		'pydantic-ai-slim[mcp,openai]' opentelemetry-sdk opentelemetry-exporter-otlp-proto-common
+	FRAMEWORKS_PYTHON=$(abspath $(FRAMEWORKS))/bin/python $(PYTEST) -m frameworks
 
 test-trl: $(VENV)/.dev $(VENV)/.local $(VENV)/.trl
 	$(PYTEST) -m trl

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from providers.messages import Tool
-from suites.base import Generation, Item
+from suites.base import Generation, Imported, Item
 
 
 class Environment(Protocol):
@@ -48,8 +48,12 @@ class LoggedConversation:
 
 
 class ActedOut(ABC):
-    """A suite that inherits this too can be given to a team's own agent."""
+    """A suite that inherits this too can be given to a team's own agent, and can judge logged conversations."""
 
     @abstractmethod
     def environment(self, item: Item) -> Environment:
         """A fresh world for one attempt."""
+
+    @abstractmethod
+    def read_conversation(self, conversation: LoggedConversation, error: str | None) -> Imported:
+        """Its item and its generation. `error` is why the log says that the agent did not finish."""

@@ -11,10 +11,12 @@ from typing import Any
 import msgspec
 
 from orchestrator.logs import inspect_ai, inspect_files, lm_eval, openai_batch
+from orchestrator.logs.conversations.files import ConversationFiles
 from orchestrator.logs.masking import masked_line
 from orchestrator.logs.sample import LoggedSample, Origin, json_lines
+from suites.acting import ActedOut
 from suites.arithmetic.importing import AUTHORS_FILE
-from suites.base import Imported, Item, Suite
+from suites.base import Imported, Item, Suite, digest
 from suites.errors import InputError
 from suites.files.tables import Row
 from suites.importing import IMPORTED, PromptReader, read_log, unknown_item
@@ -43,11 +45,12 @@ class Log:
 
 
 class LogReader:
-    """Any file that is no other tool's log goes to the suite, which reads tables."""
+    """A file that is no other tool's log holds an agent's conversations, or a table for the suite."""
 
     def __init__(self, suite: Suite[Any], paths: Sequence[Path]) -> None:
         self._suite = suite
         self._keys = cache(_first_keys)
+        self._conversations = ConversationFiles()
         self.skipped: list[Path] = []
         files = list({each.resolve(): each for path in paths for each in self._files(path)}.values())
         self.skipped = [path for path in self.skipped if path not in files]
@@ -88,7 +91,22 @@ class LogReader:
             return Log(path, reading(lm_eval.read))
         if keys >= openai_batch.OUTPUT_KEYS:
             return Log(path, reading(openai_batch.read, self._asked), is_batch=True)
+        if isinstance(self._suite, ActedOut):
+            self._conversations.paths.append(path)
+            return Log(path, partial(self._read_conversations, self._suite, path))
         return Log(path, partial(self._read_table, path))
+
+    def _read_conversations(self, suite: ActedOut, path: Path) -> Iterator[Logged]:
+        with _naming_the_format(str(path)):
+            for each in self._conversations.read(path):
+                try:
+                    imported = suite.read_conversation(each.conversation, each.error)
+                except InputError as error:
+                    raise InputError(f"{each.where}: {error}") from None
+                # Equal final messages may follow different calls.
+                others = {**each.marks, "calls": digest(repr(each.conversation.calls))}
+                prompt = "\n\n".join(each.conversation.asked) or None
+                yield replace(imported, model=each.model or IMPORTED, prompt=prompt, others=others), Origin()
 
     def _read_table(self, path: Path) -> Iterator[Logged]:
         if type(self._suite).read_generations is Suite.read_generations:

@@ -28,6 +28,7 @@ class Log(msgspec.Struct, frozen=True, omit_defaults=True):
     out_of_calls: bool = False
     # A digest of the world's last state. None for a conversation that was logged elsewhere.
     state: str | None = None
+    lacks_message: bool = False  # a trace did not record the final message
 
     def notes(self) -> dict[str, Any]:
         """As `Generation.notes` holds it. The generation's response is the agent's final message."""

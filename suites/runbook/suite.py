@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.acting import ActedOut, Environment
-from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.acting import ActedOut, Environment, LoggedConversation
+from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.coverage import Coverage
 from suites.errors import InputError
@@ -22,6 +22,7 @@ from suites.runbook.attempt import Worlds
 from suites.runbook.by_call import pilot, probing, voting
 from suites.runbook.case import Case
 from suites.runbook.environment import RunbookEnvironment
+from suites.runbook.importing import ConversationFinder
 from suites.runbook.items import FileItems
 from suites.runbook.reading.loading import RunbookFile, read_runbook
 from suites.runbook.reading.programmed import RulesFile
@@ -148,6 +149,13 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut):
 
     def environment(self, item: Item) -> Environment:
         return RunbookEnvironment(Case.of(item), self.worlds.start(item))
+
+    def read_conversation(self, conversation: LoggedConversation, error: str | None) -> Imported:
+        return self._finder.imported(conversation, error)
+
+    @cached_property
+    def _finder(self) -> ConversationFinder:
+        return ConversationFinder(self.file, self.items)
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
         return grading.grade(item, generation)

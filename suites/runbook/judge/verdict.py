@@ -126,6 +126,8 @@ def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: V
     ends = [leaf.place.thread.values for leaf in leaves if isinstance(leaf.place, Done)]
     if log.out_of_calls:
         return _with_mistake(counts, frontier, "out_of_calls")
+    if ends and log.lacks_message and frontier.walker.runbook.report:
+        raise _Unjudged("every call is right, but the final message with the report was not recorded.")
     if ends:
         return _reported(replace(counts, steps_correct=True), frontier, ends, report, shown)
     _check_complete(frontier, len(actions))

@@ -10,12 +10,14 @@ from orchestrator import INSTALL_ROOT
 from orchestrator.logs.sample import text_of
 from orchestrator.runs.run import StoredRun
 from tests.orchestrator.agents import scripted_agent
-from tests.orchestrator.agents.scripted_agent import ORDERS
+from tests.orchestrator.agents.scripted_agent import LOOPS, ORDERS, REPEATS
 from tests.orchestrator.harness import reply, serving
 
 EXAMPLES = INSTALL_ROOT / "examples" / "runbooks"
 SCRIPT = Path(scripted_agent.__file__)
 EXPECTED = {order: tuple(verdict) for order, (_, *verdict) in ORDERS.items()}
+# The one that loops never ends, and no log shows that a call which timed out had taken effect.
+IN_LOGS = {order: EXPECTED[order] for order in ORDERS if order != LOOPS} | {REPEATS: ("ignored_failure", 4)}
 
 
 def desk(folder, orders=ORDERS):
