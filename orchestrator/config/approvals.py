@@ -87,8 +87,8 @@ def actions_of(config: "Config") -> Iterator[Action]:
             yield Action(f"start the agent `{agent.target}` in {agent.folder}", (model.key("agent"),))
         others = tuple(other.key("") for other in config.models if other is not model)
         secrets = [str(value) for key, value in from_environment if not key.startswith(others)]
-        keys = (model.key("base_url"), model.key("api_key_env"), "model_defaults.base_url")
-        keys = (model.key("agent"), *keys[1:2]) if model.agent else keys
+        where = model.key("agent" if model.agent else "base_url")
+        keys = (where, model.key("api_key_env"), "model_defaults.base_url")
         for address in model.config.addresses:
             yield from _sending(model.config.api_key_env, address, keys)
             yield from (Action(f"send the file {file} to {address}", (key,)) for key, file in files)

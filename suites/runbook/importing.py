@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -134,6 +135,8 @@ def _used_as(file: RunbookFile, name: str, conversation: LoggedConversation) -> 
 
 
 def _is_mentioned(value: Value, texts: Iterable[str]) -> bool:
+    if not isinstance(value, str | Decimal):
+        return False
     pattern = re.compile(rf"(?<![^\W_]){re.escape(shown(value))}(?![^\W_])", re.IGNORECASE)
     return any(pattern.search(text) for text in texts)
 

@@ -1,4 +1,4 @@
-"""GPT-4o's airline conversations from tau-bench, which are read where they lie, against that benchmark's labels."""
+"""GPT-4o's airline conversations from tau-bench, against that benchmark's own labels."""
 
 import json
 from collections import defaultdict
