@@ -37,6 +37,7 @@ from orchestrator.api.managing import drop, import_generations, resume
 from orchestrator.api.questions import check, horizon, plan, prescribe, probe
 from orchestrator.api.reviewing import compare, gate, report
 from orchestrator.api.runs import Run, open_run, sweep
+from orchestrator.api.weights import fetch
 from orchestrator.runs.imports.result import ImportResult
 from providers.messages import Message, Reply, Request, Tool
 from suites.base import Generation, Growth, Item, StepView, Strategy, Suite
@@ -76,6 +77,7 @@ __all__ = [
     "classify",
     "compare",
     "drop",
+    "fetch",
     "find_answers",
     "gate",
     "horizon",

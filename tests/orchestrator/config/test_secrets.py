@@ -111,7 +111,8 @@ def test_ordinary_values_are_kept_as_they_are():
             "api_key": "EMPTY",
         },
         "serve": {
-            "command": "vllm serve {model} --tokenizer-mode mistral --ssl-keyfile key.pem --api-key $KEY",
+            "command": "vllm serve {model} --tokenizer-mode mistral --ssl-keyfile key.pem --api-key $KEY"
+            " --generation-config vllm",
             "env": {"TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"},
         },
     }

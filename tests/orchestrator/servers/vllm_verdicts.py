@@ -18,13 +18,15 @@ from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionReque
 from vllm.model_executor.models.registry import ModelRegistry  # noqa: E402
 from vllm.reasoning import ReasoningParserManager  # noqa: E402
 from vllm.tool_parsers import ToolParserManager  # noqa: E402
+from vllm.transformers_utils.repo_utils import get_model_path  # noqa: E402
 from vllm.utils.argparse_utils import FlexibleArgumentParser  # noqa: E402
 
 SERVE, PARSER = ServeSubcommand(), FlexibleArgumentParser()
 SERVE.subparser_init(PARSER.add_subparsers(dest="subparser"))
 
 
-def verdict(command, body):
+def verdict(command, body, is_here=False):
+    """Where the weights are here, vLLM must also find them with no network."""
     try:
         args = PARSER.parse_args(command[1:])
         SERVE.validate(args)
@@ -33,6 +35,8 @@ def verdict(command, body):
             ReasoningParserManager.get_reasoning_parser(args.reasoning_parser)
         if args.tool_call_parser:
             ToolParserManager.get_tool_parser(args.tool_call_parser)
+        if is_here:
+            Path(get_model_path(args.model_tag, args.revision), "model.safetensors").stat()
         ChatCompletionRequest.model_validate(body)
         if args.tokenizer_mode == "mistral":
             MistralRequest.from_openai(body["messages"])
