@@ -40,6 +40,8 @@ def wanted_weights(config: ModelConfig) -> Wanted | None:
     if LLAMACPP_LAUNCHER in words:
         wanted = Wanted.by_llamacpp(config.model, config.revision)
     elif config.serve.fit or server_of(command) in ("vllm", "sglang", "transformers"):
+        if ":" in config.model and not is_path(config.model):
+            return None  # The server chooses among GGUF files by what follows.
         wanted = Wanted(config.model, config.revision or "main", _formats(command, words))
     else:
         return None
@@ -49,10 +51,14 @@ def wanted_weights(config: ModelConfig) -> Wanted | None:
 
 
 def is_kept_elsewhere(config: ModelConfig) -> bool:
-    """Whether the model says that its server has a store of weights which this machine does not see."""
+    """Whether its server may have weights that this machine does not see, as one in a container has."""
+    command, env = config.serve.command or "", environment_of(config)
+    is_wrapped = not re.match(r"\s*(\S*/)?(vllm|sglang|transformers|python[\d.]*|\{python\})\s", command)
+    has_own_folder = re.search(r"--download[-_]dir", command)
+    has_other_hub = any(name.endswith("_USE_MODELSCOPE") for name in env)
     names_cache = not config.serve.env.keys().isdisjoint({"HF_HOME", "HF_HUB_CACHE"})
-    has_own_folder = re.search(r"--download[-_]dir", config.serve.command or "")
-    return bool(has_own_folder) or (names_cache and not cache_folder(environment_of(config)).is_dir())
+    has_other_cache = names_cache and not cache_folder(env).is_dir()
+    return bool(is_wrapped or has_own_folder or has_other_hub or has_other_cache)
 
 
 def fitted(config: ModelConfig, typed: object, prefix: str) -> Fitted:

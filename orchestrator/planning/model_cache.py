@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.served_weights import environment_of, is_kept_elsewhere, wanted_weights
 from orchestrator.weights.cache import cached_commit, cached_files, snapshot_folder
-from orchestrator.weights.files import Unavailable, Wanted
+from orchestrator.weights.files import Unavailable, UnknownLayout, Wanted
 from orchestrator.weights.hub import locate
 
 
@@ -37,6 +37,8 @@ def why_weights_are_missing(config: ModelConfig, on_cluster: bool) -> str | None
         return None
     try:
         locate(wanted, environment_of(config))
+    except UnknownLayout:
+        return None
     except Unavailable as error:
         return str(error)
     return None

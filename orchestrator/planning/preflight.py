@@ -9,14 +9,21 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.config.resolve import Config, Model
+from orchestrator.placement.ray_session import names_cluster
 from orchestrator.planning.endpoints import api_key
 from orchestrator.planning.estimates.pricing import price_notices
-from orchestrator.planning.model_cache import cached_revision
+from orchestrator.planning.model_cache import cached_revision, why_weights_are_missing
 from suites.errors import InputError
 
 
 def obstacle(model: Model, config: Config) -> str | None:
-    """Why this one model cannot run."""
+    """Why this one model cannot run. The hub may be asked about its weights."""
+    on_cluster = names_cluster(config.run.ray)
+    return local_obstacle(model, config) or why_weights_are_missing(model.config, on_cluster)
+
+
+def local_obstacle(model: Model, config: Config) -> str | None:
+    """Why this one model cannot run, as far as is known with no request."""
     settings, key = model.config, api_key(model)
     if settings.api_key_env and key is None:
         return f"the variable {settings.api_key_env} is not set. Export its API key"
@@ -24,6 +31,8 @@ def obstacle(model: Model, config: Config) -> str | None:
         return f"the variable {settings.api_key_env} holds characters that no API key has"
     if model.agent and not find_spec("mcp"):
         return "an agent is served its tools by the mcp package. Install it: pip install '.[agents]'"
+    if model.fit and model.fit.obstacle:
+        return model.fit.obstacle
     if settings.managed and not settings.serve.gpus and not config.run.ray.address:
         program = next(iter(shlex.split(settings.serve.command or "")), "")
         path = (
@@ -72,7 +81,14 @@ def notices(config: Config, models: Sequence[Model]) -> Iterator[str]:
                 f"The code of {model.label} cannot be seen from here. So that two versions are not mixed, "
                 f"set {model.key('revision')}, or have an endpoint state its version."
             )
+        if model.fit and model.fit.note:
+            yield f"{model.label}: {model.fit.note}"
         yield from price_notices(model, config.run.budget.usd is not None)
+    if named := next((model for model in models if model.fit and model.fit.note), None):
+        yield (
+            f"Change how a model is served with {named.key('KEY')}=VALUE, where KEY is context, serve.gpus, "
+            "serve.gpu_memory_gb, serve.flags or base_url."
+        )
     if config.run.repeats > 1 and any(model.config.decoding.temperature == 0 for model in models):
         yield "At temperature 0, repeats will be nearly identical. Set decoding.temperature to sample."
     defaults = type(config.run.decoding)()

@@ -27,6 +27,10 @@ class Unavailable(Exception):
     """Says why a model's weights cannot be used, in words that follow its label."""
 
 
+class UnknownLayout(Unavailable):
+    """The files are there, in a form that only a server with further flags may read."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The weights that one server asks for."""
@@ -76,7 +80,7 @@ def needed_files(wanted: Wanted, sizes: Mapping[str, int]) -> Files:
         if weights := {name: sizes[name] for name in sorted(sizes) if re.fullmatch(_FORMATS[kind], name)}:
             break
     else:
-        raise Unavailable(
+        raise UnknownLayout(
             f"{wanted.name} holds no weights that its server reads ({', '.join(wanted.formats)})"
         )
     if kind == "gguf":
@@ -84,7 +88,7 @@ def needed_files(wanted: Wanted, sizes: Mapping[str, int]) -> Files:
     settings = {name: size for name, size in sizes.items() if any(fnmatch(name, each) for each in _SETTINGS)}
     files = Files(weights, settings)
     if not files.config_name:
-        raise Unavailable(f"{wanted.name} has no config.json")
+        raise UnknownLayout(f"{wanted.name} has no config.json")
     return files
 
 

@@ -26,7 +26,7 @@ from orchestrator.planning.estimates.gpu_hours import (
 )
 from orchestrator.planning.estimates.pilot import pilot_notes
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.planning.preflight import download_notice, notices, obstacle
+from orchestrator.planning.preflight import download_notice, local_obstacle, notices
 from orchestrator.planning.resuming import stored_configs, where_it_began
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import passed_over_by_resume
@@ -277,7 +277,9 @@ def _notes(sweeps: Sequence[_Sweep]) -> list[str]:
         )
     for sweep in sweeps:
         models, config = [model for model, _ in sweep.unfinished], sweep.plan.config
-        notes += [f"{model.label} cannot run: {why}." for model in models if (why := obstacle(model, config))]
+        notes += [
+            f"{model.label} cannot run: {why}." for model in models if (why := local_obstacle(model, config))
+        ]
         in_table = {download_notice(model) for model in models if is_on_gpus(model)}
         notes += [line for line in notices(config, models) if line not in in_table]
         notes += grid_notices(sweep.plan, models)

@@ -1,4 +1,4 @@
-"""The paper's model files and the commands of vllm/NAME, put to vLLM's own argument parser, registries and request types."""
+"""The commands of model files and of vllm/NAME, put to vLLM's own parser, registries and request types."""
 
 import json
 import os
