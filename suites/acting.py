@@ -8,6 +8,9 @@ from typing import Any, Protocol
 from providers.messages import Tool
 from suites.base import Generation, Imported, Item
 
+# The finish reasons of an agent's attempt. One that crashed is scored only if it was wrong already.
+AGENT_ENDED, AGENT_CRASHED = "agent_ended", "agent_crashed"
+
 
 class Environment(Protocol):
     """The world of one attempt. It logs each call, and the attempt is judged from that log."""
@@ -45,10 +48,11 @@ class LoggedConversation:
     message: str | None  # the agent's last words, or None where the log did not record them
     asked: tuple[str, ...] = ()  # what the user said
     fields: Mapping[str, Any] = field(default_factory=dict)  # what the log keeps beside the conversation
+    name: str = ""  # tells it from the others, even from those that look the same
 
 
 class ActedOut(ABC):
-    """A suite that inherits this too can be given to a team's own agent, and can judge logged conversations."""
+    """A suite that also inherits this takes a team's own agent, and logged conversations."""
 
     @abstractmethod
     def environment(self, item: Item) -> Environment:

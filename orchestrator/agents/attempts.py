@@ -15,14 +15,12 @@ from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
 from providers.scrubbing import Scrubber
 from providers.secret_finding import is_local_path, is_secret_name, secrets_in_text
-from suites.acting import Environment
+from suites.acting import AGENT_CRASHED, Environment
 from suites.base import Generation
 
 if TYPE_CHECKING:
     from orchestrator.agents.tool_server import Session, ToolServer
 
-# The finish reason of an attempt that was wrong already when its agent crashed or hung.
-FINISH_CRASHED = "agent_crashed"
 _SILENCE_S = 600.0
 
 
@@ -97,7 +95,7 @@ class AgentRunner:
         """A wrong action counts, whatever came after it. To leave it out would raise the score."""
         if not environment.went_wrong():
             raise Crashed(self._error_line(error)) from None
-        return replace(environment.generation(""), finish_reason=FINISH_CRASHED)
+        return replace(environment.generation(""), finish_reason=AGENT_CRASHED)
 
     def _check_version(self, version: str | None) -> None:
         if self.version and version != self.version:

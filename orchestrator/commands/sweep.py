@@ -94,7 +94,8 @@ def _next_commands(stored: "StoredRun", results: "Results") -> str:
     path, here = stored.folder.local_path, Path.cwd()
     run = shlex.quote(str(path.relative_to(here)) if path and here in path.parents else stored.folder.address)
     lines = [f"Every table: stepsweep report {run} --tables"]
-    if has_steps(stored.suite) and results.rows["first_error_step"].count():
+    has_agent = any(entry.config.get("agent") for entry in stored.manifest.models.values())
+    if has_steps(stored.suite) and results.rows["first_error_step"].count() and not has_agent:
         lines.append(f"Why steps go wrong: stepsweep probe {run}")
     return "\n".join([*lines, f"Next, read the traces: stepsweep view {run}"])
 

@@ -20,6 +20,7 @@ from providers.errors.attempts import reply_in_error
 from providers.errors.classify import TOO_LONG
 from providers.failures import Failure
 from providers.messages import FINISH_CONTEXT, Reply, Request
+from suites.acting import AGENT_CRASHED, AGENT_ENDED
 from suites.strategies.turns import joined
 from suites.turns import exchanges, turns_of
 
@@ -47,7 +48,8 @@ def judge_row(row: Row, was_checked: bool = False) -> None:
     if row.status == FAILED and not _restore_attempt(row):
         return
     row.status, row.cause, row.error, row.doubt = OK, None, None, None
-    if row.finish_reason == FINISH_CONTEXT:
+    # What an agent's model replied is never seen, so no server can be doubted.
+    if row.finish_reason in (FINISH_CONTEXT, AGENT_ENDED, AGENT_CRASHED):
         return
     calls = list(_calls(row))
     evidence = Evidence(parses_tool_calls=any(reply.tool_calls for _, reply in calls))

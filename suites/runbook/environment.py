@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from providers.messages import Tool
+from suites.acting import AGENT_ENDED
 from suites.base import Generation
 from suites.runbook.case import Case
 from suites.runbook.world import World
@@ -30,4 +31,4 @@ class RunbookEnvironment:
         return self.out_of_calls or bool(verdict.unjudged or (verdict.mistake and verdict.mistake.call))
 
     def generation(self, message: str) -> Generation:
-        return Generation(message, notes=self.world.log().notes())
+        return Generation(message, finish_reason=AGENT_ENDED, notes=self.world.log().notes())

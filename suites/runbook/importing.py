@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from suites.acting import LoggedConversation
+from suites.acting import AGENT_CRASHED, AGENT_ENDED, LoggedConversation
 from suites.base import Generation, Imported, Item, digest, seeded
 from suites.errors import InputError
 from suites.grading.objects import objects
@@ -43,16 +43,15 @@ class ConversationFinder:
             for each in conversation.calls
         )
         log = Log(tuple(calls), lacks_message=conversation.message is None)
-        generation = Generation(conversation.message or "", notes=log.notes())
+        finish = AGENT_CRASHED if error else AGENT_ENDED
+        generation = Generation(conversation.message or "", finish_reason=finish, notes=log.notes())
         item, warning = self._item(conversation)
         verdict = Case.of(item).verdict(generation)
         # As in a sweep, a crash is a failed request unless a wrong action came first.
         if verdict.correct or (verdict.mistake and verdict.mistake.call):
             error = None
         if verdict.unjudged and not error:
-            warning = (
-                "they cannot be judged, and count neither as right nor as wrong. stepsweep view says why."
-            )
+            warning = "they cannot be judged, and so count as wrong. stepsweep view says what each lacks."
         return Imported(item, generation, IMPORTED, error=error, warning=warning)
 
     def _item(self, conversation: LoggedConversation) -> tuple[Item, str | None]:
@@ -62,7 +61,7 @@ class ConversationFinder:
         inputs, trusted = _shown_inputs(file, conversation)
         name = key = content_id(inputs)
         if not inputs or len(inputs) < len(file.runbook.shown):
-            name = digest(key, asked, *(f"{each.arguments} {each.result}" for each in conversation.calls))
+            name = digest(key, conversation.name)
         item_of = partial(logged_item, file.runbook, file.head.name, f"logged-{name}")
         item = item_of(inputs)
         # No case is drawn otherwise, so a runbook that only judges logs need not say what its tools return.

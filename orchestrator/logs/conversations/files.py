@@ -1,8 +1,10 @@
 """Reads the files of one import, each of which holds conversations or traces as JSON or JSON lines."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from orchestrator.logs.conversations.chats import Document, read_chats
 from orchestrator.logs.conversations.recorded import Recorded
 from orchestrator.logs.conversations.traces import Span, is_trace, read_traces, spans_in
 from orchestrator.logs.sample import json_lines
+from suites.base import digest
 from suites.errors import InputError
 from suites.files.text import open_text
 
@@ -20,9 +23,12 @@ class ConversationFiles:
 
     def read(self, path: Path) -> Iterator[Recorded]:
         documents = _documents(path)
-        if documents and is_trace(documents[0][1]):
-            return iter(self._traces.get(path, ()))
-        return read_chats(documents)
+        holds_traces = documents and is_trace(documents[0][1])
+        alike: Counter[str] = Counter()
+        for each in self._traces.get(path, ()) if holds_traces else read_chats(documents):
+            said = each.conversation
+            alike[content := digest(repr((each.marks, said.asked, said.calls)))] += 1
+            yield replace(each, conversation=replace(said, name=f"{content}-{alike[content]}"))
 
     @cached_property
     def _traces(self) -> dict[Path, list[Recorded]]:

@@ -1,5 +1,6 @@
 """Agents that crash, hang, leak, change, or come with a stranger's run."""
 
+import json
 import os
 import signal
 import sys
@@ -7,10 +8,15 @@ import sys
 import psutil
 import pytest
 from aiohttp import web
+from mcp import Client
 
 import stepsweep
+from orchestrator.config.compose import compose_tree
+from orchestrator.config.resolve import resolve_suite
 from orchestrator.planning.resuming import approved_configs
 from suites.errors import InputError
+from suites.runbook import prompts, solving
+from suites.runbook.case import Case
 from tests.orchestrator import harness
 from tests.orchestrator.agents.desk import (
     EXAMPLES,
@@ -217,11 +223,35 @@ def test_what_an_agent_cannot_take_is_refused(more, refusal):
         sweep_with("run", [*suite, *agent("own.py:run"), more])
 
 
-def test_the_example_agent_is_gated_and_compared_but_not_probed(tmp_path):
+def test_the_example_agent_is_planned_gated_and_compared_but_not_probed(tmp_path):
     settings = [*desk(tmp_path, [10001, 10005]), *agent(f"{EXAMPLES / 'desk_agent.py'}:run")]
     assert stepsweep.plan(*settings).left == 2
     sweep_with("run", settings)
     assert verdicts("run") == {order: EXPECTED[order] for order in (10001, 10005)}
+    assert not stepsweep.gate("run", min_samples=1).passed
+    sweep_with("run", [*settings[:3], *agent(f"{SCRIPT}:run", "other")])
+    assert "other" in repr(stepsweep.compare("run", models=["desk", "other"]))
     for ask in (lambda: stepsweep.probe("run"), lambda: stepsweep.prescribe(*settings)):
         with pytest.raises(InputError, match="desk is an agent that calls its model itself"):
             ask()
+
+
+@pytest.mark.slow
+def test_an_agents_horizon_is_where_it_gives_up(tmp_path):
+    suite = resolve_suite(compose_tree(["suite=runbook"]))
+    solved = {
+        prompts.task(case): solving.solve(case.runbook, case.inputs)
+        for length in range(1, 7)
+        for case in map(Case.of, suite.by_length().draw(length, range(100)))
+    }
+
+    async def handle(task, url, _):
+        async with Client(url) as client:
+            for call in solved[task].log.calls[:3]:
+                await client.call_tool(call.name, json.loads(call.arguments))
+        return web.Response(text=solved[task].message)
+
+    with endpoint(handle) as address:
+        answer = stepsweep.horizon("suite=runbook", *agent(address), "horizon.longest=6", "out=run")
+    (found,) = answer.study.horizons
+    assert 3 <= found.low <= found.high <= 4

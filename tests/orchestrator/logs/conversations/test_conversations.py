@@ -103,11 +103,17 @@ def test_the_shown_inputs_come_from_beside_the_conversation_or_from_what_the_use
     assert scored(tmp_path, forms.openai_chat(chat)[0] | beside)["outcome"].to_list() == [outcome]
 
 
-def test_what_was_not_recorded_cannot_be_judged_and_passes_no_gate(tmp_path):
-    no_message = forms.spans(RIGHT._replace(task="Refund 1234567."))[:-1]
-    rows = scored(tmp_path, forms.otlp(forms.spans(RIGHT, recorded=False)), forms.otlp(no_message))
-    assert rows["outcome"].to_list() == ["cannot_be_judged"] * 2
-    assert "final message" in " ".join(rows["unjudged"])
+def test_what_was_not_recorded_cannot_be_judged_and_each_such_trace_counts_against_the_gate(tmp_path):
+    no_message = forms.spans(RIGHT)[:-1]
+    bare = [forms.spans(RIGHT._replace(task=str(number)), recorded=False) for number in range(3)]
+    right = forms.spans(RIGHT._replace(task="Refund 1234567."))
+    rows = scored(tmp_path, *map(forms.otlp, (no_message, *bare, right)))
+    assert sorted(rows["outcome"]) == ["cannot_be_judged"] * 4 + ["correct"]
+    assert rows["unjudged"].str.contains("final message").sum() == 1
+    assert rows["doubt"].count() == 0
+    gated = stepsweep.gate(tmp_path / "run", min=0.5, min_samples=1)
+    assert not gated.passed
+    assert "n=5 on 4 items" in repr(gated)
 
 
 def test_a_logged_crash_is_a_failed_request_unless_a_wrong_action_came_first(tmp_path):
