@@ -3,10 +3,13 @@
 import shlex
 import shutil
 
+import numpy as np
+import polars as pl
 import pytest
 
 import stepsweep
 from analysis.gpu_use import PoolRecord, ReplicaRecord
+from orchestrator.planning.estimates.pilot import lengths_of
 from orchestrator.store.folder import Folder
 from orchestrator.store.pool_log import PoolLog, pool_records
 from tests.orchestrator.harness import grid, reply, scripted
@@ -132,6 +135,26 @@ def test_a_plan_of_a_run_counts_every_model_that_a_resume_would_finish(tmp_path)
     assert forecast.table.select("model", "stored", "left").rows() == [("a", 5, 5), ("b", 3, 7)]
     assert forecast.table["usd"].sum() == pytest.approx(12 * 120e-6)
     assert any(note.startswith("2 models with a price") for note in forecast.notes)
+
+
+def test_a_model_with_two_grids_has_one_row(tmp_path):
+    store_replies(tmp_path, *grid(2))
+    store_replies(tmp_path, *grid(3, steps=7), "strategies=[answer_only]")
+    forecast = stepsweep.plan("suite.samples=10", run=tmp_path)
+    assert forecast.table.select("stored", "left", "usd").rows() == [(5, 15, None)]
+
+
+def test_the_range_holds_what_long_tailed_replies_come_to():
+    random, held = np.random.default_rng(0), 0
+    cells = pl.DataFrame({"strategy": "s", "dataset": "d", "steps": range(1, 501)})
+    for _ in range(40):
+        tokens = (cells["steps"].to_numpy() * random.lognormal(2, 0.8, (100, 500))).round()
+        rows = pl.concat(cells.with_columns(output_tokens=pl.Series(each)) for each in tokens[:2])
+        rows = rows.with_columns(status=pl.lit("ok"), finish_reason=pl.lit("stop"))
+        lengths = lengths_of(rows, cells.with_columns(len=98))
+        margin = 1.96 * lengths.variance**0.5
+        held += abs(lengths.projected - tokens[2:].sum()) < margin < 0.15 * lengths.projected
+    assert held >= 35
 
 
 @pytest.mark.slow
