@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.config.resolve import Config, Model
-from orchestrator.placement.ray_session import names_cluster
 from orchestrator.planning.endpoints import api_key
 from orchestrator.planning.estimates.pricing import price_notices
 from orchestrator.planning.model_cache import cached_revision, why_weights_are_missing
@@ -18,7 +17,7 @@ from suites.errors import InputError
 
 def obstacle(model: Model, config: Config) -> str | None:
     """Why this one model cannot run. The hub may be asked about its weights."""
-    on_cluster = names_cluster(config.run.ray)
+    on_cluster = bool(config.run.ray.address or os.environ.get("RAY_ADDRESS"))
     return local_obstacle(model, config) or why_weights_are_missing(model.config, on_cluster)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -93,14 +93,13 @@ def _asking(wanted: Wanted, env: Mapping[str, str], quiet: bool = False) -> Iter
         raise Unavailable(f"{absent}, and HF_HUB_OFFLINE is set. {_FETCH}")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import httpx2
-    from huggingface_hub import HfApi, errors, utils
+    from huggingface_hub import HfApi, errors
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     hub = HfApi(env.get("HF_ENDPOINT", "").rstrip("/") or None, token=env.get("HF_TOKEN") or None)
-    hide_bars = quiet and not utils.are_progress_bars_disabled()
     try:
-        if hide_bars:
-            utils.disable_progress_bars()
-        yield hub
+        with disable_progress_bars() if quiet else nullcontext():
+            yield hub
     except errors.GatedRepoError:
         raise Unavailable(
             f"{name} is gated. Accept its terms at {hub.endpoint}/{name}, and export that account's HF_TOKEN"
@@ -118,6 +117,3 @@ def _asking(wanted: Wanted, env: Mapping[str, str], quiet: bool = False) -> Iter
         raise Unavailable(f"{absent}, and {hub.endpoint} cannot be reached. {_FETCH}") from None
     except (OSError, RuntimeError) as error:
         raise Unavailable(f"cannot download {name}: {' '.join(str(error).split()).rstrip('.')}") from None
-    finally:
-        if hide_bars:
-            utils.enable_progress_bars()
