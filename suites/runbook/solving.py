@@ -9,10 +9,10 @@ from typing import Any
 from suites.runbook.arguments import Arguments
 from suites.runbook.computing import Computer, Values
 from suites.runbook.judge.frontier import MAX_READINGS, Frontier, Leaf
-from suites.runbook.judge.places import Done, Stuck, Waiting
+from suites.runbook.judge.places import MAX_WIDTH, Done, Stuck, Waiting
 from suites.runbook.judge.reads import Action
 from suites.runbook.judge.report import DONE, STATUS
-from suites.runbook.judge.verdict import Ending
+from suites.runbook.judge.verdict import Ending, permitted
 from suites.runbook.log import Log
 from suites.runbook.runbook import MAX_CALLS, CallStep, Runbook
 from suites.runbook.world import Rules, World
@@ -81,10 +81,15 @@ def solve(
         leaves = frontier.leaves()
         for stuck in (leaf.place for leaf in leaves if isinstance(leaf.place, Stuck)):
             raise ExecutionProblem(stuck.part, stuck.cause)
+        if len(leaves) > MAX_WIDTH + 1 and len(permitted(leaves)) > MAX_WIDTH + 1:
+            crowded = next(leaf.place.step for leaf in leaves if isinstance(leaf.place, Waiting))
+            raise ExecutionProblem(crowded, f"at most {MAX_WIDTH} calls may be permitted at one time.")
         leaf, arguments = choose(leaves)
         if not isinstance(due := leaf.place, Waiting):
             break
-        call = world.call(due.step.tool, arguments or to_json(filled(runbook, due.step.tool, due.arguments)))
+        call = world.call(
+            due.step.tool, arguments or to_json(filled(runbook, due.step.tool, due.arguments, inputs))
+        )
         if world.out_of_calls:
             raise ExecutionProblem(due.step, f"one item may take {MAX_CALLS:,} calls. Shorten the loops.")
         if call.failed and not due.step.on_failure and due.failures >= due.step.retries:
@@ -128,9 +133,11 @@ def shown_of(runbook: Runbook, inputs: Values) -> Values:
     return {name: inputs[name] for name in runbook.shown if name in inputs}
 
 
-def filled(runbook: Runbook, tool: str, arguments: Arguments) -> Arguments:
-    """With some value for each required argument that is free."""
-    return _filled(arguments, runbook.tools[tool].parameters)  # type: ignore[return-value]
+def filled(runbook: Runbook, tool: str, arguments: Arguments, inputs: Values) -> Arguments:
+    """With some value for each required argument that is free. One that names a record gets its input."""
+    spec = runbook.tools[tool]
+    keys = {name: inputs[name] for name in spec.keys if name in inputs}
+    return _filled({**keys, **arguments}, spec.parameters)  # type: ignore[return-value]
 
 
 def _filled(value: Value | None, schema: Mapping[str, Any]) -> Value:

@@ -53,6 +53,7 @@ class _Pilot:
     def __init__(self, case: Case, settings: StepwiseSettings, ask: Ask) -> None:
         self._runbook, self._settings, self._ask = case.runbook, settings, ask
         self._frontier, self._ballots = Frontier.at_start(case.runbook, case.shown), Ballots(case.runbook)
+        self._inputs = case.inputs
         self.notes = PilotNotes()
         self.first_wrong: tuple[int, Reply] | None = None  # after how many calls, and what it was
 
@@ -107,5 +108,5 @@ class _Pilot:
         leaf, _ = first_choice(self._frontier.leaves())
         if not isinstance(due := leaf.place, Waiting):
             return Reply(final_message(self._frontier, leaf) if isinstance(due, Done) else "")
-        arguments = to_json(filled(self._runbook, due.step.tool, due.arguments))
+        arguments = to_json(filled(self._runbook, due.step.tool, due.arguments, self._inputs))
         return Reply("", tool_calls=(tool_call(len(self._frontier.reads.actions), due.step.tool, arguments),))

@@ -73,15 +73,24 @@ class Frontier:
 
     def leaves(self) -> list[Leaf]:
         """The writes that are permitted, the reads that are still due, and the end if it is reached."""
+        self.walker.allow_more()
         self.readings = [self._past_reads(*reading) for reading in self.readings]
         return [leaf for place, spent in self.readings for leaf in self._reach(place, spent)]
 
     def _past_reads(self, place: Place, spent: Spent) -> tuple[Place, Spent]:
-        """A read that is the only step due can serve no other, so it is taken for good."""
-        while isinstance(place, Waiting) and (at := self._read_for(place, spent)) is not None:
-            call = self.reads.actions[at].call
-            place, spent = self.walker.after(place, call, at), spent.plus(place, call, at)
-        return place, spent
+        """Reads that are all that is due can serve no other step, so they are taken for good."""
+        while True:
+            if isinstance(place, Waiting) and (at := self._read_for(place, spent)) is not None:
+                call = self.reads.actions[at].call
+                place, spent = self.walker.after(place, call, at), spent.plus(place, call, at)
+            elif isinstance(place, Together) and (end := self._only_end(place, spent)):
+                place, spent = self.walker.joined(place, end[0]), end[1]
+            else:
+                return place, spent
+
+    def _only_end(self, together: Together, spent: Spent) -> tuple[tuple[Thread, ...], Spent] | None:
+        ends = self._ends(together, spent)
+        return ends[0] if len(ends) == 1 and not any(self._within(together, spent)) else None
 
     def take(self, at: int) -> bool:
         """Moves past the write at that place in the log, unless no step permits it."""

@@ -27,7 +27,7 @@ from suites.workflow_language.procedure import Branch, ForEach, Stop, While
 from suites.workflow_language.values import Value, ValueProblem
 
 MAX_WIDTH = 200  # steps, or passes of a loop, in any order
-_MAX_PARTS_WITHOUT_CALL = 20 * MAX_CALLS
+_MOST_PARTS_AT_ONCE = 50 * MAX_CALLS
 
 
 class Rest(NamedTuple):
@@ -145,6 +145,11 @@ class Walker:
         self.computer = computer or Computer(runbook)
         # The steps that a condition ruled out, each with the values at that time.
         self.ruled_out: list[tuple[tuple[Part, ...], Values]] = []
+        self.allow_more()
+
+    def allow_more(self) -> None:
+        """Renews the limit on work, by which loops within loops cannot go on without a call."""
+        self._parts_left = _MOST_PARTS_AT_ONCE
 
     def start(self, shown: Values) -> Place:
         return self.settle(Thread(shown), Rest(self.runbook.steps, 0, None))
@@ -196,13 +201,15 @@ class Walker:
 
     def settle(self, thread: Thread, rest: Rest) -> Place:
         """Goes through all that needs no call."""
-        part: Part = rest.steps[0]
-        for _ in range(_MAX_PARTS_WITHOUT_CALL):
+        while True:
             while rest.index == len(rest.steps):
                 if rest.outer is None:
                     return Done(thread)
                 rest = rest.outer
             part = rest.steps[rest.index]
+            self._parts_left -= 1
+            if self._parts_left < 0:
+                return Stuck(part, "the loops around it go on too long without a call.")
             try:
                 moved = self._enter(part, thread, rest)
             except ValueProblem as problem:
@@ -210,7 +217,6 @@ class Walker:
             if not isinstance(moved, tuple):
                 return moved
             thread, rest = moved
-        return Stuck(part, "the loops around it go on too long without a call.")
 
     def _enter(self, part: Part, thread: Thread, rest: Rest) -> Place | tuple[Thread, Rest]:
         onward, values = rest.onward(), thread.values

@@ -129,7 +129,7 @@ def _reply(progress: _Progress, faults: AgentFaults, rng: random.Random) -> Repl
         move = Errors(frontier, leaf, due, seeded(str(due)) if is_fixed else rng).drawn(faults.error_types)
     if move is None:
         return laid_out("", _CLAIM, shared)
-    return call(move[0], to_json(filled(runbook, *move)))
+    return call(move[0], to_json(filled(runbook, *move, progress.case.shown)))
 
 
 def _ending(progress: _Progress, leaf: Leaf, faults: AgentFaults, rng: random.Random) -> Reply:

@@ -97,7 +97,7 @@ class Errors:
         tool, arguments = move
         try:
             read = read_arguments(
-                to_json(filled(self._runbook, tool, arguments)), self._runbook.tools[tool].parameters
+                to_json(filled(self._runbook, tool, arguments, {})), self._runbook.tools[tool].parameters
             )
         except Malformed:
             return False

@@ -1,6 +1,7 @@
 """Makes runbooks, and plays scripted attempts at them."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 from suites.base import Generation
@@ -14,8 +15,10 @@ CLAIM = '{"status": "done"}'
 GENERATED = RunbookSuite(RunbookSettings())
 
 
-def example(name, **settings):
-    return RunbookSuite(RunbookSettings(path=EXAMPLES / f"{name}.yaml", **settings))
+@cache
+def example(name):
+    path = EXAMPLES / f"{name}.yaml"
+    return RunbookSuite(RunbookSettings(path=path, samples=1, edge_cases=False, max_calls=100))
 
 
 def suite_of(folder, text, **settings):

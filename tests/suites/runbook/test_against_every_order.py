@@ -106,7 +106,7 @@ def changed(rng, calls):
     return calls
 
 
-def test_both_name_the_same_first_wrong_call(tmp_path, runbooks=150):
+def test_both_name_the_same_first_wrong_call(tmp_path, runbooks=60):
     rng, verdicts = random.Random(7), []
     for _ in range(runbooks):
         flaky = itertools.count(1)

@@ -19,9 +19,12 @@ ITEMS = [generated(calls, sample) for calls, sample in [(1, 0), (2, 0), (2, 1), 
 OTHER_BRANCH = {"approve_record": "escalate_record", "escalate_record": "approve_record"}
 
 
-def test_a_perfect_agent_passes_at_every_length_in_any_valid_order_with_extra_reads():
+@pytest.mark.parametrize(
+    "lengths", [[*range(1, 31), LONGEST], pytest.param(range(31, LONGEST), marks=pytest.mark.slow)]
+)
+def test_a_perfect_agent_passes_at_every_length_in_any_valid_order_with_extra_reads(lengths):
     rng = random.Random(1)
-    for length in range(1, LONGEST + 1):
+    for length in lengths:
         item = generated(length)
         calls, message = right_run(item, random_choice(rng))
         assert len(calls) == item.steps == length

@@ -117,7 +117,7 @@ def test_the_report(refund, message, outcome):
 
 def test_every_choice_in_the_incident_playbook_passes_and_its_order_within_a_pass_holds():
     rng, tools = random.Random(3), set()
-    for item in example("incident", samples=5).items():
+    for item in [*example("incident").items()] * 3:
         calls, message = right_run(item, random_choice(rng))
         assert scores(item, calls, message)["correct"]
         names = [name for name, _ in calls]

@@ -39,7 +39,7 @@ def graded(suite, items, faults, strategy=None, change=None):
 
 @pytest.mark.parametrize("name", ["refund", "incident"])
 def test_with_only_harmless_faults_it_passes_the_examples(name):
-    suite = example(name, samples=1, max_calls=100)
+    suite = example(name)
     found = graded(suite, suite.items(), {"bad_call_rate": 0.2, "extra_read_rate": 0.1})
     assert all(each["correct"] for each in found) and any(each["bad_calls"] for each in found)
 
@@ -92,7 +92,7 @@ def test_votes_come_before_a_write_and_never_double_it():
 
 
 def test_free_arguments_do_not_split_a_vote():
-    suite, notes, requests = example("incident", samples=1), iter(range(10**6)), []
+    suite, notes, requests = example("incident"), iter(range(10**6)), []
 
     def own_words(reply):
         requests.append(reply)
