@@ -55,9 +55,9 @@ def _record(given: Arguments, schema: Mapping[str, Any], prefix: str) -> Argumen
     declared = schema.get("properties", {})
     for name in schema.get("required", ()):
         if name not in given and not _may_be_null(declared.get(name)):
-            raise Malformed(f"{prefix}{name} is missing.")
+            raise Malformed(f"Give the argument `{prefix}{name}`.")
     if schema.get("additionalProperties") is False and (unknown := given.keys() - declared.keys()):
-        raise Malformed(f"There is no parameter {prefix}{min(unknown)[:40]}.")
+        raise Malformed(f"This tool takes no argument `{prefix}{min(unknown)[:40]}`.")
     return {name: typed(value, declared.get(name), prefix + name) for name, value in given.items()}
 
 

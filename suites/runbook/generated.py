@@ -13,7 +13,7 @@ from suites.workflow_language.values import to_json
 
 DATASET = "generated"
 LONGEST = 200
-TICKET = re.compile(r"\bT(\d{1,3})-(\d{1,9})\b")  # it names the item, by its length and its sample
+TITLE = re.compile(r"This is runbook (\d{1,3})\.(\d{1,9})\.")  # it names the item by its length and sample
 RESULT_BYTES = 100
 _DESCRIPTION = (
     "You look after a set of records. If a call times out, it has had no effect: make it again. At the end, "
@@ -125,8 +125,11 @@ def generated_item(seed: int, calls: int, sample: int) -> Item:
                 steps += block(blocks)
                 left -= _CALLS[block]
     runbook = Runbook(
-        TOOLS, tuple(steps), _DESCRIPTION, ("ticket",), report=(("last_receipt", "last.receipt"),)
+        TOOLS,
+        tuple(steps),
+        f"This is runbook {calls}.{sample}. {_DESCRIPTION}",
+        report=(("last_receipt", "last.receipt"),),
     )
-    inputs = {"ticket": f"T{calls}-{sample}", "records": blocks.records}
+    inputs = {"records": blocks.records}
     data = {"runbook": runbook.encoded(), "inputs": to_json(inputs)}
     return Item(DATASET, f"{calls}-{sample}", calls, sample, {}, data)

@@ -13,7 +13,7 @@ from suites.workflow_language.wording import about_inputs, in_words
 
 _RULES = (
     "Carry out the runbook below by calling the tools. Take its steps in order, and do only those that "
-    "apply. Wait for the result of each look-up or check before you act."
+    "apply. Wait for the result of each step before you take the next."
 )
 _ENDING = (
     "When you have finished, reply with no tool call, and with one JSON object: {layout}. If you could not "

@@ -7,14 +7,14 @@ from suites.base import Item
 from suites.grading.objects import objects
 from suites.runbook.arguments import parsed
 from suites.runbook.case import Case, logged_item
-from suites.runbook.generated import LONGEST, TICKET, generated_item
+from suites.runbook.generated import LONGEST, TITLE, generated_item
 from suites.runbook.runbook import Runbook
 from suites.workflow_language.values import from_json, to_json
 
 
 def generated_items(seed: int, task: str) -> Iterator[Item]:
-    if (ticket := TICKET.search(task)) and 1 <= int(ticket[1]) <= LONGEST:
-        yield generated_item(seed, int(ticket[1]), int(ticket[2]))
+    if (title := TITLE.search(task)) and 1 <= int(title[1]) <= LONGEST:
+        yield generated_item(seed, int(title[1]), int(title[2]))
 
 
 class FileItemFinder:
