@@ -170,8 +170,19 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
         if any(step.given is None for step in trace.steps) or not working:
             trace, working = replay_object(problem, given, answer.start), []
         return _ParsedReply(reader, [*answers, answer], answer.value, working, trace, from_object=not working)
+    if _are_only_outputs(problem, written, answers):
+        written = []
     trace = replay(problem, _graded_steps(written, start, visible), answers[0].start if answers else None)
     return _ParsedReply(reader, answers, finals[-1].value if finals else None, written, trace)
+
+
+def _are_only_outputs(problem: Problem, written: list[Written], answers: list[Answer[Outputs]]) -> bool:
+    """The keys of an answer with several outputs look like steps. Alone, they are no attempt at a trace."""
+    outputs = {each.step.name for each in problem.outputs}
+    if not (answers and problem.procedure.has_named_outputs):
+        return False
+    last = answers[-1]
+    return all(each.key[0] in outputs and last.start <= each.offset < last.end for each in written)
 
 
 def _step_boxes(

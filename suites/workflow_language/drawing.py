@@ -98,7 +98,7 @@ class Drawing:
             watcher = Watcher({**self.constants, **inputs}, tests)
             self._allows(inputs, watcher)
             steps = self._length(inputs, watcher)
-            search.keep(run := Run(inputs, steps, watcher.outcomes, 0))
+            search.keep(run := _run_of(inputs, steps, watcher))
             ids[content_id(inputs)] = f"{steps}-{found[steps]}"
             if not found[steps]:
                 always.append(run)
@@ -151,7 +151,7 @@ class Drawing:
         except InputError as error:
             words = " ".join(str(error).splitlines())
             self._failures.setdefault(words.partition(": ")[0], f"{words} They are no item.")
-        return Run(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
+        return _run_of(inputs, steps, watcher)
 
     def _chosen(self, search: Search, always: list[Run]) -> dict[str, tuple[Run, str]]:
         """The runs that between them show every result, by content, each with what it is there for."""
@@ -189,6 +189,10 @@ class Drawing:
 
 def mistake(place: str, problem: Exception, source: str) -> InputError:
     return InputError(f"{place}: {problem}\nIt happens for {source}.")
+
+
+def _run_of(inputs: Inputs, steps: int | None, watcher: Watcher) -> Run:
+    return Run(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
 
 
 def _first_few(notes: Iterable[str]) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Reads an entry of `table_files`: how its columns are declared, and then its rows."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -20,6 +22,7 @@ MAX_ROWS = 100_000
 SHOWN_ROWS = 50
 # The keys that name the columns at each end of a range, and whether the range includes that end.
 _LOW, _HIGH = {"from": True, "above": False}, {"to": True, "below": False}
+_INCIDENTAL = re.compile(r"[\s\x00-\x1f\u200b]|^[*_]+|[*_.,;]+$")
 OPTIONAL_KEYS = ("description", "key", *_LOW, *_HIGH, "shown_rows")
 
 
@@ -58,6 +61,8 @@ def read_lookup(name: str, node: Node) -> Lookup:
         )
     names, bounds = [*keys], None
     if ends:
+        for key in keys:
+            _refuse_second_spellings(entries, key, columns)
         low, high = _with_ranges(entries, keys, low, high)
         names += [low.name, high.name]
         bounds = Bound(len(keys), low.included), Bound(len(keys) + 1, high.included)
@@ -120,6 +125,22 @@ def _column_values(rows: Sequence[Row], name: str, columns: RecordInput, order: 
             if known[cell] == "" and isinstance(declared, SimpleInput) and not declared.choices:
                 raise row.error(f"{name} is blank. Give it a value, or give the column `optional: true`.")
         yield known[cell]
+
+
+def _refuse_second_spellings(entries: Sequence[_Entry], key: str, columns: RecordInput) -> None:
+    """A row under `Single` would silently go missing from the ranges of `single`."""
+    declared = columns.fields[key]
+    if not isinstance(declared, SimpleInput) or declared.kind != "text" or declared.choices:
+        return
+    first: dict[str, _Entry] = {}
+    for entry in entries:
+        text = entry.cells[key]
+        other = first.setdefault(_INCIDENTAL.sub("", unicodedata.normalize("NFKC", text).casefold()), entry)
+        if other.cells[key] != text:
+            raise entry.row.error(
+                f"{key} is {text[:40]!r}, and on line {other.row.line} it is {other.cells[key][:40]!r}. "
+                "Spell them alike or, if they do differ, list the column's `choices`."
+            )
 
 
 def _sort_by_key(entries: list[_Entry], keys: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ tables:
 table_files:
   brackets:
     file: brackets.csv
-    columns: {status: text, over: number, base: number, percent: number}
+    columns: {status: text, over: integer, base: integer, percent: number}
     key: status
     from: over
 

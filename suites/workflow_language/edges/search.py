@@ -21,10 +21,12 @@ from suites.workflow_language.parts import REQUIRE
 
 MOST_WORK = 3_000_000
 _QUICK_RUNS, _NARROWING_RUNS, _THOROUGH_RUNS = 200, 150, 1_200
+_THOROUGH_WORK = 400_000
 _MOST_AXES = 40
 _MOST_CHOICES = 60
 _STARTS = 8
 _REPAIRS = 3
+_NEAR = 50
 
 
 @dataclass(eq=False)
@@ -142,7 +144,8 @@ class Search:
             partial(self._descend, patient=True),
             self._start_again,
         ]
-        share = self._runs_left // len(tactics)
+        # A short procedure can afford more runs.
+        share = max(self._runs_left, _THOROUGH_WORK // self._nearest_run(aim).work) // len(tactics)
         for tactic in tactics:
             self._runs_left = share
             with suppress(_Spent):
@@ -231,7 +234,7 @@ class Search:
         axes = [axis for axis in self._axes(aim.test, run) if axis.is_ordered]
         for first, partner in permutations(axes, 2):
             if (axis := self._again(first, run)) and not aim.is_met(run):
-                run = self._slide(aim, run, axis, partner)
+                run = self._slide(aim, run, axis, partner, patient=True)
 
     def _turn_earlier_tests(self, aim: _Aim, run: Run) -> None:
         """For a test of a flag, a label or a count, whose own gap shows no way to go."""
@@ -247,14 +250,15 @@ class Search:
                 return
 
     def _start_again(self, aim: _Aim, run: Run) -> None:
-        """From other runs, and then from near the best, since a sum of whole multiples may just miss."""
+        """From other runs, and then from around the best, since a sum of whole multiples may just miss."""
         for start in list(self._starts[aim.test])[: _STARTS // 2]:
             run = min(run, self._descend(aim, start, related_only=True), key=aim.distance)
         while not aim.is_met(run) and len(axes := self._axes(aim.test, run, related_only=True)) > 1:
             nudged, slid = self.rng.sample(axes, 2)
-            position = min(max(nudged.here + self.rng.randint(-50, 50), 0), nudged.last)
-            start = self._moved(run, nudged, position)
-            if axis := self._again(slid, start):
+            reach = self.rng.choice((_NEAR, nudged.last))
+            position = self.rng.randint(max(nudged.here - reach, 0), min(nudged.here + reach, nudged.last))
+            start = self._repaired(aim, self._moved(run, nudged, position), run, self.rng.choice(axes))
+            if aim.nearest(start) and (axis := self._again(slid, start)):
                 run = min(self._slide(aim, start, axis), run, key=aim.distance)
 
     def _axes(self, test: Test, run: Run, related_only: bool = False) -> list[Axis]:

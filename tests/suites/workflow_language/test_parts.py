@@ -140,6 +140,12 @@ def test_first_errors(load, case, reply, expected):
     assert (scores["outcome"], scores["first_error_name"], scores["first_error_type"]) == expected
 
 
+def test_several_outputs_given_alone_are_no_trace(load):
+    suite = load(HEAD + BANDS.replace(", {x: -9}", "") + "answer: [total, gain]\n")
+    scores = simulated_scores(suite, "answer_only", next(suite.items()), {})
+    assert (scores["final_correct"], scores["first_error_name"]) == (True, None)
+
+
 def test_step_by_step_a_request_keeps_what_a_helper_was_worked_out_from(load):
     suite = load(HEAD + BANDS)
     items = list(suite.items())

@@ -129,6 +129,16 @@ def test_a_mistake_is_reported_with_its_line(make, table, rows, value, message):
         list(make(f"{COLUMNS}, {table}", rows, value).items())
 
 
+def test_a_key_with_two_spellings_does_not_split_its_ranges(make):
+    rows, table = (
+        "kind,low,fee\nair,0,1\nAir,4,2\n",
+        "columns: {kind: %s, low: number, fee: number}, key: kind, from: low",
+    )
+    with pytest.raises(InputError, match="line 3: kind is 'Air', and on line 2 it is 'air'"):
+        list(make(table % "text", rows).items())
+    assert answers(make(table % "{type: text, choices: [air]}", rows, "fees['air', x].fee")) == ["2"]
+
+
 def test_too_many_rows_are_refused_before_the_rest_is_read(make, monkeypatch):
     monkeypatch.setattr(table_files, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="more than 2 rows"):
