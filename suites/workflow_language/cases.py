@@ -52,7 +52,7 @@ class Cases:
     date_order: str | None = None  # as the file's own dates show it
 
     def digest(self) -> str:
-        rows = [[case.id or "", case.inputs, dict(case.columns)] for case in self.listed]
+        rows: list[list[Value]] = [[case.id or "", case.inputs, dict(case.columns)] for case in self.listed]
         return digest(to_json(rows))
 
 

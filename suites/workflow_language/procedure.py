@@ -193,7 +193,7 @@ def resume(
     kept: Callable[[Executed], Simple],
 ) -> Iterator[Executed]:
     """As `execute`, from the step that follows the last of those `known`. Step names must be unique."""
-    evaluator, after = Evaluator({**constants_of(procedure), **inputs}), next(reversed(known))
+    evaluator, after = Evaluator({**constants_of(procedure), **inputs}), list(known)[-1]
     if helpers := [part.name for part in all_parts(procedure.steps) if isinstance(part, Helper)]:
         # No request shows a helper's value, so the procedure is run again to that step.
         earlier = Evaluator(evaluator.scope)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import permutations
+from itertools import product
 from math import inf
 
 from suites.workflow_language.edges.axes import Axis, Inputs, axes_of
@@ -27,6 +27,7 @@ _MOST_CHOICES = 60
 _STARTS = 8
 _REPAIRS = 3
 _NEAR = 50
+_FINEST = 3
 
 
 @dataclass(eq=False)
@@ -82,6 +83,8 @@ class Search:
     _starts: defaultdict[Test, list[Run]] = field(default_factory=lambda: defaultdict(list))
     _work: int = 0
     _runs_left: int = 0
+    _task: int = 0  # counts them
+    _enumerated: set[tuple[int, object]] = field(default_factory=set)
 
     def keep(self, run: Run) -> None:
         if run.steps is None:
@@ -125,6 +128,7 @@ class Search:
                 return
             task, self._runs_left, done, test = found
             done.add(test)
+            self._task += 1
             with suppress(_Spent):
                 task(test)
 
@@ -138,7 +142,7 @@ class Search:
         if test.kind is Kind.CONDITION or not test.is_in_a_step:
             return
         aim = _Aim(test, self.lacking(test)[0])
-        tactics = [
+        tactics: list[Callable[[_Aim, Run], object]] = [
             self._turn_earlier_tests,
             self._move_in_pairs,
             partial(self._descend, patient=True),
@@ -214,7 +218,8 @@ class Search:
 
     def _choices(self, axis: Axis) -> Iterator[int]:
         every = range(axis.last + 1)
-        if len(every) > _MOST_CHOICES:
+        if len(every) > _MOST_CHOICES and (task := (self._task, axis.path)) not in self._enumerated:
+            self._enumerated.add(task)
             # Each may be the one that a test names, so all are tried, whatever else the task has to do.
             self._runs_left += len(every)
         return iter(every)
@@ -232,7 +237,7 @@ class Search:
     def _move_in_pairs(self, aim: _Aim, run: Run) -> None:
         """For a test behind another that ties two inputs together, such as a + b == 1000."""
         axes = [axis for axis in self._axes(aim.test, run) if axis.is_ordered]
-        for first, partner in permutations(axes, 2):
+        for first, partner in product(axes, repeat=2):
             if (axis := self._again(first, run)) and not aim.is_met(run):
                 run = self._slide(aim, run, axis, partner, patient=True)
 
@@ -253,13 +258,16 @@ class Search:
         """From other runs, and then from around the best, since a sum of whole multiples may just miss."""
         for start in list(self._starts[aim.test])[: _STARTS // 2]:
             run = min(run, self._descend(aim, start, related_only=True), key=aim.distance)
-        while not aim.is_met(run) and len(axes := self._axes(aim.test, run, related_only=True)) > 1:
-            nudged, slid = self.rng.sample(axes, 2)
+        while not aim.is_met(run) and (axes := self._axes(aim.test, run)):
+            nudged, partner = self.rng.choices(axes, k=2)
+            slid = self.rng.choice(self._axes(aim.test, run, related_only=True)[:_FINEST])
             reach = self.rng.choice((_NEAR, nudged.last))
             position = self.rng.randint(max(nudged.here - reach, 0), min(nudged.here + reach, nudged.last))
-            start = self._repaired(aim, self._moved(run, nudged, position), run, self.rng.choice(axes))
+            start = self._repaired(aim, self._moved(run, nudged, position), run, partner)
             if aim.nearest(start) and (axis := self._again(slid, start)):
-                run = min(self._slide(aim, start, axis), run, key=aim.distance)
+                run = min(
+                    self._slide(aim, start, axis, self.rng.choice((None, partner))), run, key=aim.distance
+                )
 
     def _axes(self, test: Test, run: Run, related_only: bool = False) -> list[Axis]:
         """Those of the inputs that the test is computed from come first, and the finest of them first."""

@@ -14,12 +14,13 @@ def positions_to_try(here: int, last: int, gaps: Gaps, patient: bool) -> Iterato
     A `patient` search also finds how far it can go towards where the test is no longer reached.
     """
     beside = here + 1 if here < last else here - 1
-    yield from (0, last, beside)
+    yield beside
     if gaps.get(beside) is None and here > 0:
         yield (beside := here - 1)
     # The slope nearby finds the zero of a remainder too, which the two ends would not show.
     if (guess := _zero_through(here, beside, gaps)) is not None:
         yield min(max(guess, 0), last)
+    yield from (0, last)
     for count in range(_MOST_GUESSES):
         if crossing := _crossing(gaps):
             low, high = crossing

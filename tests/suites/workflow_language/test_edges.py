@@ -63,6 +63,7 @@ RARE = {
     "tied together": [branch("a + b == 1000", f"[{branch('a - b == 10')}]")],
     "multiples": [branch("31 * a + 47 * b == 1234567")],
     "remainder": [branch("a % 9973 == 7 and a > 500000")],
+    "remainder, then a band": [branch("a % 21 <= 1", f"[{branch('460 < a < 466')}]")],
     "square": [branch("a * a == 152399025")],
     "narrow band": [branch("500000.25 < a + price < 500000.27")],
     "membership": [branch("a in [4242, 99]")],
