@@ -89,6 +89,9 @@ class Views:
         )
         wrong_page = ((marked.first_wrong_turn or 1) - 1) // TURNS * TURNS + 1
         own_notes = marked.detail.notes or {}
+        shown_elsewhere = [VOTES_NOTE, CHUNK_NOTE] if marked.votes else []
+        if marked.by_call and marked.detail.turns:
+            shown_elsewhere.append("log")
         return self._page(
             "generation.html",
             reading,
@@ -103,9 +106,7 @@ class Views:
             related=await self._related(row),
             first_turn=_number(request, "turn", wrong_page),
             turns_shown=TURNS,
-            notes={
-                k: v for k, v in own_notes.items() if not (marked.votes and k in (VOTES_NOTE, CHUNK_NOTE))
-            },
+            notes={key: value for key, value in own_notes.items() if key not in shown_elsewhere},
             scores=_known(row, measures.scores),
             facts=_known(row, [*measures.axes, "repeat", *STORED]),
         )

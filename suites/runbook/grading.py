@@ -1,13 +1,15 @@
 """A verdict as scores, and each call beside the calls that were permitted."""
 
+from collections.abc import Sequence
+
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.measures import Column, Measures, Scalar
 from suites.runbook.arguments import call_text
 from suites.runbook.case import Case
-from suites.runbook.judge.frontier import Frontier
+from suites.runbook.judge.frontier import Frontier, Leaf
 from suites.runbook.judge.mistakes import TYPES
-from suites.runbook.judge.places import Done, Walker
+from suites.runbook.judge.places import Done, Waiting, Walker
 from suites.runbook.judge.reads import Action, Reads
 from suites.runbook.judge.verdict import END, Verdict, permitted, turns
 from suites.runbook.log import Log
@@ -106,16 +108,23 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
         leaves = frontier.leaves() if is_judging else []
         due = next((leaf for leaf in leaves if leaf.permits(action.call.name, action.arguments)), None)
         if not is_judging:
-            words, mark = "After the first wrong action", "aside"
+            words, mark = "", "aside"
         elif due:
             words, mark = due.place.step.instruction, "ok"  # type: ignore[union-attr]
         elif verdict.mistake and verdict.mistake.call == at + 1:
-            words, mark = _in_words(verdict.mistake.type), "wrong"
+            words, mark = _next_step(leaves), "wrong"
         else:
             words, mark = _ASIDES.get(action.kind) or f"Cannot be judged: {verdict.unjudged}", "aside"
         if is_judging and action.kind in ("write", "unknown"):
             is_judging = action.kind == "write" and frontier.take(at)
-        views.append(StepView(words, _listed(permitted(leaves)), _given(action), mark))  # type: ignore[arg-type]
+        views.append(
+            StepView(
+                f"Call {at + 1}" + (f" ({words.rstrip('.')})" if words else ""),
+                _listed(permitted(leaves)),
+                _given(action),
+                mark,
+            )
+        )  # type: ignore[arg-type]
     return [*views, _ending(frontier, verdict, generation, is_judging)]
 
 
@@ -125,8 +134,9 @@ _ASIDES = {
 }
 
 
-def _in_words(kind: str) -> str:
-    return kind.replace("_", " ").capitalize()
+def _next_step(leaves: Sequence[Leaf]) -> str:
+    due = (leaf.place.step.instruction for leaf in leaves if isinstance(leaf.place, Waiting))
+    return next(due, "No step is left")
 
 
 def _given(action: Action) -> str:
@@ -149,5 +159,5 @@ def _ending(frontier: Frontier, verdict: Verdict, generation: Generation, is_jud
     else:
         due = _listed(tuple(each for each in permitted(leaves) if each != END)) or END
     if verdict.mistake:
-        return StepView(_in_words(verdict.mistake.type), due, given, "wrong")
+        return StepView("The final message", due, given, "wrong")
     return StepView("The final message", due, given, "ok" if verdict.correct else "missing")

@@ -3,10 +3,14 @@
 import json
 import shutil
 
+import polars as pl
 import pytest
 
 import stepsweep
+from analysis.marking import Marked
 from orchestrator.cli import main
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 from tests.orchestrator.studies.asking import model_for
 from tests.suites.runbook.playing import EXAMPLES
 from tests.suites.runbook.test_runbook_files import GET, PAY, WORLD, steps
@@ -45,6 +49,19 @@ def test_the_gate_names_the_branch_that_fell_and_the_one_that_no_item_reached(tm
     assert "get_payment" in capsys.readouterr().out
     assert main(["gate", "new", "--baseline", "old"]) == 1
     assert "escalate" in capsys.readouterr().out
+
+
+def test_the_viewer_marks_the_wrong_call_and_its_turn_despite_spare_reads(tmp_path):
+    with model_for("suite=runbook", error_rate=0.15, extra_read_rate=0.4) as server:
+        stepsweep.sweep(*server.overrides, "suite.steps=[10]", "suite.samples=10", f"out={tmp_path}")
+    results = results_of(StoredRun.open(tmp_path))
+    rows = results.rows.filter(pl.col("first_error_call") > pl.col("first_error_step"))
+    assert len(rows)
+    for row in rows.iter_rows(named=True):
+        marked = Marked(row, results.detail(row["generation_id"]), results.measures)
+        (wrong,) = (step.view for step in marked.steps if step.is_first_wrong)
+        assert wrong.instruction.startswith(f"Call {row['first_error_call']} (") and wrong.expected
+        assert marked.first_wrong_turn == row["first_error_call"]
 
 
 def test_a_team_s_own_prompt_and_a_variant_reach_the_model(tmp_path):
