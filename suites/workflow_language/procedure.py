@@ -125,7 +125,9 @@ class Executed:
 
 
 class ExecutionProblem(Exception):
-    def __init__(self, part: Part, cause: str) -> None:
+    """`part` is the step, or whatever else has a place in the file."""
+
+    def __init__(self, part: object, cause: str) -> None:
         super().__init__(cause)
         self.part = part
 
