@@ -123,6 +123,7 @@ class PrescribeQuestion:
     largest_chunk: int
     confirm: bool
     stepwise: tuple[str, ...] = ()  # overrides for the other `stepwise.*` keys that the user changed
+    volume: int | None = None  # results a month. With it, one model is chosen.
 
 
 @dataclass(frozen=True)
@@ -142,9 +143,11 @@ class Measured:
     strategy: str
     right: int
     n: int
-    low: float  # the lower end of the 95% interval
+    low: float  # the lower end of the 95% interval, which is widened for the number of contenders
     cost: float
     unmeasured: dict[str, int] = field(default_factory=dict)  # by cause
+    median_s: float | None = None  # the latency of a whole result, where it is known
+    p95_s: float | None = None
 
     @property
     def cost_per_correct(self) -> float | None:
@@ -181,12 +184,39 @@ class Advice:
     plain_is_enough: bool = False  # it reaches the target, and no confirmed setting does so for less
     overrides: tuple[str, ...] = ()  # to add to a sweep, for the prescription
     target_may_change: bool = False  # no confirmation has begun, so the pilot can serve another target
+    contenders: int = 1  # the models among which one is to be chosen
+
+    @property
+    def passing(self) -> Measured | None:
+        """The cheapest setting that was shown to reach the target."""
+        if self.plain_is_enough:
+            return self.plain
+        return self.measured if self.status == "confirmed" else None
 
     @property
     def reachable(self) -> bool | None:
         if self.status == "confirmed" or self.plain_is_enough:
             return True
         return False if self.status in ("out_of_reach", "not_confirmed") else None
+
+
+@dataclass(frozen=True)
+class Option:
+    """One model's cheapest setting that passed."""
+
+    model: str
+    measured: Measured
+    usd_a_month: float | None  # None where the model has no price
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Which model to take. `take` is None if none passes, if any is unfinished, or if none has a price."""
+
+    ranked: tuple[Option, ...]  # cheapest first, and then those with no price
+    take: Option | None
+    unfinished: tuple[str, ...] = ()  # the models that have requests left
+    not_passing: dict[str, Status] = field(default_factory=dict)  # the others, by model
 
 
 @dataclass(frozen=True)
@@ -201,6 +231,7 @@ class Study:
     probes: tuple[Probe, ...] = ()
     advice: tuple[Advice, ...] = ()
     pilots: tuple[str, ...] = ()  # the strategies that only informed a prescription
+    decision: Decision | None = None  # among all the run's models, where a volume was given
 
     def horizon_of(self, model: str, strategy: str) -> Horizon | None:
         return next((h for h in self.horizons if (h.model, h.strategy) == (model, strategy)), None)

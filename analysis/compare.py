@@ -108,7 +108,7 @@ class Comparison:
             if count := side.unfinished:
                 said.append(f"{letter} is partial: {count:,} failed or missing, and not compared.")
             rows = side.rows.collect()
-            own = [*notes.doubts(rows), *notes.snapshots(rows)]
+            own = [*notes.unfit(rows), *notes.doubts(rows), *notes.snapshots(rows)]
             own += notes.unscored(side.sample, rows, [part.metric.name for part in self.parts])
             said += [f"{letter}: {note}" for note in own]
         return said

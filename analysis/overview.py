@@ -32,7 +32,7 @@ class Report:
 
     @cached_property
     def _run_tables(self) -> list[RunTables]:
-        return [RunTables(Sample(results)) for results in self.runs]
+        return [RunTables(Sample(results.without_pilots())) for results in self.runs]
 
     def _repr_html_(self) -> str:
         blocks = [

@@ -1,7 +1,7 @@
 """What the orchestrator hands to the analysis."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -13,6 +13,7 @@ from suites.measures import Measures
 from suites.turns import Turn
 
 CAUSE = pl.col("cause").cast(pl.String).fill_null("other")  # of a failed row
+IS_UNFIT = pl.col("cause").cast(pl.String).eq_missing("unfit")  # it stands for a log's row that did not fit
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Results:
     `dataset`, `item_id`, `item_key`, `steps`, the suite's axes and `status`. The status is `ok`, `failed`,
     `missing` (not yet made) or `skipped` (not needed, under `precision`). Stored rows also have
     `generation_id`, `error`, `cause`, `doubt`, `finish_reason`, `served_model`, `input_tokens`,
-    `output_tokens`, `latency_s`, `attempts`, `cost_usd` and `finished_at`, any of which may be null. Only
-    `ok` rows have the suite's scores.
+    `output_tokens`, `latency_s`, `elapsed_s`, `attempts`, `cost_usd` and `finished_at`, any of which may be
+    null. Only `ok` rows have the suite's scores.
     """
 
     name: str
@@ -53,9 +54,17 @@ class Results:
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
     imported: tuple[str, ...] = ()  # the models whose rows come from logs
+    pilot_rows: int = 0  # that `without_pilots` left out
     # These two read the run's items, and give `Suite.content_key` and `Suite.optional_steps` by item_key.
     content_keys: Callable[[], Mapping[str, str]] = dict
     optional_steps: Callable[[], Iterable[tuple[str, Mapping[str, bool]]]] = tuple
+
+    def without_pilots(self) -> "Results":
+        """What tables and figures show. A run that has got no further than its pilots keeps them."""
+        if self.study is None or not self.study.pilots:
+            return self
+        rows = self.rows.filter(~self.study.is_pilot())
+        return replace(self, rows=rows, pilot_rows=len(self.rows) - len(rows)) if len(rows) else self
 
     def unreached_steps(self, item_keys: Container[str]) -> list[str]:
         """The steps that none of these items reaches."""

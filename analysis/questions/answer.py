@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from analysis.answers import Advice, Horizon, Probe, Study
+from analysis.answers import Advice, Decision, Horizon, Probe, Study
 from analysis.escaping import printable
 from analysis.questions import entries
 from analysis.questions.wording import paragraphs
@@ -33,10 +33,16 @@ class Answer:
         return self.study.advice
 
     @property
+    def decision(self) -> Decision | None:
+        """Which model to take, where `prescribe.volume` was given."""
+        return self.study.decision
+
+    @property
     def finished(self) -> bool:
         """Whether nothing is left to send, and every model's answer could be measured."""
         return not (
             self.left
+            or (self.decision and self.decision.unfinished)
             or any(each.place == "unmeasured" for each in self.horizons)
             or any(each.steps and not each.diagnosis for each in self.probes)
             or any(each.status in ("unfinished", "unmeasured") for each in self.advice)

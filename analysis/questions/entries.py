@@ -5,7 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from analysis.answers import Advice, Horizon, HorizonQuestion, Measured, PrescribeQuestion, Probe, Study
+from analysis.answers import (
+    Advice,
+    Decision,
+    Horizon,
+    HorizonQuestion,
+    Measured,
+    PrescribeQuestion,
+    Probe,
+    Study,
+)
 from suites.measures import is_simulated
 from suites.probing import CONDITIONS
 
@@ -28,23 +37,33 @@ _ADVICE = {
     **dict.fromkeys(("low", "cost_per_correct", "plain_low", "plain_cost_per_correct"), pl.Float64()),
     "cost_unit": pl.String(),
 }
+_DECISION = {
+    "take": pl.Boolean(),
+    "rank": pl.Int64(),
+    "setting": pl.String(),
+    **dict.fromkeys(("usd_a_month", "median_s", "p95_s"), pl.Float64()),
+}
 
 
 def entries(study: Study) -> list[dict[str, Any]]:
     if study.searched_for:
         return [_horizon(study.searched_for, each) for each in study.horizons]
     if study.prescribed_for:
-        return [_advice(study.prescribed_for, each) for each in study.advice]
+        return [
+            _advice(study.prescribed_for, each) | _standing(study.decision, each) for each in study.advice
+        ]
     return [_probe(each) for each in study.probes]
 
 
 def table(study: Study) -> pl.DataFrame:
     """Unrounded, and with the same columns however little is known."""
     schema = {"horizon": _HORIZONS, "probe": _PROBES, "prescribe": _ADVICE}[study.question]
+    if study.decision:
+        schema = schema | _DECISION
     rows = [
         *map(_horizon_row, study.horizons),
         *map(_probe_row, study.probes),
-        *map(_advice_row, study.advice),
+        *(_advice_row(each) | _standing(study.decision, each) for each in study.advice),
     ]
     frame = pl.DataFrame([{name: row.get(name) for name in schema} for row in rows], pl.Schema(schema))
     return frame.with_columns(
@@ -67,6 +86,23 @@ def _advice_row(advice: Advice) -> dict[str, Any]:
     plain = {f"plain_{name}": value for name, value in (_measured(advice.plain) or {}).items()}
     setting = asdict(advice.prescription) if advice.prescription else {}
     return row | setting | (_measured(advice.measured) or {}) | plain
+
+
+def _standing(decision: Decision | None, advice: Advice) -> dict[str, Any]:
+    """The model's place in the decision. Only one that passes and has a price has a rank."""
+    if decision is None:
+        return {}
+    for rank, option in enumerate(decision.ranked, 1):
+        if option.model == advice.model:
+            return {
+                "take": option == decision.take,
+                "rank": rank if option.usd_a_month else None,
+                "setting": option.measured.strategy,
+                "usd_a_month": option.usd_a_month,
+                "median_s": option.measured.median_s,
+                "p95_s": option.measured.p95_s,
+            }
+    return dict.fromkeys(_DECISION) | {"take": False}
 
 
 def _horizon(asked: HorizonQuestion, found: Horizon) -> dict[str, Any]:

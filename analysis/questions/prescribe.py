@@ -16,13 +16,22 @@ from analysis.answers import (
     PilotFindings,
     PrescribeQuestion,
     Prescription,
+    Status,
 )
 from analysis.questions.piloting import PilotPlanner, is_out_of_reach
 from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
 from analysis.results import Results
 from analysis.statistics.rates import rate_of
-from analysis.statistics.vote_planning import FEWEST_ITEMS, Pilot, cheapest, confirmation, items_needed
+from analysis.statistics.vote_planning import (
+    FEWEST_ITEMS,
+    Pilot,
+    cheapest,
+    confidence,
+    confirmation,
+    items_needed,
+)
 from suites.strategies import pilot, stepwise
+from suites.strategies.prescribed import setting_of
 from suites.strategies.variants import VARIANT_MARK
 
 _MOST_ATTEMPTS = 3
@@ -50,7 +59,7 @@ class Adviser:
 
     The rows of `results` are its generations in the order of planning. They also have `cost`, and `waiting`,
     for those that are yet to be sent or sent again. `stock(steps, count)` says how many items of that length
-    there are, up to `count`.
+    there are, up to `count`. Among more `contenders`, each needs more evidence to pass.
     """
 
     def __init__(
@@ -59,7 +68,9 @@ class Adviser:
         results: Results,
         pilots: Mapping[int, Pilot],
         stock: Callable[[int, int], int],
+        contenders: int = 1,
     ) -> None:
+        self._contenders = contenders
         self._asked, self._results, self._pilots, self._stock = asked, results, pilots, stock
         self._rows = results.rows.with_columns(
             right=pl.col(results.measures.headline),
@@ -71,7 +82,7 @@ class Adviser:
 
     def advise(self, model: str, unit: str) -> tuple[Advice, list[Wanted]]:
         plain = self._measured(self._asked.plain)
-        advice = Advice(model, "unfinished", unit, self._findings(), plain=plain)
+        advice = Advice(model, "unfinished", unit, self._findings(), plain=plain, contenders=self._contenders)
         advice, wanted = self._next(replace(advice, target_may_change=not self._attempts))
         if chosen := advice.prescription:
             settings = (f"stepwise.chunk_steps={chosen.chunk_steps}", f"stepwise.votes={chosen.votes}")
@@ -116,11 +127,11 @@ class Adviser:
             if not (chosen := self._chosen(attempt, fewest_votes)):
                 break
             name = f"{stepwise.NAME}{VARIANT_MARK}chunk_steps={chosen.chunk_steps},votes={chosen.votes}"
-            count, allowed, chance = confirmation(asked.target, chosen.success)
+            count, allowed, chance = confirmation(asked.target, chosen.success, self._contenders)
             if chance < _LEAST_CHANCE and name not in self._attempts:
                 if advice.failed:
                     break
-                return replace(advice, status="too_close", prescription=chosen, items=count), []
+                return self._by_plain(advice, used, "too_close", chosen, count)
             own, measured = self._rows.filter(strategy=name), self._measured(name)
             if measured and (~own["right"]).sum() > allowed:
                 advice = replace(advice, failed=(*advice.failed, (chosen, measured)))
@@ -131,7 +142,7 @@ class Adviser:
                 # More votes would not bring back what the server withholds.
                 return replace(advice, status="unfinished" if own["waiting"].any() else "unmeasured"), []
             return self._under_way(advice, name, range(used, used + count), len(own))
-        return self._without_prescription(advice, used)
+        return self._by_plain(advice, used, "not_confirmed" if advice.failed else "out_of_reach")
 
     def _chosen(self, attempt: int, fewest_votes: int) -> Prescription | None:
         """An attempt that has begun stands, whatever the pilot would now suggest."""
@@ -153,22 +164,32 @@ class Adviser:
         if not asked.confirm:
             return replace(advice, status="predicted"), []
         if self._stock(asked.steps, places.stop) < places.stop:
-            return replace(advice, status="too_few_items"), []
+            fewest = places.start + items_needed(asked.target, 0, self._contenders)
+            if self._stock(asked.steps, fewest) < fewest:
+                return replace(advice, status="too_few_items"), []
+            return self._by_plain(advice, places.start, "too_few_items", advice.prescription, advice.items)
         part = places[done : done + ceil(len(places) / _PARTS)]
         return advice, [Wanted(name, asked.steps, part), Wanted(asked.plain, asked.steps, part)]
 
-    def _without_prescription(self, advice: Advice, used: int) -> tuple[Advice, list[Wanted]]:
-        """The plain strategy is tried on a few items, and on enough to pass if it makes no error on them."""
+    def _by_plain(
+        self, advice: Advice, used: int, status: Status, untried: Prescription | None = None, items: int = 0
+    ) -> tuple[Advice, list[Wanted]]:
+        """Ends with `status`, where no vote is confirmed, once the plain strategy has had its chance.
+
+        It is tried on a few items, and on enough to pass if it makes no error on them.
+        """
+        advice = replace(advice, prescription=None, items=0)
         asked, plain = self._asked, advice.plain
         flawless = plain is not None and plain.right == plain.n
-        count = items_needed(asked.target, 0) if flawless else 0 if plain else FEWEST_ITEMS
+        enough = items_needed(asked.target, 0, self._contenders)
+        count = enough if flawless else 0 if plain else FEWEST_ITEMS
         # Each failed confirmation gave it as many items as it had itself, and those lie before `used`.
         start = used + max(0, self._plain_items - sum(each.n for _, each in advice.failed))
         lacking = count - self._plain_items if asked.confirm else 0
         places = range(start, self._stock(asked.steps, start + lacking)) if lacking > 0 else range(0)
         if places or self._rows.filter(strategy=asked.plain, status="missing").height:
             return advice, [Wanted(asked.plain, asked.steps, places)] if places else []
-        return replace(advice, status="not_confirmed" if advice.failed else "out_of_reach"), []
+        return replace(advice, status=status, prescription=untried, items=items), []
 
     def _measured(self, strategy: str) -> Measured | None:
         from scipy.stats import binomtest  # slow to import
@@ -178,8 +199,10 @@ class Adviser:
             return None
         rate = rate_of(self._results, pl.col("strategy") == strategy)
         right = round((rate.counted_wrong or 0) * rate.planned)
-        low = float(binomtest(right, rate.planned).proportion_ci(method="wilson").low)
-        return Measured(strategy, right, rate.planned, low, float(rows["cost"].sum()), rate.left_out)
+        low = float(binomtest(right, rate.planned).proportion_ci(confidence(self._contenders), "wilson").low)
+        cost, times = float(rows["cost"].sum()), rows.filter(status="ok")["elapsed_s"]
+        latency = (None if times.has_nulls() else times.quantile(each, "linear") for each in (0.5, 0.95))
+        return Measured(strategy, right, rate.planned, low, cost, rate.left_out, *latency)
 
     def _plain_is_enough(self, advice: Advice) -> bool:
         plain, prescribed = advice.plain, advice.measured
@@ -189,6 +212,8 @@ class Adviser:
             return False
         if advice.status != "confirmed" or prescribed is None:
             return True
+        if self._asked.volume:
+            return plain.cost / plain.n <= prescribed.cost / prescribed.n
         return plain.cost / plain.right <= prescribed.cost / prescribed.right
 
     def _findings(self) -> PilotFindings:
@@ -214,9 +239,3 @@ def _planner(asked: PrescribeQuestion) -> PilotPlanner:
 
 def _pilot(asked: PrescribeQuestion, size: int, places: range) -> Wanted:
     return Wanted(f"{pilot.NAME}{VARIANT_MARK}chunk_steps={size}", asked.pilot_steps, places)
-
-
-def setting_of(strategy: str) -> tuple[int, int]:
-    """The chunk size and the lead in a strategy's name."""
-    size, _, votes = strategy.partition("chunk_steps=")[2].partition(",votes=")
-    return int(size), int(votes or 1)

@@ -36,15 +36,23 @@ def sentences(asked: PrescribeQuestion, advice: Advice, run: str) -> Iterator[st
 
 def announcement(advice: Advice) -> str:
     """What is said before a confirmation's first request."""
-    return f"{_name(advice)}: {' '.join([*_failed(advice), *_prediction(advice)])}"
+    return f"{name_of(advice.model)}: {' '.join([*_failed(advice), *_prediction(advice)])}"
 
 
-def _name(advice: Advice) -> str:
-    return marked(advice.model, is_simulated(advice.model))
+def name_of(model: str) -> str:
+    return marked(model, is_simulated(model))
+
+
+def goal_of(asked: PrescribeQuestion) -> str:
+    return f"{100 * asked.target:g}% at {counted(asked.steps, 'step')}"
+
+
+def setting_in_words(chunk_steps: int, votes: int) -> str:
+    return f"{counted(chunk_steps, 'step')} a call and a lead of {counted(votes, 'vote')}"
 
 
 def _verdict(asked: PrescribeQuestion, advice: Advice) -> str:
-    name, goal = _name(advice), f"{100 * asked.target:g}% at {counted(asked.steps, 'step')}"
+    name, goal = name_of(advice.model), goal_of(asked)
     if advice.plain_is_enough and advice.status != "confirmed":
         return f"{name} reaches {goal} under plain {asked.plain}, though stepwise was not shown to."
     return {
@@ -87,7 +95,7 @@ def _likely(success: float) -> str:
 
 
 def _too_close(asked: PrescribeQuestion, advice: Advice, chosen: Prescription, run: str) -> Iterator[str]:
-    items, _, chance = confirmation(asked.target, chosen.success)
+    items, _, chance = confirmation(asked.target, chosen.success, advice.contenders)
     yield f"At best the pilot predicts {_likely(chosen.success)}, with {_setting(chosen)}."
     if advice.pilot.repeating:
         yield from _repeating(advice.pilot)
@@ -95,7 +103,7 @@ def _too_close(asked: PrescribeQuestion, advice: Advice, chosen: Prescription, r
         f"Confirming that would take {items:,} items and about {_amount(items * chosen.cost, advice.unit)}, "
         f"and pass only {percent(chance, 0)}% of the time, so it was not tried."
     )
-    if lower := confirmable_target(chosen.success):
+    if not advice.plain_is_enough and (lower := confirmable_target(chosen.success)):
         same_pilot = f" out={shlex.quote(run)}" if advice.target_may_change else ""
         yield f"For a target with room to spare, add: prescribe.target={lower}{same_pilot}"
 
@@ -124,7 +132,7 @@ def _repeating(pilot: PilotFindings) -> Iterator[str]:
 
 
 def _setting(chosen: Prescription) -> str:
-    return f"{counted(chosen.chunk_steps, 'step')} a call and a lead of {counted(chosen.votes, 'vote')}"
+    return setting_in_words(chosen.chunk_steps, chosen.votes)
 
 
 def _result(measured: Measured, unit: str) -> str:

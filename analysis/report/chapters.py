@@ -53,7 +53,7 @@ class Chapter:
 
 
 def chapter(results: Results) -> Chapter:
-    sample = Sample(results)
+    sample = Sample(results.without_pilots())
     run_tables = RunTables(sample)
     drafts = [_unfinished(run_tables)]
     if sample.count("ok"):

@@ -33,6 +33,8 @@ STORED = {
     "cost_usd": float,
     "usage_estimated": bool,
     "latency_s": float,
+    "elapsed_s": float,
+    "logged_at": str,
     "attempts": int,
     "error": str,
     "cause": str,

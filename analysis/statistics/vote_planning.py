@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr, betaincinv
+from scipy.special import bdtr, betaincinv, ndtri
 
 from analysis.answers import Prescription
-from analysis.statistics.intervals import Z
 from suites.strategies.pilot import Disputed, PilotNotes
 from suites.strategies.voting import REPLIES_PER_VOTE
 
@@ -23,6 +22,7 @@ _MARGIN = 2
 _POWER, _MOST_FAILURES_ALLOWED = 0.9, 12
 # The chances of a wrong reply that a chunk may have.
 _CHANCES = np.concatenate([[0], np.geomspace(1e-4, 0.1, 40, endpoint=False), np.linspace(0.1, 1, 37)])
+_FALSE_PASS = 0.025  # one side of a 95% interval
 _FITTING_ROUNDS = 300
 _PRIOR_ERRORS = 5
 
@@ -125,10 +125,15 @@ def cheapest(
     return min(near, key=lambda each: each.cost, default=None)
 
 
-def items_needed(target: float, failures: int) -> int:
+def confidence(contenders: int) -> float:
+    """The level of each model's interval. They share the chance of a false pass that one alone would have."""
+    return 1 - 2 * _FALSE_PASS / contenders
+
+
+def items_needed(target: float, failures: int, contenders: int = 1) -> int:
     """The fewest items on which that many failures leave Wilson's lower limit at the target."""
-    items = max(FEWEST_ITEMS, int(failures / (1 - target)))
-    while items * (1 - target) - failures < Z * (items * target * (1 - target)) ** 0.5:
+    items, z = max(FEWEST_ITEMS, int(failures / (1 - target))), float(ndtri((1 + confidence(contenders)) / 2))
+    while items * (1 - target) - failures < z * (items * target * (1 - target)) ** 0.5:
         items += 1
     return items
 
@@ -139,14 +144,14 @@ class Confirmation(NamedTuple):
     chance: float  # that it passes, if the prediction is true
 
 
-def confirmation(target: float, success: float) -> Confirmation:
+def confirmation(target: float, success: float, contenders: int = 1) -> Confirmation:
     """The smallest that is likely to confirm a true prediction, or else the largest that is worth trying."""
     for allowed in range(_MOST_FAILURES_ALLOWED + 1):
-        items = items_needed(target, allowed)
+        items = items_needed(target, allowed, contenders)
         if bdtr(allowed, items, 1 - success) >= _POWER:
             break
     # At a low target, the fewest items that the gate accepts have room for more failures.
-    while items_needed(target, allowed + 1) <= items:
+    while items_needed(target, allowed + 1, contenders) <= items:
         allowed += 1
     return Confirmation(items, allowed, float(bdtr(allowed, items, 1 - success)))
 

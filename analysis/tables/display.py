@@ -137,6 +137,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 else f"${number(amount)}"
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from analysis.results import Results, failures_by_cause
+from analysis.results import IS_UNFIT, Results, failures_by_cause
 from analysis.statistics.metrics import STEPS_CORRECT
 from analysis.statistics.sample import IS_DOUBTED, IS_OK, SERIES, SHARED, Sample
 from analysis.tables.display import counted, inline, percent
@@ -49,6 +49,18 @@ def causes(sample: Sample) -> list[str]:
             listed = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
             parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
     return [f"Failed, and not held against any model: {'; '.join(parts)}."] if parts else []
+
+
+def unfit(rows: pl.DataFrame) -> list[str]:
+    if count := rows.select(IS_UNFIT.sum()).item():
+        return [f"{counted(count, 'logged row')} did not fit. Any of them may have been a wrong answer."]
+    return []
+
+
+def pilots(sample: Sample) -> list[str]:
+    if count := sample.results.pilot_rows:
+        return [f"Left out, since they only led to the prescription: {counted(count, 'generation')}."]
+    return []
 
 
 def early_stopping(sample: Sample) -> list[str]:
@@ -159,6 +171,8 @@ def warnings(sample: Sample) -> list[str]:
         *simulated(sample),
         *partial(sample),
         *causes(sample),
+        *unfit(sample.rows),
+        *pilots(sample),
         *doubts(sample.rows),
         *out_of_context(sample.rows),
         *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),

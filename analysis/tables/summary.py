@@ -31,7 +31,7 @@ Series = tuple[str, str]  # a model and a strategy
 
 
 def print_summary(results: Results, console: Console) -> None:
-    sample = Sample(results)
+    sample = Sample(results.without_pilots())
     console.print()
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
     if not sample.count("ok"):

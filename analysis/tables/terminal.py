@@ -21,7 +21,7 @@ SHORTEST_LABEL = 10
 
 def print_tables(results: Results, console: Console) -> None:
     """The details come first, so that the headline and the warnings are what stays on the screen."""
-    sample = Sample(results)
+    sample = Sample(results.without_pilots())
     console.print()
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
     say(console, notes.KEY if sample.count("ok") else "Nothing has been scored yet, so there are no rates.")

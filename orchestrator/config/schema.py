@@ -149,6 +149,7 @@ class PrescribeConfig:
     target: Annotated[float, Meta(ge=0.5, le=0.9999)] = 0.99
     confirm: bool = True
     largest_chunk: Count = 96
+    volume: Count | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Token counts for a prompt, where the model's tokenizer is not at hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.config.schema import ModelConfig
 from providers.endpoint import Decoding
@@ -10,6 +10,8 @@ from providers.tokens import letters_in, tokens_for
 # A chat template may add a system prompt of its own.
 _TEMPLATE_TOKENS = 256
 _DECODING_TOKENS_PER_S, _QUEUE_S = 5, 300
+# More than the most repeats, so that no vote has the seed of another repeat.
+_SEEDS_BETWEEN_VOTES = 10_007
 
 
 @dataclass(slots=True)
@@ -67,6 +69,13 @@ def decoding_for(config: ModelConfig, size: PromptSize, repeat: int) -> Decoding
     # With one seed for all, every repeat would be the same sample.
     seed = None if wanted.seed is None else wanted.seed + repeat
     return Decoding(cap, wanted.temperature, wanted.top_p, seed, wanted.stop)
+
+
+def asked_again(decoding: Decoding, times_asked: int) -> Decoding:
+    """The decoding for a request that was made so often before. With one seed, all votes would be alike."""
+    if not times_asked or decoding.seed is None:
+        return decoding
+    return replace(decoding, seed=decoding.seed + times_asked * _SEEDS_BETWEEN_VOTES)
 
 
 def deadline_for(cap: int) -> float:

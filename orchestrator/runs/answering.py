@@ -11,9 +11,10 @@ import polars as pl
 
 from analysis.answers import IS_PILOT, Advice, HorizonQuestion, PrescribeQuestion, Probe, Study
 from analysis.questions import probe
+from analysis.questions.deciding import decide
 from analysis.questions.horizon import horizon_of, outcomes
 from analysis.questions.piloting import LONGEST_ITEM
-from analysis.questions.prescribe import Adviser, Wanted, setting_of
+from analysis.questions.prescribe import Adviser, Wanted
 from analysis.results import Detail, Results
 from analysis.statistics.horizon_search import HorizonSearch
 from analysis.statistics.vote_planning import Pilot, pooled
@@ -26,6 +27,7 @@ from suites.base import Suite
 from suites.errors import InputError
 from suites.strategies.call_by_call import CallByCall
 from suites.strategies.pilot import PilotNotes
+from suites.strategies.prescribed import setting_of
 from suites.strategies.stepwise import StepwiseSettings
 from suites.turns import turns_of
 
@@ -57,6 +59,7 @@ def prescribe_question(suite: Suite[Any], config: Mapping[str, Any], steps: int)
         largest_chunk=1 if isinstance(suite, CallByCall) else settings["largest_chunk"],
         confirm=settings["confirm"],
         stepwise=tuple(f"stepwise.{key}={config['stepwise'][key]}" for key in changed),
+        volume=settings.get("volume"),
     )
 
 
@@ -79,17 +82,17 @@ def question_in_settings(run: StoredRun) -> Study:
 
 def answered(run: StoredRun, rows: pl.DataFrame, study: Study) -> Study:
     """The study's question with what the run's `grid_rows` say to it."""
-    labels = [label for label in run.manifest.models if label not in run.manifest.imported]
+    labels = _asked_models(run)
     if asked := study.searched_for:
         search = HorizonSearch([asked.shortest, asked.longest], asked.level, asked.precision)
         series = search_outcomes(run, rows, asked).group_by("model", "strategy", maintain_order=True)
         found = (horizon_of(str(model), str(name), own, search, asked) for (model, name), own in series)
         return replace(study, horizons=tuple(found), config_names=_config_names(run))
     if wanted := study.prescribed_for:
-        advice = (advice_for(run, rows, wanted, label, _stock_of(run.suite))[0] for label in labels)
-        return replace(
-            study, advice=tuple(advice), pilots=tuple(sorted(set(rows.filter(IS_PILOT)["strategy"])))
-        )
+        stock, pilots = _stock_of(run.suite), tuple(sorted(set(rows.filter(IS_PILOT)["strategy"])))
+        advice = tuple(advice_for(run, rows, wanted, label, stock)[0] for label in labels)
+        decision = decide(advice, wanted.volume) if wanted.volume else None
+        return replace(study, advice=advice, pilots=pilots, decision=decision)
     known = {each.model: each for each in study.probes}
     probes = (probe.answered(known.get(label, Probe(label)), rows.filter(model=label)) for label in labels)
     return replace(study, probes=tuple(probes))
@@ -125,7 +128,13 @@ def advice_for(
     )
     no_text: dict[str, Detail] = {}
     results = Results(run.name, run.suite.name, run.suite.measures, rows, no_text.__getitem__)
-    return Adviser(asked, results, _pilots(run, rows.filter(IS_PILOT, status=OK)), stock).advise(label, unit)
+    contenders = len(_asked_models(run)) if asked.volume else 1
+    pilots = _pilots(run, rows.filter(IS_PILOT, status=OK))
+    return Adviser(asked, results, pilots, stock, contenders).advise(label, unit)
+
+
+def _asked_models(run: StoredRun) -> list[str]:
+    return [label for label in run.manifest.models if label not in run.manifest.imported]
 
 
 def _stock_of(suite: Suite[Any]) -> Callable[[int, int], int]:

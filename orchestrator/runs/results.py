@@ -15,6 +15,7 @@ from orchestrator.runs.scoring import Grader
 from orchestrator.runs.stopped_loops import with_estimated_usage
 from orchestrator.runs.study import study_of
 from orchestrator.runs.thinking import as_reasoning
+from orchestrator.runs.user_columns import with_log_axes
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
@@ -31,15 +32,18 @@ _MEASURED = (
     "input_tokens",
     "output_tokens",
     "latency_s",
+    "elapsed_s",
     "attempts",
     "cost_usd",
 )
+_LOGGED = ("trace_id", "logged_at", "release")
 _PLACE = ("file", "position", "row_id")
 
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
     """A row for each generation that is planned or stored, with scores and no text."""
-    rows = against_plan(run, run.scored(_MEASURED, grader))
+    logged = _LOGGED if run.manifest.imported else ()
+    rows = against_plan(run, run.scored((*_MEASURED, *logged), grader))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
         rows = _mark_skipped(rows, run)
@@ -48,6 +52,7 @@ def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
 
 def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
     rows = with_estimated_usage(run, grid_rows(run, grader))
+    rows, measures = with_log_axes(rows, run.measures)
     places = rows.select(
         "generation_id",
         "model",
@@ -61,7 +66,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
     return Results(
         name=run.name,
         suite=run.suite.name,
-        measures=run.measures,
+        measures=measures,
         rows=rows.drop(*_PLACE, OUTSIDE_GRID),
         detail=partial(_detail, run, places, _ItemCache(run)),
         departures=departures(run.suite.measures.published, run.manifest),

@@ -42,6 +42,19 @@ def extended(measures: Measures, items: pl.DataFrame, outputs: Sequence[str]) ->
     )
 
 
+def with_log_axes(rows: pl.DataFrame, measures: Measures) -> tuple[pl.DataFrame, Measures]:
+    """Makes an axis of each of the trace id, the release and the day that the run's logs gave."""
+    if "logged_at" not in rows.columns:
+        return rows, measures
+    day = "logged_day" if "day" in rows.columns else "day"
+    rows = rows.with_columns(pl.col("logged_at").str.extract(r"^(\d{4}-\d\d-\d\d)").alias(day))
+    titles = {"release": "Release", day: "Day", "trace_id": "Trace id"}
+    axes = {name: Column(str, title) for name, title in titles.items() if rows[name].count()}
+    grouped = [name for name in axes if name != "trace_id" and 1 < rows[name].n_unique() <= _MOST_GROUPS]
+    measures = replace(measures, axes={**measures.axes, **axes}, breakdowns=(*measures.breakdowns, *grouped))
+    return rows.drop(name for name in titles if name not in axes), measures
+
+
 def output_scores(measures: Measures, outputs: Sequence[str]) -> list[pl.Expr]:
     wrong = pl.col(measures.wrong_outputs or "").str.split(", ")
     return [(~wrong.list.contains(name)).alias(_score_name(name, measures)) for name in outputs]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from orchestrator.store import migration, shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.rows import OK, SCHEMA
+from orchestrator.store.rows import OK, SCHEMA, with_columns
 
 KEY = ("model", "strategy", "repeat", "item_key")
 _RANKING = ("status", "finished_at", "row_id", "supersedes")
@@ -26,7 +26,7 @@ def read_index(folder: Folder, columns: Sequence[str] = ()) -> pl.DataFrame:
     empty = _placed(SCHEMA.empty_table().select(names), "")
 
     def read(name: str, file: pq.ParquetFile) -> Iterator[tuple[bool, pl.DataFrame]]:
-        table = file.read(columns=names, use_threads=False)
+        table = with_columns(file.read(columns=names, use_threads=False), names)
         if not set(names) <= {*table.column_names, *migration.ADDED_COLUMNS}:
             raise pa.ArrowInvalid("it is not a shard of this run")
         rows = _placed(table, name)
@@ -50,7 +50,7 @@ def read_rows(
 
     def read(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
         if not migration.is_old(file):
-            return shards.rows_at(file, positions, columns)
+            return (with_columns(table, columns) for table in shards.rows_at(file, positions, columns))
         return (migration.converted(table).select(columns) for table in shards.rows_at(file, positions, None))
 
     return shards.read_checked(folder, name, read)

@@ -14,6 +14,7 @@ from orchestrator.store.change import Change, changing
 from orchestrator.store.folder import Entry, Folder
 from orchestrator.store.index import is_superseded, read_index, read_rows, winners
 from orchestrator.store.manifest import FORMAT_VERSION, Manifest
+from orchestrator.store.rows import with_columns
 from suites.files.atomic import TEMPORARY_SUFFIX
 
 # Files are merged with others of about their size, so a row is rewritten a few times at most.
@@ -109,7 +110,7 @@ def _rewrite(
 
 def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa.Table]:
     if positions is None:
-        return shards.read_checked(folder, name, shards.row_groups)
+        return map(with_columns, shards.read_checked(folder, name, shards.row_groups))
     return read_rows(folder, name, positions.to_arrow())
 
 

@@ -16,7 +16,7 @@ from orchestrator.reply_validation.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
-from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json
+from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json, with_columns
 from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.verdicts import first_served_models, judge_row, may_need_judging
 from providers.errors.classify import TOO_LONG
@@ -115,7 +115,8 @@ def converted(table: pa.Table) -> pa.Table:
         .then(pl.lit(Failure.CONTEXT_EXCEEDED.value))
         .otherwise(error.str.extract(r"^(\w+):"))
     )
-    rows = pl.DataFrame(table).with_columns(cause=cause, doubt=pl.lit(None, pl.String), supersedes=None)
+    rows = pl.DataFrame(with_columns(table))
+    rows = rows.with_columns(cause=cause, doubt=pl.lit(None, pl.String), supersedes=None)
     rows = rows.select(SCHEMA.names).with_row_index()
     suspects, others = rows.filter(may_need_judging()), rows.filter(~may_need_judging())
     judged = rows_of(suspects.to_arrow())

@@ -26,6 +26,7 @@ class OtherCause(StrEnum):
     STRATEGY_ERROR = "strategy_error"  # the strategy's own code raised
     LOGGED = "logged"  # an imported log says that the request failed
     AGENT_CRASHED = "agent_crashed"  # or hung, before it had done anything wrong
+    UNFIT = "unfit"  # a row of an imported log could not be read as a generation
     CAP_RAISED = "cap_raised"  # it is to be made again, under a higher cap
 
 
@@ -62,11 +63,15 @@ class Row(msgspec.Struct, gc=False):
     output_tokens: int | None = None
     max_tokens: int | None = None
     latency_s: float | None = None
+    elapsed_s: float | None = None  # `latency_s`, with calls that ran side by side counted once
     calls: int | None = None
     attempts: int | None = None
     cost_usd: float | None = None
     served_model: str | None = None
     fingerprint: str | None = None
+    trace_id: str | None = None  # these three are as an imported log gave them
+    logged_at: str | None = None
+    release: str | None = None
     finished_at: int = 0  # microseconds since 1970
     row_id: int = msgspec.field(default_factory=new_row_id)
     supersedes: int | None = None  # the `row_id` of a row that no longer counts, now that this one is stored
@@ -89,10 +94,12 @@ class Row(msgspec.Struct, gc=False):
 _NOT_TEXT = {
     **dict.fromkeys(("steps", "repeat", "calls", "attempts"), pa.int32()),
     **dict.fromkeys(("input_tokens", "output_tokens", "max_tokens", "row_id", "supersedes"), pa.int64()),
-    **dict.fromkeys(("latency_s", "cost_usd"), pa.float64()),
+    **dict.fromkeys(("latency_s", "elapsed_s", "cost_usd"), pa.float64()),
     "finished_at": pa.timestamp("us", "UTC"),
 }
 SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row.__struct_fields__])
+# A file may lack these, and they then read as null.
+OPTIONAL_COLUMNS = ("elapsed_s", "trace_id", "logged_at", "release")
 TEXT_COLUMNS = ("prompt", "response", "reasoning", "turns", "notes")
 ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -119,6 +126,15 @@ def to_table(records: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
     columns = zip(*records, strict=True) if records else ([] for _ in schema)
     arrays = [_array(values, field.type) for values, field in zip(columns, schema, strict=True)]
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def with_columns(table: pa.Table, names: Sequence[str] = SCHEMA.names) -> pa.Table:
+    """Those columns of stored rows, in that order."""
+    for name in OPTIONAL_COLUMNS:
+        if name in names and name not in table.column_names:
+            field = SCHEMA.field(name)
+            table = table.append_column(field, pa.nulls(table.num_rows, field.type))
+    return table.select([name for name in names if name in table.column_names])
 
 
 def rows_to_table(rows: Sequence[Row]) -> pa.Table:

@@ -21,7 +21,7 @@ GENERATION_FOLDERS = (WORKING, FINAL)
 _NAME_TIME = "%Y%m%dT%H%M%S"  # a file's name starts with the time at which it was written, in UTC
 ROW_GROUP_BYTES = 16 * 2**20
 FILE_BYTES = 64 * 2**20
-_UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_at", "latency_s"}
+_UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_at", "latency_s", "elapsed_s"}
 _READ_ERRORS = (OSError, pa.ArrowException, UnicodeDecodeError)
 
 log = logging.getLogger("stepsweep")

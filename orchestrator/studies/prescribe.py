@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from analysis.answers import Study
-from analysis.questions.prescribe import Wanted, first_pilots, setting_of
+from analysis.questions.prescribe import Wanted, first_pilots
 from analysis.questions.prescribe_words import announcement
 from orchestrator.config import variants
 from orchestrator.config.resolve import Config, Model
@@ -18,9 +18,9 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.runs.stopped_loops import with_estimated_usage
 from suites.base import Strategy
 from suites.errors import InputError, short_list
-from suites.strategies import pilot, stepwise
+from suites.strategies import stepwise
 from suites.strategies.call_by_call import has_steps
-from suites.strategies.variants import VARIANT_MARK, takes_template, with_variant
+from suites.strategies.prescribed import strategy_named
 
 
 class PrescribeRounds(Rounds):
@@ -51,6 +51,9 @@ class PrescribeRounds(Rounds):
         self._stock = cache(self._source.count_up_to)
 
     def question(self, stored: Study | None) -> Study:
+        """A model that joins a decision later is held to its rule, even if no volume is given again."""
+        if stored and stored.prescribed_for and not self._asked.volume:
+            self._asked = replace(self._asked, volume=stored.prescribed_for.volume)
         return Study("prescribe", prescribed_for=self._asked)
 
     def identity(self) -> Mapping[str, Any]:
@@ -63,16 +66,8 @@ class PrescribeRounds(Rounds):
         return () if confirming else ("prescribe.target",)
 
     def strategy(self, name: str) -> Strategy:
-        suite, variant = self.config.suite, variants.run_wide(self.config.run)
-        kind, has_settings, _ = name.partition(VARIANT_MARK)
-        if not has_settings:
-            return with_variant(suite, name, suite.strategies()[name](), variant)
-        chunk_steps, votes = setting_of(name)
-        settings = replace(self.config.run.stepwise, chunk_steps=chunk_steps, votes=votes)
-        if not takes_template(suite, name, variant.prompting.template):
-            variant = replace(variant, prompting=replace(variant.prompting, template=None))
-        make = pilot.make if kind == pilot.NAME else stepwise.make
-        return with_variant(suite, name, make(suite, settings), variant)
+        run = self.config.run
+        return strategy_named(self.config.suite, name, run.stepwise, variants.run_wide(run))
 
     def next_round(self, run: StoredRun, models: Sequence[Model]) -> Iterator[Work]:
         rows = with_estimated_usage(run, grid_rows(run)) if run.manifest.planned else None

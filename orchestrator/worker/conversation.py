@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import NO_JOB
-from orchestrator.planning.tokens import PromptSizer, decoding_for
+from orchestrator.planning.tokens import PromptSizer, asked_again, decoding_for
 from orchestrator.reply_validation.doubts import Doubt, doubt_about
 from orchestrator.reply_validation.fair_try import ran_out_of_context
 from orchestrator.reply_validation.guard import Attempt, UnfairReply, cause_of
@@ -19,8 +19,6 @@ from providers.failures import RequestError
 from providers.messages import FINISH_CONTEXT, Reply, Request
 from suites.base import Generation
 
-# More than the most repeats, so that no vote has the seed of another repeat.
-_SEEDS_BETWEEN_VOTES = 10_007
 _IN_FLIGHT_POLL_S = 0.02
 
 
@@ -39,6 +37,8 @@ class Conversation:
         self.doubt: Doubt | None = None  # about the first reply that left one
         self._sizer = PromptSizer()
         self._attempts = 0
+        # A clock that only the server's time moves, so that neither our queues nor a resume change it.
+        self._elapsed_s = 0.0
 
     @property
     def in_flight(self) -> int:
@@ -46,7 +46,7 @@ class Conversation:
 
     async def ask(self, request: Request) -> Reply:
         request = with_system_prompt(request, self.connection.config)
-        call = self._call_for(request)
+        call, started_s = self._call_for(request), self._elapsed_s
         cap, evidence = call.decoding.max_tokens, self.connection.guard.evidence
         if self.row.prompt is None:
             self.row.prompt, self.row.max_tokens = "\n\n".join(each.content for each in request.messages), cap
@@ -60,6 +60,7 @@ class Conversation:
             self.paid_calls += 1
             self.connection.log_call(answered)
         self.doubt = self.doubt or call.attempt.doubt
+        self._elapsed_s = max(self._elapsed_s, started_s + answered.latency_s)
         self.transcript.add(request, cap, answered)
         return answered.reply
 
@@ -74,14 +75,13 @@ class Conversation:
         self.transcript.fill_in(self.row)
         # A call from a batch has no latency: the wait for it says nothing of the model's speed.
         self.row.latency_s = self.row.latency_s or None
+        self.row.elapsed_s = self._elapsed_s or None
 
     def _call_for(self, request: Request) -> Call:
         size, before = self._sizer.size(request), self.transcript.last_reply
         decoding = decoding_for(self.connection.config, size, self.row.repeat)
         key, times_asked = self.replay.key(request, decoding)
-        # With one seed for all, every vote on one request would be the same sample.
-        if times_asked and decoding.seed is not None:
-            decoding = replace(decoding, seed=decoding.seed + times_asked * _SEEDS_BETWEEN_VOTES)
+        decoding = asked_again(decoding, times_asked)
         attempt = Attempt(request, before.prompt_tokens if before else None)
         return Call(attempt, decoding, size, self.row.generation_id, key, self.job, before is not None)
 
