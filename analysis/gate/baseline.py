@@ -11,7 +11,7 @@ from analysis import compare
 from analysis.compare import Series
 from analysis.gate import evidence
 from analysis.gate.evidence import UNLIKELY
-from analysis.gate.verdicts import Check, Rule, first_few, too_few
+from analysis.gate.verdicts import Change, Check, Rule, first_few, too_few
 from analysis.statistics import intervals, metrics, paired
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import ITEM, WEIGHT, Sample
@@ -22,9 +22,10 @@ _IN_RUN, _IN_BASELINE = pl.col("steps").is_not_null(), pl.col("steps_before").is
 _MEAN, _SCORE, _STEADY = (pl.col(name) - pl.col(f"{name}_before") for name in ("mean", "score", "steady"))
 
 
-def checks(series: Series, baseline: Sample, judged: pl.Expr, metric: Metric, rule: Rule) -> Iterator[Check]:
-    """`judged` selects the lengths to judge."""
-    before = _counterpart(series, baseline)
+def checks(
+    series: Series, before: Series | None, judged: pl.Expr, metric: Metric, rule: Rule
+) -> Iterator[Check]:
+    """`judged` selects the lengths to judge, and `before` is the series's `counterpart`."""
     if before is None:
         yield Check(False, f"The baseline has no {series.model} / {series.strategy} to compare with.")
     elif series.search or before.search:
@@ -38,7 +39,7 @@ def checks(series: Series, baseline: Sample, judged: pl.Expr, metric: Metric, ru
         yield from _Pairing(series, before, judged, metric.name, rule).checks()
 
 
-def _counterpart(series: Series, baseline: Sample) -> Series | None:
+def counterpart(series: Series, baseline: Sample) -> Series | None:
     """The baseline's model and strategy of the same name, or else its only one."""
     study = baseline.results.study
     rows = baseline.rows.filter(~study.is_pilot()) if study else baseline.rows
@@ -116,7 +117,8 @@ class _Pairing:
             f"a fall of more than {allowed}{self._points} is {'' if passed else 'not '}ruled out."
         )
         undecided = not passed and row["value"] > -rule.max_drop
-        return Check(passed, f"{text} More samples may settle it." if undecided else text)
+        change = Change(metric.name, metric.is_share, len(pairs), **row)
+        return Check(passed, f"{text} More samples may settle it." if undecided else text, change)
 
     def _change(self, pairs: pl.DataFrame) -> dict[str, float]:
         """The change in the mean, with an interval about the change in the judged score."""

@@ -4,10 +4,12 @@ import polars as pl
 
 from analysis.compare import Series
 from analysis.gate.verdicts import Check
+from analysis.results import IS_UNFIT
 from analysis.statistics import intervals
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, ITEM, WEIGHT
 from analysis.tables import display
+from suites.importing import IMPORTED
 
 # A path fails on results that one which was good enough would give less often than this.
 UNLIKELY = 0.05
@@ -16,7 +18,13 @@ UNLIKELY = 0.05
 def finished(series: Series, rows: pl.DataFrame, metric: Metric, subject: str) -> list[Check]:
     """Fails where any of the rows is not there to be judged."""
     checks = []
-    failed, missing = (int((rows["status"] == status).sum()) for status in ("failed", "missing"))
+    # A row that names no model may have been any logged model's.
+    may_be_its = pl.col("model").cast(pl.String).is_in([series.model, IMPORTED])
+    if series.is_imported and (unfit := len(series.sample.rows.filter(IS_UNFIT, may_be_its))):
+        count = display.counted(unfit, "logged row")
+        checks.append(Check(False, f"{subject} has {count} that did not fit, and may be wrong answers."))
+    statuses = rows.filter(~IS_UNFIT)["status"]
+    failed, missing = (int((statuses == status).sum()) for status in ("failed", "missing"))
     if failed + missing:
         advice = "Import a whole log." if series.is_imported else "Resume it, on a grid that has them."
         checks.append(

@@ -6,7 +6,7 @@ from math import isfinite
 import polars as pl
 
 from analysis.compare import Series
-from analysis.gate import baseline, minimum
+from analysis.gate import baseline, failing, minimum
 from analysis.gate.evidence import finished
 from analysis.gate.verdicts import Check, Rule, Verdict
 from analysis.results import Results
@@ -33,10 +33,15 @@ def judge(results: Results, rule: Rule) -> list[Verdict]:
         elif rule.minimum is not None or before is None:
             checks += minimum.checks(series, rows, metric, rule)
         checks = [*finished(series, rows, metric, "The run"), *checks]
+        earlier = before and baseline.counterpart(series, before)
         if before is not None:
-            checks += baseline.checks(series, before, judged, metric, rule)
+            checks += baseline.checks(series, earlier, judged, metric, rule)
         said = [*_warnings(series, rows, metric), *_other_figures(series, judged, metric)]
-        verdicts.append(Verdict(series.model, series.strategy, checks, said))
+        steps, costs = (
+            failing.steps(series, earlier, judged),
+            (failing.cost(series), earlier and failing.cost(earlier)),
+        )
+        verdicts.append(Verdict(series.model, series.strategy, checks, said, steps, *costs))
     return verdicts
 
 

@@ -1,8 +1,10 @@
 """What the gate is asked, what it answers, and how that is written out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import polars as pl
@@ -10,13 +12,15 @@ from rich.console import Console
 
 from analysis import pages
 from analysis.escaping import printable
-from analysis.results import Results
+from analysis.gate import page
+from analysis.results import Detail, Results
 from analysis.tables import display
 from analysis.tables.terminal import say
 from suites.errors import InputError
 from suites.measures import is_simulated
 
 DEFAULT_MINIMUM = 0.9
+ANSWER = "the answer"  # stands for the failing step where a wrong reply shows no wrong one
 _MOST_LISTED = 10
 
 
@@ -37,9 +41,48 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Change:
+    """The run's score less the baseline's, with its 95% interval."""
+
+    metric: str
+    is_share: bool
+    items: int
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Check:
     passed: bool
     text: str
+    change: Change | None = None  # where it is the check on the whole against a baseline
+
+
+@dataclass(frozen=True)
+class FailingStep:
+    """A step at which replies first go wrong. An item counts by the share of its replies that do."""
+
+    step: str
+    items: float
+    baseline_items: float | None
+    item_id: str  # these two are of its example
+    generation_id: str
+
+
+@dataclass(frozen=True)
+class Example:
+    item: str
+    instruction: str | None
+    expected: str | None
+    given: str | None
+
+
+@dataclass(frozen=True)
+class Cost:
+    usd: float
+    generations: int  # that have a cost
+    unpriced: int  # that were scored, and have none
 
 
 @dataclass(frozen=True)
@@ -48,6 +91,13 @@ class Verdict:
     strategy: str
     checks: Sequence[Check]
     notes: Sequence[str] = ()  # shown beside the checks, and not judged
+    failing: Sequence[FailingStep] = ()  # with a baseline, those that fail more often than in it
+    cost: Cost | None = None
+    baseline_cost: Cost | None = None
+
+    @property
+    def change(self) -> Change | None:
+        return next((check.change for check in self.checks if check.change), None)
 
     @property
     def passed(self) -> bool:
@@ -67,6 +117,7 @@ class GateResult:
     """What `stepsweep.gate` returns. It is true only where every verdict passed."""
 
     verdicts: Sequence[Verdict]
+    detail: Callable[[str], Detail] = field(repr=False, compare=False)  # reads an example from the run
 
     @property
     def passed(self) -> bool:
@@ -81,6 +132,32 @@ class GateResult:
             for check in each.checks
         ]
         return pl.DataFrame(rows, ["model", "strategy", "passed", "check"], orient="row")
+
+    def example(self, step: FailingStep) -> Example:
+        views = self.detail(step.generation_id).steps
+        # A reply that shows no steps lacks them all, and is best shown by its answer, which comes last.
+        wrong = next((each for each in views if each.verdict == "wrong"), None)
+        lacking = [each for each in views if each.verdict == "missing"]
+        if (view := wrong or (lacking[-1 if step.step == ANSWER else 0] if lacking else None)) is None:
+            return Example(step.item_id, None, None, None)
+        return Example(step.item_id, view.instruction, view.expected, view.given or "(nothing)")
+
+    def markdown(self) -> str:
+        """The page of `--markdown`."""
+        return page.markdown(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with `--json`."""
+        return {"passed": self.passed, "verdicts": list(map(self._entry, self.verdicts))}
+
+    def _entry(self, verdict: Verdict) -> dict[str, Any]:
+        return asdict(verdict) | {
+            "passed": verdict.passed,
+            "simulated": is_simulated(verdict.model),
+            "change": asdict(verdict.change) if verdict.change else None,
+            "checks": [{"passed": check.passed, "text": check.text} for check in verdict.checks],
+            "failing": [asdict(each) | {"example": asdict(self.example(each))} for each in verdict.failing],
+        }
 
     def __bool__(self) -> bool:
         return self.passed
@@ -129,11 +206,23 @@ def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
         lines = map(printable, [*map(_line, verdict.checks), *verdict.notes])
         ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
     ElementTree.indent(root)
+    with _writing(path, "--junit"):
+        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def write_markdown(result: GateResult, path: Path) -> None:
+    text = result.markdown()
+    with _writing(path, "--markdown"):
+        path.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def _writing(path: Path, option: str) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+        yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --junit file.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another {option} file.") from error
 
 
 def _line(check: Check) -> str:

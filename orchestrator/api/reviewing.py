@@ -4,13 +4,14 @@ The analysis is imported only when one is called, so that `import stepsweep` sta
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from analysis.results import Results
 from orchestrator.api.runs import Run
-from orchestrator.runs.results import results_of_each
+from orchestrator.runs.results import results_of, results_of_each
 from orchestrator.runs.run import StoredRun
 from suites.errors import InputError
 
@@ -35,25 +36,33 @@ def gate(
     max_drop: float | None = None,
     min_samples: int | None = None,
     junit: str | Path | None = None,
+    markdown: str | Path | None = None,
 ) -> "GateResult":
     """Passes or fails each model and strategy, as `stepsweep gate` does. A failed gate does not raise."""
-    from analysis.gate import GateResult, Rule, judge, write_junit
+    from analysis.gate import GateResult, Rule, judge, write_junit, write_markdown
+    from orchestrator.runs.imports.baselines import results_in_export
 
-    results, *others = results_of_each(_opened(run, baseline))
-    rule = Rule(
-        model,
-        strategy,
-        metric,
-        min,
-        up_to,
-        others[0] if others else None,
-        Rule.max_drop if max_drop is None else max_drop,
-        Rule.min_samples if min_samples is None else min_samples,
-    )
-    verdicts = judge(results, rule)
+    with ExitStack() as stack:
+        if isinstance(baseline, str | Path) and (path := Path(baseline).expanduser()).is_file():
+            results, others = results_of(_opened(run)[0]), [stack.enter_context(results_in_export(path))]
+        else:
+            results, *others = results_of_each(_opened(run, baseline))
+        rule = Rule(
+            model,
+            strategy,
+            metric,
+            min,
+            up_to,
+            others[0] if others else None,
+            Rule.max_drop if max_drop is None else max_drop,
+            Rule.min_samples if min_samples is None else min_samples,
+        )
+        result = GateResult(judge(results, rule), results.detail)
     if junit is not None:
-        write_junit(verdicts, Path(junit))
-    return GateResult(verdicts)
+        write_junit(result.verdicts, Path(junit))
+    if markdown is not None:
+        write_markdown(result, Path(markdown))
+    return result
 
 
 def compare(

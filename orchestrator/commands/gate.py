@@ -1,3 +1,4 @@
+import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -17,10 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--min", type=float, help="the least that the lower bound may be; 0.9 without a baseline"
     )
     parser.add_argument("--up-to", type=int, metavar="STEPS", help="the longest length that counts")
-    parser.add_argument("--baseline", metavar="RUN", help="fail on a fall against this run")
+    parser.add_argument("--baseline", metavar="RUN", help="fail on a fall against this run, or its export")
     parser.add_argument("--max-drop", type=float, default=Rule.max_drop, help="default: %(default)s")
     parser.add_argument("--min-samples", type=int, default=Rule.min_samples, help="default: %(default)s")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write a page for a pull request")
+    parser.add_argument("--json", action="store_true", help="print the verdicts as JSON")
 
 
 def main(args: Namespace) -> int:
@@ -35,6 +38,10 @@ def main(args: Namespace) -> int:
         max_drop=args.max_drop,
         min_samples=args.min_samples,
         junit=args.junit,
+        markdown=args.markdown,
     )
-    print_verdicts(result.verdicts, Console())
+    if args.json:
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        print_verdicts(result.verdicts, Console())
     return DONE if result.passed else UNFINISHED

@@ -18,6 +18,7 @@ import pyarrow as pa
 from orchestrator.logs.masking import masked_line
 from orchestrator.runs.expected import write_listed_imports
 from orchestrator.runs.identity import stored_grids
+from orchestrator.runs.imports.exported_grid import ExportedGrid, grid_of
 from orchestrator.runs.imports.joined_settings import NOT_EXPORTED
 from orchestrator.runs.imports.records import Key
 from orchestrator.runs.results import export_batches, grid_rows
@@ -35,6 +36,7 @@ from suites.errors import InputError
 from suites.files import tables
 from suites.importing import unknown_item
 
+NOT_EXPORTED_ITEM = "not exported #"  # how the id starts, of an item whose row an export lacks
 _ITEM, _RUN = "stepsweep_item", "stepsweep_run"
 _REQUIRED = (*SCHEMA.names[: SCHEMA.names.index("status") + 1], "finished_at", "response")
 _OPTIONAL = [name for name in SCHEMA.names if name not in (*_REQUIRED, "row_id", "supersedes")]
@@ -55,25 +57,29 @@ class _Facts(msgspec.Struct):
     generations: dict[str, int]  # by strategy: how many were stored or planned
     spend: dict[str, Spend]  # the whole run's, by attempt
     batches: list[BatchRecord]
+    grid: ExportedGrid | None = None  # the whole run's, with its first model alone
 
 
 def exported(run: StoredRun) -> Iterator[pl.DataFrame]:
     """`export_batches`, with what an import needs: on each model's first row, and its first of each item."""
-    items = {item_key(item): item for grid in stored_grids(run.folder) for item in grid}
-    counts = grid_rows(run).filter(pl.col("status") != SKIPPED).group_by("model", "strategy").len().rows()
+    items = {item_key(item): item for each in stored_grids(run.folder) for item in each}
+    rows = grid_rows(run)
+    grid = grid_of(run, rows, items)
+    counts = rows.filter(pl.col("status") != SKIPPED).group_by("model", "strategy").len().rows()
     items_of: dict[str, set[str]] = defaultdict(set)
     for batch in export_batches(run):
         described: dict[str, list[bytes | None]] = {_ITEM: [], _RUN: []}
         for model, key in batch.select("model", "item_key").iter_rows():
             described[_ITEM].append(None if key in items_of[model] else msgspec.json.encode(items.get(key)))
-            described[_RUN].append(
-                None if items_of[model] else msgspec.json.encode(_facts(run, model, counts))
+            facts = (
+                None if items_of[model] else _facts(run, model, counts, grid if len(items_of) == 1 else None)
             )
+            described[_RUN].append(facts and msgspec.json.encode(facts))
             items_of[model].add(key)
         yield batch.hstack(pl.DataFrame(described, dict.fromkeys(described, pl.Binary)).cast(pl.String))
 
 
-def _facts(run: StoredRun, model: str, counts: list[tuple[Any, ...]]) -> _Facts:
+def _facts(run: StoredRun, model: str, counts: list[tuple[Any, ...]], grid: ExportedGrid | None) -> _Facts:
     manifest = run.manifest
     entry = manifest.models.get(model, ModelEntry(imported=True))
     return _Facts(
@@ -84,6 +90,7 @@ def _facts(run: StoredRun, model: str, counts: list[tuple[Any, ...]]) -> _Facts:
         {strategy: count for label, strategy, count in counts if label == model},
         {Path(name).stem: spend for name, spend in spend_by_file(run.folder).items()},
         [record for record in batch_records(run.folder) if not record.lines],
+        grid,
     )
 
 
@@ -92,6 +99,12 @@ def is_export(path: Path) -> bool:
         with suppress(InputError):
             return tables.has_columns(path, _REQUIRED)
     return False
+
+
+def grid_in(path: Path) -> ExportedGrid | None:
+    """None for the export of an earlier release."""
+    described = (_decoded(row, _RUN, _Facts) for row in tables.read_table(path, ["model"], [_RUN]))
+    return next((facts.grid for facts in described if facts and facts.grid), None)
 
 
 def unpack(path: Path, folder: Folder, fallback: Callable[[], StoredRun]) -> StoredRun:
@@ -166,7 +179,7 @@ def _write_plan(run: StoredRun, keys: list[Key], items: dict[str, Item], facts: 
         }
         count = known.generations.get(strategy, 0) if known else 0
         lacking = min(count - sum(map(len, repeats.values())), _MOST_MISSING)
-        unknown = [unknown_item(f"not exported #{number + 1}") for number in range(lacking)]
+        unknown = [unknown_item(f"{NOT_EXPORTED_ITEM}{number + 1}") for number in range(lacking)]
         unknown_file = items_file(unknown, NOT_EXPORTED) if unknown else None
         if entry.imported:
             listed += [Key(label, strategy, 0, item_key(item)) for item in unknown]
