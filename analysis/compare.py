@@ -8,7 +8,7 @@ from rich.console import Console
 
 from analysis import pages
 from analysis.answers import Horizon
-from analysis.results import Results
+from analysis.results import IS_UNFIT, Results
 from analysis.statistics import horizons, metrics, paired
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
@@ -16,6 +16,7 @@ from analysis.tables import display, notes
 from analysis.tables.display import Row, Table
 from analysis.tables.terminal import print_table, say
 from suites.errors import InputError
+from suites.importing import IMPORTED
 from suites.measures import is_simulated
 
 SIGNIFICANCE = 0.05
@@ -43,6 +44,12 @@ class Series:
     @property
     def unfinished(self) -> int:
         return int(self.rows.select(IS_UNFINISHED.sum()).collect().item())
+
+    @property
+    def unfit(self) -> pl.DataFrame:
+        """The logged rows that did not fit, and that are this model's or name none."""
+        models = [self.model, IMPORTED] if self.is_imported else []
+        return self.sample.rows.filter(IS_UNFIT, pl.col("model").cast(pl.String).is_in(models))
 
     @property
     def rows_by_content(self) -> pl.LazyFrame:
@@ -108,7 +115,7 @@ class Comparison:
             if count := side.unfinished:
                 said.append(f"{letter} is partial: {count:,} failed or missing, and not compared.")
             rows = side.rows.collect()
-            own = [*notes.unfit(rows), *notes.doubts(rows), *notes.snapshots(rows)]
+            own = [*notes.unfit(side.unfit), *notes.doubts(rows), *notes.snapshots(rows)]
             own += notes.unscored(side.sample, rows, [part.metric.name for part in self.parts])
             said += [f"{letter}: {note}" for note in own]
         return said

@@ -95,6 +95,7 @@ class Imported:
     # The log's other columns, such as a time. They tell apart two logs whose replies are equal.
     others: Mapping[str, Any] = field(default_factory=dict, compare=False)
     warning: str | None = None  # what the user should know of rows like this one
+    unfit: str | None = None  # where it stands and why it cannot be read, if it only stands for such a row
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,26 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from http import HTTPStatus
 from pathlib import Path
 
 from providers.messages import FINISH_LENGTH
-from suites.base import Generation, Imported, Item
+from suites.base import Generation, Imported, Item, digest
 from suites.errors import InputError
 from suites.files.tables import Row, read_table
 
 IMPORTED = "imported"  # the model of rows that name none
+UNFIT_COLUMN = "stepsweep_unfit"  # says why a row does not fit, where that is known before it is read
 TOKENS = ("input_tokens", "output_tokens")
 EXCEL_CELL_CHARACTERS = 32_767
 _UNKNOWN = "unknown"
 _STATUSES = ("status", "status_code")
 _LOG_COLUMNS = ("model", "served_model", "prompt", "reasoning", "finish_reason", "error", *_STATUSES, *TOKENS)
 
+_MOST_UNFIT_LISTED = 20
 _MAX_TOKENS = 10**9
 _CAP_REASONS = {"max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
 _NO_ERROR = {"false", "no", "none", "0", "ok", "{}", "[]"}
@@ -43,6 +46,32 @@ def unknown_item(name: str) -> Item:
 def is_known(item: Item) -> bool:
     """False for an `unknown_item`, which no suite can read."""
     return bool(item.dataset != _UNKNOWN or item.steps or item.data)
+
+
+def unfit_row(message: str, content: object, model: str | None) -> Imported:
+    """Stands for a row that cannot be read, so that it is counted. It is known again by its `content`."""
+    item = unknown_item(f"unfit-{digest(repr(content))}")
+    return Imported(item, Generation("", finish_reason=None), model or IMPORTED, unfit=message)
+
+
+def listed_unfit(messages: Sequence[str]) -> list[str]:
+    """The first few, among which is one of each kind if there is room."""
+    kinds: dict[str, int] = {}
+    for place, message in enumerate(messages):
+        kinds.setdefault(re.sub(r"[\d.,]+|'.*'", "", message), place)
+    first_few = range(min(len(messages), _MOST_UNFIT_LISTED))
+    shown = sorted(list(dict.fromkeys([*kinds.values(), *first_few]))[:_MOST_UNFIT_LISTED])
+    more = [f"... and {len(messages) - len(shown):,} more."] if len(shown) < len(messages) else []
+    return [*(messages[place] for place in shown), *more]
+
+
+class UnfitRows(InputError):
+    """Some rows of a table could not be read. It is raised once all the others have been given."""
+
+    def __init__(self, rows: Mapping[int, Imported]) -> None:
+        """`rows` are by their places in the table."""
+        super().__init__("\n".join(listed_unfit([each.unfit or "" for each in rows.values()])))
+        self.rows = rows
 
 
 class SeveralItems(InputError):
@@ -101,10 +130,25 @@ def read_log(
     naming = (*required, *optional)
     ours = [name for name in _LOG_COLUMNS if name not in naming]
     is_of_requests = cache(partial(_is_status_of_requests, path))
-    for row in read_table(
+    rows = read_table(
         path, (*required, "response"), (*optional, *ours), numbers, others=True, check_others=False
-    ):
-        yield _imported(row.without(naming), item_of(row), is_of_requests)
+    )
+    unfit = {}
+    for place, row in enumerate(rows):
+        try:
+            if cause := row.cells.get(UNFIT_COLUMN):
+                raise row.error(cause)
+            imported = _imported(row.without(naming), item_of(row), is_of_requests)
+        except InputError as error:
+            rest = row.without(naming)
+            model = rest.label("model") if isinstance(rest.cells.get("model"), str) else None
+            filled = [str(cell) for cell in row.cells.values() if cell not in (None, "")]
+            others = rest.without(("model", "prompt", "response", "reasoning")).cells
+            unfit[place] = replace(unfit_row(str(error), sorted(filled), model), others=others)
+        else:
+            yield imported
+    if unfit:
+        raise UnfitRows(unfit)
 
 
 def _imported(row: Row, item: Item, is_of_requests: Callable[[str], bool]) -> Imported:

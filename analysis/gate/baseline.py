@@ -107,7 +107,8 @@ class _Pairing:
         if self._series.sample.stopped_early or self._before.sample.stopped_early:
             planned = self._planned.join(self._planned_before, on=ITEM, how="semi")
             weighed = paired.weigh_by_plan(pairs.lazy(), planned.lazy()).collect()
-            pairs = pl.concat([weighed, pairs.filter(~_IN_RUN).with_columns(pl.lit(1.0).alias(WEIGHT))])
+            lacking = pairs.filter(~_IN_RUN).with_columns(pl.lit(1.0).alias(WEIGHT))
+            pairs = pl.concat([weighed, lacking], how="diagonal")
         row = self._change(pairs)
         passed = row["low"] >= -rule.max_drop
         allowed = display.percent(rule.max_drop, 2) if metric.is_share else display.number(rule.max_drop)

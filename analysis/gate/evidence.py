@@ -9,7 +9,6 @@ from analysis.statistics import intervals
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, ITEM, WEIGHT
 from analysis.tables import display
-from suites.importing import IMPORTED
 
 # A path fails on results that one which was good enough would give less often than this.
 UNLIKELY = 0.05
@@ -18,9 +17,7 @@ UNLIKELY = 0.05
 def finished(series: Series, rows: pl.DataFrame, metric: Metric, subject: str) -> list[Check]:
     """Fails where any of the rows is not there to be judged."""
     checks = []
-    # A row that names no model may have been any logged model's.
-    may_be_its = pl.col("model").cast(pl.String).is_in([series.model, IMPORTED])
-    if series.is_imported and (unfit := len(series.sample.rows.filter(IS_UNFIT, may_be_its))):
+    if unfit := len(series.unfit):
         count = display.counted(unfit, "logged row")
         checks.append(Check(False, f"{subject} has {count} that did not fit, and may be wrong answers."))
     statuses = rows.filter(~IS_UNFIT)["status"]

@@ -89,12 +89,16 @@ def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:
     return len(left)
 
 
-def import_generations(run: Run | str | Path, *sources: Run | str | Path) -> ImportResult:
+def import_generations(
+    run: Run | str | Path, *sources: Run | str | Path, allow_unfit: bool = False
+) -> ImportResult:
     """Adds the generations of logs, of other runs or of exports to a run, which is made if need be.
 
-    It adds all of them or none. Among `sources`, `suite=NAME` and `suite.KEY=VALUE` choose a new run's suite.
+    It adds all of them or none. Among `sources`, `suite=NAME` and `suite.KEY=VALUE` choose a new run's suite,
+    and `log.KEY=PATH` says where a nested record holds something. With `allow_unfit`, a row that does not fit
+    is stored as failed, and does not stop the others.
     """
-    return import_sources(_address(run), [_address(each) for each in sources])
+    return import_sources(_address(run), [_address(each) for each in sources], allow_unfit)
 
 
 def _address(run: Run | str | Path) -> str | Path:

@@ -12,12 +12,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "sources",
         metavar="SOURCE",
         nargs="+",
-        help="logs, folders of logs, other runs or exports; a new run of logs also takes suite.*=",
+        help="logs, folders of logs, other runs or exports; logs also take suite.*= and log.*=",
+    )
+    parser.add_argument(
+        "--allow-unfit", action="store_true", help="store rows that do not fit as failed, and go on"
     )
 
 
 def main(args: Namespace) -> int:
-    result = import_generations(args.run, *args.sources)
+    result = import_generations(args.run, *args.sources, allow_unfit=args.allow_unfit)
     for warning in result.warnings:
         print(safe_to_show(warning), file=sys.stderr)
     print(safe_to_show(result.summary))

@@ -10,16 +10,19 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.logs import inspect_ai, inspect_files, lm_eval, openai_batch
+from orchestrator.logs import inspect_ai, inspect_files, lm_eval, nested, openai_batch
 from orchestrator.logs.conversations.files import ConversationFiles
+from orchestrator.logs.conversations.recorded import Unread
 from orchestrator.logs.masking import masked_line
+from orchestrator.logs.paths import LogPaths
 from orchestrator.logs.sample import LoggedSample, Origin, json_lines
 from suites.acting import ActedOut
 from suites.arithmetic.importing import AUTHORS_FILE
 from suites.base import Imported, Item, Suite, digest
 from suites.errors import InputError
+from suites.files.records import has_whole_records, is_parquet
 from suites.files.tables import Row
-from suites.importing import IMPORTED, PromptReader, read_log, unknown_item
+from suites.importing import IMPORTED, PromptReader, UnfitRows, read_log, unfit_row, unknown_item
 
 # The metadata key under which our own Inspect and lm-eval tasks log what a sample is.
 METADATA_KEY = "stepsweep"
@@ -44,20 +47,29 @@ class Log:
     is_batch: bool = False
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How the user wants logs to be read."""
+
+    paths: LogPaths
+    allow_unfit: bool = False
+
+
 class LogReader:
     """A file that is no other tool's log holds an agent's conversations, or a table for the suite."""
 
-    def __init__(self, suite: Suite[Any], paths: Sequence[Path]) -> None:
-        self._suite = suite
+    def __init__(self, suite: Suite[Any], paths: Sequence[Path], reading: Reading, scratch: Path) -> None:
+        """`scratch` is a folder that lasts for as long as the logs are read."""
+        self._suite, self._reading, self._scratch = suite, reading, scratch
         self._keys = cache(_first_keys)
-        self._conversations = ConversationFiles()
+        self._conversations = ConversationFiles(partial(nested.as_conversation, paths=reading.paths))
         self.skipped: list[Path] = []
         files = list({each.resolve(): each for path in paths for each in self._files(path)}.values())
         self.skipped = [path for path in self.skipped if path not in files]
         inputs = [path for path in files if self._keys(path) >= openai_batch.INPUT_KEYS]
         with _naming_the_format(", ".join(map(str, inputs))):
             self._asked = openai_batch.read_inputs(inputs)
-        self.logs = [self._log(path) for path in files if path not in inputs]
+        self.logs = [_with_models_for_unfit(self._log(path)) for path in files if path not in inputs]
         if inputs and not any(log.is_batch for log in self.logs):
             raise InputError(f"{inputs[0]} is a batch's input, with no replies. Give its output file too.")
 
@@ -94,27 +106,73 @@ class LogReader:
         if isinstance(self._suite, ActedOut):
             self._conversations.paths.append(path)
             return Log(path, partial(self._read_conversations, self._suite, path))
-        return Log(path, partial(self._read_table, path))
+        table = self._flattened(path)
+        return Log(path, partial(self._read_table, path, table, self._unfit_in(path, table)))
+
+    def _flattened(self, path: Path) -> Path:
+        """A flat log is copied too where that lets its broken lines be passed over."""
+        is_asked = (self._reading.paths or self._reading.allow_unfit) and has_whole_records(path)
+        if (path.name == AUTHORS_FILE and not self._reading.paths) or not (
+            is_asked or nested.is_nested(path)
+        ):
+            return path
+        nested.write_flat(path, self._reading.paths, table := self._scratch / f"{digest(str(path))}.jsonl")
+        return table
+
+    def _unfit_in(self, path: Path, table: Path) -> Mapping[int, Imported]:
+        """The rows that do not fit are found first, so that each keeps its place when the log grows."""
+        try:
+            for _ in self._rows_of(path, table) if self._reading.allow_unfit else ():
+                pass
+        except UnfitRows as unfit:
+            return unfit.rows
+        return {}
 
     def _read_conversations(self, suite: ActedOut, path: Path) -> Iterator[Logged]:
         with _naming_the_format(str(path)):
             for each in self._conversations.read(path):
+                if isinstance(each, Unread):
+                    yield unfit_row(each.message, each.document, None), Origin()
+                    continue
                 try:
                     imported = suite.read_conversation(each.conversation, each.error)
                 except InputError as error:
-                    raise InputError(f"{each.where}: {error}") from None
+                    unfit = unfit_row(f"{each.where}: {error}", each.conversation, each.model)
+                    yield replace(unfit, others=each.marks), Origin()
+                    continue
                 # Equal final messages may follow different calls.
                 others = {**each.marks, "calls": digest(repr(each.conversation.calls))}
                 prompt = "\n\n".join(each.conversation.asked) or None
                 yield replace(imported, model=each.model or IMPORTED, prompt=prompt, others=others), Origin()
 
-    def _read_table(self, path: Path) -> Iterator[Logged]:
-        if type(self._suite).read_generations is Suite.read_generations:
-            rows = read_log(path, self._item_of_row, optional=("id", "item_id", "dataset"))
-        else:
-            rows = self._suite.read_generations(path)
-        for imported in rows:
+    def _read_table(self, path: Path, table: Path, known_unfit: Mapping[int, Imported]) -> Iterator[Logged]:
+        for imported in _with_unfit(self._rows_of(path, table), known_unfit):
             yield replace(imported, others={**imported.others, "model": imported.model}), Origin()
+
+    def _rows_of(self, path: Path, table: Path) -> Iterator[Imported]:
+        """Messages name the user's own file, where `table` is its flat copy."""
+
+        def renamed(message: str) -> str:
+            return message.replace(f"{table}, line", f"{path}, {unit}").replace(str(table), str(path))
+
+        unit = "row" if is_parquet(path) else "line"
+        try:
+            if type(self._suite).read_generations is Suite.read_generations:
+                yield from read_log(table, self._item_of_row, optional=("id", "item_id", "dataset"))
+            else:
+                yield from self._suite.read_generations(table)
+        except UnfitRows as unfit:
+            rows = {place: replace(row, unfit=renamed(row.unfit or "")) for place, row in unfit.rows.items()}
+            raise UnfitRows(rows) from None
+        except InputError as error:
+            if table == path:
+                raise
+            advice = (
+                "Say where an input stands with log.inputs.NAME=PATH, or leave PATH empty if it is absent."
+            )
+            raise InputError(
+                f"{renamed(str(error))} {advice if 'no column' in str(error) else ''}".strip()
+            ) from None
 
     def _item_of_row(self, row: Row) -> Item:
         """A suite with no reader of its own takes tables that name its items by id."""
@@ -137,7 +195,7 @@ class LogReader:
                     imported = Imported(item, sample.generation, sample.model or IMPORTED, strategy)
                 else:
                     imported = self._imported(sample, prompts)
-                    if sample.id:
+                    if sample.id and not imported.unfit:
                         seen[sample.id] = imported.item
                     strategy = imported.strategy
                 yield imported, sample.origin
@@ -156,7 +214,8 @@ class LogReader:
             try:
                 item = self._item(sample, prompts)
             except InputError as error:
-                raise InputError(f"{sample.where}: {error}") from None
+                unfit = unfit_row(f"{sample.where}: {error}", (sample.id, sample.prompts), sample.model)
+                return replace(unfit, others=sample.marks)
         tokens = sample.input_tokens, sample.output_tokens
         model, served = sample.model or IMPORTED, sample.served_model
         return Imported(
@@ -193,6 +252,36 @@ class LogReader:
             found[item.item_id].append(item)
             found[f"{item.dataset}/{item.item_id}"].append(item)
         return found
+
+
+def _with_models_for_unfit(log: Log) -> Log:
+    """A row that does not fit may name no model. Where all the others name one, it is that model's."""
+
+    @cache
+    def model() -> str:
+        models = {imported.model for imported, _ in log.read() if not imported.unfit}
+        return models.pop() if len(models) == 1 else IMPORTED
+
+    def read() -> Iterator[Logged]:
+        for imported, origin in log.read():
+            is_unnamed = imported.unfit and imported.model == IMPORTED
+            yield replace(imported, model=model()) if is_unnamed else imported, origin
+
+    return replace(log, read=read)
+
+
+def _with_unfit(rows: Iterable[Imported], known: Mapping[int, Imported]) -> Iterator[Imported]:
+    """Puts the rows that are known not to fit in their places, and any others at the end."""
+    place = 0
+    try:
+        for row in rows:
+            while place in known:
+                yield known[place]
+                place += 1
+            yield row
+            place += 1
+    except UnfitRows as unfit:
+        yield from (row for at, row in unfit.rows.items() if at >= place or at not in known)
 
 
 def _is_tools_log(path: Path) -> bool:

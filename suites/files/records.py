@@ -41,9 +41,9 @@ class Columns:
 
     def find(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """The places of the wanted columns, whatever the case, spacing and punctuation of their names."""
-        keys = [_key(str(name)) for name in header]
+        keys = [column_key(str(name)) for name in header]
         places = {
-            name: [place for place, key in enumerate(keys) if key == _key(name)]
+            name: [place for place, key in enumerate(keys) if key == column_key(name)]
             for name in (*self.required, *self.optional)
         }
         return {name: found for name, found in places.items() if found}
@@ -73,19 +73,17 @@ class Columns:
         located = {name: places[0] for name, places in found.items()}
         wanted = set(located.values())
         for place, heading in enumerate(header if self.others else ()):
-            if place not in wanted and _key(name := str(heading).strip()):
+            if place not in wanted and column_key(name := str(heading).strip()):
                 located[f"{name} {place + 1}" if name in located else name] = place
         return located
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def read_records(path: Path, columns: Columns) -> Iterator[Record]:
-    with reading(path), path.open("rb") as raw:
-        is_parquet = raw.read(4) == b"PAR1"
-    if is_parquet:
+    if is_parquet(path):
         yield from _parquet_records(path, columns)
     elif path.suffix.lower() in workbooks.SUFFIXES:
         yield from _workbook_records(path, columns)
@@ -95,20 +93,57 @@ def read_records(path: Path, columns: Columns) -> Iterator[Record]:
             stream.seek(0)
             if not start:
                 raise InputError(f"{path} is empty.")
-            is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(
-                r'\[?\s*\{\s*"', start
-            )
-            yield from (_json_records if is_json else _csv_records)(path, stream, columns)
+            yield from (_json_records if _is_json(path, start) else _csv_records)(path, stream, columns)
 
 
-def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
+def is_parquet(path: Path) -> bool:
+    with reading(path), path.open("rb") as raw:
+        return raw.read(4) == b"PAR1"
+
+
+def _is_json(path: Path, start: str) -> bool:
+    return path.suffix.lower() in (".json", ".jsonl", ".ndjson") or bool(re.match(r'\[?\s*\{\s*"', start))
+
+
+def has_whole_records(path: Path) -> bool:
+    """Whether it is JSON, JSON Lines or Parquet, whose cells may hold objects."""
+    if is_parquet(path) or path.suffix.lower() in workbooks.SUFFIXES:
+        return is_parquet(path)
+    with open_text(path) as stream:
+        return _is_json(path, stream.read(2**16).lstrip())
+
+
+def whole_records(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each value of a file that `has_whole_records`, after its line. A broken line gives its error."""
+    if is_parquet(path):
+        yield from ((each.line, each.cells) for each in _parquet_records(path, None))
+        return
+    with open_text(path) as stream:
+        head = [line.strip() for line in islice(stream, MAX_TITLE_LINES)]
+        stream.seek(0)
+        filled = [line for line in head if line]
+        # The first line of a log that was rotated may be the end of a record.
+        if not any(line.startswith("{") and line.endswith("}") for line in filled[:2]) or filled[0] in "[{":
+            yield from _json_values(path, stream.read(), 1)
+            return
+        for line, text in enumerate(stream, 1):
+            try:
+                yield from list(_json_values(path, text, line))
+            except InputError as error:
+                yield line, InputError(str(error).removeprefix(f"{path}, line {line}: "))
+
+
+def _parquet_records(path: Path, columns: Columns | None) -> Iterator[Record]:
+    """With no `columns`, it gives them all."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             header = file.schema_arrow.names
-            places = columns.locate(header, str(path))
+            places = (
+                columns.locate(header, str(path)) if columns else {name: at for at, name in enumerate(header)}
+            )
             number = 0
             for batch in file.iter_batches(
                 batch_size=256, columns=[header[each] for each in places.values()]

@@ -118,6 +118,8 @@ class ItemFinder:
         except InputError as error:
             raise row.error(str(error)) from None
         if item is None:
+            for unread in self._shown_as_json(prompt):
+                raise row.error(f"in its prompt, {str(unread).partition(': ')[2]}")
             names = ", ".join(self._workflow.inputs.fields)
             raise row.error(f"its prompt is that of no case. Add the columns {names}.")
         return item

@@ -1,17 +1,18 @@
 """Finds the conversations in JSON documents that hold messages, or requests with their responses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from orchestrator.logs.conversations.messages import Called, Event, conversation_of, events_of, is_message
-from orchestrator.logs.conversations.recorded import Recorded
+from orchestrator.logs.conversations.recorded import Recorded, Unread
 from orchestrator.logs.conversations.results import as_text, loaded
 from suites.base import digest
 from suites.errors import InputError
 
 Document = tuple[str, Any]  # after where it stands
+Reshape = Callable[[Any], Any]  # lays out a record of another shape as one that is read here
 _MESSAGE_KEYS = ("messages", "input", "items", "conversation", "history", "trajectory", "traj")
 _FIELD_KEYS = ("metadata", "inputs")
 
@@ -24,14 +25,19 @@ class _Row:
     is_request: bool  # one request to a model, of which a conversation makes many
 
 
-def read_chats(documents: Sequence[Document]) -> Iterator[Recorded]:
+def read_chats(
+    documents: Sequence[Document], reshape: Reshape = lambda record: record
+) -> Iterator[Recorded | Unread]:
     if documents and all(is_message(value) for _, value in documents):
         documents = [(documents[0][0], [value for _, value in documents])]
-    rows = list(_rows(documents))
+    rows = list(_rows(documents, reshape))
     # A log of requests repeats each conversation as it grows, and only the whole of it is an attempt.
-    continued = {start for row in rows if row.is_request for start in _starts(row)[:-1]}
+    requests = (row for row in rows if isinstance(row, _Row) and row.is_request)
+    continued = {start for row in requests for start in _starts(row)[:-1]}
     for row in rows:
-        if not (row.is_request and _starts(row)[-1] in continued):
+        if isinstance(row, Unread):
+            yield row
+        elif not (row.is_request and _starts(row)[-1] in continued):
             fields, conversation = row.fields, conversation_of(row.events, row.fields)
             model, error = fields.get("model"), fields.get("error")
             marks = {name: value for name, value in fields.items() if isinstance(value, str | int | float)}
@@ -40,18 +46,19 @@ def read_chats(documents: Sequence[Document]) -> Iterator[Recorded]:
             yield Recorded(row.where, conversation, label, as_text(error) if error else None, marks)
 
 
-def _rows(documents: Sequence[Document]) -> Iterator[_Row]:
+def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_Row | Unread]:
     responses: dict[str, list[Event]] = {}  # all that led up to each, by its id
     for where, value in _each_conversation(documents):
         try:
-            row = _row(where, {"messages": value} if isinstance(value, list) else value, responses)
-        except InputError:
-            raise
+            if isinstance(value, InputError):
+                raise InputError(f"{where}: {value}")
+            yield _row(where, {"messages": value} if isinstance(value, list) else reshape(value), responses)
+        except InputError as error:
+            yield Unread(str(error) if where in str(error) else f"{where}: {error}", value)
         except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-            raise InputError(
-                f"{where} is not laid out as OpenAI or Anthropic writes messages: {error!r:.100}."
-            ) from None
-        yield row
+            yield Unread(
+                f"{where} is not laid out as OpenAI or Anthropic writes messages: {error!r:.100}.", value
+            )
 
 
 def _each_conversation(documents: Sequence[Document]) -> Iterator[Document]:

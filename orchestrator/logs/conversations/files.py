@@ -8,24 +8,28 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.logs.conversations.chats import Document, read_chats
-from orchestrator.logs.conversations.recorded import Recorded
+from orchestrator.logs.conversations.chats import Document, Reshape, read_chats
+from orchestrator.logs.conversations.recorded import Recorded, Unread
 from orchestrator.logs.conversations.traces import Span, is_trace, read_traces, spans_in
-from orchestrator.logs.sample import json_lines
 from suites.base import digest
 from suites.errors import InputError
+from suites.files.records import whole_records
 from suites.files.text import open_text
 
 
 class ConversationFiles:
-    def __init__(self) -> None:
+    def __init__(self, reshape: Reshape = lambda record: record) -> None:
+        self._reshape = reshape
         self.paths: list[Path] = []
 
-    def read(self, path: Path) -> Iterator[Recorded]:
+    def read(self, path: Path) -> Iterator[Recorded | Unread]:
         documents = _documents(path)
         holds_traces = documents and is_trace(documents[0][1])
         alike: Counter[str] = Counter()
-        for each in self._traces.get(path, ()) if holds_traces else read_chats(documents):
+        for each in self._traces.get(path, ()) if holds_traces else read_chats(documents, self._reshape):
+            if isinstance(each, Unread):
+                yield each
+                continue
             said = each.conversation
             alike[content := digest(repr((each.marks, said.asked, said.calls)))] += 1
             yield replace(each, conversation=replace(said, name=f"{content}-{alike[content]}"))
@@ -51,4 +55,4 @@ def _documents(path: Path) -> list[Document]:
         if isinstance(whole, list) and whole and all(map(is_trace, whole)):
             return [(f"{path}, entry {number}", each) for number, each in enumerate(whole, 1)]
         return [(str(path), whole)]
-    return list(json_lines(path))
+    return [(f"{path}, line {line}", value) for line, value in whole_records(path)]

@@ -8,6 +8,14 @@ from suites.acting import LoggedConversation
 
 
 @dataclass(frozen=True)
+class Unread:
+    """A record that holds no conversation that can be read."""
+
+    message: str
+    document: Any
+
+
+@dataclass(frozen=True)
 class Recorded:
     where: str  # for messages
     conversation: LoggedConversation

@@ -7,11 +7,13 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.masking import masked_line, scrubber_of
-from orchestrator.logs.reader import Log, Logged, LogReader
+from orchestrator.logs.reader import Log, Logged, LogReader, Reading
+from orchestrator.logs.tracing import trace_in
 from orchestrator.runs.identity import restate_identity
 from orchestrator.runs.imports.records import Entry, Key, Record, content_of
 from orchestrator.runs.imports.result import ImportResult
@@ -30,20 +32,29 @@ from orchestrator.store.verdicts import judge_row
 from providers.finishes import SYNONYMS
 from suites.base import Imported, Item, Suite, digest
 from suites.errors import InputError, short_list
+from suites.importing import listed_unfit
 
 _BATCH = 200
 
 
 def import_logs(
-    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], paths: Sequence[Path]
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], paths: Sequence[Path], reading: Reading
 ) -> ImportResult:
-    reader = LogReader(suite, paths)
+    with TemporaryDirectory() as scratch:
+        return _import(folder, suite, identity, LogReader(suite, paths, reading, Path(scratch)), reading)
+
+
+def _import(
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], reader: LogReader, reading: Reading
+) -> ImportResult:
     # Every file is read through once before the run is touched, and again for the text of its new rows.
     survey = _Survey(Manifest.load(folder) or Manifest())
     found = [(log, survey.record(log)) for log in reader.logs]
     requests = survey.requests(reader.requests())
     if not any(record.entries for _, record in found):
-        raise InputError(f"{paths[0]} holds no generations.")
+        raise InputError(f"{reader.logs[0].path} holds no generations.")
+    reading.paths.refuse_unused()
+    _refuse_unfit(survey.unfit, sum(len(record.entries) for _, record in found), reading.allow_unfit)
     with hold_lease(folder):
         upgrade(folder)
         manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
@@ -74,14 +85,27 @@ def import_logs(
             manifest.save(change.folder)
         with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
             consolidate(folder)
-    added = len(ledger.writes.keys() - row_ids)
+    fresh = ledger.writes.keys() - row_ids
+    added = len(fresh) - sum(key.item_key in survey.unfit_items for key in fresh)
     replaced = len((ledger.writes.keys() & row_ids) - ledger.restated)
-    warnings = [*survey.warnings, *ledger.warnings]
+    warnings = [*listed_unfit(survey.unfit), *survey.warnings, *ledger.warnings]
     warnings += [f"{path} was skipped: it is no log that a folder stands for." for path in reader.skipped]
     missing = len(expected - row_ids.keys() - ledger.writes.keys())
     known = len({entry.key for _, record in found for entry in record.entries} & row_ids.keys()) - replaced
     shown = tuple(label for label in survey.models if label in models)
-    return ImportResult(folder.address, added, known, replaced, missing, shown, tuple(warnings))
+    return ImportResult(
+        folder.address, added, known, replaced, missing, shown, tuple(warnings), tuple(survey.unfit)
+    )
+
+
+def _refuse_unfit(unfit: Sequence[str], rows: int, is_allowed: bool) -> None:
+    if len(unfit) == rows:
+        raise InputError("\n".join([*listed_unfit(unfit), "No row fits, so nothing was imported."]))
+    if unfit and not is_allowed:
+        count = f"{len(unfit):,} of {rows:,} rows do not fit, so nothing was imported."
+        raise InputError(
+            "\n".join([*listed_unfit(unfit), f"{count} To bring in the rest, add --allow-unfit."])
+        )
 
 
 class _Survey:
@@ -91,6 +115,8 @@ class _Survey:
         self.items: dict[str, Item] = {}
         self.models: dict[str, None] = {}
         self.warnings: list[str] = []
+        self.unfit: list[str] = []
+        self.unfit_items: set[str] = set()
         self._model = cache(partial(spelled_as_in, known=manifest.models))
         self._key: Callable[[str, str, str], Key] = cache(self._first_key)
 
@@ -113,6 +139,9 @@ class _Survey:
             content, cells = _content(key, imported), record.cells_of(others)
             error = digest(imported.error) if imported.error else ""
             record.entries.append(Entry(key, content, cells, origin.place, origin.call, origin.time, error))
+            if imported.unfit:
+                self.unfit.append(masked_line(imported.unfit))
+                self.unfit_items.add(key.item_key)
             if imported.warning:
                 warned[imported.warning].append(len(record.entries))
         for warning, numbers in warned.items():
@@ -165,6 +194,10 @@ def judged_row(imported: Imported, suite: str, key: Key) -> Row:
     row.prompt, row.served_model = imported.prompt, imported.served_model
     row.finish(imported.generation)
     row.finish_reason = row.finish_reason and SYNONYMS.get(row.finish_reason, row.finish_reason)
+    row.trace_id, row.logged_at, row.release = trace_in(imported.others)
+    if imported.unfit:
+        row.fail(OtherCause.UNFIT, masked_line(imported.unfit))
+        return row
     if imported.error:
         row.fail(OtherCause.LOGGED, imported.error)
     judge_row(row)

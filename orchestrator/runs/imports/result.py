@@ -15,6 +15,7 @@ class ImportResult:
     missing: int = 0  # the run's imported logs planned them, and none holds a reply
     models: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # each file that was skipped, and whatever could not be told for sure
+    unfit: tuple[str, ...] = ()  # each row that did not fit, with its cause
 
     @property
     def summary(self) -> str:
@@ -25,6 +26,8 @@ class ImportResult:
             parts.append(f"{self.replaced:,} were replaced, since their source retried or withdrew them")
         if self.missing:
             parts.append(f"{self.missing:,} were planned and are missing")
+        if self.unfit:
+            parts.append(f"{len(self.unfit):,} did not fit, and count as failed")
         return "; ".join(parts)
 
     def __str__(self) -> str:

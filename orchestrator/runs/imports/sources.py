@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator.config.suite_loading import suite_tree
+from orchestrator.logs.paths import PREFIX, LogPaths
+from orchestrator.logs.reader import Reading
 from orchestrator.runs.imports.exports import is_export, unpack
 from orchestrator.runs.imports.joining import join_runs
 from orchestrator.runs.imports.logs import import_logs
@@ -16,10 +18,11 @@ from orchestrator.store.manifest import MANIFEST_FILE, Manifest, refuse_foreign_
 from suites.errors import InputError
 
 
-def import_sources(run: str | Path, sources: Sequence[str | Path]) -> ImportResult:
+def import_sources(run: str | Path, sources: Sequence[str | Path], allow_unfit: bool = False) -> ImportResult:
     """Imports the files, folders and runs among `sources`, under the overrides among them."""
     overrides = [each for each in sources if isinstance(each, str) and _is_override(each)]
-    names = list(dict.fromkeys(str(each) for each in sources if each not in overrides))
+    mapping = [each for each in sources if isinstance(each, str) and each.startswith(PREFIX) and "=" in each]
+    names = list(dict.fromkeys(str(each) for each in sources if each not in (*overrides, *mapping)))
     if not names:
         raise InputError("Name at least one file to import.")
     folder = Folder.at(run)
@@ -31,9 +34,13 @@ def import_sources(run: str | Path, sources: Sequence[str | Path]) -> ImportResu
     settled = cache(partial(_with_suite, folder, overrides))
     if len(logs) == len(names):
         target = settled()
-        return import_logs(folder, target.suite, target.manifest.identity, logs)
+        return import_logs(
+            folder, target.suite, target.manifest.identity, logs, Reading(LogPaths(mapping), allow_unfit)
+        )
     if logs:
         raise InputError(f"{logs[0]} is no run or export. Import logs in a command of their own.")
+    if mapping:
+        raise InputError(f"{names[0]} is no log. Leave out {mapping[0]}.")
     if overrides and not exports:
         raise InputError(f"{runs[0]} has its own suite. Leave out {overrides[0]}.")
     with TemporaryDirectory() as scratch:
