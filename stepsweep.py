@@ -34,6 +34,7 @@ _refuse_shadows()
 from orchestrator import __version__
 from orchestrator.api.library import LoadedSuite, load_suite
 from orchestrator.api.managing import drop, import_generations, resume
+from orchestrator.api.production import Carried, carry_out
 from orchestrator.api.questions import check, horizon, plan, prescribe, probe
 from orchestrator.api.reviewing import compare, gate, report
 from orchestrator.api.runs import Run, open_run, sweep
@@ -51,6 +52,7 @@ from suites.stepping import Chunk, State, Stepper, StepValue
 __all__ = [
     "FLAGS",
     "OUTCOMES",
+    "Carried",
     "Chunk",
     "Column",
     "Findings",
@@ -73,6 +75,7 @@ __all__ = [
     "Suite",
     "Tool",
     "__version__",
+    "carry_out",
     "check",
     "classify",
     "compare",

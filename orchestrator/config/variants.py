@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.config.convert import leaves
-from orchestrator.config.schema import ModelConfig, RunConfig
+from orchestrator.config.schema import ModelConfig, PromptFiles, RunConfig
 from providers.protocols import PROTOCOLS
 from suites.base import Suite
 from suites.errors import InputError
@@ -23,7 +23,11 @@ _BODY_FIELDS = {
 
 
 def run_wide(run: RunConfig) -> Variant:
-    return Variant(Prompting(_read(run.prompt.system), _read(run.prompt.template)))
+    return prompted_by(run.prompt)
+
+
+def prompted_by(files: PromptFiles) -> Variant:
+    return Variant(Prompting(_read(files.system), _read(files.template)))
 
 
 def expand(run: RunConfig, suite: Suite[Any], strategies: Sequence[str]) -> dict[str, tuple[str, Variant]]:

@@ -27,6 +27,9 @@ class Worlds:
     def start(self, item: Item) -> World:
         return Case.of(item).start(self.max_calls, self.rules.make() if self.rules else None)
 
+    async def result(self, world: World, call: ToolCall, turn: int) -> str:
+        return world.call(call.name, call.arguments, turn).result or ""
+
     def most_turns(self, item: Item) -> int:
         return most_calls(item, self.max_calls) + 1
 
@@ -43,7 +46,7 @@ async def attempt(worlds: Worlds, item: Item, ask: Ask) -> Generation:
     loop = ToolLoop(ask, max_calls=world.most_calls)
 
     async def run(calls: Sequence[ToolCall]) -> list[str]:
-        return [world.call(each.name, each.arguments, len(loop.replies)).result or "" for each in calls]
+        return [await worlds.result(world, each, len(loop.replies)) for each in calls]
 
     await loop.converse([Message("user", prompts.task(Case.of(item)))], world.tools, run)
     log = msgspec.structs.replace(world.log(), out_of_calls=loop.limit_reached)

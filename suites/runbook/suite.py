@@ -19,7 +19,7 @@ from suites.measures import Measures, Scalar
 from suites.prompting import WHOLE_PROMPT, Prompting
 from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
-from suites.runbook.by_call import pilot, probing, voting
+from suites.runbook.by_call import live, pilot, probing, voting
 from suites.runbook.case import Case
 from suites.runbook.environment import RunbookEnvironment
 from suites.runbook.importing import ConversationFinder
@@ -32,12 +32,13 @@ from suites.runbook.simulated.finding import FileItemFinder, generated_items
 from suites.runbook.solving import Solution, solve
 from suites.runbook.world import tools_of
 from suites.strategies.call_by_call import CallByCall
+from suites.strategies.live import CallTool, RunLive
 from suites.strategies.stepwise import StepwiseSettings
 from suites.workflow_language.grid import TRIAL_SETTING, Grid
 from suites.workflow_language.wording import fields_needed
 
 
-class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut):
+class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
     name = "runbook"
     settings_type = RunbookSettings
     default_strategies = ("tools",)
@@ -143,6 +144,27 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut):
 
     def probed(self, item: Item, number: int, history: str | None) -> probing.ProbedCall:
         return probing.ProbedCall(item, number, history)
+
+    def file_digest(self) -> str:
+        return self._own_file().digest()
+
+    def live_item(self, inputs: Mapping[str, Any], steps: int) -> Item:
+        return live.item_for(self._own_file(), inputs, steps)
+
+    def live_strategy(self, settings: StepwiseSettings | None, tools: CallTool | None) -> Strategy:
+        if tools is None:
+            raise InputError("A runbook needs tools=, an async function of a tool's name and its arguments.")
+        worlds = live.LiveWorlds(self.settings.max_calls, tools=tools)
+        plain = attempt.make(worlds, generated.RESULT_BYTES)
+        return voting.make(worlds, plain, settings) if settings else plain
+
+    def live_answer(self, item: Item, generation: Generation) -> Any:
+        return live.report_in(item, generation)
+
+    def _own_file(self) -> RunbookFile:
+        if self.file is None:
+            raise InputError("Generated runbooks cannot be carried out. Prescribe with suite.path=FILE.yaml.")
+        return self.file
 
     def _result_bytes(self) -> int:
         return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])

@@ -162,7 +162,7 @@ class World:
             else _Declared(runbook, inputs, seed, computer or Computer(runbook))
         )
         self._state = self._rules.first_state
-        self._specs = runbook.tools
+        self.specs = runbook.tools
         self._attempts: Counter[tuple[str, str]] = Counter()
         # By tool, the reads whose answers still hold: their places, arguments and numbers of attempt.
         self._reads: dict[str, list[tuple[int, Arguments, int]]] = {}
@@ -173,7 +173,7 @@ class World:
 
     @property
     def tools(self) -> tuple[Tool, ...]:
-        return tools_of(self._specs)
+        return tools_of(self.specs)
 
     def call(self, name: str, arguments: str, turn: int | None = None) -> Call:
         """Carries out and logs one call. Past `most_calls`, it does neither, and sets `out_of_calls`."""
@@ -183,7 +183,7 @@ class World:
             return Call(name, arguments, to_json({"error": "No more calls are allowed."}), True, turn)
         before, outcome = self._state, self._outcome(name, arguments)
         self._state, self.last_cause = outcome.state, outcome.cause
-        changes = outcome.state is not before and self._specs[name].writes and outcome.state != before
+        changes = outcome.state is not before and self.specs[name].writes and outcome.state != before
         outdates = self._outdated(name) if changes else ()
         result = valid_unicode(outcome.result)
         self.calls.append(
@@ -195,14 +195,14 @@ class World:
         return Log(tuple(self.calls), self.out_of_calls, digest(self._rules.described(self._state)))
 
     def _outcome(self, name: str, text: str) -> Outcome:
-        if name not in self._specs:
+        if name not in self.specs:
             return _failure(f"There is no tool {name[:60]}.", self._state)
         try:
-            arguments = read_arguments(text, self._specs[name].parameters)
+            arguments = read_arguments(text, self.specs[name].parameters)
         except Malformed as error:
             return _failure(str(error), self._state)
         self._attempts[key := (name, canonical(arguments))] += 1
-        if not self._specs[name].writes:
+        if not self.specs[name].writes:
             self._reads.setdefault(name, []).append((len(self.calls), arguments, self._attempts[key]))
         return self._rules.answer(self._state, name, arguments, self._attempts[key])
 

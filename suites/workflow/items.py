@@ -11,7 +11,7 @@ from suites.errors import InputError
 from suites.measures import OWN_AXIS
 from suites.workflow.loading import Workflow
 from suites.workflow.settings import WorkflowSettings
-from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
+from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value, given_inputs
 from suites.workflow_language.drawing import Drawing, mistake
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.grid import Grid
@@ -71,6 +71,15 @@ def grid_of(workflow: Workflow, settings: WorkflowSettings) -> Grid:
 
 def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:
     return len(Problem.solve(procedure, inputs, evaluator).trace)
+
+
+def live_item(workflow: Workflow, given: Mapping[str, object]) -> Item:
+    """Its length is not known, since that would take its reference."""
+    case = Case(given_inputs(workflow.inputs, given), "the given inputs")
+    try:
+        return Item(workflow.name, "live", 0, 0, {}, _data(workflow, case))
+    except ExecutionProblem as problem:
+        raise mistake(workflow.places.of(problem.part), problem, case.source) from problem
 
 
 def cases_of(items: Sequence[Item]) -> Cases:

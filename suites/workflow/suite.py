@@ -18,9 +18,13 @@ from suites.measures import Measures, Scalar
 from suites.prompting import WHOLE_PROMPT, Prompting
 from suites.simulation.faults import Faults
 from suites.stepping import StepValue
+from suites.strategies import stepwise
+from suites.strategies.live import CallTool, RunLive
+from suites.strategies.stepwise import StepwiseSettings
 from suites.workflow import coverage, grading, paths, prompts, simulated, stepping, strategies
 from suites.workflow.importing import ItemFinder
-from suites.workflow.items import Problem, cases_of, grid_of
+from suites.workflow.items import Problem, cases_of, grid_of, live_item
+from suites.workflow.live import LiveReader
 from suites.workflow.loading import Workflow, read_workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.grid import TRIAL_SETTING, Grid
@@ -29,7 +33,7 @@ from suites.workflow_language.values import shown
 from suites.workflow_language.wording import fields_needed
 
 
-class WorkflowSuite(Suite[WorkflowSettings]):
+class WorkflowSuite(Suite[WorkflowSettings], RunLive):
     name = "custom"
     settings_type = WorkflowSettings
     default_strategies = ("trace",)
@@ -160,3 +164,19 @@ class WorkflowSuite(Suite[WorkflowSettings]):
 
     def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
         return self._finder.of_fields(fields) or self._finder.of_prompt(prompt)
+
+    def file_digest(self) -> str:
+        return self._workflow.digest()
+
+    def live_item(self, inputs: Mapping[str, Any], steps: int) -> Item:
+        return live_item(self._workflow, inputs)
+
+    def live_strategy(self, settings: StepwiseSettings | None, tools: CallTool | None) -> Strategy:
+        return stepwise.make(self, settings) if settings else self.strategies()[self.default_strategies[0]]()
+
+    def live_answer(self, item: Item, generation: Generation) -> Any:
+        return self._live_reader.answer(generation)
+
+    @cached_property
+    def _live_reader(self) -> LiveReader:
+        return LiveReader(self.items())

@@ -169,6 +169,11 @@ def expected_value(row: Row, column: str, like: Simple, date_order: str | None) 
     return read_answer(_TRUTHS.get(text.lower(), text) if isinstance(like, bool) else text, like)
 
 
+def given_inputs(declared: RecordInput, given: Mapping[str, Any]) -> dict[str, Value]:
+    """Inputs that a program passes, checked as those of a case are."""
+    return declared.read(node_of(dict(given), Node(Path("inputs"), 1, "")), "the mapping")
+
+
 def node_of(value: Any, place: Node, depth: int = 0) -> Node:
     """Data from JSON or Parquet in the form that inputs are read from."""
     if depth > MAX_NESTING:
