@@ -15,7 +15,8 @@ from suites.errors import InputError
 from suites.files.tables import Row, read_table
 
 IMPORTED = "imported"  # the model of rows that name none
-UNFIT_COLUMN = "stepsweep_unfit"  # says why a row does not fit, where that is known before it is read
+# In the flat copy of a nested log, these say why a row does not fit, and what was assumed of it.
+UNFIT_COLUMN, WARNING_COLUMN = "stepsweep_unfit", "stepsweep_warning"
 TOKENS = ("input_tokens", "output_tokens")
 EXCEL_CELL_CHARACTERS = 32_767
 _UNKNOWN = "unknown"
@@ -173,7 +174,7 @@ def _imported(row: Row, item: Item, is_of_requests: Callable[[str], bool]) -> Im
         prompt=prompt_of(row) or None,
         served_model=row.label("served_model"),
         others=row.without(("model", "prompt", "response", "reasoning")).cells,
-        warning=warning,
+        warning=warning or row.cells.get(WARNING_COLUMN),
     )
 
 

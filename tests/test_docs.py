@@ -1,13 +1,19 @@
 """The manual's links lead somewhere, and its walk through a workflow can be typed as it stands."""
 
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.orchestrator.harness import stepsweep
+from providers.simulator.behaviour import Behaviour
+from providers.simulator.server import make_app
+from stepsweep import load_suite
+from tests.orchestrator.harness import serving, stepsweep
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,10 +38,25 @@ def test_every_link_leads_somewhere(page):
 
 
 @pytest.mark.slow
-def test_the_walk_from_a_production_prompt_to_a_gate(tmp_path):
-    shutil.copytree(ROOT / "examples/claims", tmp_path, dirs_exist_ok=True)
-    lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", text_of(ROOT / "docs/workflows.md"))).splitlines()
-    said = [stepsweep(*shlex.split(line)[1:], cwd=tmp_path) for line in lines]
-    assert "You settle household insurance claims" in said[0] and "PASS sim-01" in said[-1]
-    stepsweep("gate", "runs/rehearsal", "--model", "sim-13", "--min", "0.85", cwd=tmp_path, expect=1)
-    assert (tmp_path / "runs/rehearsal/report/tables/scores_by_region.csv").exists()
+def test_the_walk_from_a_worksheet_to_a_pull_request_and_to_production(tmp_path):
+    shutil.copytree(ROOT / "examples/workflows/tax", tmp_path, dirs_exist_ok=True)
+    page = text_of(ROOT / "docs/workflows.md")
+    lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).replace("\\\n", "").splitlines()
+    commands = [shlex.split(line)[1:] for line in lines]
+    said = {words[0]: stepsweep(*words, cwd=tmp_path, expect=int(words[0] == "gate")) for words in commands}
+    assert "count a loss only down to -3000" in said["plan"]
+    assert "Imported 16" in said["import"] and "line 12" in said["import"]
+    assert "Scores by release" in said["report"] and "1 logged row did not fit" in said["report"]
+    assert re.search(
+        r"(?s)Take sim-medium .*a month; median .*2\. sim-large .*pass: sim-small", said["prescribe"]
+    )
+    for words in ("gate: FAIL", "Change from the baseline:** -", "Steps that newly fail", "expected ", "`$"):
+        assert words in text_of(tmp_path / "gate.md")
+    assert (tmp_path / "baseline.parquet").stat().st_size < 200_000
+
+    (program,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    suite = load_suite("custom", path=tmp_path / "worksheet.yaml").suite
+    with serving(make_app(suite.simulate, Behaviour())) as url:
+        env = os.environ | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
+        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env, text=True)
+    assert float(printed) == 52.5

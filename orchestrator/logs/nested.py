@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from orchestrator.logs import payloads
 from orchestrator.logs.paths import INPUTS, LogPaths
 from suites.errors import InputError
-from suites.files.records import column_key, has_whole_records, whole_records
+from suites.files.records import column_key, whole_records
 from suites.importing import UNFIT_COLUMN
 
 _REQUESTS, _RESPONSES = ("request", "input"), ("response", "output")
@@ -32,13 +32,13 @@ class Call(NamedTuple):
 
 def is_nested(path: Path) -> bool:
     with suppress(InputError):
-        sampled = islice(whole_records(path) if has_whole_records(path) else iter(()), _SAMPLED_RECORDS)
+        sampled = islice(whole_records(path), _SAMPLED_RECORDS)
         return any(isinstance(each, dict) and _is_nested(each) for _, each in _unwrapped(sampled, LogPaths()))
     return False
 
 
 def _is_nested(record: Mapping[str, Any]) -> bool:
-    response = _first(record, _RESPONSES)
+    response = _response(record)
     if isinstance(record.get("response"), str):
         return payloads.is_request(payloads.body_of(_first(record, _REQUESTS)))
     return isinstance(response, dict | list) or (response is not None and bool(_first(record, _REQUESTS)))
@@ -48,12 +48,17 @@ def _first(record: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
     return next((record[key] for key in keys if record.get(key) is not None), None)
 
 
+def _response(record: Mapping[str, Any]) -> Any:
+    """Beside a `response`, even a null one, `output` is something else, such as what was expected."""
+    return record.get("response", record.get("output"))
+
+
 def _unwrapped(records: Iterator[tuple[int, Any]], paths: LogPaths) -> Iterator[tuple[int, Any]]:
     """A page such as {"data": [...]} stands for the records in it."""
     for line, record in records:
         inner = record.get("data") if isinstance(record, dict) else None
         is_page = inner and isinstance(inner, list) and all(isinstance(each, dict) for each in inner)
-        if is_page and paths.find(record).get("response", _first(record, _RESPONSES)) is None:
+        if is_page and paths.find(record).get("response", _response(record)) is None:
             yield from ((line, each) for each in inner or ())
         else:
             yield line, record
@@ -61,7 +66,7 @@ def _unwrapped(records: Iterator[tuple[int, Any]], paths: LogPaths) -> Iterator[
 
 def call_in(record: Mapping[str, Any], paths: LogPaths) -> Call:
     found = paths.find(record)
-    logged, answered = _first(record, _REQUESTS), _first(record, _RESPONSES)
+    logged, answered = _first(record, _REQUESTS), _response(record)
     usual = payloads.body_of(logged)
     request = found.pop("prompt", usual if logged is not None else _first(record, ("prompt", "messages")))
     response = payloads.body_of(found.pop("response", answered))
@@ -112,7 +117,7 @@ def _cells(record: Any, paths: LogPaths) -> dict[str, Any]:
         return {
             UNFIT_COLUMN: str(record) if isinstance(record, InputError) else "the record is no JSON object."
         }
-    if not paths and "response" in map(column_key, record) and not _is_nested(record) and _is_flat(record):
+    if not paths and "response" in map(column_key, record) and not _is_nested(record):
         return record
     cells: dict[str, Any] = {}
     try:
@@ -131,10 +136,6 @@ def _cells(record: Any, paths: LogPaths) -> dict[str, Any]:
         return cells | call.inputs
     except InputError as error:
         return cells | {UNFIT_COLUMN: str(error)}
-
-
-def _is_flat(record: Mapping[str, Any]) -> bool:
-    return not any(isinstance(record.get(key), dict) for key in (*_REQUESTS, "metadata"))
 
 
 def as_conversation(record: Any, paths: LogPaths) -> Any:

@@ -10,10 +10,14 @@ from providers.protocols.base import ReportedError
 from providers.wire_json import MalformedReply
 from suites.base import Generation
 from suites.errors import InputError
-from suites.importing import TOKENS
+from suites.importing import TOKENS, WARNING_COLUMN
 
 _ASKED = ("messages", "input", "contents", "prompt")
-_SAID = ("content", "text", "output_text", "message", "completion")
+_SAID = ("content", "text", "output_text", "completion")
+_TAKEN_WHOLE = (
+    "the response is an object, which was scored as the model's own JSON. If the reply is a part of it, "
+    "import the log into a new run with log.response=PATH."
+)
 _THOUGHT = ("reasoning", "reasoning_content")
 _COUNTS = dict(zip(TOKENS, (("prompt_tokens", "input"), ("completion_tokens", "output")), strict=True))
 
@@ -52,11 +56,12 @@ def reply_cells(response: Any, request: Any) -> dict[str, Any]:
         return {} if response is None else {"response": response}
     if vendor := _vendor_of(response):
         return _of_vendor(vendor, response, request.get("stop") if isinstance(request, dict) else None)
-    if (key := next((key for key in _SAID if key in response), None)) is None:
+    keys = ("message", *_SAID) if isinstance(response.get("message"), dict) else _SAID
+    if (key := next((key for key in keys if key in response), None)) is None:
         if response.get("error"):
             return {"error": response["error"]}
         # A program that asks for JSON often logs it parsed.
-        return {"response": json.dumps(response, ensure_ascii=False)}
+        return {"response": json.dumps(response, ensure_ascii=False), WARNING_COLUMN: _TAKEN_WHOLE}
     if isinstance(said := response[key], dict):
         cells = reply_cells(said, request)
     else:

@@ -14,15 +14,14 @@ from orchestrator.logs import inspect_ai, inspect_files, lm_eval, nested, openai
 from orchestrator.logs.conversations.files import ConversationFiles
 from orchestrator.logs.conversations.recorded import Unread
 from orchestrator.logs.masking import masked_line
-from orchestrator.logs.paths import LogPaths
 from orchestrator.logs.sample import LoggedSample, Origin, json_lines
+from orchestrator.logs.table_log import Reading, TableLog
 from suites.acting import ActedOut
 from suites.arithmetic.importing import AUTHORS_FILE
 from suites.base import Imported, Item, Suite, digest
 from suites.errors import InputError
-from suites.files.records import has_whole_records, is_parquet
 from suites.files.tables import Row
-from suites.importing import IMPORTED, PromptReader, UnfitRows, read_log, unfit_row, unknown_item
+from suites.importing import IMPORTED, PromptReader, read_log, unfit_row, unknown_item
 
 # The metadata key under which our own Inspect and lm-eval tasks log what a sample is.
 METADATA_KEY = "stepsweep"
@@ -45,14 +44,6 @@ class Log:
     read: Callable[[], Iterator[Logged]]
     task: str | None = None  # the name that it shares with the logs that retried it
     is_batch: bool = False
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How the user wants logs to be read."""
-
-    paths: LogPaths
-    allow_unfit: bool = False
 
 
 class LogReader:
@@ -106,27 +97,7 @@ class LogReader:
         if isinstance(self._suite, ActedOut):
             self._conversations.paths.append(path)
             return Log(path, partial(self._read_conversations, self._suite, path))
-        table = self._flattened(path)
-        return Log(path, partial(self._read_table, path, table, self._unfit_in(path, table)))
-
-    def _flattened(self, path: Path) -> Path:
-        """A flat log is copied too where that lets its broken lines be passed over."""
-        is_asked = (self._reading.paths or self._reading.allow_unfit) and has_whole_records(path)
-        if (path.name == AUTHORS_FILE and not self._reading.paths) or not (
-            is_asked or nested.is_nested(path)
-        ):
-            return path
-        nested.write_flat(path, self._reading.paths, table := self._scratch / f"{digest(str(path))}.jsonl")
-        return table
-
-    def _unfit_in(self, path: Path, table: Path) -> Mapping[int, Imported]:
-        """The rows that do not fit are found first, so that each keeps its place when the log grows."""
-        try:
-            for _ in self._rows_of(path, table) if self._reading.allow_unfit else ():
-                pass
-        except UnfitRows as unfit:
-            return unfit.rows
-        return {}
+        return Log(path, TableLog(path, self._read_table, self._reading, self._scratch).read)
 
     def _read_conversations(self, suite: ActedOut, path: Path) -> Iterator[Logged]:
         with _naming_the_format(str(path)):
@@ -145,34 +116,10 @@ class LogReader:
                 prompt = "\n\n".join(each.conversation.asked) or None
                 yield replace(imported, model=each.model or IMPORTED, prompt=prompt, others=others), Origin()
 
-    def _read_table(self, path: Path, table: Path, known_unfit: Mapping[int, Imported]) -> Iterator[Logged]:
-        for imported in _with_unfit(self._rows_of(path, table), known_unfit):
-            yield replace(imported, others={**imported.others, "model": imported.model}), Origin()
-
-    def _rows_of(self, path: Path, table: Path) -> Iterator[Imported]:
-        """Messages name the user's own file, where `table` is its flat copy."""
-
-        def renamed(message: str) -> str:
-            return message.replace(f"{table}, line", f"{path}, {unit}").replace(str(table), str(path))
-
-        unit = "row" if is_parquet(path) else "line"
-        try:
-            if type(self._suite).read_generations is Suite.read_generations:
-                yield from read_log(table, self._item_of_row, optional=("id", "item_id", "dataset"))
-            else:
-                yield from self._suite.read_generations(table)
-        except UnfitRows as unfit:
-            rows = {place: replace(row, unfit=renamed(row.unfit or "")) for place, row in unfit.rows.items()}
-            raise UnfitRows(rows) from None
-        except InputError as error:
-            if table == path:
-                raise
-            advice = (
-                "Say where an input stands with log.inputs.NAME=PATH, or leave PATH empty if it is absent."
-            )
-            raise InputError(
-                f"{renamed(str(error))} {advice if 'no column' in str(error) else ''}".strip()
-            ) from None
+    def _read_table(self, path: Path) -> Iterator[Imported]:
+        if type(self._suite).read_generations is Suite.read_generations:
+            return read_log(path, self._item_of_row, optional=("id", "item_id", "dataset"))
+        return self._suite.read_generations(path)
 
     def _item_of_row(self, row: Row) -> Item:
         """A suite with no reader of its own takes tables that name its items by id."""
@@ -268,20 +215,6 @@ def _with_models_for_unfit(log: Log) -> Log:
             yield replace(imported, model=model()) if is_unnamed else imported, origin
 
     return replace(log, read=read)
-
-
-def _with_unfit(rows: Iterable[Imported], known: Mapping[int, Imported]) -> Iterator[Imported]:
-    """Puts the rows that are known not to fit in their places, and any others at the end."""
-    place = 0
-    try:
-        for row in rows:
-            while place in known:
-                yield known[place]
-                place += 1
-            yield row
-            place += 1
-    except UnfitRows as unfit:
-        yield from (row for at, row in unfit.rows.items() if at >= place or at not in known)
 
 
 def _is_tools_log(path: Path) -> bool:

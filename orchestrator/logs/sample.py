@@ -40,15 +40,18 @@ class LoggedSample:
     )  # the ids that its tool gave to the call or the run
 
 
-def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each line that is not blank, after where it stands."""
+def json_lines(path: Path, strict: bool = True) -> Iterator[tuple[str, Any]]:
+    """Each line that is not blank, after where it stands. Unless `strict`, a broken one gives its error."""
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):
             if line.strip():
                 try:
                     yield f"{path}, line {number}", json.loads(line)
                 except (ValueError, RecursionError):
-                    raise InputError(f"{path}, line {number} is cut short or is not JSON.") from None
+                    error = InputError(f"{path}, line {number} is cut short or is not JSON.")
+                    if strict:
+                        raise error from None
+                    yield f"{path}, line {number}", error
 
 
 def text_of(content: Any) -> str:

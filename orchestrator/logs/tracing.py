@@ -25,6 +25,8 @@ class Trace(NamedTuple):
 
 
 def trace_in(cells: Mapping[str, Any]) -> Trace:
+    if isinstance(metadata := cells.get("metadata"), dict):
+        cells = {**metadata, **cells}
     plain = {_key(name): cell for name, cell in cells.items() if not isinstance(cell, dict | list | None)}
 
     def first(names: tuple[str, ...]) -> str | None:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from suites.errors import InputError, suggest
+from suites.errors import suggest
+from suites.files.records import MissingColumns
 from suites.files.tables import Row
 from suites.workflow_language import dates
 from suites.workflow_language.document import Node
@@ -201,7 +202,7 @@ class RecordInput(msgspec.Struct, frozen=True, omit_defaults=True):
         for row in rows:
             if not (missing := [name for name in missing if name not in row.cells]):
                 return
-        raise InputError(f"{path}: no column is named {', '.join(missing)}. Add it, even if it is blank.")
+        raise MissingColumns(f"{path}: no column is named {', '.join(missing)}. Add it, even if it is blank.")
 
 
 Input = SimpleInput | DateInput | ListInput | RecordInput

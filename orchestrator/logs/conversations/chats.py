@@ -51,7 +51,7 @@ def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_Row | Un
     for where, value in _each_conversation(documents):
         try:
             if isinstance(value, InputError):
-                raise InputError(f"{where}: {value}")
+                raise value
             yield _row(where, {"messages": value} if isinstance(value, list) else reshape(value), responses)
         except InputError as error:
             yield Unread(str(error) if where in str(error) else f"{where}: {error}", value)

@@ -11,9 +11,9 @@ from pathlib import Path
 from orchestrator.logs.conversations.chats import Document, Reshape, read_chats
 from orchestrator.logs.conversations.recorded import Recorded, Unread
 from orchestrator.logs.conversations.traces import Span, is_trace, read_traces, spans_in
+from orchestrator.logs.sample import json_lines
 from suites.base import digest
 from suites.errors import InputError
-from suites.files.records import whole_records
 from suites.files.text import open_text
 
 
@@ -43,6 +43,8 @@ class ConversationFiles:
 def _spans(path: Path, documents: Sequence[Document]) -> Iterator[Span]:
     if documents and is_trace(documents[0][1]):
         for where, document in documents:
+            if isinstance(document, InputError):  # its spans may belong to any of the traces
+                raise document
             try:
                 yield from spans_in(path, document)
             except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -55,4 +57,4 @@ def _documents(path: Path) -> list[Document]:
         if isinstance(whole, list) and whole and all(map(is_trace, whole)):
             return [(f"{path}, entry {number}", each) for number, each in enumerate(whole, 1)]
         return [(str(path), whole)]
-    return [(f"{path}, line {line}", value) for line, value in whole_records(path)]
+    return list(json_lines(path, strict=False))

@@ -12,7 +12,8 @@ from typing import Any
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.masking import masked_line, scrubber_of
-from orchestrator.logs.reader import Log, Logged, LogReader, Reading
+from orchestrator.logs.reader import Log, Logged, LogReader
+from orchestrator.logs.table_log import Reading
 from orchestrator.logs.tracing import trace_in
 from orchestrator.runs.identity import restate_identity
 from orchestrator.runs.imports.records import Entry, Key, Record, content_of

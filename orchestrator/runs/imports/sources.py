@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.paths import PREFIX, LogPaths
-from orchestrator.logs.reader import Reading
+from orchestrator.logs.table_log import Reading
 from orchestrator.runs.imports.exports import is_export, unpack
 from orchestrator.runs.imports.joining import join_runs
 from orchestrator.runs.imports.logs import import_logs
