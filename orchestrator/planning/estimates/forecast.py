@@ -216,14 +216,15 @@ async def _without_sending(texts: list[str]) -> list[list[float]]:
 
 
 def _row(model_plan: ModelPlan, estimate: Estimate, time: float) -> dict[str, Any]:
+    is_agent = model_plan.model.agent is not None  # its calls to its own model are never seen
     return {
         "model": model_plan.model.label,
         "simulated": is_simulated(model_plan.model.label),
         "stored": model_plan.stored,
         "left": estimate.left,
         "observed": estimate.observed,
-        "input_tokens": estimate.input_tokens,
-        "output_tokens": estimate.output_tokens,
+        "input_tokens": None if is_agent else estimate.input_tokens,
+        "output_tokens": None if is_agent else estimate.output_tokens,
         "usd": estimate.usd if estimate.bound else None,
         "most_usd": estimate.bound.usd if estimate.bound else None,
         "seconds": 0 if not estimate.left else None if is_on_gpus(model_plan.model) else time,
@@ -246,8 +247,10 @@ def _cells(row: dict[str, Any]) -> list[str]:
         row["model"],
         f"{row['stored']:,}",
         f"{row['left']:,}",
-        _tokens(row["input_tokens"]),
-        _tokens(row["output_tokens"]),
+        *(
+            "unknown" if row[name] is None else _tokens(row[name])
+            for name in ("input_tokens", "output_tokens")
+        ),
         *costs,
         "see below" if row["seconds"] is None else duration(row["seconds"]),
         f"{row['observed']:,} seen" if row["observed"] else "dry run",

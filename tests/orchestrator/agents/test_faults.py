@@ -225,7 +225,7 @@ def test_what_an_agent_cannot_take_is_refused(more, refusal):
 
 def test_the_example_agent_is_planned_gated_and_compared_but_not_probed(tmp_path):
     settings = [*desk(tmp_path, [10001, 10005]), *agent(f"{EXAMPLES / 'desk_agent.py'}:run")]
-    assert stepsweep.plan(*settings).left == 2
+    assert stepsweep.plan(*settings).table.select("left", "input_tokens").rows() == [(2, None)]
     sweep_with("run", settings)
     assert verdicts("run") == {order: EXPECTED[order] for order in (10001, 10005)}
     assert not stepsweep.gate("run", min_samples=1).passed
