@@ -10,7 +10,7 @@ class ReplicaRecord:
     node: str  # its name in `PoolRecord.nodes`, or empty if it holds no GPU
     devices: list[str]
     card: str | None  # such as H100, where Ray knows it
-    began: float  # when it got its GPUs
+    began: float  # when it was launched
     until: float  # when it gave them back, or was last seen holding them
     ready: float | None = None
     live: bool = True

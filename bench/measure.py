@@ -19,6 +19,7 @@ from typing import Any
 import psutil
 
 STEPSWEEP = str(Path(sys.executable).with_name("stepsweep"))
+STAND_IN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("peers") / "stand_in.py")]
 THIS = "this version"
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_S, _SAMPLES_PER_MEMORY = 0.1, 5

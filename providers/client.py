@@ -28,7 +28,7 @@ from providers.protocols.base import ReportedError
 from providers.protocols.continuations import joined
 from providers.protocols.stop_strings import restore_stop
 from providers.rate_headers import announced_limits
-from providers.routes import Route, route_to
+from providers.routes import Route, probed_socket, route_to
 from providers.scrubbing import Scrubber
 from providers.secret_finding import secrets_in_text
 from providers.sse import EventSplitter
@@ -131,7 +131,9 @@ class Client:
         # Sent with each request: aiohttp would show a session's own headers to a proxy.
         self._headers = request_headers(endpoint)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_S),
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEEPALIVE_S, socket_factory=probed_socket
+            ),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             **HEADER_LIMITS,
@@ -171,7 +173,9 @@ class Client:
     async def get_json(self, base_url: str, path: str) -> Any:
         """What a route such as `models` holds, or None where the server has no such route."""
         with suppress(aiohttp.ClientError, OSError, ValueError, RecursionError, RequestError):
-            route = route_to(base_url, path, self.endpoint.query, self.endpoint.ca_bundle)
+            route = route_to(
+                base_url, path, self.endpoint.query, self.endpoint.ca_bundle, self.endpoint.direct
+            )
             options: dict[str, Any] = {"headers": self._headers, "proxy": route.proxy, "ssl": route.tls}
             async with (
                 asyncio.timeout(_GET_TIMEOUT_S),
@@ -188,7 +192,9 @@ class Client:
         route = self._routes.get((base_url, path))
         if route is None:
             query = {**self._protocol.query(self.endpoint), **self.endpoint.query}
-            route = self._routes[base_url, path] = route_to(base_url, path, query, self.endpoint.ca_bundle)
+            route = self._routes[base_url, path] = route_to(
+                base_url, path, query, self.endpoint.ca_bundle, self.endpoint.direct
+            )
             for secret in secrets_in_text(base_url):
                 self._scrubber.add(secret)
             self._scrubber.add(route.url.password)

@@ -29,6 +29,7 @@ class Endpoint:
     max_tokens_field: str = "max_tokens"
     ca_bundle: str | None = None
     max_reply_bytes: int = 64 * 2**20
+    direct: bool = False  # never through a proxy
 
     def secrets(self) -> Iterator[str | None]:
         """The values sent with each request that must never be stored or shown."""

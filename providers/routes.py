@@ -1,5 +1,6 @@
 """The URL, proxy and TLS settings of an address, worked out once for all its requests."""
 
+import socket
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,11 +9,14 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
+from aiohttp import AddrInfoType
 from yarl import URL
 
 from providers.failures import Failure, RequestError
 
 _SCHEMES = ("http", "https")
+# Seconds of silence before the first probe, seconds between probes, and how many may go unanswered.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +32,23 @@ class Route:
         return f"{self.host}:{self.url.port}"
 
 
-def route_to(base_url: str, path: str, query: Mapping[str, str], ca_bundle: str | None) -> Route:
+def route_to(
+    base_url: str, path: str, query: Mapping[str, str], ca_bundle: str | None, direct: bool = False
+) -> Route:
     base = _web_url(base_url.strip(), "base_url")
     url = base.with_path(f"{base.path.rstrip('/')}/{path}").with_query({**base.query, **query})
     tls = _tls_context(ca_bundle) if url.scheme == "https" else True
-    return Route(url, url.host or "", proxy_for(url), tls)
+    return Route(url, url.host or "", None if direct else proxy_for(url), tls)
+
+
+def probed_socket(address: AddrInfoType) -> socket.socket:
+    """Makes a socket that fails when its peer's machine vanishes, and does not wait out a reply's timeout."""
+    probed = socket.socket(*address[:3])
+    probed.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            probed.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return probed
 
 
 def proxy_for(url: URL) -> URL | None:

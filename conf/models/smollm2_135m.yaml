@@ -4,8 +4,6 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0
 context: 4096
 decoding:
   max_tokens: 1024
-limits:
-  concurrency: 4  # the server's --parallel
 serve:
   download_gb: 0.3
   command: >-

@@ -4,8 +4,6 @@ model: HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0
 context: 4096
 decoding:
   max_tokens: 1024
-limits:
-  concurrency: 4  # the server's --parallel
 serve:
   download_gb: 3.4
   command: >-

@@ -4,7 +4,13 @@ from argparse import ArgumentParser, Namespace
 from analysis.escaping import printable
 from orchestrator.cli import DONE
 from orchestrator.runs.run import StoredRun
-from orchestrator.runs.status import batches_in_words, causes_in_words, checks_in_words, status_of
+from orchestrator.runs.status import (
+    batches_in_words,
+    causes_in_words,
+    checks_in_words,
+    servers_in_words,
+    status_of,
+)
 from orchestrator.store.spend import Spend, dollars
 
 
@@ -34,6 +40,7 @@ def main(args: Namespace) -> int:
             lines += [f"  {dollars(usd)} on {label}" for label, usd in by_model.items()]
             if (rest := spent.confirmed - sum(by_model.values())) > 1e-9:
                 lines.append(f"  {dollars(rest)} on embeddings, or before spend was kept by model")
+    lines += servers_in_words(status)
     for line in (*lines, *batches_in_words(status), *checks_in_words(status), *causes_in_words(status)):
         print(printable(line))
     return DONE

@@ -18,6 +18,7 @@ from orchestrator.dispatcher.check_board import Check, CheckBoard
 from orchestrator.dispatcher.limit_pool import LimitPool
 from orchestrator.dispatcher.messages import DispatcherReply, ModelProgress, Permit, WorkerUpdate
 from orchestrator.dispatcher.scheduler import KnownModel, ModelScheduler, Reservation
+from orchestrator.dispatcher.window import ServerLoad
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.reply_validation.feature_checks import Finding
 from orchestrator.store.spend import Spend
@@ -55,7 +56,7 @@ class Dispatcher:
     def __init__(self, first: Round, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._pools = {
-            name: LimitPool([each.config.limits for each in first.work if each.pool == name])
+            name: LimitPool([each.config for each in first.work if each.pool == name])
             for name in {each.pool for each in first.work}
         }
         self._models = [
@@ -66,6 +67,7 @@ class Dispatcher:
         self._reservations: dict[str, dict[int, Reservation]] = defaultdict(dict)
         self._embedding_holds: dict[str, list[float]] = defaultdict(list)
         self._dead_workers: set[str] = set()
+        self._dismissed: set[str] = set()
         self._workers = 1
         self._lease_ends = math.inf  # by the wall clock, which goes on while a laptop sleeps
         self.begin_round(first)
@@ -113,13 +115,14 @@ class Dispatcher:
                     reply.next_update_s = min(
                         reply.next_update_s, max(wait - _LOOKAHEAD_S / 2, _LOOKAHEAD_S / 4)
                     )
-                if jobs := scheduler.assign_jobs(worker, update.running.get(model, 0), self._workers):
+                if worker not in self._dismissed and (jobs := scheduler.assign_jobs(worker, self._workers)):
                     reply.jobs[model] = jobs
             self._budget.record_ahead(now)
         for model, scheduler in enumerate(self._schedulers):
             reply.stopped += [model] if scheduler.stopped else []
             reply.stopped_strategies += [(model, strategy) for strategy in scheduler.stopped_strategies]
         reply.over = self._halted or all(scheduler.finished for scheduler in self._schedulers)
+        reply.over |= worker in self._dismissed and not any(update.running.values())
         return reply
 
     def progress_by_model(self, workers: int, lease_s: float = math.inf) -> tuple[list[ModelProgress], Spend]:
@@ -129,6 +132,18 @@ class Dispatcher:
 
     def set_addresses(self, model: int, addresses: Sequence[str]) -> None:
         self._schedulers[model].health.set_addresses(addresses)
+
+    def observe(self, address: str, load: ServerLoad | None) -> None:
+        """Takes a reading of a server's metrics, or None where they could not be read."""
+        there = [each for model in self._models for each in model.health.replicas if each.address == address]
+        in_flight = sum(replica.in_flight for replica in there)
+        for replica in there:
+            if replica.window:
+                replica.window.observe(load, replica.in_flight, in_flight)
+
+    def dismiss(self, worker: str) -> None:
+        """Gives it no more jobs, and ends it once it has finished those that it has."""
+        self._dismissed.add(worker)
 
     def stop(self, model: int, cause: str) -> None:
         self._schedulers[model].stop(cause)
@@ -174,6 +189,8 @@ class Dispatcher:
 
     def _apply(self, worker: str, update: WorkerUpdate, now: float) -> None:
         schedulers, reservations = self._schedulers, self._reservations[worker]
+        for model, scheduler in enumerate(schedulers):
+            scheduler.shares[worker].running = update.running.get(model, 0)
         for model, limits in update.announced.items():
             schedulers[model].limits.announce(limits)
         for ended in update.ended:
@@ -210,15 +227,16 @@ class Dispatcher:
             return []
         pool, permits = schedulers[0].limits.pool, []
         # Slots are split evenly among those waiting, so that a slow model cannot take them all.
-        asking = [share for each in ready for share in each.shares.values() if share.permit_requests]
-        free = pool.concurrency - pool.in_flight + sum(share.in_flight for share in asking)
-        fair_share = min(-(-free // len(asking)), sockets)
+        of_pool = min(_even_share(ready, pool.concurrency - pool.in_flight), sockets)
+        fair_shares = {
+            each: min(of_pool, _even_share([each], each.window - each.in_flight)) for each in waiting
+        }
         while waiting:
             scheduler = waiting.pop(0)
             share = scheduler.shares[worker]
             if (
                 share.permit_requests
-                and share.in_flight < fair_share
+                and share.in_flight < fair_shares[scheduler]
                 and scheduler.limits.has_slot
                 and (start := scheduler.limits.next_start(now)) <= now + _LOOKAHEAD_S
                 and (reserved := scheduler.reserve(share, now, start))
@@ -229,3 +247,9 @@ class Dispatcher:
                 # Take the models in rotation. Under a low rate limit, the first would get every permit.
                 schedulers.append(schedulers.pop(schedulers.index(scheduler)))
         return permits
+
+
+def _even_share(schedulers: Sequence[ModelScheduler], free: int) -> int:
+    """Gives the most that each worker which asks for a permit may have in flight for one model."""
+    asking = [share for each in schedulers for share in each.shares.values() if share.permit_requests]
+    return -(-(free + sum(share.in_flight for share in asking)) // len(asking))

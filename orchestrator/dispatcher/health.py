@@ -1,8 +1,11 @@
 """Whether a model's servers are up: which replica gets a request, when to probe, and when to give up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from orchestrator.config.schema import MOST_CONCURRENCY, ModelConfig
+from orchestrator.dispatcher.meter import Meter
+from orchestrator.dispatcher.window import Window
 from providers.failures import Failure
 
 _FAILURES_TO_PAUSE = 8
@@ -17,12 +20,18 @@ _REJECTIONS_TO_STOP = 50
 @dataclass
 class Replica:
     address: str
+    window: Window | None  # a hosted service has only its model's limits
+    meter: Meter = field(default_factory=Meter)
     in_flight: int = 0
     failures: int = 0
     probe_gap: float = 0.0  # zero while it is up
     down_since: float = 0.0
     next_probe: float = 0.0
     probing_since: float | None = None
+
+    @property
+    def size(self) -> int:
+        return self.window.size if self.window else MOST_CONCURRENCY
 
     def usable(self, now: float) -> bool:
         if self.probing_since is not None and now - self.probing_since > _PROBE_SURVIVAL_S:
@@ -48,11 +57,13 @@ class Replica:
 
 
 class Health:
-    def __init__(self, addresses: Sequence[str], outage_timeout: float, managed: bool) -> None:
-        self.replicas = [Replica(address) for address in addresses]
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+        self.replicas = [Replica(address, self._first_window()) for address in config.addresses]
+        self.leaving: list[Replica] = []  # these get no more requests
         self._fatal: str | None = None
         self._last_failure: tuple[Failure, str] | None = None
-        self._outage_timeout, self._managed = outage_timeout, managed
+        self._outage_timeout, self._managed = config.limits.outage_timeout, config.managed
         self._has_worked = False
         self._rejections = 0
         self._failing_since: float | None = None
@@ -63,14 +74,25 @@ class Health:
 
     def set_addresses(self, addresses: Sequence[str]) -> None:
         known = {replica.address: replica for replica in self.replicas}
-        self.replicas = [known.get(address) or Replica(address) for address in addresses]
+        # A new replica that took more than it can serve would hold that work back from the others.
+        like = next((replica.window for replica in self.replicas if replica.window), None)
+        self.replicas = [
+            known.pop(address, None) or Replica(address, like.copy() if like else self._first_window())
+            for address in addresses
+        ]
+        self.leaving += known.values()
         self._failing_since = None
 
     def pick(self, now: float) -> Replica | None:
+        """Gives the replica with the most spare room, if any has some."""
         if self._only_rejected:
             return None
-        usable = [replica for replica in self.replicas if replica.usable(now)]
-        return min(usable, key=lambda replica: replica.in_flight, default=None)
+        best, most_room = None, 0
+        for replica in self.replicas:
+            room = replica.size - replica.in_flight
+            if replica.usable(now) and room > most_room:
+                best, most_room = replica, room
+        return best
 
     def succeeded(self, replica: Replica, started: float) -> None:
         self._has_worked, self._failing_since = True, None
@@ -113,6 +135,9 @@ class Health:
         if (self.down or failure is Failure.THROTTLED) and failing_for >= self._patience(failure):
             return f"{message} (no success in {failing_for:.0f} s)"
         return None
+
+    def _first_window(self) -> Window | None:
+        return None if self._config.is_hosted else Window(self._config.ceiling)
 
     @property
     def _only_rejected(self) -> bool:

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-from orchestrator.config.schema import Limits
+from orchestrator.config.schema import MOST_CONCURRENCY, ModelConfig
 from orchestrator.dispatcher.pacer import RequestPacer, TokenPacer
+from orchestrator.dispatcher.window import after_request
 from providers.failures import AnnouncedLimits, Failure
-
-# The window shrinks only while more than about one request in eleven times out or meets an overloaded server.
-_GROWTH_PER_SUCCESS, _SHRINK_PER_OVERLOAD = 0.1, 1.0
 
 
 class LimitPool:
-    def __init__(self, members: Sequence[Limits]) -> None:
+    def __init__(self, models: Sequence[ModelConfig]) -> None:
         """Where members disagree, the tightest limit holds."""
+        members = [each.limits for each in models]
         self.rpm = min((limits.rpm for limits in members if limits.rpm), default=None)
         self.tpm = min((limits.tpm for limits in members if limits.tpm), default=None)
-        self.concurrency = min(limits.concurrency for limits in members)
+        self.concurrency = min(each.ceiling or MOST_CONCURRENCY for each in models)
         self.requests, self.tokens = TokenPacer(self.rpm), TokenPacer(self.tpm)
         self.in_flight = 0
         self._models: dict[str, ModelLimits] = {}
@@ -72,7 +71,4 @@ class ModelLimits:
     def ended(self, failure: Failure | None) -> None:
         self._in_flight -= 1
         self.pool.in_flight -= 1
-        if failure is None:
-            self._window = min(self.pool.concurrency, self._window + _GROWTH_PER_SUCCESS)
-        elif failure in (Failure.TIMEOUT, Failure.OVERLOADED):
-            self._window = max(1.0, self._window - _SHRINK_PER_OVERLOAD)
+        self._window = after_request(self._window, self.pool.concurrency, failure)

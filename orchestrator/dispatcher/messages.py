@@ -89,6 +89,23 @@ class DispatcherReply(Struct, array_like=True):
     deaths: int = 0  # of workers, so far
 
 
+class ReplicaWork(Struct):
+    """What one replica has done since the dispatcher learned of it."""
+
+    replies: int = 0
+    output_tokens: int = 0
+    saturated_s: float = 0.0
+    saturated_tokens: float = 0.0
+
+
+class ReplicaState(Struct):
+    in_flight: int
+    window: int
+    work: ReplicaWork
+    read_every_s: float | None = None  # its metrics; None for a hosted service, which is never asked
+    down_s: float = 0.0  # for how long it has failed every request
+
+
 class ModelProgress(Struct):
     """One model's progress in this round."""
 
@@ -104,6 +121,11 @@ class ModelProgress(Struct):
     replies: int = 0
     has_conversations: bool = False  # some generation has taken more than one call
     out_of_budget: bool = False  # which is why it stopped
+    output_tokens: int = 0  # in every round
+    unsent: int = 0  # generations that wait for room on a server
+    window: int = 0  # the most requests that it may have in flight at present
+    seconds_each: float | None = None  # of one busy replica's time, for a generation
+    replicas: dict[str, ReplicaState] = {}  # by address
 
     def count(self, stored: StoredJob) -> None:
         self.ok += stored.ok

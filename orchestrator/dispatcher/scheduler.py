@@ -18,6 +18,7 @@ from orchestrator.dispatcher.messages import (
     ModelProgress,
     Permit,
     PermitRequest,
+    ReplicaState,
     StoredJob,
 )
 from orchestrator.planning.jobs import JobCodec, JobQueue
@@ -36,8 +37,11 @@ class KnownModel:
 
     def __init__(self, index: int, config: ModelConfig, limits: ModelLimits) -> None:
         self.index, self.config, self.limits = index, config, limits
-        self.health = Health(config.addresses, config.limits.outage_timeout, config.managed)
+        self.health = Health(config)
         self.typical_output: float | None = None
+        self.busy_s = 0.0  # of all its replicas together
+        self.generations = 0  # that have ended
+        self.output_tokens = 0
 
 
 @dataclass
@@ -49,6 +53,7 @@ class WorkerShare:
     unadmitted: dict[int, list[PermitRequest]] = field(default_factory=dict)  # by job
     jobs: set[int] = field(default_factory=set)
     written: set[int] = field(default_factory=set)  # jobs that are on disk, and await their grade
+    running: int = 0  # jobs that may make more requests
     in_flight: int = 0
 
     def queue(self, request: PermitRequest) -> None:
@@ -76,6 +81,7 @@ class Reservation:
     throttling: int
     output_tokens: float
     held: float
+    saturated_before: float
 
 
 class ModelScheduler:
@@ -92,10 +98,15 @@ class ModelScheduler:
         self._has_worked: set[int] = set()  # strategies
         self._dropped = 0
         self._pause_cause = ""
+        self._measured_at: float | None = None
 
     @property
     def in_flight(self) -> int:
         return sum(share.in_flight for share in self.shares.values())
+
+    @property
+    def window(self) -> int:
+        return min(self.limits.window, sum(replica.size for replica in self.health.replicas))
 
     @property
     def has_requests(self) -> bool:
@@ -111,8 +122,20 @@ class ModelScheduler:
         held = sum(len(share.jobs) for share in self.shares.values())
         waiting = "down, probing" if self.health.replicas and self.health.down else ""
         paused = self.limits.requests.paused_until > now + 1
+        between_calls = (
+            max(len(each.permit_requests), each.running - each.in_flight) for each in self.shares.values()
+        )
+        unsent = 0 if self.stopped else len(self._queue) + sum(between_calls)
+        replicas = self._measure_replicas(now, unsent > 0)
+        # Those in flight count as if they had ended, so this starts low and rises to the truth.
+        begun = self._known.generations + self.in_flight
         return replace(
             self._counts,
+            output_tokens=self._known.output_tokens,
+            unsent=unsent,
+            window=self.window,
+            seconds_each=self._known.busy_s / begun if begun else None,
+            replicas=replicas,
             left=len(self._queue) + held + self._dropped,
             finished=self.finished,
             state=f"paused by the server: {self._pause_cause}" if paused else waiting,
@@ -136,13 +159,13 @@ class ModelScheduler:
     def stop_strategy(self, job: int, cause: str) -> None:
         self.stopped_strategies.setdefault(self._strategy_of(job), cause.rstrip("."))
 
-    def assign_jobs(self, worker: str, running: int, workers: int) -> list[int]:
+    def assign_jobs(self, worker: str, workers: int) -> list[int]:
         """Gives out enough jobs that a request is always waiting when a slot comes free."""
         if self.stopped or not self.health.replicas:
             return []
-        share, window = self.shares[worker], self.limits.window
+        share, window = self.shares[worker], self.window
         waiting = len(share.permit_requests) + len(share.unadmitted)
-        most = min(-(-window // workers) - waiting, _JOBS_PER_SLOT * window - running)
+        most = min(-(-window // workers) - waiting, _JOBS_PER_SLOT * window - share.running)
         jobs = self._queue.take(most) if most > 0 else []
         while self.stopped_strategies and jobs:
             kept = [job for job in jobs if self._strategy_of(job) not in self.stopped_strategies]
@@ -152,6 +175,7 @@ class ModelScheduler:
                 break
             jobs = self._queue.take(most)
         share.jobs.update(jobs)
+        share.running += len(jobs)
         return jobs
 
     def enqueue(self, worker: str, request: PermitRequest) -> None:
@@ -188,16 +212,22 @@ class ModelScheduler:
         counts_cap = self.config.limits.tpm_counts == "cap" or self._known.typical_output is None
         output = request.cap if counts_cap else self._known.typical_output or 0
         self.limits.charge(start, request.likely_input, output)
-        reservation = Reservation(self, share, replica, request, start, self.limits.take(start), output, held)
+        throttling, saturated = self.limits.take(start), replica.meter.saturated_s(start)
+        reservation = Reservation(self, share, replica, request, start, throttling, output, held, saturated)
         return Permit(request.call, replica.address, start - now), reservation
 
     def finish(self, reservation: Reservation, ended: CallResult, now: float) -> None:
         self._release(reservation, ended.failure)
+        replica, latency = reservation.replica, now - reservation.start
+        if ended.sent and replica.window:
+            replica.window.ended(ended.failure, latency)
         if not ended.sent:
             self._pay(reservation, 0.0)
             self.limits.charge(now, -reservation.request.likely_input, -reservation.output_tokens)
         elif ended.failure is None:
-            self.health.succeeded(reservation.replica, reservation.start)
+            self.health.succeeded(replica, reservation.start)
+            replica.meter.replied(now, ended.output_tokens or 0, latency, reservation.saturated_before)
+            self._known.output_tokens += ended.output_tokens or 0
             self._settle(reservation, ended, now)
             self._counts.replies += reservation.request.job != NO_JOB
             self._counts.has_conversations |= reservation.request.follow_up
@@ -215,6 +245,7 @@ class ModelScheduler:
     def job_ended(self, worker: str, ended: EndedJob) -> None:
         key, strategy = (self.model, ended.job), self._strategy_of(ended.job)
         self.shares[worker].unadmitted.pop(ended.job, None)
+        self._known.generations += not ended.dropped
         if ended.ok:
             self._admission.finished(key, ended.cost_usd)
             self._has_worked.add(strategy)
@@ -247,6 +278,25 @@ class ModelScheduler:
         for job in jobs:
             self._admission.forget((self.model, job))
         self._queue.give_back(jobs)
+
+    def _measure_replicas(self, now: float, work_waits: bool) -> dict[str, ReplicaState]:
+        health, states = self.health, {}
+        passed, self._measured_at = now - (self._measured_at or now), now
+        for replica in (*health.leaving, *health.replicas):
+            window, busy = replica.window, replica.in_flight > 0 and not replica.probe_gap
+            self._known.busy_s += passed if busy else 0.0
+            if window:
+                is_full = window.fills_server(replica.in_flight) or (work_waits and not window.growing)
+                replica.meter.mark(now, busy and is_full)
+            states[replica.address] = ReplicaState(
+                replica.in_flight,
+                replica.size,
+                replace(replica.meter.work),
+                window.gap_s if window else None,
+                now - replica.down_since if replica.probe_gap else 0.0,
+            )
+        health.leaving = [replica for replica in health.leaving if replica.in_flight]
+        return states
 
     def _strategy_of(self, job: int) -> int:
         return self._codec.decode(job)[1]

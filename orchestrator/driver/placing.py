@@ -23,7 +23,7 @@ def needs_ray(plan: Plan, model_plans: Sequence[ModelPlan]) -> bool:
     if sum(len(each.queue) for each in busy) > _SMALL_GENERATIONS:
         return True
     # Only a study's first round is known, so it is also judged by how fast it could ever go.
-    if plan.has_rounds and sum(each.limits.concurrency for each in models) > _SMALL_CONCURRENCY:
+    if plan.has_rounds and sum(each.usual_concurrency for each in models) > _SMALL_CONCURRENCY:
         return True
     # Ray's workers raise their own limit on open files. The user's process keeps the one that it has.
     wanted = max(map(most_in_flight, busy), default=0)
@@ -36,4 +36,4 @@ def needs_ray(plan: Plan, model_plans: Sequence[ModelPlan]) -> bool:
 
 
 def most_in_flight(model_plan: ModelPlan) -> int:
-    return min(model_plan.model.config.limits.concurrency, len(model_plan.queue))
+    return min(model_plan.model.config.usual_concurrency, len(model_plan.queue))

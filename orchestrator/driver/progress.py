@@ -1,7 +1,7 @@
 """Progress for each model: a live table on a terminal, plain lines elsewhere."""
 
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,14 +14,15 @@ from rich.text import Text
 from analysis.escaping import printable
 from analysis.tables.display import counted, duration
 from orchestrator.dispatcher.messages import ModelProgress
+from orchestrator.driver.throughput import Throughput
 from orchestrator.planning.plan import ModelPlan
 from orchestrator.store.spend import Spend
 from providers.messages import SIMULATED_PREFIX
 from providers.scrubbing import Scrubber
 
-_RATE_WINDOW_S = 120
 _FIRST_LINES_S, _LONGEST_BETWEEN_LINES_S = 10.0, 120.0
-_COLUMNS = ("model", "done", "rate", "failed", "correct", "time left", "")
+_COLUMNS = ("model", "done", "rate", "tokens/s", "replicas", "failed", "correct", "time left", "")
+_COLUMNS_IF_FILLED = ("tokens/s", "replicas")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class ModelStatus:
     progress: ModelProgress  # since it was planned
     state: str
     steady: bool = True  # False where results come in bursts, so that a rate would mislead
+    tokens_per_s: float = 0.0
+    replicas: int = 0  # of its managed server
 
     @property
     def label(self) -> str:
@@ -40,7 +43,7 @@ class Progress:
     def __init__(self, console: Console, scrub: Scrubber) -> None:
         self._console, self._scrub = console, scrub
         self._live: Live | None = None
-        self._history: dict[str, deque[tuple[float, int]]] = {}
+        self._rates: dict[str, Throughput] = defaultdict(Throughput)
         self._printed: dict[str, tuple[object, ...]] = {}
         self._gap = _FIRST_LINES_S
         self._lines_due = 0.0
@@ -82,11 +85,16 @@ class Progress:
         except (OSError, SystemExit):  # Rich exits on a broken pipe.
             self._console.quiet = True
 
-    def update(self, models: Sequence[ModelStatus], spent: Spend, last: bool = False) -> None:
+    def update(
+        self, models: Sequence[ModelStatus], spent: Spend, last: bool = False, gpus: tuple[int, int] = (0, 0)
+    ) -> None:
+        """`gpus` counts those in use, and all that the sweep may use."""
         now = time.monotonic()
         overrides = {model.label: model for model in self._overrides()}
         rows = [self._cells(overrides.get(model.label, model), now) for model in models]
         notes = [f"Spent {spent}."] if spent.total else []
+        if gpus[1] and not last:
+            notes.append(f"{gpus[0]} of {counted(gpus[1], 'GPU')} in use.")
         if self._live:
             if any(model.label.startswith(SIMULATED_PREFIX) for model in models):
                 notes.append("sim-* models are simulated.")
@@ -97,10 +105,13 @@ class Progress:
             self._print_lines(rows, notes)
 
     def _print_lines(self, rows: list[tuple[str, ...]], notes: list[str]) -> None:
-        changed = [row for row in rows if self._printed.get(row[0]) != (row[1], row[3], row[-1])]
-        for label, done, rate, failed, correct, left, state in changed:
-            self._printed[label] = (done, failed, state)
-            parts = [f"{done} done", rate, f"{failed} failed", correct and f"{correct} correct so far"]
+        changed = [row for row in rows if self._printed.get(row[0]) != _news_in(row)]
+        for row in changed:
+            label, done, rate, tokens, replicas, failed, correct, left, state = row
+            self._printed[label] = _news_in(row)
+            parts = [f"{done} done", rate, tokens and f"{tokens} tokens/s"]
+            parts += [replicas and counted(int(replicas), "replica"), f"{failed} failed"]
+            parts += [correct and f"{correct} correct so far"]
             marked = f"{label} (simulated)" if label.startswith(SIMULATED_PREFIX) else label
             self.say(f"{marked}: {', '.join(filter(None, [*parts, left and f'{left} left', state]))}")
         for note in notes if changed else ():
@@ -110,18 +121,11 @@ class Progress:
         progress, stored = model.progress, model.plan.stored
         graded, correct = model.plan.graded + progress.graded, model.plan.correct + progress.correct
         ended = stored + progress.ok + progress.failed
-        history = self._history.setdefault(model.label, deque())
-        if ended == stored and model.state:
-            history.clear()
-        history.append((now, ended))
-        # A slow model is timed over as long as it takes to see a few replies.
-        while now - history[0][0] > _RATE_WINDOW_S and ended - history[1][1] >= 10:
-            history.popleft()
-        rate = (
-            0.0
-            if progress.finished or not model.steady
-            else (ended - history[0][1]) / max(now - history[0][0], 1e-9)
-        )
+        has_yet_to_begin = ended == stored and bool(model.state)
+        rate = self._rates[model.label].per_second(now, ended, restart=has_yet_to_begin)
+        if progress.finished or not model.steady:
+            rate = 0.0
+        shows_replicas = model.replicas > 1 or (model.replicas and model.plan.model.config.serve.gpus)
         shown_rate = f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
         # A generation of many calls can take hours, and the sweep must not look stuck meanwhile.
         calls = f"{counted(progress.replies, 'call')} answered" if progress.has_conversations else ""
@@ -129,6 +133,8 @@ class Progress:
             model.label,
             f"{stored + progress.ok:,}/{ended + progress.left:,}",
             shown_rate if rate > 0 else "",
+            f"{model.tokens_per_s:,.0f}" if model.tokens_per_s >= 1 else "",
+            str(model.replicas) if shows_replicas and not progress.finished else "",
             f"{progress.failed:,}",
             f"{correct / graded:.0%} of {graded:,}" if graded else "",
             duration(progress.left / rate) if rate > 0 else "",
@@ -136,12 +142,22 @@ class Progress:
         )
 
 
+def _news_in(row: tuple[str, ...]) -> tuple[str, ...]:
+    cells = dict(zip(_COLUMNS, row, strict=True))
+    return cells["done"], cells["replicas"], cells["failed"], cells[""]
+
+
 def _table(rows: Sequence[tuple[str, ...]], caption: str) -> Table:
     table = Table(
         box=None, caption=Text(caption) if caption else None, caption_justify="left", pad_edge=False
     )
-    for title in _COLUMNS:
+    shown = {
+        at: title
+        for at, title in enumerate(_COLUMNS)
+        if title not in _COLUMNS_IF_FILLED or any(row[at] for row in rows)
+    }
+    for title in shown.values():
         table.add_column(title, justify="left" if title in ("model", "") else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(row[at])) for at in shown))
     return table

@@ -2,10 +2,11 @@
 
 import resource
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.tables.display import counted
 from orchestrator.dispatcher.budget import Budget
@@ -15,14 +16,16 @@ from orchestrator.driver.merging import BackgroundMerger
 from orchestrator.driver.placing import most_in_flight
 from orchestrator.driver.progress import ModelStatus, Progress
 from orchestrator.driver.signals import Interruption
+from orchestrator.driver.throughput import Throughput
 from orchestrator.driver.worker_config import worker_config
 from orchestrator.driver.worker_pool import WorkerPool
 from orchestrator.placement.interface import Actor, Lost, Placement
-from orchestrator.planning.endpoints import pool_name
+from orchestrator.planning.endpoints import api_key, pool_name
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.servers.manager import ServerManager
+from orchestrator.servers.polling import MetricsPoller
 from orchestrator.store.lease import HeldLease
-from orchestrator.store.spend import SpendLog, spent_so_far
+from orchestrator.store.spend import Spend, SpendLog, spent_so_far
 from orchestrator.worker.task import sockets_for_each_model
 
 _TICK_S = 0.25
@@ -48,7 +51,13 @@ class _RunningRound:
     dispatcher: Actor
     model_plans: Sequence[ModelPlan]
     servers: ServerManager
+    # The dispatcher's last answer.
+    progress: list[ModelProgress] = field(default_factory=list)
+    tokens_per_s: list[float] = field(default_factory=list)
+    spent: Spend = field(default_factory=Spend)
     ended: int = 0  # generations
+    told_addresses: dict[int, list[str]] = field(default_factory=dict)
+    told_to_stop: set[int] = field(default_factory=set)
 
 
 class Supervisor:
@@ -65,6 +74,7 @@ class Supervisor:
         self._workers.check_nodes()
         self._dispatcher: Actor | None = None
         self._deaths = 0
+        self._token_rates: dict[int, Throughput] = defaultdict(Throughput)
 
     def run(self, model_plans: Sequence[ModelPlan], plan_again: Callable[[], Sequence[ModelPlan]]) -> None:
         """Runs rounds until the plan has no more. The servers stay up between them."""
@@ -96,7 +106,9 @@ class Supervisor:
         try:
             running = _RunningRound(self._begin_round(model_plans), model_plans, servers)
             try:
-                self._supervise(running, merger)
+                keys = [api_key(each.model) for each in model_plans]
+                with closing(MetricsPoller(keys, self._interrupted.wake)) as metrics:
+                    self._supervise(running, merger, metrics)
                 if self._interrupted.is_set():
                     self._drain(running)
             finally:
@@ -114,7 +126,8 @@ class Supervisor:
             if running:
                 with suppress(Lost, TimeoutError):
                     running.dispatcher.call("end_round").result(_LAST_FLUSH_S)
-        self._show_progress(running, last=True)
+        if self._ask_progress(running, _LAST_FLUSH_S):
+            self._show_progress(running, last=True)
         return True
 
     def _begin_round(self, model_plans: Sequence[ModelPlan]) -> Actor:
@@ -133,34 +146,46 @@ class Supervisor:
             self._dispatcher = self.placement.actor(Dispatcher, work)
         return self._dispatcher
 
-    def _supervise(self, running: _RunningRound, merger: BackgroundMerger) -> None:
-        dispatcher, model_plans, servers = running.dispatcher, running.model_plans, running.servers
-        useful = min(_MOST_WORKERS, -(-sum(map(most_in_flight, model_plans)) // _REQUESTS_PER_WORKER))
-        unfinished = {index for index, each in enumerate(model_plans) if len(each.queue)}
+    def _supervise(self, running: _RunningRound, merger: BackgroundMerger, metrics: MetricsPoller) -> None:
+        dispatcher, servers = running.dispatcher, running.servers
+        with_work = {index for index, each in enumerate(running.model_plans) if len(each.queue)}
         # A model with work in this round may get more in the next, so its server is kept.
-        kept = set(unfinished) if self._plan.has_rounds else set()
-        told_addresses: dict[int, list[str]] = {}
-        told_to_stop: set[int] = set()
+        kept = with_work if self._plan.has_rounds else set()
         while not self._context.halted():
-            servers.poll(unfinished | kept)
-            for index, each in enumerate(model_plans):
-                cause = servers.failures.get(index) or self._stopped.get(each.model.label)
-                if cause and index not in told_to_stop:
-                    told_to_stop.add(index)
-                    dispatcher.call("stop", index, cause)
-            for index, addresses in servers.addresses().items():
-                if addresses != told_addresses.get(index):
-                    told_addresses[index] = addresses
-                    dispatcher.call("set_addresses", index, addresses)
-            self._workers.poll(dispatcher, self._plan.config.run.ray.workers, useful)
-            merger.poll()
-            if progress_by_model := self._show_progress(running):
+            for address, load in metrics.readings():
+                dispatcher.call("observe", address, load)
+            if progress_by_model := self._ask_progress(running):
                 unfinished = {index for index, each in enumerate(progress_by_model) if not each.finished}
-            # Those that wait for the GPUs of a kept server get their turn in a later round.
-            postponed = servers.waiting_for_gpus() if kept - unfinished else set()
-            if unfinished <= postponed:
-                return
+                servers.poll(unfinished | kept, progress_by_model)
+                self._show_progress(running)
+                # Those that wait for the GPUs of a kept server get their turn in a later round.
+                postponed = servers.waiting_for_gpus() if kept - unfinished else set()
+                if self._tell_of_servers(running):
+                    continue
+                if unfinished <= postponed:
+                    return
+                metrics.poll(progress_by_model)
+                to_vacate = servers.idle_nodes() if self.placement.autoscales else set()
+                useful = _useful_workers(running.model_plans, progress_by_model)
+                self._workers.poll(dispatcher, self._plan.config.run.ray.workers, useful, to_vacate)
+            merger.poll()
             self._interrupted.sleep(_TICK_S)
+
+    def _tell_of_servers(self, running: _RunningRound) -> bool:
+        """Tells the dispatcher which models cannot go on and where the rest are. Says if that was news."""
+        is_news = False
+        for index, each in enumerate(running.model_plans):
+            cause = running.servers.failures.get(index) or self._stopped.get(each.model.label)
+            if cause and index not in running.told_to_stop:
+                running.told_to_stop.add(index)
+                running.dispatcher.call("stop", index, cause)
+                is_news = True
+        for index, addresses in running.servers.addresses().items():
+            if addresses != running.told_addresses.get(index):
+                running.told_addresses[index] = addresses
+                running.dispatcher.call("set_addresses", index, addresses)
+                is_news = True
+        return is_news
 
     def _drain(self, running: _RunningRound) -> None:
         """Lets the requests in flight land, since they are being paid for."""
@@ -168,7 +193,9 @@ class Supervisor:
         told = False
         while not self._out_of_time():
             self._context.lease.check()
-            in_flight = sum(each.in_flight for each in self._show_progress(running))
+            if progress_by_model := self._ask_progress(running):
+                self._show_progress(running)
+            in_flight = sum(each.in_flight for each in progress_by_model)
             if in_flight and not told:
                 told = True
                 self._say(self._waiting_for(counted(in_flight, "request")))
@@ -187,25 +214,36 @@ class Supervisor:
         waited = now - (self._interrupted.came_at or now)
         return self._interrupted.unattended and waited > self._plan.config.run.stop_timeout
 
-    def _show_progress(self, running: _RunningRound, last: bool = False) -> list[ModelProgress]:
-        """Asks the dispatcher how each model is doing, and shows it. Gives nothing if the answer is late."""
+    def _ask_progress(self, running: _RunningRound, patience_s: float = _ANSWER_S) -> list[ModelProgress]:
+        """Asks the dispatcher how each model is doing. Gives nothing if the answer is late."""
         answer = running.dispatcher.call(
             "progress_by_model", len(self._workers), self._context.lease.seconds_left
         )
         try:
-            progress_by_model, spent = answer.result(_LAST_FLUSH_S if last else _ANSWER_S)
+            progress, running.spent = answer.result(patience_s)
         except TimeoutError:
             return []
-        states, statuses = running.servers.states(), []
-        for index, (each, progress) in enumerate(zip(running.model_plans, progress_by_model, strict=True)):
-            statuses.append(ModelStatus(each, progress, states.get(index, progress.state)))
+        now, running.progress = time.monotonic(), list(progress)
+        running.tokens_per_s = [
+            0.0
+            if each.finished
+            else self._token_rates[index].per_second(now, each.output_tokens, restart=not each.window)
+            for index, each in enumerate(running.progress)
+        ]
+        running.servers.record(running.progress, running.tokens_per_s)
+        return running.progress
+
+    def _show_progress(self, running: _RunningRound, last: bool = False) -> None:
+        states, replicas, statuses = running.servers.states(), running.servers.replicas(), []
+        for index, (each, progress) in enumerate(zip(running.model_plans, running.progress, strict=True)):
+            state, tokens_per_s = states.get(index, progress.state), running.tokens_per_s[index]
+            statuses.append(ModelStatus(each, progress, state, True, tokens_per_s, replicas.get(index, 0)))
             if progress.stopped and each.model.label not in self._stopped and (progress.finished or last):
                 self._record_stop(each.model.label, progress.stopped, progress.out_of_budget)
-        if (ended := sum(progress.ok + progress.failed for progress in progress_by_model)) > running.ended:
+        if (ended := sum(progress.ok + progress.failed for progress in running.progress)) > running.ended:
             running.ended, self._deaths = ended, 0
             self._workers.made_progress()
-        self._context.progress.update(statuses, spent, last)
-        return [status.progress for status in statuses]
+        self._context.progress.update(statuses, running.spent, last, running.servers.gpus())
 
     def _record_stop(self, label: str, cause: str, out_of_budget: bool) -> None:
         self._stopped[label] = self._plan.config.scrub(cause)
@@ -222,3 +260,11 @@ class Supervisor:
                 f"Only {limit:,} files may be open (ulimit -n), so each worker keeps at most {sockets:,} "
                 "requests in flight for each model."
             )
+
+
+def _useful_workers(model_plans: Sequence[ModelPlan], progress_by_model: Sequence[ModelProgress]) -> int:
+    in_flight = sum(
+        min(progress.left, max(progress.window, each.model.config.usual_concurrency))
+        for each, progress in zip(model_plans, progress_by_model, strict=True)
+    )
+    return min(_MOST_WORKERS, -(-in_flight // _REQUESTS_PER_WORKER))

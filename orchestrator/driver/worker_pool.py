@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 
@@ -23,10 +23,11 @@ class WorkersFailed(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkerHandle:
     name: str
     node: str
+    dismissed: bool = False
 
 
 class WorkerPool:
@@ -51,7 +52,11 @@ class WorkerPool:
         self._round_is_over = False
 
     def __len__(self) -> int:
-        return len(self._workers)
+        return len(self._working)
+
+    @property
+    def _working(self) -> list[WorkerHandle]:
+        return [worker for worker in self._workers.values() if not worker.dismissed]
 
     def check_nodes(self) -> None:
         """Checks every node before any request. One that joins later is left out if it fails its check."""
@@ -65,19 +70,27 @@ class WorkerPool:
     def begin_round(self, worker_config: WorkerConfig) -> None:
         self._worker_config, self._round_is_over = self._placement.share(worker_config), False
 
-    def poll(self, dispatcher: Actor, asked: int | None, useful: int) -> None:
-        """Starts workers until there are as many as the user `asked`, or else one a core, up to `useful`."""
+    def poll(self, dispatcher: Actor, asked: int | None, useful: int, to_vacate: Collection[str]) -> None:
+        """Starts workers until there are as many as the user `asked`, or else one a core, up to `useful`.
+
+        Those on the nodes `to_vacate` finish their jobs and leave, unless there is no other node.
+        """
         self._collect(dispatcher)
         if time.monotonic() - self._looked > _LOOK_FOR_NODES_S:
             self._look_for_nodes()
         for problem in self._collect_checks():
             self._say(f"{problem} It gets no work.")
-        wanted = asked or min(useful, sum(self._cores.values()))
+        cores = {node: count for node, count in self._cores.items() if node not in to_vacate} or self._cores
+        for worker in self._working:
+            if worker.node in to_vacate and worker.node not in cores:
+                worker.dismissed = True
+                dispatcher.call("dismiss", worker.name)
+        wanted = asked or min(useful, sum(cores.values()))
         if self._deaths > _DEATHS_WITHOUT_PROGRESS * max(wanted, 1):
             raise WorkersFailed("Workers keep dying before they store anything.")
-        while self._cores and len(self._workers) < wanted and not self._round_is_over:
+        while cores and len(self) < wanted and not self._round_is_over:
             busy = Counter(worker.node for worker in self._workers.values())
-            node = min(self._cores, key=lambda node: busy[node] / self._cores[node])
+            node = min(cores, key=lambda node: busy[node] / cores[node])
             name = uuid.uuid4().hex[:8]
             working = self._placement.task(node, work, name, self._worker_config, dispatcher)
             self._workers[working] = WorkerHandle(name, node)
@@ -96,7 +109,7 @@ class WorkerPool:
         for ended in [each for each in self._workers if each.done()]:
             worker, error = self._workers.pop(ended), ended.exception()
             if error is None:
-                self._round_is_over = True
+                self._round_is_over |= not worker.dismissed
                 continue
             if isinstance(error, StorageError):
                 raise error

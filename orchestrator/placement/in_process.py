@@ -32,7 +32,7 @@ class InProcess(Placement):
     def actor(self, kind: type, *arguments: Any) -> Actor:
         return _LockedActor(kind(*arguments))
 
-    def server(self, kind: type, *arguments: Any, gpus: int) -> Actor:
+    def server(self, kind: type, *arguments: Any, gpus: int, node: str | None = None) -> Actor:
         return _ThreadedActor(kind(*arguments), self)
 
     def share(self, value: Any) -> Any:

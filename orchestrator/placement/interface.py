@@ -1,7 +1,7 @@
 """What the driver needs of the place where a sweep runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,7 @@ class Node:
     address: str
     cores: int
     gpus: int = 0
+    card: str | None = None
 
 
 class Actor(ABC):
@@ -37,11 +38,19 @@ class Placement(ABC):
     """A future that it gives raises what the placed code raised, or else `Lost`."""
 
     is_cluster = False  # whether it may reach other machines
+    autoscales = False  # whether nodes may be added on request, and taken away when idle
     home: str | None = None  # the user's own, where the placed processes were given another
 
     @abstractmethod
     def nodes(self) -> dict[str, Node]:
         """Lists the machines that are alive, by their ids."""
+
+    def free_gpus(self) -> dict[str, int]:
+        """Counts each node's GPUs that no job holds. The count may be a moment old."""
+        return {}
+
+    def ask_for_gpus(self, held: Sequence[int], more: Sequence[int]) -> None:  # noqa: B027
+        """Asks for nodes with room for more servers of these widths, the most needed first."""
 
     @abstractmethod
     def task(self, node: str | None, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
@@ -52,8 +61,8 @@ class Placement(ABC):
         """Makes an object beside the driver. Its methods are quick, and run one at a time."""
 
     @abstractmethod
-    def server(self, kind: type, *arguments: Any, gpus: int) -> Actor:
-        """Makes an object on a node that has the GPUs free. Its methods may block, and run side by side."""
+    def server(self, kind: type, *arguments: Any, gpus: int, node: str | None = None) -> Actor:
+        """Makes an object on that node, or on any with the GPUs. Its methods may block and run together."""
 
     @abstractmethod
     def share(self, value: Any) -> Any:

@@ -3,7 +3,7 @@
 import gc
 import os
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray._private.state import available_resources_per_node
 from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from orchestrator.placement.autoscaler import Autoscaler
 from orchestrator.placement.interface import Actor, Lost, Node, NodeLost, Placement, started_future
 
 # A server is waited for, and stopped, at the same time.
@@ -24,11 +26,24 @@ _actor_class = cache(ray.remote)
 class OnRay(Placement):
     def __init__(self, embedded: bool) -> None:
         self.is_cluster, self.home = not embedded, str(Path.home()) if embedded else None
+        # KubeRay and Ray's own cluster launcher set it on every node.
+        self.autoscales = self.is_cluster and "RAY_CLOUD_INSTANCE_ID" in os.environ
+        self._autoscaler = Autoscaler()
 
     def nodes(self) -> dict[str, Node]:
         with _losing():
             alive = [node for node in ray.nodes() if node["Alive"]]
         return {node["NodeID"]: _node(node["NodeManagerAddress"], node["Resources"]) for node in alive}
+
+    def free_gpus(self) -> dict[str, int]:
+        with _losing():
+            return {node: int(free.get("GPU", 0)) for node, free in available_resources_per_node().items()}
+
+    def ask_for_gpus(self, held: Sequence[int], more: Sequence[int]) -> None:
+        if self.is_cluster:
+            # The sweep can go on with the nodes that it has, and a head that is gone is noticed elsewhere.
+            with suppress(RayError):
+                self._autoscaler.ask(held, more)
 
     def task(self, node: str | None, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if node is None:
@@ -45,8 +60,10 @@ class OnRay(Placement):
         beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         return _RayActor(kind, arguments, scheduling_strategy=beside_us)
 
-    def server(self, kind: type, *arguments: Any, gpus: int) -> Actor:
-        return _RayActor(kind, arguments, num_gpus=gpus, max_concurrency=_CALLS_TO_A_SERVER)
+    def server(self, kind: type, *arguments: Any, gpus: int, node: str | None = None) -> Actor:
+        where = NodeAffinitySchedulingStrategy(node, soft=False) if node else "DEFAULT"
+        options = {"num_gpus": gpus, "max_concurrency": _CALLS_TO_A_SERVER, "scheduling_strategy": where}
+        return _RayActor(kind, arguments, **options)
 
     def share(self, value: Any) -> Any:
         with _losing():
@@ -88,7 +105,8 @@ def _set_up_process(home: str | None) -> None:
 
 def _node(address: str, resources: dict[str, float]) -> Node:
     cores = max(1, int(resources["CPU"])) if resources.get("CPU") else 0
-    return Node(address, cores, int(resources.get("GPU", 0)))
+    cards = (name.partition(":")[2] for name in resources if name.startswith("accelerator_type:"))
+    return Node(address, cores, int(resources.get("GPU", 0)), next(cards, None))
 
 
 def _future_of(ref: Any) -> Future[Any]:

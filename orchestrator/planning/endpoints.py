@@ -36,4 +36,5 @@ def endpoint_of(model: Model) -> Endpoint:
         max_tokens_field=config.max_tokens_field,
         ca_bundle=str(config.ca_bundle) if config.ca_bundle else None,
         max_reply_bytes=config.max_reply_bytes,
+        direct=config.managed,
     )

@@ -1,5 +1,6 @@
 """How far a run has got, and why anything failed."""
 
+import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -7,19 +8,23 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from analysis.gpu_use import PoolRecord
 from analysis.results import failures_by_cause
+from analysis.tables.display import counted
 from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.batches import BatchRecord, waiting_batches
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.lease import current_lease
 from orchestrator.store.manifest import ModelEntry
+from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.spend import dollars, spent_so_far
 from orchestrator.store.verdicts import is_not_resent
 from providers.messages import SIMULATED_PREFIX
 
 _CAUSES_SHOWN = 5
+_FRESH_S = 60
 
 
 def status_of(run: StoredRun) -> dict[str, Any]:
@@ -49,9 +54,19 @@ def status_of(run: StoredRun) -> dict[str, Any]:
     totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
     totals["withdrawn"] = len(run.every_stored()) - len(run.stored()) if run.manifest.withdrawn else 0
     lease, spent = current_lease(run.folder), spent_so_far(run.folder)
+    running = bool(lease and lease.is_live())
+    pools = pool_records(run.folder) if running else []
+    # An older record is that of a sweep which was killed.
+    pool = pools[-1] if pools and time.time() - pools[-1].until < _FRESH_S else PoolRecord(0, 0)
+    live = [replica for replica in pool.replicas if replica.live]
+    for label, model in models.items():
+        own = [replica for replica in live if label in replica.models]
+        model["replicas"], model["gpus"] = len(own), sum(replica.gpus for replica in own)
+        model["tokens_per_s"] = pool.tokens_per_s.get(label) if own else None
     return {
         "run": run.folder.address,
-        "running": bool(lease and lease.is_live()),
+        "running": running,
+        "gpus": {"in_use": sum(replica.gpus for replica in live), "usable": pool.gpus},
         "finished": totals["failed"] == totals["not_resent"] and not totals["left"],
         **totals,
         "spent_usd": {"confirmed": spent.confirmed, "unconfirmed": spent.unconfirmed},
@@ -102,6 +117,16 @@ def batches_in_words(status: dict[str, Any]) -> Iterator[str]:
             yield f"{label}: {batch['requests']:,} requests wait in {name} since {batch['sent_at']}{held}."
     if not status["running"] and any(model["batches"] for model in status["models"].values()):
         yield "The vendor was not asked. A resume collects the batches that have ended."
+
+
+def servers_in_words(status: dict[str, Any]) -> Iterator[str]:
+    for label, model in status["models"].items():
+        if model["replicas"]:
+            gpus = f" on {counted(model['gpus'], 'GPU')}" if model["gpus"] else ""
+            speed = f", {model['tokens_per_s']:,.0f} tokens/s" if model["tokens_per_s"] else ""
+            yield f"{label}: {counted(model['replicas'], 'replica')}{gpus}{speed}."
+    if usable := status["gpus"]["usable"]:
+        yield f"{status['gpus']['in_use']} of {counted(usable, 'GPU')} in use."
 
 
 def causes_in_words(status: dict[str, Any]) -> Iterator[str]:

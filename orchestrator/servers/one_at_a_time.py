@@ -9,7 +9,8 @@ from orchestrator.config.resolve import Config, Model
 from orchestrator.placement.choice import placed
 from orchestrator.placement.interface import Lost, Placement
 from orchestrator.placement.ray_session import names_cluster
-from orchestrator.servers.manager import launch, why_unplaceable
+from orchestrator.servers.gpus import why_unplaceable
+from orchestrator.servers.manager import launch
 from orchestrator.servers.process import ServerFailed, Started
 
 _PLACEMENT_S = 60
@@ -27,14 +28,15 @@ class ServerStarter:
         """Serves the model, or raises ServerFailed."""
         ray = self._config.run.ray
         placement = self._placement(on_ray=model.config.serve.gpus > 0 or names_cluster(ray))
-        if (lack := why_unplaceable(model, placement)) and not ray.gpu_wait:
+        if (lack := why_unplaceable(model, placement.nodes(), ray.gpus)) and not ray.gpu_wait:
             raise ServerFailed(lack)
         server = launch(model.config, self._config.suite, placement)
         with ExitStack() as undo:
             undo.callback(server.kill)
             if wait([server.call("placed")], ray.gpu_wait + _PLACEMENT_S).not_done:
                 raise ServerFailed(
-                    why_unplaceable(model, placement) or "no GPU came free. Raise ray.gpu_wait"
+                    why_unplaceable(model, placement.nodes(), ray.gpus)
+                    or "no GPU came free. Raise ray.gpu_wait"
                 )
             # Its GPUs are given back only once it has stopped, so that the next finds their memory free.
             undo.callback(lambda: wait([server.call("stop")]))

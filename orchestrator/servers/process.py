@@ -9,28 +9,33 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.request
+import uuid
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config.schema import ModelConfig
+from orchestrator.config.sampling_defaults import server_of
+from orchestrator.config.schema import CARDS_VARIABLE, ModelConfig
 from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
 from orchestrator.planning.model_cache import cached_revision, weights_folder
 from orchestrator.planning.server_changes import file_digests
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
 from orchestrator.servers.filled_in import filled_in
+from orchestrator.servers.probes import OWNER_VARIABLE, get, stranger_at
 from suites.base import Suite
 
 # Each of a server's processes may print a traceback after the one that holds the cause.
 _LOG_LINES, _LONGEST_LINE = 2000, 2000
 _SLOWEST_DOWNLOAD_GB_PER_S = 0.005
 _STOP_S, _VERSION_S = 20, 60
+_HEALTH_EVERY_S, _FAILED_CHECKS = 2.0, 3
+# A busy server may be slow to answer, but not for this long.
+_SILENT_S = 300
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_UPDATE_CHECK": "1",
@@ -39,6 +44,9 @@ _QUIET = {
     "OLLAMA_NO_CLOUD": "1",
     "PYTHONUNBUFFERED": "1",
 }
+# Unlike its flag, this also reaches a llama-server that a script starts.
+_METRICS_ON = {"LLAMA_ARG_ENDPOINT_METRICS": "1"}
+_OUR_PROBES = re.compile(r"GET /(health|metrics)\b.* 200\b")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -79,14 +87,20 @@ class ServerProcess:
         path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
         # Ray limits its workers to one thread, which is not meant for a model on a CPU.
         inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-        self._env = {**_QUIET, **inherited, "PATH": path, **env, **config.serve.env}
+        # Ray masks the other cards too, unless the node's image has told it not to.
+        self._cards = _own_cards() if config.serve.gpus else []
+        cards = {CARDS_VARIABLE: ",".join(self._cards)} if self._cards else {}
+        ours = {"PATH": path, OWNER_VARIABLE: uuid.uuid4().hex, **cards}
+        self._env = {**_QUIET, **_METRICS_ON, **inherited, **ours, **env, **config.serve.env}
+        self._health_url = ""
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._spawning, self._stopped = threading.Lock(), False
 
-    def placed(self) -> None:
-        """Does nothing. On Ray, it returns only once a node with the GPUs was found."""
+    def placed(self) -> list[str]:
+        """Names its GPUs. On Ray, it returns only once a node has them free."""
+        return self._cards
 
     def start(self, folder: str) -> Started:
         config, serve = self._config, self._config.serve
@@ -98,9 +112,13 @@ class ServerProcess:
         download_gb = 0 if cached_revision(config, self._env) else serve.download_gb or 0
         download_s = download_gb / _SLOWEST_DOWNLOAD_GB_PER_S
         command = command_words(serve.command or "", config, values)
+        if server_of(serve.command or "") == "sglang" and "--enable-metrics" not in command:
+            command.append("--enable-metrics")
+        spawned_at = time.time()
         self._spawn(command, folder)
         root, deadline = f"http://{host}:{port}", time.monotonic() + serve.startup_timeout + download_s
-        while _get(root + serve.health) is None:
+        self._health_url = root + serve.health
+        while not get(self._health_url).ok:
             if self._exited.wait(0.2):
                 raise ServerFailed(self._exit_message())
             if time.monotonic() > deadline:
@@ -108,14 +126,27 @@ class ServerProcess:
                 raise ServerFailed(
                     f"it was not healthy within serve.startup_timeout={serve.startup_timeout:g} s{more}"
                 )
+        if stranger_at(port, self._env[OWNER_VARIABLE], spawned_at):
+            raise ServerFailed(f"another program took its port: address already in use: {host}:{port}")
         revision = cached_revision(self._config, self._env) or self._config.revision
         files = file_digests(config.model, command, Path(folder))
         weights = weights_folder(config, self._env, Path(folder))
-        defaults = filled_in(config, weights, list(self._log), _get(f"{root}/props") or b"")
+        defaults = filled_in(config, weights, list(self._log), get(f"{root}/props").body)
         return Started(f"{root}/v1", self._version(root), revision, files, defaults)
 
     def wait(self) -> str:
-        self._exited.wait()
+        """Waits until it exits, or lives on without its engine, and says which."""
+        failed, answered_at = 0, time.monotonic()
+        while not self._exited.wait(_HEALTH_EVERY_S):
+            answer = get(self._health_url)
+            is_broken = answer.refused or (answer.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
+            failed = failed + 1 if is_broken else 0
+            if answer.status:
+                answered_at = time.monotonic()
+            if failed >= _FAILED_CHECKS or time.monotonic() - answered_at > _SILENT_S:
+                said = f"answers HTTP {answer.status}" if answer.status else "no longer answers"
+                cause = exit_cause(list(self._log))
+                return f"{self._config.serve.health} {said}" + (f": {cause}" if cause else "")
         return self._exit_message()
 
     def stop(self) -> str:
@@ -147,7 +178,8 @@ class ServerProcess:
         if output := process.stdout:
             with output:
                 while raw := output.readline(_LONGEST_LINE):
-                    if line := _ESCAPES.sub("", raw.decode(errors="replace")).strip():
+                    line = _ESCAPES.sub("", raw.decode(errors="replace")).strip()
+                    if line and not _OUR_PROBES.search(line):
                         self._log.append(line)
                     if line.startswith(watchdog.EXIT_MARK):
                         break
@@ -168,7 +200,7 @@ class ServerProcess:
                 return printed.stdout.decode(errors="replace").strip()[-200:]
         for path, field in (("/version", "version"), ("/api/version", "version"), ("/props", "build_info")):
             with suppress(ValueError, KeyError, TypeError):
-                return str(json.loads(_get(root + path) or b"")[field])
+                return str(json.loads(get(root + path).body)[field])
         return None
 
 
@@ -190,8 +222,7 @@ def _node_address() -> str:
     return str(ray.util.get_node_ip_address())
 
 
-def _get(url: str) -> bytes | None:
-    no_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError, HTTPException), no_proxy.open(url, timeout=5) as response:
-        return bytes(response.read(2**16))
-    return None
+def _own_cards() -> list[str]:
+    import ray
+
+    return list(ray.get_runtime_context().get_accelerator_ids()["GPU"])

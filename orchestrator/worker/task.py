@@ -66,7 +66,7 @@ def sockets_for_each_model(models: Iterable[ModelConfig], open_files: int) -> in
     """How many requests a worker can have in flight. Each address of each model keeps its own sockets."""
     if open_files == resource.RLIM_INFINITY:
         return None
-    addresses = sum(len(each.addresses) or each.serve.replicas for each in models)
+    addresses = sum(len(each.addresses) or each.serve.fixed_replicas or 1 for each in models)
     return max(1, (open_files - _RESERVED_FILES) // addresses)
 
 

@@ -21,6 +21,8 @@ SERVER_KEYS = frozenset(
         "rpm",
         "tpm",
         "concurrency",
+        "slots",
+        "start_s",
         "burst_s",
         "retry_after",
         "rate_headers",
@@ -70,6 +72,8 @@ class Behaviour:
     rpm: Positive | None = None
     tpm: Positive | None = None
     concurrency: Count | None = None
+    slots: Count | None = None  # requests that are served at once; the rest wait, and /metrics counts both
+    start_s: Seconds = 0.0  # before it listens
     burst_s: Positive = 1.0  # the seconds' worth of rpm and tpm that may be spent at once
     retry_after: bool = True
     rate_headers: bool = False

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import socket
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -26,6 +27,7 @@ from providers.simulator.protocols.gemini import Gemini
 from providers.simulator.protocols.openai import Chat, Completions
 from providers.simulator.protocols.openai_responses import Responses
 from providers.simulator.rate_limits import RateLimiter
+from providers.simulator.slots import Slots
 from providers.wire_json import Decoder, MalformedReply, encode
 
 # Returns None, or raises ValueError, for a request that it cannot answer.
@@ -69,6 +71,7 @@ class _Simulator:
         self._defaults = behaviour
         self._overridden: dict[bytes, Behaviour] = {}
         self._limiter = RateLimiter()
+        self.slots = Slots(lambda: self._defaults.slots)
         self._cache = PromptCache()
         self._counts: defaultdict[str, _Counts] = defaultdict(_Counts)
         self._peak_in_flight = 0
@@ -251,13 +254,16 @@ class _Simulator:
         counts.peak_in_flight = max(counts.peak_in_flight, counts.in_flight)
         self._peak_in_flight = max(self._peak_in_flight, limiter.in_flight)
         try:
-            if behaviour.latency_s:
-                sigma = behaviour.latency_spread
-                await asyncio.sleep(behaviour.latency_s * self._rng.lognormvariate(-(sigma**2) / 2, sigma))
-            if fault := self._draw_fault(behaviour):
-                counts.faults[fault] += 1
-                return await delivery.send_broken(fault)
-            response = await delivery.send()
+            async with self.slots.held():
+                if behaviour.latency_s:
+                    sigma = behaviour.latency_spread
+                    await asyncio.sleep(
+                        behaviour.latency_s * self._rng.lognormvariate(-(sigma**2) / 2, sigma)
+                    )
+                if fault := self._draw_fault(behaviour):
+                    counts.faults[fault] += 1
+                    return await delivery.send_broken(fault)
+                response = await delivery.send()
         except ConnectionError:
             return web.Response(status=499)  # the client hung up, so nobody reads this
         finally:
@@ -304,6 +310,7 @@ def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
         app.router.add_get(f"{prefix}/models", simulator.models)
     add_batch_routes(app, simulator.batches)
     app.router.add_get("/health", _health)
+    app.router.add_get("/metrics", simulator.slots.metrics)
     app.router.add_get("/version", _version)
     app.router.add_get("/sim/stats", simulator.stats)
     app.router.add_post("/sim/behaviour", simulator.change_behaviour)
@@ -312,6 +319,7 @@ def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
 
 def serve(responder: Responder, behaviour: Behaviour, host: str, port: int) -> None:
     """Serves until SIGINT or SIGTERM. Port 0 picks a free one. Raises OSError where the port is taken."""
+    time.sleep(behaviour.start_s)
     is_ipv6 = ":" in host
     family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:

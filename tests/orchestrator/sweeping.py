@@ -97,8 +97,8 @@ def chat(turns):
 def simulating(**behaviour):
     app, server = make_app(simulated.respond, Behaviour(**behaviour)), SimpleNamespace(requests=0)
 
-    async def count(*_):
-        server.requests += 1
+    async def count(request, _):
+        server.requests += request.method == "POST"
 
     app.on_response_prepare.append(count)
     with serving(app) as server.url:

@@ -75,6 +75,7 @@ def seconds(model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[flo
             ),
         }
         limits = [(name, getattr(config.limits, name)) for config, _ in members for name in demands]
+        limits.append(("concurrency", min(config.usual_concurrency for config, _ in members)))
         times.append(max(demands[name] / limit for name, limit in limits if limit))
     return times
 

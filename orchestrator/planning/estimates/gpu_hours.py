@@ -64,7 +64,7 @@ class GpuWork:
         assert self.lengths and self.speed
         tokens = max(0.0, self.lengths.projected + deviations * math.sqrt(self.lengths.variance))
         serve = self.model.config.serve
-        fixed = serve.replicas if isinstance(serve.replicas, int) and serve.replicas > 1 else None
+        fixed = serve.fixed_replicas
         return Demand(
             serve.gpus,
             self.left,

@@ -144,7 +144,7 @@ def test_quick_refusals_do_not_stop_a_model_whose_successes_are_slow():
 
 
 def test_replicas_share_the_work_and_cover_for_each_other():
-    world = World([model(("http://a", "http://b"))])
+    world = World([model(("http://a", "http://b"), concurrency=64)])
     shares = Counter(address for *_, address, _ in world.run(5))
     assert shares["http://a"] == pytest.approx(shares["http://b"], rel=0.1)
     world.server = lambda _, address: (Failure.UNREACHABLE if address == "http://b" else None, None)

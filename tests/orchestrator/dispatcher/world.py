@@ -64,6 +64,8 @@ class World:
         self.budget = Budget(budget, Spend(), self.records.append)
         self.jobs, self.pools = jobs, pools or [str(index) for index in range(len(models))]
         self.dispatcher = Dispatcher(self._round(), lambda: self.now)
+        for address in (address for each in models for address in each.addresses):
+            self.dispatcher.observe(address, None)
         self.dispatcher.progress_by_model(workers)
         self._start_workers(map(str, range(workers)))
         self.calls, self.events, self.numbers = {}, [], itertools.count()

@@ -10,9 +10,11 @@ import polars as pl
 import pytest
 
 import stepsweep as api
+from orchestrator.store.folder import Folder
+from orchestrator.store.pool_log import pool_records
 from tests.orchestrator.harness import COMMAND, finish, generations, grid, kill, wait_until
 from tests.orchestrator.placement.network import BIN, HUB, S3_KEYS, address, network
-from tests.orchestrator.servers.test_servers import logged_server
+from tests.orchestrator.servers.test_servers import STAND_IN, logged_server
 
 pytestmark = [
     pytest.mark.cluster,
@@ -109,6 +111,30 @@ def test_servers_take_turns_on_the_node_with_gpus_and_a_node_without_the_folder_
     output = finish(net.stepsweep(1, "resume", "run", "suite.samples=21", cwd=tmp_path), 2)
     assert f"The node {address(3)} does not see" in output
     assert not (tmp_path / "turns").exists()
+
+
+def test_replicas_follow_the_nodes_and_no_request_for_them_goes_to_a_proxy(net, tmp_path):
+    net.env |= {"http_proxy": "http://127.0.0.1:9", "RAY_CLOUD_INSTANCE_ID": "a-pod"}
+    head = net.ray_head(1)
+    net.ray_node(2, head, "--num-gpus=4")
+    serve = f"{{gpus:1,command:'{{python}} -I {STAND_IN} {{host}} {{port}} 8 1 0 {{model}}'}}"
+    command = ["models=[sim_01]", f"models.sim_01.serve={serve}", *grid(2000), "ray.gpus=6", "out=run"]
+    command += ["model_defaults.serve.restarts=0", f"ray.address={head}"]
+    sweep = net.stepsweep(1, *command, cwd=tmp_path)
+
+    def replicas():
+        return [each for pool in pool_records(Folder.at(str(tmp_path / "run"))) for each in pool.replicas]
+
+    def asks_for(gpus):
+        return f"{{'GPU': 1.0}}: {gpus} from request_resources" in net.run(1, BIN / "ray", "status").stdout
+
+    wait_until(lambda: sum(each.replies > 0 for each in replicas()) == 4 and asks_for(6), sweep)
+    net.kill(2)
+    net.ray_node(3, head, "--num-gpus=8")
+    assert "node was lost" in finish(sweep)
+    assert once_each(generations(tmp_path / "run"), 2000)
+    assert 4 < len(replicas()) <= 10
+    wait_until(lambda: "from request_resources" not in net.run(1, BIN / "ray", "status").stdout)
 
 
 def test_ray_job_submit_from_a_folder_with_its_own_analysis_module(net, tmp_path):

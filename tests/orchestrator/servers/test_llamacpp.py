@@ -2,13 +2,17 @@
 
 import json
 from pathlib import Path
+from statistics import median
 
 import jinja2
+import polars as pl
 import pytest
 
 import stepsweep as api
 from orchestrator.servers import llamacpp
-from tests.orchestrator.harness import finish, start
+from orchestrator.store.folder import Folder
+from orchestrator.store.pool_log import pool_records
+from tests.orchestrator.harness import finish, generations, grid, start
 from tests.providers.real_servers import require_llamacpp, snapshot
 
 pytestmark = pytest.mark.model
@@ -36,3 +40,17 @@ def test_a_sweep_serves_the_model_and_its_calculator_calls_are_parsed(tmp_path):
     assert any(turn["tool_calls"] for turn in json.loads(row["turns"]))
     server = json.loads((tmp_path / "run/run.json").read_text())["models"][name]["server"]
     assert server["revision"] == snapshot().name and server["server"].endswith("9a96389")
+
+
+def test_with_no_ceiling_two_slots_settle_at_a_few_requests_in_flight(tmp_path):
+    require_llamacpp()
+    name = "smollm2_360m_llamacpp"
+    command = [f"models=[{name}]", f"models.{name}.decoding.max_tokens=16", *grid(24, steps=2), "out=run"]
+    command.append(f"+models.{name}.serve.flags='--parallel 2'")
+    finish(start(*command, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"}), patience_s=900)
+    rows = generations(tmp_path / "run").select("latency_s", ended=pl.col("finished_at").dt.epoch("us") / 1e6)
+    spans = sorted((ended - latency, ended) for latency, ended in rows.iter_rows())
+    in_flight = [sum(began <= sent < ended for began, ended in spans) for sent, _ in spans[6:]]
+    assert 2 <= median(in_flight) <= max(in_flight) <= 5
+    (replica,) = pool_records(Folder.at(str(tmp_path / "run")))[0].replicas
+    assert replica.saturated_s > 0

@@ -1,11 +1,21 @@
 """Managed servers, with the simulator as the server."""
 
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import combinations
+from pathlib import Path
 
 import psutil
 import pytest
 
 import stepsweep as api
+from orchestrator.config.schema import ModelConfig, Serve
+from orchestrator.servers.exit_cause import may_pass
+from orchestrator.servers.process import ServerProcess
+from orchestrator.store.folder import Folder
+from orchestrator.store.pool_log import pool_records
 from tests.orchestrator.harness import (
     alive,
     family,
@@ -19,6 +29,7 @@ from tests.orchestrator.harness import (
     wait_until,
 )
 
+STAND_IN = Path(__file__).parents[3] / "bench/peers/stand_in.py"
 AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
 # Notes when it starts and stops, and on which GPUs.
 LOGGED = """#!/bin/sh
@@ -118,3 +129,81 @@ def test_a_first_start_whose_download_broke_off_is_tried_again(tmp_path):
     script.chmod(0o755)
     serve = f"models.sim_01.serve.command='{script} {{host}} {{port}}'"
     assert "Starting it again" in stepsweep("models=[sim_01]", serve, *grid(1), "out=run", cwd=tmp_path)
+
+
+# Its engine dies after three replies, once. The process lives on, as vLLM's does.
+DYING = """import http.server, json, pathlib, sys
+marker, replies = pathlib.Path("died"), []
+dies = not marker.exists()
+marker.touch()
+class Handler(http.server.BaseHTTPRequestHandler):
+    def answer(self, failure, body):
+        self.send_response(failure if dies and len(replies) > 3 else 200)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+    def do_GET(self):
+        self.answer(503, {})
+    def do_POST(self):
+        replies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        choice = {"message": {"content": "<answer>1</answer>"}, "finish_reason": "stop"}
+        self.answer(500, {"choices": [choice]})
+http.server.HTTPServer((sys.argv[1], int(sys.argv[2])), Handler).serve_forever()
+"""
+
+
+@pytest.mark.slow
+def test_a_server_that_outlives_its_engine_is_restarted(tmp_path):
+    (tmp_path / "dying.py").write_text(DYING)
+    serve = "models.sim_01.serve.command='{python} dying.py {host} {port}'"
+    output = stepsweep("models=[sim_01]", serve, *grid(20), "out=run", cwd=tmp_path)
+    assert "/health answers HTTP 503" in output and "Starting it again" in output
+    assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 20
+
+
+def test_another_program_that_took_the_port_is_not_taken_for_the_server(tmp_path):
+    command = "sh -c 'echo {port} $LLAMA_ARG_ENDPOINT_METRICS $* > said; sleep 60' sglang serve"
+    server, said = ServerProcess(ModelConfig("m", serve=Serve(command)), {}, loopback=True), tmp_path / "said"
+    with ThreadPoolExecutor() as threads:
+        starting = threads.submit(server.start, str(tmp_path))
+        port, *metrics_switches = wait_until(lambda: said.exists() and said.read_text().split())
+        with HTTPServer(("127.0.0.1", int(port)), Healthy) as stranger:
+            stranger.handle_request()
+            failure = starting.exception()
+        server.stop()
+    assert may_pass(str(failure)) and "another program took its port" in str(failure)
+    assert metrics_switches == ["1", "serve", "--enable-metrics"]
+
+
+class Healthy(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+
+@pytest.mark.slow
+def test_unequal_models_share_a_pool_and_each_server_sees_only_its_own_cards(tmp_path):
+    script = tmp_path / "serve.sh"
+    script.write_text(f'echo "$6 $CUDA_VISIBLE_DEVICES" >> cards; exec {sys.executable} -I {STAND_IN} "$@"')
+    command = ["models=[sim_01,sim_02,sim_03]", *grid(400), "ray.gpus=4", "report=true", "out=run"]
+    for name, gpus, reply_s in (("sim_01", 2, 0.05), ("sim_02", 1, 0.05), ("sim_03", 1, 1)):
+        serve = f"{{gpus:{gpus},command:'sh serve.sh {{host}} {{port}} 8 {reply_s} 0 {{model}}'}}"
+        command.append(f"models.{name}.serve={serve}")
+    env = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": "4,5,6,7"}
+    sweep = start(*command, cwd=tmp_path, env=env)
+    wait_until((tmp_path / "run/pool").exists, sweep)
+    run = api.open_run(tmp_path / "run")
+    wait_until(
+        lambda: (each := run.status()["models"]["sim-03"])["replicas"] > 1 and each["tokens_per_s"], sweep
+    )
+    assert "of 4 GPUs in use" in finish(sweep)
+
+    assert generations(tmp_path / "run")["attempts"].to_list() == [1] * 1200
+    replicas = pool_records(Folder.at(str(tmp_path / "run")))[0].replicas
+    seen = sorted((tmp_path / "cards").read_text().splitlines())
+    assert set(seen) <= {f"{each.models[0]} {','.join(each.devices)}" for each in replicas}
+    assert {device for each in replicas for device in each.devices} == set("4567")
+    for one, other in combinations(replicas, 2):
+        assert one.until <= other.began or not set(one.devices) & set(other.devices)
+    assert sum(each.replies for each in replicas) == 1200
+    assert run.status()["gpus"]["in_use"] == 0
+    assert "Which model held which GPUs (simulated)" in (tmp_path / "run/report/report.html").read_text()

@@ -1,0 +1,67 @@
+"""Whether one dispatcher keeps 64 replicas full, with 20,000 requests in flight, on stand-in servers."""
+
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import mean
+
+import psutil
+
+from bench.measure import STAND_IN, THIS, checkouts, grid, measure, stepsweep_of
+from orchestrator.servers.probes import get, load_in
+
+_REPLICAS, _SLOTS, _REPLY_S = 64, 313, 15
+_SETTLED_S, _END_S = 36, 48
+
+
+def run(scratch: Path) -> None:
+    with ExitStack() as servers:
+        roots = [_serve(servers) for _ in range(_REPLICAS)]
+        addresses = ",".join(f"{root}/v1" for root in roots)
+        model = [
+            "models=[endpoint]",
+            "models.endpoint.model=sim-a",
+            f"models.endpoint.base_url=[{addresses}]",
+        ]
+        command = [*stepsweep_of(checkouts()[THIS]), *model, *grid(1000, 5), "repeats=150", "out=out"]
+        began, running, waiting = time.monotonic(), list[float](), list[float]()
+        cpu: list[tuple[float, float, float]] = []
+
+        def sample() -> bool:
+            if time.monotonic() - began > _SETTLED_S:
+                loads = [load for root in roots if (load := load_in(get(f"{root}/metrics").body))]
+                running.append(sum(load.running for load in loads))
+                waiting.append(sum(load.waiting for load in loads))
+                cpu.append((time.monotonic(), _cpu_s("ray::Dispatcher"), _cpu_s("ray::work")))
+            return time.monotonic() - began > _END_S
+
+        measure(command, scratch, kill_when=sample)
+    seconds, dispatcher, workers = (last - first for first, last in zip(cpu[0], cpu[-1], strict=True))
+    slots = _REPLICAS * _SLOTS
+    print(f"Simulated: {_REPLICAS} servers with {slots:,} slots in all, whose replies take {_REPLY_S} s")
+    print(f"  {mean(running):,.0f} running ({mean(running) / slots:.1%}) and {mean(waiting):,.0f} queued")
+    print(f"  {mean(running) / _REPLY_S:,.0f} replies a second")
+    print(f"  the dispatcher takes {dispatcher / seconds:.2f} cores, and the workers {workers / seconds:.2f}")
+
+
+def _serve(stack: ExitStack) -> str:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    arguments = map(str, ("127.0.0.1", port, _SLOTS, _REPLY_S, 0, "sim-a"))
+    server = stack.enter_context(subprocess.Popen([*STAND_IN, *arguments]))
+    stack.callback(server.kill)
+    root = f"http://127.0.0.1:{port}"
+    while not get(f"{root}/health").ok and server.poll() is None:
+        time.sleep(0.01)
+    return root
+
+
+def _cpu_s(title: str) -> float:
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(title):
+                total += sum(process.cpu_times()[:2])
+    return total
