@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from analysis.answers import Study
+from analysis.gpu_use import PoolRecord
 from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
@@ -55,6 +56,7 @@ class Results:
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
     imported: tuple[str, ...] = ()  # the models whose rows come from logs
     pilot_rows: int = 0  # that `without_pilots` left out
+    pools: Callable[[], Sequence[PoolRecord]] = tuple  # of each sweep that served a model; reads the disk
     # These two read the run's items, and give `Suite.content_key` and `Suite.optional_steps` by item_key.
     content_keys: Callable[[], Mapping[str, str]] = dict
     optional_steps: Callable[[], Iterable[tuple[str, Mapping[str, bool]]]] = tuple

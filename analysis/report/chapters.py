@@ -7,7 +7,7 @@ from math import ceil
 import polars as pl
 
 from analysis.marking import Marked
-from analysis.report import charts, figures
+from analysis.report import charts, figures, gpus
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
 from analysis.results import Results
@@ -60,6 +60,8 @@ def chapter(results: Results) -> Chapter:
         drafts = [
             make(run_tables) for make in (_lengths, _unfinished, _failures, _first_errors, _scores, _costs)
         ]
+    if pools := gpus.pools_with_gpus(results.pools()):
+        drafts.append(Section("GPUs", [gpus.gpu_timeline(pools)], [gpus.gpu_table(pools)]))
     sections = [
         replace(
             each,

@@ -15,6 +15,9 @@ Positive = Annotated[float, Meta(gt=0, le=1e15)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e15)]
 Name = Annotated[str, Meta(min_length=1)]
 
+USUAL_CONCURRENCY, MOST_CONCURRENCY = 64, 100_000
+CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
+
 
 @dataclass(frozen=True)
 class DecodingConfig:
@@ -27,7 +30,7 @@ class DecodingConfig:
 
 @dataclass(frozen=True)
 class Limits:
-    concurrency: Annotated[int, Meta(ge=1, le=100_000)] = 64
+    concurrency: Annotated[int, Meta(ge=1, le=MOST_CONCURRENCY)] | None = None
     rpm: Positive | None = None
     tpm: Positive | None = None
     tpm_counts: Literal["used", "cap"] = "used"
@@ -42,7 +45,7 @@ class Limits:
 class Serve:
     command: str | None = None
     gpus: Annotated[int, Meta(ge=0)] = 0
-    replicas: Annotated[int, Meta(ge=1, le=1000)] = 1
+    replicas: Annotated[int, Meta(ge=1, le=1000)] | Literal["auto"] = "auto"
     startup_timeout: Positive = 1800.0
     health: str = "/health"
     version_command: str | None = None
@@ -52,6 +55,13 @@ class Serve:
     flags: str = ""  # added to the end of the command
     fit: Literal["gpu", "cpu"] | None = None
     gpu_memory_gb: Positive | None = None
+
+    @property
+    def fixed_replicas(self) -> int | None:
+        """None where the sweep chooses the number. It does so only for a server whose GPUs it chooses too."""
+        if self.replicas != "auto":
+            return self.replicas
+        return None if self.gpus and CARDS_VARIABLE not in self.env else 1
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,25 @@ class ModelConfig:
     @property
     def managed(self) -> bool:
         return not self.addresses
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it may be another's service. Only a server of the user's own is asked for its metrics."""
+        if self.managed:
+            return False
+        may_be_own = self.provider.startswith("openai") and not (self.price.input or self.price.output)
+        is_plain_http = all(url.startswith("http://") for url in self.addresses)
+        return bool(self.agent) or not (may_be_own and is_plain_http)
+
+    @property
+    def ceiling(self) -> int | None:
+        """The most requests in flight. None where each replica's window is the only limit."""
+        return self.limits.concurrency or (USUAL_CONCURRENCY if self.is_hosted else None)
+
+    @property
+    def usual_concurrency(self) -> int:
+        """The requests in flight, as far as that can be told before any server's metrics are read."""
+        return self.ceiling or USUAL_CONCURRENCY * (len(self.addresses) or self.serve.fixed_replicas or 1)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from orchestrator.runs.thinking import as_reasoning
 from orchestrator.runs.user_columns import with_log_axes
 from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
+from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
 from orchestrator.store.spend import spent_so_far
 from suites.base import Item, Suite
@@ -74,6 +75,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         precision=run.manifest.precision,
         study=study_of(run, rows),
         imported=tuple(run.manifest.imported),
+        pools=partial(pool_records, run.folder),
         content_keys=partial(_content_keys, run),
         optional_steps=partial(_optional_steps, run),
     )
