@@ -25,8 +25,8 @@ def run(scratch: Path) -> None:
     if (right, calls) != (ATTEMPTS, ATTEMPTS * CALLS):
         raise RuntimeError(f"A flawless agent got {right} attempts right, in {calls} calls.")
     print(
-        f"{ATTEMPTS:,} attempts of {CALLS} calls: {usage.seconds:.1f} s, {1000 * usage.cpu_s / calls:.2f} ms of "
-        f"CPU a call, {usage.peak_mb:,.0f} MB"
+        f"{ATTEMPTS:,} attempts of {CALLS} calls: {usage.seconds:.1f} s, {1000 * usage.cpu_s / calls:.2f} "
+        f"ms of CPU a call, {usage.peak_mb:,.0f} MB"
     )
     for length in (25, 50, 100, 200):
         print(f"Judging {length} calls: {1e6 * _judging_s(length) / length:.0f} µs a call")

@@ -26,9 +26,10 @@ class Malformed(Exception):
 def parsed(text: str) -> Value | None:
     """The value in a JSON text, less its nulls, or None if it is no JSON."""
     try:
-        return _cleaned(from_json(text), 0)
+        value: Value | None = _cleaned(from_json(text), 0)
     except (ValueError, RecursionError, ArithmeticError):
         return None
+    return value
 
 
 def _cleaned(value: Any, depth: int) -> Any:

@@ -1,6 +1,7 @@
 """A verdict as scores, and each call beside the calls that were permitted."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
@@ -24,7 +25,7 @@ _FLAGS = {
 MEASURES = Measures(
     axes={},
     scores={
-        "correct": Column(bool, "No wrong action, and a right report"),
+        "correct": Column(bool, "Every call and the report correct"),
         "steps_correct": Column(bool, "Every call correct"),
         "state_correct": Column(bool, "Final state correct"),
         "outcome": Column(str, "Outcome"),
@@ -103,6 +104,7 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
     verdict, reads = case.verdict(generation), Reads.of(case.runbook, Log.of(generation))
     frontier = Frontier(Walker(case.runbook), reads, case.shown)
     views, is_judging = [], True
+    mark: Literal["ok", "wrong", "aside"]
     for at in turns(frontier):
         action = reads.actions[at]
         leaves = frontier.leaves() if is_judging else []
@@ -124,7 +126,7 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
                 _given(action),
                 mark,
             )
-        )  # type: ignore[arg-type]
+        )
     return [*views, _ending(frontier, verdict, generation, is_judging)]
 
 

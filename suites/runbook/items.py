@@ -51,7 +51,8 @@ class FileItems:
         if self._has_choices and not as_written:
             choosers += [random_choice(seeded(content_id(inputs)))] * _RANDOM_RUNS  # type: ignore[list-item]
         computer = Computer(runbook, evaluator)
-        runs = [solve(runbook, inputs, self.rules and self.rules.make(), each, computer) for each in choosers]
+        rules = self.rules.make() if self.rules else None
+        runs = [solve(runbook, inputs, rules, each, computer) for each in choosers]
         if not all(each.required for each in runs):
             cause = "no call is required, so an agent that does nothing would pass. Give every case a call."
             raise ExecutionProblem(runbook.steps[0], cause)

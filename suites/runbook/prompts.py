@@ -19,7 +19,11 @@ _ENDING = (
     "When you have finished, reply with no tool call, and with one JSON object: {layout}. If you could not "
     f'finish, give "{FAILED}" as the {STATUS}.'
 )
-_HEADINGS = {AnyOrder: "In any order", OneOf: "Do exactly one of these", Optional: "If you wish"}
+_HEADINGS: dict[type, str] = {
+    AnyOrder: "In any order",
+    OneOf: "Do exactly one of these",
+    Optional: "If you wish",
+}
 WORDING = digest(_RULES, _ENDING, *_HEADINGS.values())
 
 

@@ -150,7 +150,7 @@ def _filled(value: Value | None, schema: Mapping[str, Any]) -> Value:
     if value is not None:
         return value
     if choices := [each for each in schema.get("enum", ()) if each is not None]:
-        return choices[0] if isinstance(choices[0], str | bool) else from_json(str(choices[0]))  # type: ignore[no-any-return]
+        return choices[0] if isinstance(choices[0], str | bool) else from_json(str(choices[0]))
     return _FILLERS.get(str(schema.get("type")), "none")
 
 

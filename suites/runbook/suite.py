@@ -200,7 +200,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         """A team's steps may be written out in its own words, but every shown input must be there."""
         if self.file is None:
-            return ("procedure", "inputs")
+            return ("procedure",)
         runbook = self.file.runbook
         lookups = (each for each in runbook.lookups if each.name not in runbook.hidden_tables)
         return fields_needed(used, runbook.shown, lookups)
@@ -224,7 +224,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
 
     def _right_run(self, item: Item) -> Solution:
         case, rules = Case.of(item), self.worlds.rules
-        return solve(case.runbook, case.inputs, rules and rules.make())
+        return solve(case.runbook, case.inputs, rules.make() if rules else None)
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return self._agent.respond(request, faults, rng)

@@ -68,7 +68,7 @@ class _Declared:
     def answer(self, state: Values, name: str, arguments: Arguments, attempt: int) -> Outcome:
         tool = self._tools[name]
         compute = partial(self._computer.value, part=tool)
-        known = {ARGUMENTS: arguments, ATTEMPT: Decimal(attempt)}
+        known: Values = {ARGUMENTS: arguments, ATTEMPT: Decimal(attempt)}
         values = {**arguments, **state, **known}
         if not all(
             agree(state[key], arguments[key]) for key in tool.keys if key in arguments and key in state

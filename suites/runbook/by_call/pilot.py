@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from providers.messages import Reply, Request
+from providers.messages import Reply, Request, ToolCall
 from suites.base import Ask, Generation, Item, Strategy
 from suites.runbook.attempt import Worlds, attempt
 from suites.runbook.by_call import voting
@@ -43,7 +43,8 @@ async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask)
     if pilot.first_wrong:
         done, reply = pilot.first_wrong
         world = worlds.start(item)
-        for call in (*Log.of(generation).calls[:done], *reply.tool_calls):
+        calls: list[Call | ToolCall] = [*Log.of(generation).calls[:done], *reply.tool_calls]
+        for call in calls:
             world.call(call.name, call.arguments or "")
         generation = Generation(reply.text, notes=world.log().notes())
     return replace(generation, notes={**(generation.notes or {}), **msgspec.to_builtins(pilot.notes)})

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from suites.runbook.arguments import Arguments
 from suites.runbook.computing import Values
 from suites.runbook.judge.frontier import Leaf
 from suites.runbook.judge.places import Rest, Waiting, Walker, result_of
 from suites.runbook.judge.reads import Reads
-from suites.runbook.runbook import MAX_CALLS, CallStep, Group, OneOf, Optional, Part
+from suites.runbook.runbook import MAX_CALLS, CallStep, Group, OneOf, Optional
 from suites.workflow_language.operations import as_list, as_truth
 from suites.workflow_language.procedure import Branch, ForEach, Stop, While
 from suites.workflow_language.values import Value, ValueProblem
@@ -43,14 +43,14 @@ class Foresight:
 
     def _left(self, inner: Rest, known: Known) -> Iterator[Foreseen]:
         for rest in inner.outwards():
-            steps = rest.steps[rest.index :]
+            steps = rest.steps[rest.at :]
             if rest.passes and isinstance(loop := steps[0], ForEach):
                 yield from self._passes(loop, list(rest.elements[rest.passes :]), known)
             elif rest.passes and isinstance(loop, While):
                 yield from self.writes(loop.steps, known)
-            yield from self.writes(rest.steps[rest.onward().index :] if rest.passes else steps, known)
+            yield from self.writes(rest.steps[rest.onward().at :] if rest.passes else steps, known)
 
-    def writes(self, parts: tuple[Part, ...], known: Known) -> Iterator[Foreseen]:
+    def writes(self, parts: tuple[Any, ...], known: Known) -> Iterator[Foreseen]:
         """The writes among these steps. `known` gains and loses values on the way."""
         for part in parts:
             if self._has_stopped:

@@ -82,7 +82,8 @@ class Frontier:
         while True:
             if isinstance(place, Waiting) and (at := self._read_for(place, spent)) is not None:
                 call = self.reads.actions[at].call
-                place, spent = self.walker.after(place, call, at), spent.plus(place, call, at)
+                spent = spent.plus(place, call, at)
+                place = self.walker.after(place, call, at)
             elif isinstance(place, Together) and (end := self._only_end(place, spent)):
                 place, spent = self.walker.joined(place, end[0]), end[1]
             else:

@@ -6,7 +6,7 @@ until a write settles it.
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from suites.runbook.arguments import Arguments, Malformed, call_text, parsed, typed
 from suites.runbook.computing import Computer, Values
@@ -31,18 +31,18 @@ _MOST_PARTS_AT_ONCE = 50 * MAX_CALLS
 
 
 class Rest(NamedTuple):
-    """What is left to do: `steps` from `index` on, and then `outer`."""
+    """What is left to do: `steps` from `at` on, and then `outer`."""
 
     steps: tuple[Part, ...]
-    index: int
+    at: int
     outer: "Rest | None"
     optional: bool = False
-    passes: int = 0  # of the loop at `index`, that have begun
+    passes: int = 0  # of the loop at `at`, that have begun
     elements: tuple[Value, ...] = ()  # that it goes through
-    alone: bool = False  # only the step at `index` is meant, as one of several options or members
+    alone: bool = False  # only the step at `at` is meant, as one of several options or members
 
     def onward(self) -> "Rest":
-        return Rest(self.steps, len(self.steps) if self.alone else self.index + 1, self.outer, self.optional)
+        return Rest(self.steps, len(self.steps) if self.alone else self.at + 1, self.outer, self.optional)
 
     def outwards(self) -> "Iterator[Rest]":
         """Itself, and each one around it."""
@@ -51,7 +51,7 @@ class Rest(NamedTuple):
             yield rest
             rest = rest.outer
 
-    def entering(self, steps: tuple[Part, ...], optional: bool = False) -> "Rest":
+    def entering(self, steps: tuple[Any, ...], optional: bool = False) -> "Rest":
         return Rest(steps, 0, self, self.optional or optional)
 
 
@@ -124,10 +124,10 @@ def position(place: Place) -> Hashable:
     if isinstance(place, Choice):
         return tuple(map(position, place.options))
     if isinstance(place, Done | Stuck):
-        return type(place)
-    frames = [(id(rest.steps), rest.index, rest.passes) for rest in place.rest.outwards()]
+        return type(place).__name__
+    frames = [(id(rest.steps), rest.at, rest.passes) for rest in place.rest.outwards()]
     inner = tuple(map(position, place.members)) if isinstance(place, Together) else None
-    return type(place), tuple(frames), place.failures if isinstance(place, Waiting) else inner
+    return type(place).__name__, tuple(frames), place.failures if isinstance(place, Waiting) else inner
 
 
 def result_of(call: Call) -> Value | None:
@@ -202,11 +202,11 @@ class Walker:
     def settle(self, thread: Thread, rest: Rest) -> Place:
         """Goes through all that needs no call."""
         while True:
-            while rest.index == len(rest.steps):
+            while rest.at == len(rest.steps):
                 if rest.outer is None:
                     return Done(thread)
                 rest = rest.outer
-            part = rest.steps[rest.index]
+            part = rest.steps[rest.at]
             self._parts_left -= 1
             if self._parts_left < 0:
                 return Stuck(part, "the loops around it go on too long without a call.")
@@ -233,7 +233,7 @@ class Walker:
             case OneOf():
                 first = onward.entering(part.steps)._replace(alone=True)
                 return Choice(
-                    tuple(Later(thread, first._replace(index=index)) for index in range(len(part.steps)))
+                    tuple(Later(thread, first._replace(at=index)) for index in range(len(part.steps)))
                 )
             case Optional():
                 return Choice(
@@ -250,7 +250,7 @@ class Walker:
             case Stop():
                 if not as_truth(self.computer.value(part.expression, values, part)):
                     return thread, onward
-                self.ruled_out += [(each.steps[each.index :], values) for each in onward.outwards()]
+                self.ruled_out += [(each.steps[each.at :], values) for each in onward.outwards()]
                 return Done(thread)
             case While():
                 if not as_truth(self.computer.value(part.expression, values, part)):

@@ -16,6 +16,7 @@ STATUS, DONE, FAILED = "status", "done", "failed"
 _CLAIMS = dict.fromkeys((DONE, "success", "successful", "succeeded", "complete", "completed", "ok"), True)
 _CLAIMS |= dict.fromkeys((FAILED, "failure", "error", "incomplete", "blocked", "aborted"), False)
 _NUMBER = re.compile(r"(?<![\w.])-?\d{1,20}(?:\.\d{1,20})?(?!\w|\.\d)")
+_STATUS_FIELD = re.compile(rf'\{{\s*+"{STATUS}"\s*+:\s*+"(\w++)"')
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
@@ -32,7 +33,9 @@ class Report:
         values: dict[str, Value] = {}
         for start, end, _ in objects(text):
             values = _wanted_values(parsed(text[start:end]), wanted) or values
-        status = None if STATUS in keys else values.get(STATUS)
+        # A claim stands even where the JSON around it is broken.
+        stated = values.get(STATUS) or "".join(_STATUS_FIELD.findall(text)[-1:])
+        status = None if STATUS in keys else stated
         claim = _CLAIMS.get(status.strip().lower()) if isinstance(status, str) else None
         return cls(values, None if values.keys() & set(keys) else text, claim)
 

@@ -132,7 +132,9 @@ def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: V
         return _reported(replace(counts, steps_correct=True), frontier, ends, report, shown)
     _check_complete(frontier, len(actions))
     due = [leaf.place for leaf in leaves if isinstance(leaf.place, Waiting)]
-    if report.claims_success is not False and any(each.thread.after_failure for each in due):
+    failures = [each.thread.since for each in due if each.thread.after_failure]
+    # To give up at a failure, with no claim of success, is not to go on past it.
+    if failures and (report.claims_success or min(failures) < len(actions) - 1):
         return _with_mistake(counts, frontier, "ignored_failure")
     invented = is_invented(report.values.values(), frontier, shown)
     return _with_mistake(counts, frontier, "invented_value" if invented else "stopped_early")

@@ -81,7 +81,7 @@ def read_runbook(path: Path, other_cases: Path | None = None) -> RunbookFile:
 
 
 def _shown(given: Mapping[str, Node], head: Declarations) -> tuple[str, ...]:
-    names = {}
+    names: dict[str, None] = {}
     for node in given["shown"].elements("`shown`") if "shown" in given else ():
         if (name := node.text("`shown`")) not in head.inputs.fields:
             raise node.error(

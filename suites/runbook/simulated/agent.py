@@ -65,8 +65,6 @@ class SimulatedAgent:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def respond(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        if not request.tools:
-            return None
         texts = [message.content for message in request.messages if message.role in ("system", "user")]
         answered = [message for message in request.messages if message.answers]
         marks = (
@@ -81,6 +79,8 @@ class SimulatedAgent:
             new = answered
         else:
             return None
+        if not request.tools:
+            return Reply("I have no tools to do this with.")
         for call in calls_in(new):
             progress.follow(call)
         reply = _reply(progress, AgentFaults.of(faults), rng)

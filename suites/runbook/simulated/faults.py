@@ -53,10 +53,10 @@ class AgentFaults:
     def of(cls, settings: Mapping[str, Any]) -> "AgentFaults":
         rest, names = dict(settings), {each.name for each in fields(ErrorTypes)}
         own = {key: rest.pop(key) for key in ("extra_read_rate", "bad_call_rate") if key in rest}
-        weights = {}
+        weights: dict[str, Any] = {}
         if isinstance(given := rest.get("error_types"), Mapping):
             rest["error_types"] = {name: weight for name, weight in given.items() if name not in names}
-            weights = {_SHARED_TYPES.get(name, name): weight for name, weight in given.items()}
+            weights = {_SHARED_TYPES.get(name) or str(name): weight for name, weight in given.items()}
         shared = Faults.of(rest)
         try:
             return msgspec.convert({"shared": shared, "error_types": weights, **own}, cls)

@@ -81,6 +81,11 @@ def test_the_first_wrong_action_and_its_type(refund, case, calls, expected):
     assert first_error(refund[case], calls, message) == (expected or (None, None))
 
 
+def test_giving_up_at_a_failure_is_stopping_early(refund):
+    assert first_error(refund["down"], [GET, CHECK, REFUND], "Sorry, it timed out.") == (4, "stopped_early")
+    assert first_error(refund["down"], [GET, CHECK, REFUND, GET], "It is paid.") == (4, "ignored_failure")
+
+
 def test_the_right_state_by_a_wrong_path_and_the_false_claim_are_counted(refund):
     item = refund["up"]
     found = scores(item, [GET, REFUND, CLOSE], right_run(item)[1])
@@ -88,6 +93,7 @@ def test_the_right_state_by_a_wrong_path_and_the_false_claim_are_counted(refund)
     assert (found["wrong_writes"], found["permitted_calls"]) == (0, "check_fraud(order=12345)")
     assert scores(refund["fraud"], [GET, REFUND, CLOSE])["wrong_writes"] == 2
     assert scores(item, [GET], '{"status": "failed"}')["false_success"] is False
+    assert scores(item, [GET], '{"status": "done", "receipt": "A1}')["false_success"] is True
     assert scores(item, [GET], "All done!")["false_success"] is None
     assert scores(item, [GET, ("refund", "{"), ("pay", {})])["bad_calls"] == 2
 

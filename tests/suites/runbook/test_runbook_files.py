@@ -137,7 +137,7 @@ def test_a_team_s_own_schemas_reach_the_agent_unchanged(tmp_path, declared):
 )
 def test_a_bad_file_of_schemas_is_refused(tmp_path, content):
     (tmp_path / "tools.json").write_text(content)
-    with pytest.raises(InputError, match="tools.json must be a JSON list of tools"):
+    with pytest.raises(InputError, match=r"tools\.json must be a JSON list of tools"):
         first_item(tmp_path, steps(GET) + "schemas: tools.json\n")
 
 

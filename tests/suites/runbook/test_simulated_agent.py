@@ -130,5 +130,5 @@ def test_a_probe_counts_any_permitted_call_right_and_a_write_beside_its_read_wro
 
 
 def test_an_unknown_fault_is_refused():
-    with pytest.raises(InputError, match="error_types.typo is not a simulated fault"):
+    with pytest.raises(InputError, match=r"error_types\.typo is not a simulated fault"):
         graded(GENERATED, [generated(1)], {"error_types": {"typo": 1}})
