@@ -123,7 +123,8 @@ def servers_in_words(status: dict[str, Any]) -> Iterator[str]:
     for label, model in status["models"].items():
         if model["replicas"]:
             gpus = f" on {counted(model['gpus'], 'GPU')}" if model["gpus"] else ""
-            speed = f", {model['tokens_per_s']:,.0f} tokens/s" if model["tokens_per_s"] else ""
+            tokens = round(model["tokens_per_s"] or 0)
+            speed = f", {tokens:,} tokens/s" if tokens else ""
             yield f"{label}: {counted(model['replicas'], 'replica')}{gpus}{speed}."
     if usable := status["gpus"]["usable"]:
         yield f"{status['gpus']['in_use']} of {counted(usable, 'GPU')} in use."

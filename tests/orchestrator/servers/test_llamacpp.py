@@ -45,8 +45,8 @@ def test_a_sweep_serves_the_model_and_its_calculator_calls_are_parsed(tmp_path):
 def test_with_no_ceiling_two_slots_settle_at_a_few_requests_in_flight(tmp_path):
     require_llamacpp()
     name = "smollm2_360m_llamacpp"
-    command = [f"models=[{name}]", f"models.{name}.decoding.max_tokens=16", *grid(24, steps=2), "out=run"]
-    command.append(f"+models.{name}.serve.flags='--parallel 2'")
+    command = [f"models=[{name}]", f"models.{name}.decoding.max_tokens=8", *grid(16, steps=2), "out=run"]
+    command.append(f"+models.{name}.serve.flags='--parallel 2 --threads 1'")
     finish(start(*command, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"}), patience_s=900)
     rows = generations(tmp_path / "run").select("latency_s", ended=pl.col("finished_at").dt.epoch("us") / 1e6)
     spans = sorted((ended - latency, ended) for latency, ended in rows.iter_rows())

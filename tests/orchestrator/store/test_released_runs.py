@@ -77,8 +77,8 @@ def simulating(run):
     )
     app, server = make_app(partial(follow_ups.respond, suite), Behaviour()), SimpleNamespace(requests=0)
 
-    async def count(*_):
-        server.requests += 1
+    async def count(request, _):
+        server.requests += request.method == "POST"
 
     app.on_response_prepare.append(count)
     with serving(app) as server.url:
