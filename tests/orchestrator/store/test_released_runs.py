@@ -49,6 +49,7 @@ RELEASED = {
     "format-2/procbench": (3, 1, 0),
     "format-2/manual": (3, 1, 0),
     "format-2/workflow": (4, 1, 1),
+    "format-2/runbook": (1, 0, 3),
 }
 LIVE = [name for name in RELEASED if not name.endswith(("import", "batch"))]
 
