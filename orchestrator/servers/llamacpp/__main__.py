@@ -15,6 +15,7 @@ from orchestrator.weights.files import Wanted
 
 # SmolLM2's own template shows it no tools. Ours does, and is otherwise the same.
 _SMOLLM2_TEMPLATE = Path(__file__).with_name("smollm2.jinja")
+_SPARE_HTTP_THREADS = 128
 
 
 def main() -> None:
@@ -53,6 +54,8 @@ def main() -> None:
     ]
     # The server divides its context among its slots.
     command += ["--parallel", str(args.parallel), "--ctx-size", str(args.context * args.parallel)]
+    # Each waiting request holds a thread. With its default of a few, /metrics and /health go silent.
+    command += ["--threads-http", str(args.parallel + _SPARE_HTTP_THREADS)]
     # Otherwise a long reply pushes the start of its own prompt out of the window, without a word.
     command += ["--no-context-shift"]
     if re.match(r"HuggingFaceTB/SmolLM2-\w.*-Instruct(:|$)", args.model):

@@ -185,6 +185,7 @@ def test_a_served_checkpoint_is_one_argument_and_resumes_from_any_folder(hub, tm
     starts = [json.loads(line) for line in (tmp_path / "starts").read_text().splitlines()]
     assert sorted(each[1] for each in starts) == sorted([str(tmp_path / odd), str(tmp_path / "b/last")] * 2)
     assert ["--max-num-seqs" in each for each in starts] == [False, False, True, True]
+    assert len([each for each in (tmp_path / "run/logs").iterdir() if each.is_file()]) >= 2
     assert main(["report", run.path]) == 0
 
 
