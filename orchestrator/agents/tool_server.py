@@ -20,7 +20,7 @@ from suites.acting import Environment
 
 # MCP does not say which calls a model made in one turn. So each result is held back until no call has come
 # for this long: a call that arrives meanwhile was certainly made without it.
-_TURN_S = 0.05
+_TURN_S = 0.1
 _HOST = "127.0.0.1"
 _SESSION = "stepsweep.session"  # in a request's scope
 

@@ -8,6 +8,7 @@ from typing import Any
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta"}
+_REFUSAL_KEYS = {"success", "status", "error", "error_message", "message", "reason", "detail", "code"}
 # OpenAI's forms have no flag for a failure, so tools and frameworks say it in words.
 _ERROR_TEXT = re.compile(
     r"\s*(\w*(error|exception)\s*[:(]|error (executing|invoking|calling|while|in) |an error occurred"
@@ -58,7 +59,8 @@ def _are_parts(value: Any) -> bool:
 
 def _states_failure(result: dict[str, Any]) -> bool:
     is_refusal = result.get("success") is False or result.get("status") == "error"
-    return bool(result.get("error")) or is_refusal
+    # A record may have such a field of its own, as a job that is in error has.
+    return bool(result.get("error")) or (is_refusal and result.keys() <= _REFUSAL_KEYS)
 
 
 def _python_literal(text: str) -> Any:

@@ -36,12 +36,14 @@ class Estimate:
 
 
 def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
-    seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK).drop_nulls(_USAGE)
+    seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK)
     dry, bounds = _dry_run(plan), Bounds(plan)
     items = to_frame(plan.items.select(["dataset", "steps"]))
     results = []
     for model_plan in model_plans:
-        own = seen.filter(model=model_plan.model.label)
+        # Of an agent's attempts, only the time is known.
+        known = ["latency_s"] if model_plan.model.agent else _USAGE
+        own = seen.filter(model=model_plan.model.label).drop_nulls(known)
         jobs = pl.Series(model_plan.queue.take(len(model_plan.queue)), dtype=pl.Int64).to_numpy()
         strategies = pl.Series(plan.config.strategies).gather(
             jobs // plan.codec.items % plan.codec.strategies
@@ -107,6 +109,7 @@ def _estimate(
         if made
     )
     left = int(cells["len"].sum())
+    calls = left if model_plan.model.agent else calls  # limits.rpm counts its attempts
     return Estimate(left, len(seen), inputs, outputs, max(most, outputs), calls, busy, usd, bound)
 
 

@@ -10,17 +10,20 @@ from orchestrator import INSTALL_ROOT
 from orchestrator.logs.sample import text_of
 from orchestrator.runs.run import StoredRun
 from tests.orchestrator.agents import scripted_agent
-from tests.orchestrator.agents.scripted_agent import LOOPS, ORDERS, REPEATS
+from tests.orchestrator.agents.scripted_agent import HURRIES, LOOPS, ORDERS, REPEATS
 from tests.orchestrator.harness import reply, serving
 
 EXAMPLES = INSTALL_ROOT / "examples" / "runbooks"
 SCRIPT = Path(scripted_agent.__file__)
-EXPECTED = {order: tuple(verdict) for order, (_, *verdict) in ORDERS.items()}
+EVERY_VERDICT = {order: tuple(verdict) for order, (_, *verdict) in ORDERS.items()}
+# Calls that were sent together are told by their timing, so the one that hurries has a test of its own.
+EXPECTED = {order: EVERY_VERDICT[order] for order in ORDERS if order != HURRIES}
 # The one that loops never ends, and no log shows that a call which timed out had taken effect.
-IN_LOGS = {order: EXPECTED[order] for order in ORDERS if order != LOOPS} | {REPEATS: ("ignored_failure", 4)}
+IN_LOGS = {order: EVERY_VERDICT[order] for order in ORDERS if order != LOOPS}
+IN_LOGS[REPEATS] = ("ignored_failure", 4)
 
 
-def desk(folder, orders=ORDERS):
+def desk(folder, orders=EXPECTED):
     """The overrides for a runbook with one case for each order."""
     cases = [
         {"order": order, "paid": 12.5, "days": 3, "fraud": False, "gateway": ORDERS.get(order, ["up"])[0]}

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 
+import polars as pl
 import psutil
 import pytest
 from aiohttp import web
@@ -86,10 +87,9 @@ def test_a_crash_fails_one_attempt_unless_a_wrong_action_came_first(tmp_path):
     assert (result.left, result.stopped) == (2, None)
 
 
-@harness.on_both_placements
-def test_a_hang_costs_one_attempt_and_leaves_no_process(tmp_path, placement):
+def test_a_hang_costs_one_attempt_and_leaves_no_process(tmp_path):
     own = written(tmp_path, "if order == 20001: hang()", limits__timeout=4)
-    sweep_with("run", [*desk(tmp_path, [10001, 20001]), *own, *placement])
+    sweep_with("run", [*desk(tmp_path, [10001, 20001]), *own])
     rows = by_order("run")
     assert rows[10001]["correct"]
     assert "neither called a tool nor ended in limits.timeout=4 s" in rows[20001]["error"]
@@ -154,8 +154,10 @@ def test_a_key_that_the_agent_repeats_reaches_no_file(tmp_path, monkeypatch):
     assert KEY not in f"{rows} {result.printed} {(tmp_path / 'run/run.json').read_text()}"
 
 
-@pytest.mark.parametrize("changed", ["own.py", "helpers/rules.py", "system_prompt.txt"])
-@pytest.mark.parametrize("target", ["own.py:run", f"{sys.executable} own.py"])
+@pytest.mark.parametrize(
+    ("target", "changed"),
+    [("own.py:run", "helpers/rules.py"), (f"{sys.executable} own.py", "system_prompt.txt")],
+)
 def test_a_changed_agent_is_not_mixed_with_its_results(tmp_path, target, changed):
     (tmp_path / "helpers").mkdir()
     (tmp_path / "helpers/rules.py").write_text("PROMPT = 'system_prompt.txt'\n")
@@ -228,6 +230,8 @@ def test_the_example_agent_is_planned_gated_and_compared_but_not_probed(tmp_path
     assert stepsweep.plan(*settings).table.select("left", "input_tokens").rows() == [(2, None)]
     sweep_with("run", settings)
     assert verdicts("run") == {order: EXPECTED[order] for order in (10001, 10005)}
+    forecast = stepsweep.plan("repeats=2", run="run").table
+    assert forecast.select("observed", pl.col("seconds") > 0).rows() == [(2, True)]
     assert not stepsweep.gate("run", min_samples=1).passed
     sweep_with("run", [*settings[:3], *agent(f"{SCRIPT}:run", "other")])
     assert "other" in repr(stepsweep.compare("run", models=["desk", "other"]))

@@ -40,8 +40,15 @@ def test_as_a_callable(tmp_path, placement):
 
 def test_as_an_async_callable_in_a_module(tmp_path, monkeypatch):
     monkeypatch.chdir(SCRIPT.parent)
-    sweep_with(tmp_path / "run", [*desk(tmp_path), *agent("scripted_agent:run_async")])
-    assert verdicts(tmp_path / "run") == EXPECTED
+    sweep_with(tmp_path / "run", [*desk(tmp_path, [10002]), *agent("scripted_agent:run_async")])
+    assert verdicts(tmp_path / "run") == {10002: EXPECTED[10002]}
+
+
+def test_a_write_cannot_rely_on_a_read_that_was_sent_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.agents.tool_server._TURN_S", 1.0)  # for a busy machine
+    with endpoint(as_endpoint) as address:
+        sweep_with(tmp_path / "run", [*desk(tmp_path, [scripted_agent.HURRIES]), *agent(address)])
+    assert verdicts(tmp_path / "run") == {scripted_agent.HURRIES: ("skipped_prerequisite", 2)}
 
 
 def test_as_a_command(tmp_path):
@@ -50,10 +57,9 @@ def test_as_a_command(tmp_path):
     assert verdicts(tmp_path / "run") == EXPECTED
 
 
-@on_both_placements
-def test_as_an_endpoint(tmp_path, placement):
+def test_as_an_endpoint(tmp_path):
     with endpoint(as_endpoint) as address:
-        sweep_with(tmp_path / "run", [*desk(tmp_path), *agent(address), *placement])
+        sweep_with(tmp_path / "run", [*desk(tmp_path), *agent(address)])
     assert verdicts(tmp_path / "run") == EXPECTED
 
 

@@ -162,6 +162,7 @@ def test_one_bad_line_is_named_and_nothing_is_imported(tmp_path, row, cause):
         ({"content": [{"type": "text", "text": "No."}], "isError": True}, "No.", True),
         ('{"error": null, "errors_found": 2}', '{"error": null, "errors_found": 2}', False),
         ('{"success": false}', '{"success": false}', True),
+        ('{"job": 7, "status": "error"}', '{"job": 7, "status": "error"}', False),
         ("Error: not enough seats", "Error: not enough seats", True),
         ("TimeoutError('gateway')", "TimeoutError('gateway')", True),
         ("An error occurred while running the tool.", "An error occurred while running the tool.", True),
