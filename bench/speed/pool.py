@@ -8,6 +8,7 @@ import math
 import shlex
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +20,9 @@ from bench.measure import STAND_IN, THIS, checkouts, grid, measure, stepsweep_of
 
 _SLOTS, _START_S = 4, 1
 _REPLY_S = {"sim-01": 0.1, "sim-02": 0.1, "sim-03": 0.3, "sim-04": 1.5}
-_IDEAL_S = {8: 45, 32: 75}
+_IDEAL_S = {8: 85, 32: 115}
+# Both sweeps mostly wait, so they run side by side. The smaller starts once the other has its servers.
+_DELAY_S = {8: 28, 32: 0}
 # A sweep with fixed replicas would take many minutes. It is stopped once its pace is steady for this long.
 _STEADY_S = 7
 _SLOWEST = max(_REPLY_S, key=_REPLY_S.__getitem__)
@@ -28,11 +31,11 @@ _SLOWEST = max(_REPLY_S, key=_REPLY_S.__getitem__)
 def run(scratch: Path) -> None:
     times = ", ".join(f"{each:g}" for each in _REPLY_S.values())
     print(f"Simulated: {len(_REPLY_S)} models on servers with {_SLOTS} slots, whose replies take {times} s")
+    with ProcessPoolExecutor(len(_IDEAL_S)) as processes:
+        elastic = {gpus: processes.submit(_elastic, gpus, scratch / str(gpus)) for gpus in _IDEAL_S}
     for gpus, ideal in _IDEAL_S.items():
-        items = round(ideal * gpus * _SLOTS / sum(_REPLY_S.values()))
+        items, common, took = _items(gpus), _sweep(gpus), elastic[gpus].result()
         print(f"{gpus} GPUs, {items:,} items for each model, ideal {ideal} s")
-        common = [*_models(), *grid(items, 5), f"ray.gpus={gpus}", "report=false"]
-        took = _elastic(checkouts()[THIS], common, scratch / f"elastic-{gpus}")
         print(f"  {THIS:<14}{took:7.1f} s{took / ideal:7.2f} times the ideal")
         others: dict[str, tuple[Path, int | None]] = {
             "even split": (checkouts()[THIS], gpus // len(_REPLY_S))
@@ -45,19 +48,25 @@ def run(scratch: Path) -> None:
             print(f"  {name:<14}{took:7.1f} s{took / ideal:7.2f} times the ideal, projected from its pace")
 
 
-def _models() -> list[str]:
+def _items(gpus: int) -> int:
+    return round(_IDEAL_S[gpus] * gpus * _SLOTS / sum(_REPLY_S.values()))
+
+
+def _sweep(gpus: int) -> list[str]:
     names = [model.replace("-", "_") for model in _REPLY_S]
     lines = [f"models=[{','.join(names)}]"]
     for name, reply_s in zip(names, _REPLY_S.values(), strict=True):
         command = f"{shlex.join(STAND_IN)} {{host}} {{port}} {_SLOTS} {reply_s} {_START_S} {{model}}"
         lines.append(f"models.{name}.serve={{gpus:1,command:'{command}'}}")
-    return lines
+    return [*lines, *grid(_items(gpus), 5), f"ray.gpus={gpus}", "report=false"]
 
 
-def _elastic(checkout: Path, overrides: Sequence[str], out: Path) -> float:
+def _elastic(gpus: int, folder: Path) -> float:
+    folder.mkdir()
+    time.sleep(_DELAY_S[gpus])
     began = time.time()
-    measure([*stepsweep_of(checkout), *overrides, f"out={out}"], out.parent)
-    return max(_ends(out, *_REPLY_S)) - began
+    measure([*stepsweep_of(checkouts()[THIS]), *_sweep(gpus), "out=out"], folder)
+    return max(_ends(folder / "out", *_REPLY_S)) - began
 
 
 def _projected(checkout: Path, overrides: Sequence[str], out: Path, items: int, replicas: int) -> float:

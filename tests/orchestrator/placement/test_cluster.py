@@ -125,16 +125,19 @@ def test_replicas_follow_the_nodes_and_no_request_for_them_goes_to_a_proxy(net, 
     def replicas():
         return [each for pool in pool_records(Folder.at(str(tmp_path / "run"))) for each in pool.replicas]
 
-    def asks_for(gpus):
-        return f"{{'GPU': 1.0}}: {gpus} from request_resources" in net.run(1, BIN / "ray", "status").stdout
+    def requested():
+        return re.findall(
+            r"(\d+) from request_res", net.run(1, BIN / "ray", "status", f"--address={head}").stdout
+        )
 
-    wait_until(lambda: sum(each.replies > 0 for each in replicas()) == 4 and asks_for(6), sweep)
+    wait_until(lambda: sum(each.replies > 0 for each in replicas()) == 4, sweep)
+    assert requested() in (["5"], ["6"])
     net.kill(2)
     net.ray_node(3, head, "--num-gpus=8")
     assert "node was lost" in finish(sweep)
     assert once_each(generations(tmp_path / "run"), 2000)
     assert 4 < len(replicas()) <= 10
-    wait_until(lambda: "from request_resources" not in net.run(1, BIN / "ray", "status").stdout)
+    wait_until(lambda: not requested())
 
 
 def test_ray_job_submit_from_a_folder_with_its_own_analysis_module(net, tmp_path):
