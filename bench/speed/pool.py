@@ -73,15 +73,17 @@ def _projected(checkout: Path, overrides: Sequence[str], out: Path, items: int, 
     """Runs until the slowest model has had all its replicas for a while, and projects when it would end."""
     began, steady_from = time.time(), math.inf
 
+    def steady_ends() -> list[float]:
+        return [end for end in _ends(out, _SLOWEST) if end >= steady_from]
+
     def has_run_enough() -> bool:
         nonlocal steady_from
         if _servers_of(_SLOWEST) >= replicas:
             steady_from = min(steady_from, time.time() + _START_S + _REPLY_S[_SLOWEST])
-        return time.time() > steady_from + _STEADY_S
+        return time.time() > steady_from + _STEADY_S and len(steady_ends()) > 3 * _SLOTS * replicas
 
     measure([*stepsweep_of(checkout), *overrides, f"out={out}"], out.parent, kill_when=has_run_enough)
-    ends = _ends(out, _SLOWEST)
-    steady = [end for end in ends if end >= steady_from]
+    ends, steady = _ends(out, _SLOWEST), steady_ends()
     seconds_each = (steady[-1] - steady[0]) / (len(steady) - 1)
     return ends[-1] - began + (items - len(ends)) * seconds_each
 
