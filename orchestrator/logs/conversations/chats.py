@@ -103,7 +103,7 @@ def _holds_messages(value: Any) -> bool:
     return isinstance(value := loaded(value), list) and any(map(is_message, value))
 
 
-def _reply(response: Mapping[str, Any], row: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def _reply(response: Mapping[str, Any], row: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
     """The messages of a response that is logged apart from those that were sent."""
     if response.get("choices"):
         return [response["choices"][0]["message"]]

@@ -143,7 +143,8 @@ def _has_content(event: Event) -> bool:
 
 def _tool_spans(spans: Sequence[Span]) -> list[Span]:
     """One for each call. An MCP client and its server may each record it again, below the agent's span."""
-    by_id, outermost = {each.id: each for each in spans if each.id}, {}
+    by_id = {each.id: each for each in spans if each.id}
+    outermost: dict[int, Span] = {}
     for span in (each for each in spans if each.tool):
         top, above, seen = span, span, {span.id}
         while above.parent in by_id and above.parent not in seen:
