@@ -36,7 +36,7 @@ def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
         (
             *series,
             level,
-            *(_crossing(curve, column, level) for column in ("value", "low", "high")),
+            *_estimate(curve, level),
             curve["n"].sum(),
             curve["steps"].min(),
             curve["steps"].max(),
@@ -63,6 +63,13 @@ def _ends(found: Horizon) -> tuple[float | None, float, float]:
     """A search's estimate and its interval, in the form that the others have."""
     value = {"below": -inf, "beyond": inf}.get(found.place, found.horizon)
     return value, found.low or -inf, inf if found.high is None else found.high
+
+
+def _estimate(curve: pl.DataFrame, level: float) -> tuple[float, float, float]:
+    """Where the curve crosses the level, and where its lower and upper limits do."""
+    value, low, high = (_crossing(curve, column, level) for column in ("value", "low", "high"))
+    # A fall to zero is drawn as a straight line, and so can cross later than its upper limit's curve.
+    return value, min(low, value), max(high, value)
 
 
 def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:

@@ -114,6 +114,10 @@ def test_a_horizon_is_interpolated_geometrically():
     assert row["high"] > 15
 
 
+def test_the_interval_of_a_cliff_holds_its_horizon():
+    assert all(row["low"] <= row["value"] <= row["high"] for row in horizons_of(100, 0).to_dicts())
+
+
 def test_a_horizon_outside_the_grid_is_a_bound():
     found = horizons_of(80, 70)
     assert found.select("level", "value", "shortest", "longest").rows() == [
