@@ -133,12 +133,14 @@ class Dispatcher:
     def set_addresses(self, model: int, addresses: Sequence[str]) -> None:
         self._schedulers[model].health.set_addresses(addresses)
 
-    def observe(self, address: str, load: ServerLoad | None) -> None:
+    def observe(self, address: str, load: ServerLoad | None, timed_out: bool = False) -> None:
         """Takes a reading of a server's metrics, or None where they could not be read."""
         there = [each for model in self._models for each in model.health.replicas if each.address == address]
         in_flight = sum(replica.in_flight for replica in there)
         for replica in there:
-            if replica.window:
+            if replica.window and timed_out:
+                replica.window.observe_silence()
+            elif replica.window:
                 replica.window.observe(load, replica.in_flight, in_flight)
 
     def dismiss(self, worker: str) -> None:

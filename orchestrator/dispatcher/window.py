@@ -104,6 +104,15 @@ class Window:
             self._resize(max(self._wanted, growth * min(in_flight, share * load.running) + _GROWTH_STEP))
         self.growing = not _is_full(load) and self._wanted > before
 
+    def observe_silence(self) -> None:
+        """Takes note that a reading timed out. A server that has had metrics is busy, and gets no more."""
+        if self._load is None:
+            self.observe(None, 0, 0)
+        elif self._load.cache_use is None:
+            # In llama.cpp each waiting request holds one of the few threads that also serve its metrics.
+            least = max(self._load.running + 1, _FIRST_SIZE - 1)
+            self._resize(min(self._wanted, max(least, self._wanted - 1)))
+
     def _resize(self, wanted: float) -> None:
         # What overloads have taken off stays off.
         self._size, self._wanted = max(1.0, wanted - (self._wanted - self._size)), wanted

@@ -152,8 +152,8 @@ class Supervisor:
         # A model with work in this round may get more in the next, so its server is kept.
         kept = with_work if self._plan.has_rounds else set()
         while not self._context.halted():
-            for address, load in metrics.readings():
-                dispatcher.call("observe", address, load)
+            for reading in metrics.readings():
+                dispatcher.call("observe", *reading)
             if progress_by_model := self._ask_progress(running):
                 unfinished = {index for index, each in enumerate(progress_by_model) if not each.finished}
                 servers.poll(unfinished | kept, progress_by_model)

@@ -23,13 +23,13 @@ class MetricsPoller:
         self._reading: dict[str, Future[Answer]] = {}
         self._read_at: dict[str, float] = {}
 
-    def readings(self) -> Iterator[tuple[str, ServerLoad | None]]:
-        """Gives those that have come in, by address."""
+    def readings(self) -> Iterator[tuple[str, ServerLoad | None, bool]]:
+        """Gives those that have come in, each with its address and with whether it timed out."""
         for address in [address for address, reading in self._reading.items() if reading.done()]:
             answer = self._reading.pop(address).result()
             has_no_such_route = answer.status == HTTPStatus.NOT_FOUND
             self._read_at[address] = math.inf if has_no_such_route else time.monotonic()
-            yield address, load_in(answer.body)
+            yield address, load_in(answer.body), answer.status is None and not answer.refused
 
     def poll(self, progress_by_model: Sequence[ModelProgress]) -> None:
         """Starts the readings that are due."""

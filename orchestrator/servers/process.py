@@ -23,6 +23,7 @@ from orchestrator.config.schema import CARDS_VARIABLE, ModelConfig
 from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
 from orchestrator.planning.model_cache import cached_revision, weights_folder
 from orchestrator.planning.server_changes import file_digests
+from orchestrator.planning.tokens import deadline_for
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
 from orchestrator.servers.filled_in import filled_in
@@ -34,8 +35,6 @@ _LOG_LINES, _LONGEST_LINE = 2000, 2000
 _SLOWEST_DOWNLOAD_GB_PER_S = 0.005
 _STOP_S, _VERSION_S = 20, 60
 _HEALTH_EVERY_S, _FAILED_CHECKS = 2.0, 3
-# A busy server may be slow to answer, but not for this long.
-_SILENT_S = 300
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_UPDATE_CHECK": "1",
@@ -44,8 +43,8 @@ _QUIET = {
     "OLLAMA_NO_CLOUD": "1",
     "PYTHONUNBUFFERED": "1",
 }
-# Unlike its flag, this also reaches a llama-server that a script starts.
-_METRICS_ON = {"LLAMA_ARG_ENDPOINT_METRICS": "1"}
+# Unlike flags, these also reach a llama-server that a script starts. Each waiting request holds a thread.
+_METRICS_ON = {"LLAMA_ARG_ENDPOINT_METRICS": "1", "LLAMA_ARG_THREADS_HTTP": "512"}
 _OUR_PROBES = re.compile(r"GET /(health|metrics)\b.* 200\b")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -92,7 +91,7 @@ class ServerProcess:
         cards = {CARDS_VARIABLE: ",".join(self._cards)} if self._cards else {}
         ours = {"PATH": path, OWNER_VARIABLE: uuid.uuid4().hex, **cards}
         self._env = {**_QUIET, **_METRICS_ON, **inherited, **ours, **env, **config.serve.env}
-        self._health_url = ""
+        self._health_url, self._alive_at = "", 0.0
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -136,14 +135,18 @@ class ServerProcess:
 
     def wait(self) -> str:
         """Waits until it exits, or lives on without its engine, and says which."""
-        failed, answered_at = 0, time.monotonic()
+        # A server that is slow to answer is hung only if it shows no life for as long as a reply may take.
+        longest_reply_s = max(
+            self._config.limits.timeout or 0, deadline_for(self._config.decoding.max_tokens)
+        )
+        failed, self._alive_at = 0, time.monotonic()
         while not self._exited.wait(_HEALTH_EVERY_S):
             answer = get(self._health_url)
             is_broken = answer.refused or (answer.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
             failed = failed + 1 if is_broken else 0
             if answer.status:
-                answered_at = time.monotonic()
-            if failed >= _FAILED_CHECKS or time.monotonic() - answered_at > _SILENT_S:
+                self._alive_at = time.monotonic()
+            if failed >= _FAILED_CHECKS or time.monotonic() - self._alive_at > longest_reply_s:
                 said = f"answers HTTP {answer.status}" if answer.status else "no longer answers"
                 cause = exit_cause(list(self._log))
                 return f"{self._config.serve.health} {said}" + (f": {cause}" if cause else "")
@@ -181,6 +184,7 @@ class ServerProcess:
                     line = _ESCAPES.sub("", raw.decode(errors="replace")).strip()
                     if line and not _OUR_PROBES.search(line):
                         self._log.append(line)
+                        self._alive_at = time.monotonic()
                     if line.startswith(watchdog.EXIT_MARK):
                         break
         self._exited.set()

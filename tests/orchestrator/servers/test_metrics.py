@@ -71,6 +71,16 @@ def test_a_window_falls_back_once_readings_keep_failing():
     assert sizes == [3, 3, 3, 64]
 
 
+@pytest.mark.parametrize(("first", "size"), [(ServerLoad(0, 0), 3), (ServerLoad(0, 0, 0), 64), (None, 64)])
+def test_a_server_that_is_too_busy_to_give_its_metrics_is_sent_no_more(first, size):
+    window = Window(None)
+    if first:
+        window.observe(first, 0, 0)
+    for _ in range(5):
+        window.observe_silence()
+    assert window.size == size
+
+
 @pytest.mark.parametrize(
     ("metrics", "overrides", "peaks", "is_asked"),
     [
