@@ -1,6 +1,7 @@
 """Checks that a score has not fallen against a baseline, overall or on a path, and that none is left out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -58,6 +59,8 @@ class _Pairing:
         self._metric = compare.metric_of(before, series, name)
         self._unit = series.sample.measures.length_title
         self._points = " points" if self._metric.is_share else ""
+        drop = display.percent(rule.max_drop, 2) if self._metric.is_share else display.number(rule.max_drop)
+        self._allowed = f"{drop}{self._points}"
         self._planned = series.rows_by_content.filter(judged).collect()
         # A step that was added or taken away changes an item's length, so the run's length decides.
         theirs = before.rows_by_content.collect()
@@ -111,11 +114,10 @@ class _Pairing:
             pairs = pl.concat([weighed, lacking], how="diagonal")
         row = self._change(pairs)
         passed = row["low"] >= -rule.max_drop
-        allowed = display.percent(rule.max_drop, 2) if metric.is_share else display.number(rule.max_drop)
         text = (
             f"Against {self._before}: {display.inline(metric.title)} "
             f"{display.change(row, metric.is_share)}{self._points} on {len(pairs):,} items; "
-            f"a fall of more than {allowed}{self._points} is {'' if passed else 'not '}ruled out."
+            f"a fall of more than {self._allowed} is {'' if passed else 'not '}ruled out."
         )
         undecided = not passed and row["value"] > -rule.max_drop
         change = Change(metric.name, metric.is_share, len(pairs), **row)
@@ -141,23 +143,29 @@ class _Pairing:
                 dataset = pl.format("the dataset {}", f"dataset{side}")
             names += [length, dataset, pl.col(f"branches{side}").fill_null([])]
         paths = evidence.groups(self._items, pl.concat_list(names))
-        noise, failures = _noise(self._items), []
+        noise, failures, unclear = _noise(self._items), [], []
         for name, items in paths.items():
-            where = display.capital(name)
+            pairs = items.drop_nulls(["score", "score_before"])
             if not items.select((_IN_RUN & _IN_BASELINE).any()).item():
-                failure = self._unshared(name, items, name in titles.values(), noise, len(paths))
-            elif self._fell(pairs := items.drop_nulls(["score", "score_before"]), noise, len(paths)):
-                old, new = (
-                    self._amount(pairs.select(pl.mean(each)).item()) for each in ("score_before", "score")
-                )
-                failure = f"{where} fell from {old} to {new}, on {display.counted(len(pairs), 'item')}."
-            else:
-                failure = None
-            if failure:
-                failures.append(failure)
+                if failure := self._unshared(name, items, name in titles.values(), noise, len(paths)):
+                    failures.append(failure)
+            elif self._fell(pairs, noise, len(paths)):
+                failures.append(f"{self._fall(name, pairs)}.")
+            elif self._is_lower(pairs):
+                unclear.append(f"{self._fall(name, pairs)}: too few items to tell from chance.")
         yield from first_few(failures)
-        if not failures:
-            yield Check(True, "No length, dataset or branch fell, and none is left out.")
+        yield from (replace(check, passed=True, is_warning=True) for check in first_few(unclear))
+        if not failures and not unclear:
+            yield Check(
+                True, f"No length, dataset or branch fell by more than {self._allowed}, and none is left out."
+            )
+
+    def _fall(self, name: str, pairs: pl.DataFrame) -> str:
+        old, new = (self._amount(pairs.select(pl.mean(each)).item()) for each in ("score_before", "score"))
+        return f"{display.capital(name)} fell from {old} to {new}, on {display.counted(len(pairs), 'item')}"
+
+    def _is_lower(self, pairs: pl.DataFrame) -> bool:
+        return bool(pairs.select(-_SCORE.sum()).item() > self._rule.max_drop * len(pairs))
 
     def _unshared(
         self, name: str, items: pl.DataFrame, is_length: bool, noise: float, paths: int
@@ -184,13 +192,15 @@ class _Pairing:
             held=pl.mean("steady_before"),
             moved=_STEADY.abs().mean(),
         ).row(0)
-        if lost <= allowed * size:
+        if not self._is_lower(pairs):
             return False
         if not self._metric.is_share:
             return size > 1 and self._change(pairs)["high"] < -allowed
         # A path that was hard for the baseline may be noisier than the run as a whole.
         own_noise = max(noise, min(moved / 2, held * (1 - held)))
-        return _chance_of_losing(lost, size, own_noise, allowed) < (UNLIKELY / paths if left else UNLIKELY)
+        # Where no item rose anywhere, nothing shows that items move by chance at all.
+        unlikely = UNLIKELY / paths if left and noise else UNLIKELY
+        return _chance_of_losing(lost, size, own_noise, allowed) < unlikely
 
     def _remarks(self) -> Iterator[str]:
         if lacking := len(self._items.filter(~_IN_RUN)):

@@ -33,14 +33,12 @@ def judge(results: Results, rule: Rule) -> list[Verdict]:
         elif rule.minimum is not None or before is None:
             checks += minimum.checks(series, rows, metric, rule)
         checks = [*finished(series, rows, metric, "The run"), *checks]
-        earlier = before and baseline.counterpart(series, before)
+        earlier = baseline.counterpart(series, before) if before else None
         if before is not None:
             checks += baseline.checks(series, earlier, judged, metric, rule)
         said = [*_warnings(series, rows, metric), *_other_figures(series, judged, metric)]
-        steps, costs = (
-            failing.steps(series, earlier, judged),
-            (failing.cost(series), earlier and failing.cost(earlier)),
-        )
+        steps = failing.steps(series, earlier, judged)
+        costs = failing.cost(series), failing.cost(earlier) if earlier else None
         verdicts.append(Verdict(series.model, series.strategy, checks, said, steps, *costs))
     return verdicts
 

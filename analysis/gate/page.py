@@ -46,6 +46,9 @@ def _section(result: "GateResult", verdict: "Verdict") -> Iterator[str]:
     if failures := [check.text for check in verdict.checks if not check.passed]:
         yield "**Why it fails:**"
         yield _block(failures)
+    if warnings := [check.text for check in verdict.checks if check.is_warning]:
+        yield "**Worth a look:**"
+        yield _block(warnings)
     if verdict.failing:
         yield (
             "**Steps that fail:**"
@@ -58,7 +61,8 @@ def _section(result: "GateResult", verdict: "Verdict") -> Iterator[str]:
         yield _block(_example(result.example(step)))
     if rest := verdict.failing[_MOST_STEPS:]:
         yield f"`--json` has {display.counted(len(rest), 'more step')}."
-    if lines := [*(check.text for check in verdict.checks if check.passed), *verdict.notes]:
+    passed = (check.text for check in verdict.checks if check.passed and not check.is_warning)
+    if lines := [*passed, *verdict.notes]:
         yield f"<details><summary>Notes, and checks that passed</summary>\n\n{_block(lines)}\n\n</details>"
 
 

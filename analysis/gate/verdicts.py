@@ -57,6 +57,7 @@ class Check:
     passed: bool
     text: str
     change: Change | None = None  # where it is the check on the whole against a baseline
+    is_warning: bool = False  # it passed, but only for want of evidence
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,12 @@ class Verdict:
         return f"{'PASS' if self.passed else 'FAIL'} {self.name}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GateResult:
     """What `stepsweep.gate` returns. It is true only where every verdict passed."""
 
     verdicts: Sequence[Verdict]
-    detail: Callable[[str], Detail] = field(repr=False, compare=False)  # reads an example from the run
+    detail: Callable[[str], Detail] = field(compare=False)  # reads an example from the run
 
     @property
     def passed(self) -> bool:
@@ -155,12 +156,20 @@ class GateResult:
             "passed": verdict.passed,
             "simulated": is_simulated(verdict.model),
             "change": asdict(verdict.change) if verdict.change else None,
-            "checks": [{"passed": check.passed, "text": check.text} for check in verdict.checks],
+            "checks": [
+                {"passed": each.passed, "warning": each.is_warning, "text": each.text}
+                for each in verdict.checks
+            ],
             "failing": [asdict(each) | {"example": asdict(self.example(each))} for each in verdict.failing],
         }
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def __str__(self) -> str:
+        return "\n".join(printable(text) for text, _ in _styled_lines(self.verdicts))
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return pages.for_notebook(
@@ -184,13 +193,17 @@ def first_few(failures: Sequence[str]) -> list[Check]:
 
 
 def print_verdicts(verdicts: Sequence[Verdict], console: Console) -> None:
+    for text, style in _styled_lines(verdicts):
+        say(console, text, style)
+
+
+def _styled_lines(verdicts: Sequence[Verdict]) -> Iterator[tuple[str, str]]:
     for verdict in verdicts:
-        say(console, verdict.heading, "bold green" if verdict.passed else "bold red")
+        yield verdict.heading, "bold green" if verdict.passed else "bold red"
         for check in verdict.checks:
-            say(console, f"  {_line(check)}", "" if check.passed else "red")
-        for note in verdict.notes:
-            say(console, f"  note {note}", "dim")
-    say(console, f"{sum(verdict.passed for verdict in verdicts)} of {len(verdicts)} passed.", "bold")
+            yield f"  {_line(check)}", "yellow" if check.is_warning else "" if check.passed else "red"
+        yield from ((f"  note {note}", "dim") for note in verdict.notes)
+    yield f"{sum(verdict.passed for verdict in verdicts)} of {len(verdicts)} passed.", "bold"
 
 
 def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
@@ -226,4 +239,5 @@ def _writing(path: Path, option: str) -> Iterator[None]:
 
 
 def _line(check: Check) -> str:
-    return f"{'ok  ' if check.passed else 'FAIL'} {check.text}"
+    mark = "warn" if check.is_warning else "ok  " if check.passed else "FAIL"
+    return f"{mark} {check.text}"

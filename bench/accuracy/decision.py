@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from analysis.answers import Advice, PrescribeQuestion
+from analysis.answers import Advice, Measured, PrescribeQuestion
 from analysis.questions.deciding import decide
 from analysis.questions.prescribe import Adviser
 from analysis.results import Results
 from analysis.statistics.vote_planning import Pilot
 from suites.workflow.grading import MEASURES
 
-TRIALS = 4_000
+TRIALS, _DECISIONS = 1_000, 10_000
 _ASKED = PrescribeQuestion(
     steps=10, target=0.9, plain="trace", pilot_steps=10, largest_chunk=1, confirm=True, volume=1
 )
@@ -21,6 +21,19 @@ _JUST_SHORT, _GOOD = 0.899, 0.995
 _PILOTS, _PILOT_ITEMS = {1: Pilot(1, 1000, [], 1.0)}, 100
 _ROW = {"model": "m", "dataset": "d", "steps": 10, "repeat": 0, "status": "ok", "cause": None}
 _ROW |= {"cost": 1.0, "waiting": False, "elapsed_s": 1.0}
+
+
+_known_results: dict[tuple[int, str, int, int], Measured | None] = {}
+
+
+class _QuickAdviser(Adviser):
+    """Works out each count's interval only once."""
+
+    def _measured(self, strategy: str) -> Measured | None:
+        right = self._rows.filter(strategy=strategy)["right"]
+        if (key := (self._contenders, strategy, int(right.sum()), len(right))) not in _known_results:
+            _known_results[key] = super()._measured(strategy)
+        return _known_results[key]
 
 
 class _Planted:
@@ -50,23 +63,28 @@ class _Planted:
             for at in range(items)
         ]
         results = Results("planted", "custom", MEASURES, pl.DataFrame(rows), lambda _: NotImplemented)
-        advice, wanted = Adviser(_ASKED, results, _PILOTS, lambda _, count: count, self._contenders).advise(
-            "m", "usd"
-        )
+        advice, wanted = _QuickAdviser(
+            _ASKED, results, _PILOTS, lambda _, count: count, self._contenders
+        ).advise("m", "usd")
         return advice, [(each.strategy, len(each.places)) for each in wanted]
 
 
-def taken(planted: _Planted, accuracy: float, models: int) -> float:
-    rng = np.random.default_rng(0)
-    decisions = (decide([planted.advice(accuracy, rng) for _ in range(models)], 1) for _ in range(TRIALS))
-    return sum(each.take is not None for each in decisions) / TRIALS
+def prescribed(contenders: int, accuracy: float) -> list[Advice]:
+    planted, rng = _Planted(contenders), np.random.default_rng(0)
+    return [planted.advice(accuracy, rng) for _ in range(TRIALS)]
+
+
+def taken(pool: list[Advice], models: int) -> float:
+    """The share of decisions that take a model, among so many drawn from the pool."""
+    draws = np.random.default_rng(0).integers(len(pool), size=(_DECISIONS, models))
+    return sum(decide([pool[at] for at in each], 1).take is not None for each in draws) / _DECISIONS
 
 
 def run(_scratch: Path) -> None:
-    print(f"Planted models, a target of 90%, {TRIALS:,} decisions a cell.")
+    print(f"Planted models and a target of 90%. Each cell draws its models from {TRIALS:,} prescriptions.")
     print("models  one of 89.9% is taken: uncorrected  corrected  a model of 99.5% passes")
-    alone = _Planted(1)
+    alone = prescribed(1, _JUST_SHORT)
     for models in (1, 3, 10):
-        among = alone if models == 1 else _Planted(models)
-        shares = taken(alone, _JUST_SHORT, models), taken(among, _JUST_SHORT, models), taken(among, _GOOD, 1)
+        among = alone if models == 1 else prescribed(models, _JUST_SHORT)
+        shares = taken(alone, models), taken(among, models), taken(prescribed(models, _GOOD), 1)
         print(f"{models:6}  {shares[0]:34.1%}  {shares[1]:9.1%}  {shares[2]:23.1%}", flush=True)

@@ -40,10 +40,10 @@ def grid_of(run: StoredRun, rows: pl.DataFrame, items: Mapping[str, Item]) -> Ex
     """`rows` are the run's `grid_rows`, and `items` are by their keys."""
     unstored, suite, manifest = [], run.suite, run.manifest
     for row in rows.filter(pl.col("status").is_in([MISSING, SKIPPED])).select(*KEY, "status").iter_rows():
-        *key, status = row
-        item = items[key[-1]]
-        known = (suite.content_key(item), suite.optional_steps(item)) if is_known(item) else (key[-1], {})
-        unstored.append(Unstored(*(*key, item.dataset, item.steps, status, *known)))
+        model, strategy, repeat, key, status = row
+        item = items[key]
+        known = (suite.content_key(item), suite.optional_steps(item)) if is_known(item) else (key, {})
+        unstored.append(Unstored(model, strategy, repeat, key, item.dataset, item.steps, status, *known))
     return ExportedGrid(
         unstored,
         run.stored().join(rows, on=KEY, how="anti").select(KEY).rows(),

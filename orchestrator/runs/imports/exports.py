@@ -74,7 +74,7 @@ def exported(run: StoredRun) -> Iterator[pl.DataFrame]:
             facts = (
                 None if items_of[model] else _facts(run, model, counts, grid if len(items_of) == 1 else None)
             )
-            described[_RUN].append(facts and msgspec.json.encode(facts))
+            described[_RUN].append(msgspec.json.encode(facts) if facts else None)
             items_of[model].add(key)
         yield batch.hstack(pl.DataFrame(described, dict.fromkeys(described, pl.Binary)).cast(pl.String))
 

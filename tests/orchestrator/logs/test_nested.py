@@ -7,8 +7,11 @@ import polars as pl
 import pytest
 
 import stepsweep
+from analysis.viewer.selection import Selector
 from orchestrator.cli import main
 from orchestrator.logs.tracing import trace_in
+from orchestrator.runs.results import results_of
+from orchestrator.runs.run import StoredRun
 
 WORKFLOW = """
 name: fees
@@ -105,6 +108,8 @@ def test_a_log_is_grouped_by_release_in_any_container_and_keeps_its_ids_in_an_ex
         stepsweep.import_generations(f"of-{name}", name, *SUITE)
         table = stepsweep.open_run(f"of-{name}").table(by=["release"])
         assert table["release", "final_correct"].rows() == [("v1", 1.0), ("v2", 0.4)]
+    viewer = Selector(results_of(StoredRun.open("of-page.json")), search=pl.Series)
+    assert viewer.rows[viewer.query({"trace_id": "t-9"}).matches]["release"].to_list() == ["v2"]
     main(["export", "of-log.jsonl", "out.csv"])
     stepsweep.import_generations("again", "out.csv")
     wrong = stepsweep.open_run("again").generations().filter(~pl.col("final_correct")).collect()
