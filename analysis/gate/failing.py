@@ -38,11 +38,12 @@ def steps(series: Series, before: Series | None, judged: pl.Expr) -> list[Failin
 def _first_errors(series: Series, rows: pl.LazyFrame) -> pl.DataFrame:
     """The scored rows, each with its first wrong `step`, if any, and its `share` of its item."""
     measures = series.sample.measures
-    named = [pl.col("first_error_name").cast(pl.String)] if "first_error_name" in measures.scores else []
-    is_wrong = ~pl.col(measures.headline).fill_null(False)
-    step = pl.coalesce(
-        *named, pl.format("step {}", "first_error_step"), pl.when(is_wrong).then(pl.lit(ANSWER))
-    )
+    places = {
+        "first_error_name": pl.col("first_error_name").cast(pl.String),
+        "first_error_step": pl.format("step {}", "first_error_step"),
+    }
+    answer = pl.when(~pl.col(measures.headline).fill_null(False)).then(pl.lit(ANSWER))
+    step = pl.coalesce(*(place for score, place in places.items() if score in measures.scores), answer)
     item_id = pl.col("item_id" if "item_id" in series.sample.rows else "item_key").cast(pl.String)
     return (
         rows.filter(IS_OK)

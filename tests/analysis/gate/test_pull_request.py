@@ -126,7 +126,7 @@ def test_a_path_that_fell_fails_or_is_named(logged):  # noqa: F811
     side = list(range(8001, 8031))
     old = logged("old", COMMON + side)
     assert "No length, dataset or branch fell" in str(stepsweep.gate(old, baseline=old))
-    three = stepsweep.gate(logged("three", COMMON + side, side[:3]), baseline=old, max_drop=0.021)
+    three = stepsweep.gate(logged("three", COMMON + side, side[:3]), baseline=old)
     assert re.search(r"FAIL The path.* fell from 100.0% to 90.0%, on 30 items", str(three))
     one = stepsweep.gate(logged("one", COMMON + side, side[:1]), baseline=old, max_drop=0.03)
     for text in (str(one), one.markdown().partition("<details>")[0], json.dumps(one.to_dict())):
