@@ -41,6 +41,7 @@ def command_lines(suite, model):
     config = [*suite, *model, *ROUGH.split()]
     yield from (["list"], ["plan", *config], ["plan", "--show", *config], ["check", *config])
     yield from (["datasets", "items", *suite], ["outline", str(ROOT / "docs/manuals.md")])
+    yield ["fetch", *config]
     yield from (["simulate", *suite], ["sweep", *config, "out=run"], ["probe", "run"])
     yield from (["horizon", *config, "out=far"], ["prescribe", *config, "out=help"])
     yield from (["export", "run", "rows.jsonl"], ["import", "copy", "rows.jsonl"])
