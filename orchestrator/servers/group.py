@@ -31,7 +31,7 @@ class ServerGroup:
         self.last_failure = ""
         self.cannot_start = False
         self.unplaceable_since: float | None = None
-        self._died_at = 0.0
+        self.died_at = 0.0
         self._launches = 0
         self._startup_s: float | None = None
         commit = cached_revision(self.config, {**os.environ, **self.config.serve.env})
@@ -85,10 +85,10 @@ class ServerGroup:
     def died(self, replica: ManagedReplica, now: float) -> None:
         # Replicas that go down together count as one death.
         self.deaths[replica.node] = max(self.deaths[replica.node], replica.deaths_before + 1)
-        self._died_at = now
+        self.died_at = now
 
     def forgive_old_deaths(self, now: float) -> None:
-        if any(now - max(each.ready, self._died_at) >= _STEADY_S for each in self.serving):
+        if any(now - max(each.ready, self.died_at) >= _STEADY_S for each in self.serving):
             self.deaths.clear()
             for replica in self.replicas:
                 replica.deaths_before = 0

@@ -26,6 +26,8 @@ _STOP_S = 25
 _DOWN_S = 60
 # One that has had no process for this long has lost its GPUs to another job, and is placed afresh.
 _QUEUED_S = 600
+# Ray lists a node as alive for up to this long after its servers have gone down with it.
+_NODE_DEATH_S = 60
 
 
 class ServerManager:
@@ -227,7 +229,9 @@ class ServerManager:
     def _check_placeable(self, group: ServerGroup) -> None:
         ray = self._plan.config.run.ray
         if not group.live and self._is_hopeless(group):
-            self.failures |= dict.fromkeys(group.models, group.last_failure)
+            may_be_its_node = self._placement.is_cluster and group.gpus and group.has_served
+            if not may_be_its_node or self._clock() - group.died_at > _NODE_DEATH_S:
+                self.failures |= dict.fromkeys(group.models, group.last_failure)
         elif group.live or not (lack := why_unplaceable(group.first_model, self._pool.nodes, ray.gpus)):
             group.unplaceable_since = None
         else:

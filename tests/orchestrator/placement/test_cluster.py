@@ -134,7 +134,7 @@ def test_replicas_follow_the_nodes_and_no_request_for_them_goes_to_a_proxy(net, 
     assert requested() in (["5"], ["6"])
     net.kill(2)
     net.ray_node(3, head, "--num-gpus=8")
-    assert "node was lost" in finish(sweep)
+    assert "was lost" in finish(sweep)
     assert once_each(generations(tmp_path / "run"), 2000)
     assert 4 < len(replicas()) <= 10
     wait_until(lambda: not requested())

@@ -97,6 +97,17 @@ def test_replicas_that_die_together_spend_one_restart(tmp_path):
     assert finished(world.run()) and len(world.servers) == 8
 
 
+@pytest.mark.parametrize("node_goes", [True, False])
+def test_a_death_is_not_final_until_it_is_known_whether_the_node_went_too(tmp_path, node_goes):
+    world = PoolWorld(tmp_path, [Kind(200, serve={"restarts": 0})], [1]).run(200)
+    world.servers[0].break_off()
+    world.servers[0].pending.set_result("killed")
+    world.run(30)
+    if node_goes:
+        world.sizes = {"new": 1}
+    assert finished(world.run()) == node_goes
+
+
 def test_a_node_on_which_a_server_never_starts_is_passed_over(tmp_path):
     world = PoolWorld(tmp_path, [Kind(1000)], [1, 2, 4], cap=3)
     world.broken.add("node1")
