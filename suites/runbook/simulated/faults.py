@@ -52,7 +52,9 @@ class AgentFaults:
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "AgentFaults":
         rest, names = dict(settings), {each.name for each in fields(ErrorTypes)}
-        own: dict[str, Any] = {key: rest.pop(key) for key in ("extra_read_rate", "bad_call_rate") if key in rest}
+        own: dict[str, Any] = {
+            key: rest.pop(key) for key in ("extra_read_rate", "bad_call_rate") if key in rest
+        }
         weights: dict[str, Any] = {}
         if isinstance(given := rest.get("error_types"), Mapping):
             rest["error_types"] = {name: weight for name, weight in given.items() if name not in names}
