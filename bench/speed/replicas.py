@@ -1,5 +1,6 @@
 """Whether one dispatcher keeps 64 replicas full, with 20,000 requests in flight, on stand-in servers."""
 
+import math
 import socket
 import subprocess
 import time
@@ -13,7 +14,7 @@ from bench.measure import STAND_IN, THIS, checkouts, grid, measure, stepsweep_of
 from orchestrator.servers.probes import get, load_in
 
 _REPLICAS, _SLOTS, _REPLY_S = 64, 313, 15
-_SETTLED_S, _END_S = 36, 48
+_SETTLED_S, _END_S = 34, 44  # from the first request
 
 
 def run(scratch: Path) -> None:
@@ -26,10 +27,13 @@ def run(scratch: Path) -> None:
             f"models.endpoint.base_url=[{addresses}]",
         ]
         command = [*stepsweep_of(checkouts()[THIS]), *model, *grid(1000, 5), "repeats=150", "out=out"]
-        began, running, waiting = time.monotonic(), list[float](), list[float]()
+        began, running, waiting = math.inf, list[float](), list[float]()
         cpu: list[tuple[float, float, float]] = []
 
         def sample() -> bool:
+            nonlocal began
+            if began == math.inf and (first := load_in(get(f"{roots[0]}/metrics").body)) and first.running:
+                began = time.monotonic()
             if time.monotonic() - began > _SETTLED_S:
                 loads = [load for root in roots if (load := load_in(get(f"{root}/metrics").body))]
                 running.append(sum(load.running for load in loads))

@@ -103,7 +103,7 @@ class ReplicaState(Struct):
     window: int
     work: ReplicaWork
     read_every_s: float | None = None  # its metrics; None for a hosted service, which is never asked
-    down_s: float = 0.0  # for how long it has failed every request
+    down_s: float = 0.0  # for how long it has failed every request; zero while it may yet answer one
 
 
 class ModelProgress(Struct):

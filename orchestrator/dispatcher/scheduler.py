@@ -293,7 +293,7 @@ class ModelScheduler:
                 replica.size,
                 replace(replica.meter.work),
                 window.gap_s if window else None,
-                now - replica.down_since if replica.probe_gap else 0.0,
+                now - replica.down_since if replica.probe_gap and not replica.in_flight else 0.0,
             )
         health.leaving = [replica for replica in health.leaving if replica.in_flight]
         return states

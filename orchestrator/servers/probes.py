@@ -49,7 +49,8 @@ def get(url: str, key: str | None = None) -> Answer:
         error.close()
         return Answer(error.code)
     except (OSError, HTTPException, ValueError) as error:
-        return Answer(None, refused=isinstance(error, URLError) and isinstance(error.reason, ConnectionError))
+        cause = error.reason if isinstance(error, URLError) else error
+        return Answer(None, refused=isinstance(cause, ConnectionRefusedError))
 
 
 def load_in(metrics: bytes) -> ServerLoad | None:

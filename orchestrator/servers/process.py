@@ -23,7 +23,6 @@ from orchestrator.config.schema import CARDS_VARIABLE, ModelConfig
 from orchestrator.config.suite_loading import SUITE_VARIABLE, suite_tree
 from orchestrator.planning.model_cache import cached_revision, weights_folder
 from orchestrator.planning.server_changes import file_digests
-from orchestrator.planning.tokens import deadline_for
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
 from orchestrator.servers.filled_in import filled_in
@@ -91,7 +90,7 @@ class ServerProcess:
         cards = {CARDS_VARIABLE: ",".join(self._cards)} if self._cards else {}
         ours = {"PATH": path, OWNER_VARIABLE: uuid.uuid4().hex, **cards}
         self._env = {**_QUIET, **_METRICS_ON, **inherited, **ours, **env, **config.serve.env}
-        self._health_url, self._alive_at = "", 0.0
+        self._health_url = ""
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -135,18 +134,13 @@ class ServerProcess:
 
     def wait(self) -> str:
         """Waits until it exits, or lives on without its engine, and says which."""
-        # A server that is slow to answer is hung only if it shows no life for as long as a reply may take.
-        longest_reply_s = max(
-            self._config.limits.timeout or 0, deadline_for(self._config.decoding.max_tokens)
-        )
-        failed, self._alive_at = 0, time.monotonic()
+        failed = 0
         while not self._exited.wait(_HEALTH_EVERY_S):
             answer = get(self._health_url)
+            # A timeout is no sign of death, since a busy server may be slow to answer.
             is_broken = answer.refused or (answer.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
             failed = failed + 1 if is_broken else 0
-            if answer.status:
-                self._alive_at = time.monotonic()
-            if failed >= _FAILED_CHECKS or time.monotonic() - self._alive_at > longest_reply_s:
+            if failed >= _FAILED_CHECKS:
                 said = f"answers HTTP {answer.status}" if answer.status else "no longer answers"
                 cause = exit_cause(list(self._log))
                 return f"{self._config.serve.health} {said}" + (f": {cause}" if cause else "")
@@ -184,7 +178,6 @@ class ServerProcess:
                     line = _ESCAPES.sub("", raw.decode(errors="replace")).strip()
                     if line and not _OUR_PROBES.search(line):
                         self._log.append(line)
-                        self._alive_at = time.monotonic()
                     if line.startswith(watchdog.EXIT_MARK):
                         break
         self._exited.set()
