@@ -27,6 +27,7 @@ def run(scratch: Path) -> None:
             f"models.endpoint.base_url=[{addresses}]",
         ]
         command = [*stepsweep_of(checkouts()[THIS]), *model, *grid(1000, 5), "repeats=150", "out=out"]
+        command.append("ray.workers=3")  # two would pass a limit of 20,000 open files
         began, running, waiting = math.inf, list[float](), list[float]()
         cpu: list[tuple[float, float, float]] = []
 

@@ -63,11 +63,12 @@ def work(name: str, config: WorkerConfig, dispatcher: Actor) -> None:
 
 
 def sockets_for_each_model(models: Iterable[ModelConfig], open_files: int) -> int | None:
-    """How many requests a worker can have in flight. Each address of each model keeps its own sockets."""
+    """How many requests a worker can have in flight."""
     if open_files == resource.RLIM_INFINITY:
         return None
-    addresses = sum(len(each.addresses) or each.serve.fixed_replicas or 1 for each in models)
-    return max(1, (open_files - _RESERVED_FILES) // addresses)
+    # When requests move from some replicas to others, their idle sockets stay open for a few seconds.
+    shares = sum(1 if (len(each.addresses) or each.serve.fixed_replicas) == 1 else 2 for each in models)
+    return max(1, (open_files - _RESERVED_FILES) // shares)
 
 
 class Worker:
