@@ -77,10 +77,10 @@ class Health:
         # A new replica that took more than it can serve would hold that work back from the others.
         like = next((replica.window for replica in self.replicas if replica.window), None)
         self.replicas = [
-            known.pop(address, None) or Replica(address, like.copy() if like else self._first_window())
+            known.get(address) or Replica(address, like.copy() if like else self._first_window())
             for address in addresses
         ]
-        self.leaving += known.values()
+        self.leaving += [replica for address, replica in known.items() if address not in addresses]
         self._failing_since = None
 
     def pick(self, now: float) -> Replica | None:
