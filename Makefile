@@ -10,6 +10,8 @@ VLLM_VERSION := 0.35.0
 SIZE ?= 1.7B
 MODEL ?= HuggingFaceTB/SmolLM2-$(SIZE)-Instruct:$(if $(filter 1.7B,$(SIZE)),Q4_0,Q8_0)
 PORT ?= 8080
+# Many tests wait for a server, so two cores have room for this many at once.
+WORKERS ?= 4
 
 # Some images set this. Each of the many processes that the tests start would then compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +33,7 @@ serve: $(VENV)/.local
 	$(LLAMACPP) $(MODEL) --host 127.0.0.1 --port $(PORT) $(ARGS)
 
 test: $(VENV)/.dev
-	$(PYTEST) -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -n $(WORKERS) --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -40,7 +42,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 test-slow: $(VENV)/.dev
-	$(PYTEST) -n 2 --dist worksteal -m slow
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow
 
 test-cluster: $(VENV)/.dev $(VENV)/.cluster
 	$(PYTEST) -m cluster
