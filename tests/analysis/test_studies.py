@@ -54,6 +54,7 @@ def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, mon
     assert not stepsweep.gate(run, model="sim-05", baseline=run)
 
 
+@pytest.mark.slow
 def test_the_gate_leaves_out_the_pilots_of_a_prescription(tmp_path):
     run = str(tmp_path / "run")
     settings = ["models=[sim_05]", "prescribe.steps=20", "prescribe.target=0.8", "report=false"]

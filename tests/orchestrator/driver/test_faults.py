@@ -37,7 +37,9 @@ from tests.orchestrator.harness import (
 KEY = "sk-sentinel-7f3a9c1e5b"
 
 
-@pytest.mark.parametrize("placement", [[], ["ray.workers=2"]], ids=["in_process", "ray"])
+@pytest.mark.parametrize(
+    "placement", [[], pytest.param(["ray.workers=2"], marks=pytest.mark.slow)], ids=["in_process", "ray"]
+)
 def test_retry_after_pauses_every_worker_and_fails_nothing(tmp_path, placement):
     arrivals = []
 
@@ -59,7 +61,7 @@ def test_retry_after_pauses_every_worker_and_fails_nothing(tmp_path, placement):
 
 @pytest.mark.slow
 def test_awkward_replies_are_results_and_a_hung_one_fails_alone(tmp_path):
-    long_text = "é€" * 400_000
+    long_text = "The answer is " + "é€" * 400_000
 
     async def by_model(body, request):
         match body["model"]:
@@ -104,6 +106,7 @@ def test_awkward_replies_are_results_and_a_hung_one_fails_alone(tmp_path):
     assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 20
 
 
+@pytest.mark.slow
 def test_each_model_that_cannot_run_says_why_and_the_others_carry_on_and_no_key_leaks(tmp_path):
     async def by_model(body, request):
         if body["model"] == "echo":

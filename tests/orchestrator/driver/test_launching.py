@@ -21,6 +21,7 @@ with ray_session(RayConfig(), "suites.arithmetic"):
 """
 
 
+@pytest.mark.slow
 def test_from_python_a_relative_out_lands_under_the_callers_folder(tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()

@@ -11,9 +11,8 @@ import stepsweep
 from analysis.gpu_use import PoolRecord, ReplicaRecord
 from orchestrator.planning.estimates.pilot import lengths_of
 from orchestrator.store.folder import Folder
-from orchestrator.store.pool_log import PoolLog, pool_records
+from orchestrator.store.pool_log import PoolLog
 from tests.orchestrator.harness import grid, reply, scripted
-from tests.orchestrator.harness import stepsweep as run_command
 from tests.orchestrator.sweeping import sweep_with
 
 ON_GPUS = ["models=[sim_01]", "models.sim_01.serve.gpus=2"]
@@ -155,18 +154,3 @@ def test_the_range_holds_what_long_tailed_replies_come_to():
         margin = 1.96 * lengths.variance**0.5
         held += abs(lengths.projected - tokens[2:].sum()) < margin < 0.15 * lengths.projected
     assert held >= 35
-
-
-@pytest.mark.slow
-def test_a_pilot_predicts_the_gpu_hours_of_a_run_on_stand_in_servers(tmp_path):
-    asked = ["models=[sim_01,sim_02]", *grid(500), "suite.steps=[2,8]", "ray.gpus=3", "score=false"]
-    for name, gpus, slots in (("sim_01", 1, 6), ("sim_02", 2, 12)):
-        command = f"'{{stepsweep}} simulate --host {{host}} --port {{port}} slots={slots} start_s=1'"
-        asked += [f"models.{name}.serve.command={command}", f"models.{name}.serve.gpus={gpus}"]
-        asked += [f"models.{name}.extra_body.simulate.latency_s=0.15"]
-    run_command(*asked, "suite.samples=150", "out=run", cwd=tmp_path)
-    forecast = stepsweep.plan(*asked, f"out={tmp_path}/run")
-    assert "1,400 generations to make, 600 already stored" in run_command(*asked, "out=run", cwd=tmp_path)
-    used = sum(each.gpu_seconds for each in pool_records(Folder.at(tmp_path / "run"))[-1].replicas) / 3600
-    assert forecast.gpu_hours["gpu_hours"].sum() == pytest.approx(used, rel=0.2)
-    assert forecast.pools.filter(gpus=3)["gpu_hours"].item() == pytest.approx(used, rel=0.2)

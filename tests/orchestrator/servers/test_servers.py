@@ -56,6 +56,7 @@ def simulators(folder):
     ]
 
 
+@pytest.mark.slow
 def test_models_take_turns_on_one_gpu_and_a_finished_sweep_starts_no_server(tmp_path):
     serve = f"{{command:{logged_server(tmp_path)},gpus:1}}"
     command = ["models=[sim_01,sim_02]", f"models.sim_01.serve={serve}", f"models.sim_02.serve={serve}"]

@@ -95,7 +95,8 @@ def test_a_confirmation_that_would_fail_is_not_bought_and_its_pilot_serves_a_low
     output = command(*asked, "prescribe.target=0.8", cwd=tmp_path)
     assert "too close to call" in output and f"add: prescribe.target=0.6 out={tmp_path}/run" in output
     pilot = stepsweep.open_run(tmp_path / "run").scores()
-    assert set(pilot["strategy"]) == {"pilot@chunk_steps=1"}
+    assert set(pilot["strategy"]) == {"pilot@chunk_steps=1", "trace"}
+    pilot = pilot.filter(strategy="pilot@chunk_steps=1")
 
     found, _ = answered(*asked, "prescribe.target=0.6", cwd=tmp_path)
     rows = stepsweep.open_run(tmp_path / "run").scores()

@@ -82,6 +82,7 @@ def test_calls_that_run_side_by_side_are_waited_for_once(tmp_path):
         assert summed / 4 <= elapsed <= summed - 6 * 0.049
 
 
+@pytest.mark.slow
 def test_a_volume_ranks_the_models_on_more_evidence_and_the_tables_show_no_pilot(tmp_path):
     with model_for(*SMALL) as server:
         three = [*models(server, "sim-unpriced", "sim-dear", "sim-cheap"), "report=false"]

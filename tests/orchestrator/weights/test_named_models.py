@@ -166,6 +166,7 @@ def test_a_pattern_gives_a_series_in_natural_order_with_a_label_each(hub):
     assert [each.config.model for each in chosen.values()] == list(map(os.path.abspath, paths))
 
 
+@pytest.mark.slow
 def test_a_served_checkpoint_is_one_argument_and_resumes_from_any_folder(hub, tmp_path, monkeypatch):
     odd = "./lr=3, it's; $(touch x) {port}/last"
     for path in (odd, "./b/last"):

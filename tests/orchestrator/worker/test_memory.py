@@ -15,7 +15,7 @@ WORDS = random.Random(0).randbytes(2**19).hex(" ", 4).translate(str.maketrans("0
 def test_peak_memory_does_not_grow_with_the_text_stored(tmp_path):
     async def fifty_kilobytes(*_):
         start = len(server.bodies) * 37 % 10**6
-        return reply(WORDS[start : start + 50_000])
+        return reply(f"The words are {WORDS[start : start + 50_000]}")
 
     peaks = []
     with scripted(fifty_kilobytes) as server:

@@ -56,6 +56,7 @@ def references(manual):
     ]
 
 
+@pytest.mark.slow
 def test_the_icd_10_cm_tabular_list():
     manual = load_manual(Path(ICD_DATA) / "icd10c-tabular-April-1-2026.xml")
     assert manual.digest == "4af0357d78679a00"  # or stored runs would not resume

@@ -13,12 +13,13 @@ from tests.suites.workflow.scripting import exported, scripted_sweep
 ROOT = Path(__file__).parents[3]
 
 
-def clerk_who_forgets_the_members_cap(prompt):
+def clerk_who_forgets_the_cap(prompt):
     inputs = json.loads(re.search(r"Inputs:\n(\{.*?\})", prompt, re.DOTALL)[1], parse_float=Decimal)
-    paid = int(inputs["unit_price"] * 100) * inputs["quantity"]
+    paid = int(inputs["paid"] * 100)
     fee = (paid * {"sealed": 0, "opened": 15, "damaged": 40}[inputs["condition"]] + 50) // 100
-    steps = f"paid = {paid / 100}\nfee = {fee / 100}\nrefund = {(paid - fee) / 100}\n"
-    return f"{'' if 'no steps' in prompt else steps}<answer>{(paid - fee) / 100}</answer>"
+    refund = (paid - fee - 100 * (inputs.get("voucher") or 0)) / 100
+    steps = f"fee = {fee / 100}\nrefund = {refund}\n"
+    return f"{'' if 'no steps' in prompt else steps}<answer>{refund}</answer>"
 
 
 @pytest.mark.slow
@@ -29,19 +30,20 @@ def test_the_documented_workflow_from_its_file_to_a_gate(tmp_path):
         "suite=custom",
         "suite.path=refund.yaml",
         "suite.samples=35",
+        "suite.edge_cases=false",
         "strategies=[trace,answer_only]",
     ]
-    scripted_sweep(tmp_path, clerk_who_forgets_the_members_cap, *overrides)
+    scripted_sweep(tmp_path, clerk_who_forgets_the_cap, *overrides)
     (tmp_path / "refund.yaml").unlink()
 
     columns = ("strategy", "steps", "final_correct", "outcome", "first_error_name")
     assert Counter(tuple(row[name] for name in columns) for row in exported(tmp_path)) == {
-        ("trace", 3, True, "correct", None): 35,
-        ("trace", 4, False, "under_executed", "fee"): 35,
-        ("answer_only", 3, True, "correct", None): 35,
-        ("answer_only", 4, False, "no_trace", None): 35,
+        ("trace", 2, True, "correct", None): 35,
+        ("trace", 3, False, "under_executed", "fee"): 35,
+        ("answer_only", 2, True, "correct", None): 35,
+        ("answer_only", 3, False, "no_trace", None): 35,
     }
-    stepsweep("gate", "run", "--min", "0.9", "--up-to", "3", cwd=tmp_path, expect=0)
+    stepsweep("gate", "run", "--min", "0.9", "--up-to", "2", cwd=tmp_path, expect=0)
     stepsweep("gate", "run", "--min", "0.9", cwd=tmp_path, expect=1)
 
 
