@@ -54,6 +54,7 @@ class Results:
     )  # versions and settings, for the report's last section
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
+    task: Mapping[str, Any] = field(default_factory=dict)  # the settings that decide how hard its items are
     imported: tuple[str, ...] = ()  # the models whose rows come from logs
     pilot_rows: int = 0  # that `without_pilots` left out
     pools: Callable[[], Sequence[PoolRecord]] = tuple  # of each sweep that served a model; reads the disk

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -39,6 +40,9 @@ _MEASURED = (
 )
 _LOGGED = ("trace_id", "logged_at", "release")
 _PLACE = ("file", "position", "row_id")
+# The keys of a run's identity that draw other items of the same kind, or change how a model is asked.
+_NOT_THE_TASK = ("command", "suite.seed", "savers.", "prompt.", "temperature", "reasoning_effort")
+_ALLOWANCES = ("tolerance", "max_calls", "max_steps")  # `suite.*` keys that decide what counts as right
 
 
 def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
@@ -74,6 +78,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         facts=_facts(run),
         precision=run.manifest.precision,
         study=study_of(run, rows),
+        task=_task(run),
         imported=tuple(run.manifest.imported),
         pools=partial(pool_records, run.folder),
         content_keys=partial(_content_keys, run),
@@ -163,6 +168,13 @@ def _mark_skipped(rows: pl.DataFrame, run: StoredRun) -> pl.DataFrame:
     skipped = [job for cell in cells for job in cell.jobs[cell.needed :] if job not in cell.results]
     status = pl.when(pl.col("job").is_in(skipped)).then(pl.lit(SKIPPED)).otherwise("status")
     return rows.with_columns(status=status).drop("job")
+
+
+def _task(run: StoredRun) -> dict[str, Any]:
+    identity, settings = run.manifest.identity, run.manifest.suite
+    task = {key: value for key, value in identity.items() if not key.startswith(_NOT_THE_TASK)}
+    allowances = {f"suite.{key}": settings.get(key) for key in _ALLOWANCES}
+    return task | allowances | {"the grader": run.suite.scorer_version}
 
 
 def _facts(run: StoredRun) -> dict[str, str]:
