@@ -1,6 +1,9 @@
-"""One colour for each outcome, the same in every suite, figure and page."""
+"""One colour for one thing: for an outcome everywhere, and for a model or a strategy throughout a report."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from colorsys import hls_to_rgb
+from itertools import cycle
 from zlib import crc32
 
 GREY = "#B8BEC6"
@@ -23,7 +26,46 @@ _OUTCOMES = {
     "truncated": "#F4A582",
 }
 # For the values of other scores: Paul Tol's colours, less his greens.
-AREA_COLOURS = ("#88CCEE", "#332288", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#EE8866", "#6699CC")
+_AREAS = (
+    *("#88CCEE", "#332288", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#EE8866", "#6699CC"),
+    *("#FFAABB", "#997700", "#004488", "#D1BBD7", "#A5170E", "#F7F056", "#663333", "#C2E3F5"),
+)
+# Okabe and Ito's come first. All are dark enough for a line's name, and black is kept for averages.
+_LINES = (
+    *("#0072B2", "#D55E00", "#009E73", "#C2609A", "#B07A00", "#3A9BD1", "#6A3D9A", "#8C2D04", "#5F7A00"),
+    *("#D7193F", "#1F2F8A", "#00686B", "#9A6FE0", "#7A6652", "#8E0152", "#1B5E20", "#E0705F", "#5C7C99"),
+    "#C724C7",
+)
+_MARKERS = dict(zip(_LINES, cycle("osD^vPX<")))
+
+
+class Palette:
+    """Gives each name a colour when it is first drawn, and the same one from then on."""
+
+    def __init__(self, colours: Sequence[str]) -> None:
+        self._colours = colours
+        self._given: dict[str, str] = {}
+
+    def of(self, names: Iterable[str]) -> dict[str, str]:
+        """The colours of one figure. Once all are in use, a new name shares one that this figure lacks."""
+        names = list(names)
+        for name in names:
+            if name not in self._given:
+                here, anywhere = Counter(map(self._given.get, names)), Counter(self._given.values())
+                self._given[name] = min(self._colours, key=lambda each: (here[each], anywhere[each]))
+        return {name: self._given[name] for name in names}
+
+
+class Palettes:
+    """Those of one report."""
+
+    def __init__(self) -> None:
+        self.lines, self.areas = Palette(_LINES), Palette(_AREAS)
+
+
+def marker_of(colour: str) -> str:
+    """The shape that goes with a line's colour, for those who cannot tell two colours apart."""
+    return _MARKERS.get(colour, "o")
 
 
 def outcome_colour(outcome: str) -> str:

@@ -6,6 +6,7 @@ from math import ceil
 
 import polars as pl
 
+from analysis.colours import Palettes
 from analysis.marking import Marked
 from analysis.report import charts, figures, gpus
 from analysis.report.charts import Picture
@@ -52,16 +53,17 @@ class Chapter:
     run_tables: RunTables
 
 
-def chapter(results: Results) -> Chapter:
+def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
     sample = Sample(results.without_pilots())
-    run_tables = RunTables(sample)
+    run_tables = RunTables(sample, palettes)
     drafts = [_unfinished(run_tables)]
     if sample.count("ok"):
         drafts = [
             make(run_tables) for make in (_lengths, _unfinished, _failures, _first_errors, _scores, _costs)
         ]
     if pools := gpus.pools_with_gpus(results.pools()):
-        drafts.append(Section("GPUs", [gpus.gpu_timeline(pools)], [gpus.gpu_table(pools)]))
+        timeline = gpus.gpu_timeline(pools, run_tables.palettes.lines)
+        drafts.append(Section("GPUs", [timeline], [gpus.gpu_table(pools)]))
     sections = [
         replace(
             each,
@@ -131,7 +133,7 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
                 display.marked("", simulated, partial).strip(),
             )
             caption = charts.Caption(f"runs_{suite}", capital(title), said, stamp=stamp)
-            yield charts.line_chart(caption, charts.Lines(named, unit, "accuracy"))
+            yield charts.line_chart(caption, charts.Lines(named, unit, "accuracy", runs[0].palettes.lines))
 
 
 def _lengths(run_tables: RunTables) -> Section:

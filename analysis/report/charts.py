@@ -21,13 +21,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.optimize import isotonic_regression
 
-from analysis.colours import GREY
+from analysis.colours import Palette, marker_of
 from analysis.escaping import printable
 from analysis.tables.display import percent
 
-# Okabe and Ito's colours. Lines also differ in their markers.
-LINE_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B07A00", "#3A9BD1", "#000000")
-MARKERS = "osD^vPX<"
+_DASHES = ("-", "--", ":", "-.")
 MUTED = "#525B66"
 # In inches. A narrow figure is for one column of a paper, where its text comes to about 7 points.
 NARROW, WIDE = 4.4, 7.0
@@ -103,7 +101,9 @@ class Lines:
     named: Mapping[str, pl.DataFrame]
     x_title: str
     y_title: str
-    behind: Mapping[str, pl.DataFrame] | None = None  # thin grey lines, with no intervals
+    palette: Palette
+    # Thin lines with no intervals. The `named` ones are then their averages, and are black.
+    behind: Mapping[str, pl.DataFrame] | None = None
     marks: tuple[str, Mapping[int, float]] | None = None  # someone else's figures, under their name
 
 
@@ -121,14 +121,21 @@ def line_chart(caption: Caption, lines: Lines) -> Picture:
     behind = {name: curve for name, curve in (lines.behind or {}).items() if len(curve)}
     named = {name: curve for name, curve in lines.named.items() if len(curve)}
     curves = behind | named
+    colours = dict.fromkeys(named, "black") | lines.palette.of(behind or named)
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        colours = dict.fromkeys(behind, MUTED) | dict(zip(named, cycle(LINE_COLOURS)))
-        for curve in behind.values():
-            axes.plot(curve["x"], curve["value"], ".-", color=GREY, lw=0.8, ms=2)
-        for (name, curve), marker in zip(named.items(), cycle(MARKERS)):
-            _curve(axes, curve, colours[name], marker, len(named) <= MOST_BANDS)
+        for name, curve in behind.items():
+            axes.plot(
+                curve["x"],
+                curve["value"],
+                color=colours[name],
+                lw=0.8,
+                marker=marker_of(colours[name]),
+                ms=2.2,
+            )
+        for (name, curve), dashes in zip(named.items(), cycle(_DASHES if behind else "-")):
+            _curve(axes, curve, colours[name], len(named) <= MOST_BANDS, dashes)
         if lines.marks:
             _marks(axes, *lines.marks)
         axes.set(xlabel=printable(lines.x_title), ylabel=printable(lines.y_title))
@@ -213,13 +220,13 @@ def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artis
     return legend
 
 
-def _curve(axes: Axes, curve: pl.DataFrame, colour: str, marker: str, banded: bool) -> None:
+def _curve(axes: Axes, curve: pl.DataFrame, colour: str, banded: bool, dashes: str) -> None:
     x, value, low, high = (curve[name].to_numpy() for name in ("x", "value", "low", "high"))
     if banded and len(x) > 1:
         axes.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
     else:
         axes.vlines(x, low, high, color=colour, alpha=0.5, lw=1)
-    axes.plot(x, value, color=colour, marker=marker, ms=3.5, lw=1.6, zorder=3)
+    axes.plot(x, value, color=colour, ls=dashes, marker=marker_of(colour), ms=3.5, lw=1.6, zorder=3)
 
 
 def _name_lines(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from analysis.colours import AREA_COLOURS, GREY, outcome_colour
+from analysis.colours import GREY, outcome_colour
 from analysis.report import charts
 from analysis.report.charts import Caption, Cells, Lines, Picture
 from analysis.statistics import metrics
@@ -14,10 +14,12 @@ from analysis.statistics.sample import HAS_LENGTH, Sample
 from analysis.tables import notes
 from analysis.tables.display import Table, capital, inline, marked, span
 from analysis.tables.run_tables import FEWEST_IN_A_CELL, RunTables
+from suites.ordering import natural
 
 MOST_LINES = 6
 MOST_HEAT_COLUMNS = 30
 MOST_PANELS = 9
+MOST_LAYERS = 8
 BANDS = "Bands and bars are 95% intervals."
 
 
@@ -28,8 +30,7 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
     average = run_tables.over_models(run_tables.summary, "steps").filter(HAS_LENGTH).with_columns(x="steps")
     behind, said = None, [BANDS, *run_tables.averaging]
     if 1 < each.n_unique(["model", "strategy"]) <= MOST_LINES:
-        keys = [key for key in ("model", "strategy") if each[key].n_unique() > 1]
-        named, said = curves(each, keys), [BANDS]
+        named, said = curves(each, telling_keys(sample)), [BANDS]
     elif len(sample.strategies) > 1:
         named = curves(average.filter(metric=headline.name), ["strategy"])
     else:
@@ -45,7 +46,8 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
         marks = (f"reported by {measures.published.source}", stars)
         said.append(f"The stars are not from this run. {notes.departures(sample.results)}")
     title = f"{capital(headline.title)} by {measures.length_title}"
-    lines = Lines(named, measures.length_title, inline(other.title) if other else "accuracy", behind, marks)
+    y_title = inline(other.title) if other else "accuracy"
+    lines = Lines(named, measures.length_title, y_title, run_tables.palettes.lines, behind, marks)
     name = f"{other.name if other else 'accuracy'}_by_length"
     return charts.line_chart(_caption(run_tables, name, title, said), lines)
 
@@ -83,8 +85,10 @@ def mix_by_length(run_tables: RunTables, name: str, model: str | None = None) ->
         seen = set(data.filter(pl.col("value") > 0)["metric"])
         layers = [([each], outcome_colour(each.title)) for each in chosen if each.name in seen]
     else:
-        layers = [([each], colour) for each, colour in zip(chosen, AREA_COLOURS, strict=False)]
-        layers += [(chosen[len(layers) :], GREY)] * (len(chosen) > len(layers))
+        colours = run_tables.palettes.areas.of(each.title for each in chosen[:MOST_LAYERS])
+        layers = [([each], colours[each.title]) for each in chosen[:MOST_LAYERS]]
+        if rest := chosen[MOST_LAYERS:]:
+            layers.append((rest, GREY))
     parts = data.partition_by("strategy", as_dict=True)
     panels = {str(key[0]): _layers(part, [each for each, _ in layers], length) for key, part in parts.items()}
     title = f"{capital(run_tables.measures.scores[name].title)} by {length}, as a share of generations"
@@ -95,7 +99,7 @@ def mix_by_length(run_tables: RunTables, name: str, model: str | None = None) ->
     caption = replace(caption, labels=[each[0].title for each, _ in layers])
     if model:
         # The number keeps apart the files of models whose names differ only in signs or script.
-        number = sorted(sample.models).index(model) + 1
+        number = sorted(sample.models, key=natural).index(model) + 1
         caption = replace(
             caption, name=f"{caption.name}_{number}_{model[:40]}", title=f"{model}: {inline(title)}"
         )
@@ -116,8 +120,16 @@ def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
         data = data.with_columns(x=(pl.col("step") + pl.col("last_step")) / 2)
         said = [note, f"A line ends where fewer than {FEWEST_IN_A_CELL} generations are left.", BANDS]
         if len(data):
-            lines = Lines(curves(data, run_tables.series), "step", "chance of a first error")
+            named = curves(data, telling_keys(run_tables.sample))
+            lines = Lines(named, "step", "chance of a first error", run_tables.palettes.lines)
             yield charts.line_chart(_caption(run_tables, table.name, table.title, said), lines)
+
+
+def telling_keys(sample: Sample) -> list[str]:
+    """What a line is named by. It is the same in all of a run's figures, since the name gives the colour."""
+    if len(sample.strategies) == 1:
+        return ["model"]
+    return ["model", "strategy"] if len(sample.models) > 1 else ["strategy"]
 
 
 def curves(data: pl.DataFrame, keys: Sequence[str]) -> dict[str, pl.DataFrame]:

@@ -108,7 +108,7 @@ def _models(run_tables: RunTables) -> Iterator[Finding]:
     unit = run_tables.measures.length_title
     for metric in run_tables.main:
         points = []
-        for model in sample.models if len(sample.models) <= MOST_NAMED else sample.models[:1]:
+        for model in sample.models if len(sample.models) <= MOST_NAMED else sample.ranked[:1]:
             if reached := _baseline(run_tables, run_tables.horizons_of(metric).filter(model=model)):
                 # A model that holds the higher level holds the lower.
                 reached = reached[:1] if reached[0]["low"] == inf else reached

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, cycle, pairwise
+from itertools import accumulate, pairwise
 
 import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from analysis.colours import AREA_COLOURS
+from analysis.colours import Palette
 from analysis.escaping import printable
 from analysis.gpu_use import PoolRecord, ReplicaRecord
-from analysis.report.charts import LINE_COLOURS, LONGEST_LABEL, MUTED, WIDE, Caption, Picture
+from analysis.report.charts import LONGEST_LABEL, MUTED, WIDE, Caption, Picture
 from analysis.tables.display import Table, counted, marked
 from suites.measures import is_simulated
 
@@ -54,10 +54,9 @@ def gpu_table(pools: Sequence[PoolRecord]) -> Table:
     return Table("gpu_time", "GPU time", header, rows, data, 2, said, any(map(is_simulated, by_model)))
 
 
-def gpu_timeline(pools: Sequence[PoolRecord]) -> Picture:
+def gpu_timeline(pools: Sequence[PoolRecord], palette: Palette) -> Picture:
     models = list(dict.fromkeys(replica.models[0] for replica in _on_gpus(pools)))
-    palette = (*LINE_COLOURS, *AREA_COLOURS)
-    colours = dict(zip(models, cycle(palette)))
+    colours = palette.of(models)
     names, first_lanes = _node_lanes(pools)
     starts = [0.0, *accumulate(pool.until - pool.began for pool in pools)]
     bars = [bar for pool, at in zip(pools, starts, strict=False) for bar in _bars(pool, at, first_lanes)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from analysis import pages
+from analysis.colours import Palettes
 from analysis.report import chapters, formats
 from analysis.report.chapters import Section
 from analysis.results import Results
@@ -24,7 +25,8 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
     """Returns the path of the HTML file."""
     if not runs:
         raise InputError("A report needs at least one run.")
-    written = [chapters.chapter(results) for results in runs]
+    palettes = Palettes()
+    written = [chapters.chapter(results, palettes) for results in runs]
     overview = chapters.side_by_side(written) if len(runs) > 1 else None
     files = _files(overview, "", []) if overview else {}
     prefixes = [

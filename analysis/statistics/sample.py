@@ -1,6 +1,5 @@
 """A run's rows, made ready for statistics."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from analysis.answers import Horizon
 from analysis.results import Results
 from suites.errors import InputError, suggest
 from suites.measures import is_simulated
+from suites.ordering import natural, with_numbered_together
 
 # Working columns start with an underscore, so that no suite's axis or score can clash with them.
 ITEM = "_item"
@@ -46,7 +46,10 @@ PREFERRED_BASELINE = "trace"
 
 
 class Sample:
-    """Models sort with the most accurate first, and strategies with the baseline first."""
+    """Models sort with the most accurate first, and strategies with the baseline first.
+
+    Names that differ only in their numbers, as those of checkpoints do, stand together in their own order.
+    """
 
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -64,10 +67,12 @@ class Sample:
         self.searched_score = study.searched_for.score if study and study.searched_for else None
         self.is_searched = study.is_searched() if study else pl.lit(False)
         strategies = rows["strategy"].unique(maintain_order=True).cast(pl.String).to_list()
-        self.strategies: list[str] = sorted(strategies, key=lambda name: name != PREFERRED_BASELINE)
-        self.models = _ranked_models(rows, self.measures.headline, self.strategies[:1])
+        strategies.sort(key=lambda name: name != PREFERRED_BASELINE)
+        self.strategies: list[str] = strategies[:1] + with_numbered_together(strategies[1:])
+        self.ranked = _ranked_models(rows, self.measures.headline, strategies[:1])
         if self.searches:
-            self.models = _ranked_by_horizon(self.models, list(self.searches.values()))
+            self.ranked = _ranked_by_horizon(self.ranked, list(self.searches.values()))
+        self.models = with_numbered_together(self.ranked)
         worded = [name for name, axis in self.measures.axes.items() if axis.kind is str]
         self.rows = rows.with_columns(
             pl.col("model").cast(pl.String).cast(pl.Enum(self.models)),
@@ -211,7 +216,7 @@ def _in_reading_order(rows: pl.DataFrame, name: str) -> pl.Expr:
     pairs = rows.lazy().select(name, "steps").unique().drop_nulls().sort("steps").collect()
     values = pairs[name].cast(pl.String).unique(maintain_order=True).to_list()
     if not pairs["steps"].is_unique().all():
-        values.sort(key=lambda value: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), value))
+        values.sort(key=natural)
     return pl.col(name).cast(pl.String).cast(pl.Enum(values))
 
 

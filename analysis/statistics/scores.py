@@ -8,6 +8,7 @@ from analysis.results import Results
 from analysis.statistics import metrics, rates
 from analysis.statistics.sample import SERIES, Sample
 from suites.errors import InputError, suggest
+from suites.ordering import natural
 
 
 def table(results: Results, by: Sequence[str] = ("model",)) -> pl.DataFrame:
@@ -44,6 +45,8 @@ def table(results: Results, by: Sequence[str] = ("model",)) -> pl.DataFrame:
         )
         wide = wide.join(columns, on=keys, how="left", nulls_equal=True)
         wide = wide.with_columns(pl.col(f"{metric.name}_n").fill_null(0))
-    return wide.with_columns(
-        pl.selectors.by_dtype(pl.Categorical).cast(pl.String), pl.selectors.enum().cast(pl.String)
-    ).sort(keys)
+    wide = wide.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
+    return wide.sort(
+        pl.col(key).map_elements(natural, pl.String) if wide.schema[key] == pl.String else pl.col(key)
+        for key in keys
+    )

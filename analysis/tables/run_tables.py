@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from analysis.colours import Palettes
 from analysis.statistics import efficiency, hazard, horizons, metrics, paired, rates, repeats
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import SERIES, Sample
@@ -24,8 +25,9 @@ TOLERANCES = ("1e-8", "1e-6", "1e-4", "1e-3", "1e-2", "1e-1")
 class RunTables:
     """Each method gives a table, which has no rows where it does not apply. Estimates are computed once."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, palettes: Palettes | None = None) -> None:
         self.sample = sample
+        self.palettes = palettes or Palettes()  # for the figures that are drawn from these tables
         self.measures = measures = sample.measures
         self.headline = metrics.headline(sample)
         # A text score with many values reads better down a table of its own than across every table.

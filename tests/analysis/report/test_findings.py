@@ -13,11 +13,12 @@ from analysis.colours import outcome_colour
 from analysis.report import chapters, figures
 from analysis.report.findings import findings
 from analysis.statistics.sample import Sample
+from analysis.statistics.scores import table
 from analysis.tables.display import percent
 from analysis.tables.run_tables import RunTables
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
-from suites.measures import Subset
+from suites.measures import Column, Subset
 from tests.analysis.runs import FIFTEEN, make_run, with_columns
 
 SAMPLE = pl.col("sample")
@@ -106,6 +107,28 @@ def test_the_names_of_many_lines_do_not_overlap():
     heights = sorted(text.get_position()[1] for text in axes.texts if "%" not in text.get_text())
     points = (pl.Series(heights).diff().drop_nulls() * axes.bbox.height * 72 / axes.figure.dpi).min()
     assert len(heights) == 17 and points >= 8.5
+
+
+def colours_of(picture):
+    return {text.get_text(): text.get_color() for text in picture.figure.axes[0].texts}
+
+
+def test_a_strategy_keeps_its_colour_where_another_has_no_line():
+    run = make_run(strategies={"trace": 1, "answer_only": 2, "chunked": 0.5})
+    scores = {**run.measures.scores, "steps_correct": Column(bool, "every step correct")}
+    run = replace(run, measures=replace(run.measures, scores=scores, published=None))
+    run = with_columns(run, steps_correct=pl.when(pl.col("strategy") != "answer_only").then("correct"))
+    answers, steps = map(colours_of, chapters.chapter(run).sections[0].pictures)
+    assert len(set(answers.values())) == 3 and len(steps) == 2 and steps.items() < answers.items()
+
+
+def test_checkpoints_have_a_colour_each_and_stand_in_their_own_order():
+    steps = {f"step{500 * number}": 0.05 / number for number in range(1, 13)}
+    run = make_run(steps | {"best": 0})
+    sample = Sample(run)
+    assert sample.models == table(run)["model"].to_list() == ["best", *steps]
+    drawn = colours_of(figures.accuracy_by_length(RunTables(sample)))
+    assert len({drawn[name] for name in sample.models} - {"black"}) == 13
 
 
 def test_the_api_gives_the_figures_of_a_real_run(tmp_path):
