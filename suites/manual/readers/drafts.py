@@ -83,11 +83,6 @@ def numbered(heading: str) -> tuple[str, str] | None:
     return ("§" if match["sign"] else "") + match["number"], match["title"]
 
 
-def in_order(name: str) -> str:
-    """Sorts names by the numbers in them, with 2 before 10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
-
-
 def nest(drafts: Iterable[tuple[int, Draft]]) -> list[Draft]:
     """A tree, from drafts in reading order with their levels. A higher level is deeper."""
     roots: list[Draft] = []

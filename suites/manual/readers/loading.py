@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from suites.errors import InputError
 from suites.files.text import reading
-from suites.manual.readers.drafts import Document, Draft, in_order
+from suites.manual.readers.drafts import Document, Draft
 from suites.manual.readers.html import read_html
 from suites.manual.readers.icd import read_icd
 from suites.manual.readers.linking import link
@@ -17,6 +17,7 @@ from suites.manual.readers.markdown import read_markdown, read_plain_text
 from suites.manual.readers.structure import doubts
 from suites.manual.readers.word import read_word
 from suites.manual.sections import Manual
+from suites.ordering import natural
 
 MAX_MANUAL_BYTES = 128 * 2**20
 
@@ -91,7 +92,7 @@ def inspect_manual(path: Path) -> Loaded:
 def _files_in(folder: Path) -> tuple[dict[str, Path], list[str]]:
     """In the order of their names, with 2 before 10. Also the names of what is skipped."""
     found, skipped = {}, []
-    for file in sorted(folder.rglob("*"), key=lambda each: in_order(each.relative_to(folder).as_posix())):
+    for file in sorted(folder.rglob("*"), key=lambda each: natural(each.relative_to(folder).as_posix())):
         within = file.relative_to(folder)
         # Word keeps a file whose name starts with ~$ beside each document that is open.
         if any(part.startswith((".", "_")) for part in within.parts[:-1]) or file.name.startswith(

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from suites.errors import InputError
 from suites.manual.readers.citations import citations
-from suites.manual.readers.drafts import Document, Heading, divide, in_order, nest, numbered
+from suites.manual.readers.drafts import Document, Heading, divide, nest, numbered
 from suites.manual.readers.pdf_layout import Bookmark, Layout, Spot, TextLine, joined, read_layout, with_text
 from suites.manual.readers.plain import CONTENTS_ENTRY, numbered_headings
 from suites.manual.readers.running_heads import heading_like_heads, small_heads
+from suites.ordering import natural
 
 _LEAD = 0.12  # the share by which a link may land above the heading that it means
 _LARGER = 1.12  # than the body's type, to be a heading
@@ -46,7 +47,7 @@ def read_split_pdf(paths: Sequence[Path]) -> Document | None:
         is_one = single_pages or runs_on
     else:
         is_one = runs_on and len(numbers) > 1
-        if is_one and numbers != sorted(numbers, key=in_order):
+        if is_one and numbers != sorted(numbers, key=natural):
             raise InputError(
                 f"{paths[0].parent} seems to hold the pages of one PDF, but their names do not give their "
                 "order. Join them, or name them page-1.pdf, page-2.pdf and so on."
