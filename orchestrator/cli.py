@@ -23,7 +23,7 @@ COMMANDS = {
     "plan": "show the grid, what is left, and estimated tokens, cost and time; sends nothing",
     "check": "send each model a few small requests, and say what works on its server",
     "fetch": "download the weights that the sweep would serve, for nodes with no internet",
-    "list": "show the models, suites, strategies and experiments, your own included",
+    "list": "show the models, suites, strategies and experiments; `list keys` explains every key",
     "horizon": "how far: find the length at which each model falls to a level",
     "probe": "why: ask again for the steps that went wrong in a run, and name the cause",
     "prescribe": "what would help: find and confirm the cheapest chunks and votes that reach a target",
@@ -51,6 +51,7 @@ _EXAMPLES = """examples:
   stepsweep plan experiment=paper            what the paper's grid would take
   stepsweep 'models=[vllm/Qwen/Qwen3-8B,anthropic/NAME]'    any model, as FILE/MODEL
   stepsweep 'models=[endpoint]' models.endpoint.base_url=http://127.0.0.1:8000/v1 models.endpoint.model=NAME
+  stepsweep list keys limits                 what each key means, here those with limits in their name
   stepsweep --cfg job                        every key, with the value in force"""
 
 

@@ -1,3 +1,4 @@
+import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,6 +7,7 @@ import yaml
 
 from analysis.escaping import printable
 from orchestrator.cli import DONE, add_config_arguments
+from orchestrator.config import reference
 from orchestrator.config.compose import choices, compose_tree, file_of
 from orchestrator.config.resolve import resolve_suite
 from suites.errors import InputError, suggest
@@ -16,14 +18,17 @@ _GROUPS = {"models": "models", "suites": "suite", "strategies": "", "experiments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = f"%(prog)s [{' | '.join(_GROUPS)}] [--config-dir DIR]"
+    parser.usage = f"%(prog)s [{' | '.join(_GROUPS)} | keys [TEXT ...]] [--config-dir DIR]"
     add_config_arguments(parser)
 
 
 def main(args: Namespace) -> int:
+    if args.overrides[:1] == ["keys"]:
+        _print_keys(args.overrides[1:])
+        return DONE
     for kind in args.overrides:
         if kind not in _GROUPS:
-            raise InputError(f"There is no list of {kind}. {suggest(kind, _GROUPS)}")
+            raise InputError(f"There is no list of {kind}. {suggest(kind, [*_GROUPS, 'keys'])}")
     # It refuses the mistakes in the user's files that a sweep would.
     compose_tree([], args.config_dir)
     for kind in args.overrides or _GROUPS:
@@ -34,6 +39,20 @@ def main(args: Namespace) -> int:
         for name, about in rows:
             print(printable(f"  {name:<{width}}  {about}".rstrip()))
     return DONE
+
+
+def _print_keys(texts: list[str]) -> None:
+    """Prints the keys that have all these texts in their name or in their section's title."""
+    lines = []
+    for title, keys in reference.sections().items():
+        if found := [key for key in keys if all(text in f"{title} {key.name}" for text in texts)]:
+            lines.append(title)
+        for key in found:
+            lines.append(f"  {key.name}={key.default}")
+            lines += textwrap.wrap(key.meaning, 80, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    if not lines:
+        raise InputError(f"No key matches {' '.join(texts)}. See stepsweep list keys for them all.")
+    print("\n".join(lines))
 
 
 def _described(group: str, config_dir: Path | None) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from suites.simulation import follow_ups
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "Overrides are suite=NAME, suite.*, and the simulator's own keys, such as latency_s=0.5 rpm=600."
+        "Overrides are suite=NAME, suite.*, and those of `stepsweep list keys simulate`, such as rpm=600."
     )
     add_config_arguments(parser)
     parser.add_argument("--host", default="127.0.0.1")

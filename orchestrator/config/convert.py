@@ -60,7 +60,7 @@ def _to_value(hint: Any, value: object, key: str) -> Any:
     try:
         return msgspec.convert(_as_declared(inspect.type_info(hint), value), hint, dec_hook=_to_path)
     except msgspec.ValidationError as error:
-        choices = list(_choices(hint))
+        choices = list(choices_of(hint))
         for each in value if isinstance(value, list) else [value]:
             if choices and each not in choices:
                 raise InputError(f"{key} cannot be {each!r}. {suggest(each, choices)}") from None
@@ -90,9 +90,9 @@ def _to_path(kind: type, value: object) -> Path:
     return Path(value).expanduser().absolute()
 
 
-def _choices(hint: Any) -> Iterator[object]:
+def choices_of(hint: Any) -> Iterator[object]:
     if get_origin(hint) is Literal:
         yield from get_args(hint)
     else:
         for inner in get_args(hint):
-            yield from _choices(inner)
+            yield from choices_of(inner)

@@ -46,11 +46,15 @@ class Rates:
 
 @dataclass(frozen=True)
 class Price:
-    input: Dollars | None = None
-    output: Dollars | None = None
-    cached_input: Dollars | None = None
+    input: Dollars | None = None  #: Dollars for a million input tokens. Unset, the list's price.
+    output: Dollars | None = None  #: The same for output. Give both or neither.
+    cached_input: Dollars | None = None  #: The same for input read from a cache. Unset, the list's or input.
+    #: The same for input written to a cache. Unset, the list's, or else 1.25 times input, or twice input
+    #: where extra_body asks for a ttl of 1h or 12h.
     cache_write: Dollars | None = None
+    #: Prices of calls with long prompts, as in [{above: 200000, input: 6, output: 22.5}]. [] turns them off.
     tiers: tuple[Tier, ...] | None = None
+    #: A batched call's price, as a share of a live one's. At the default, a listed model gets the list's cut.
     batch_factor: Annotated[float, Meta(gt=0, le=1)] = USUAL_BATCH_FACTOR
 
     @property

@@ -41,50 +41,54 @@ TRANSPORT_FAULTS = ("server_errors", "resets", "stalls", "cut_streams", "errors_
 
 @dataclass(frozen=True)
 class Behaviour:
-    seed: int = 0
-    latency_s: Seconds = 0.0  # the mean wait for the first token
-    latency_spread: Annotated[float, Meta(ge=0, le=5)] = 0.0  # the sigma of its log-normal distribution
-    token_s: Seconds = 0.0  # for each output token
-    chunk_tokens: Count = 8  # in each event of a stream
-    context: Count | None = None  # the prompt plus the output cap must fit
-    prompt_cache: bool = False  # usage reports the tokens read from a cache and written to it
-    faults: Mapping[str, Any] = field(default_factory=dict)  # handed to the responder
+    seed: int = 0  #: Seeds the replies.
+    latency_s: Seconds = 0.0  #: The mean wait for the first token.
+    latency_spread: Annotated[float, Meta(ge=0, le=5)] = 0.0  #: The sigma of that wait's log-normal spread.
+    token_s: Seconds = 0.0  #: Seconds for each output token.
+    chunk_tokens: Count = 8  #: Tokens in each event of a stream.
+    context: Count | None = None  #: The prompt plus the output cap must fit, or the answer is 400.
+    prompt_cache: bool = False  #: Usage reports the tokens read from a cache and written to it.
+    faults: Mapping[str, Any] = field(default_factory=dict)  #: The model's own mistakes.
 
-    server_errors: Share = 0.0
-    resets: Share = 0.0
-    stalls: Share = 0.0
-    cut_streams: Share = 0.0
-    errors_in_200: Share = 0.0
+    server_errors: Share = 0.0  #: The share of requests that get a 500.
+    resets: Share = 0.0  #: The share whose connection is dropped halfway.
+    stalls: Share = 0.0  #: The share that go silent halfway, until the client hangs up.
+    cut_streams: Share = 0.0  #: The share that end halfway, with no sign of it in HTTP.
+    errors_in_200: Share = 0.0  #: The share that carry an error inside a 200.
 
-    empty_replies: Share = 0.0
-    aborted: Share = 0.0  # of requests, which the server gives up halfway
-    unparsed_calls: Share = 0.0  # of replies with a tool call, which get Ollama's 500
-    filtered: Share = 0.0  # of prompts, so that a retry is filtered too
-    window: Count | None = None  # a longer prompt is cut, with no error
-    max_output: Count | None = None  # a higher output cap is refused
-    served_model: str | None = None  # the name that replies give, in place of the one asked for
+    empty_replies: Share = 0.0  #: The share that get no text and no tokens.
+    aborted: Share = 0.0  #: The share that end halfway with the finish reason abort.
+    unparsed_calls: Share = 0.0  #: The share of replies with a tool call that get Ollama's 500.
+    filtered: Share = 0.0  #: The share of prompts whose reply a filter ends halfway, on a retry too.
+    window: Count | None = None  #: A longer prompt is cut to half of this with no error, as on Ollama.
+    max_output: Count | None = None  #: A higher output cap gets a 400.
+    served_model: str | None = None  #: The name that replies give, in place of the one asked for.
+    #: as_text leaves calls in the text, swallowed drops them, ignored hides the tools, and refused is a 400.
     tools: Literal["parsed", "as_text", "swallowed", "ignored", "refused"] = "parsed"
-    schemas: Literal["enforced", "ignored", "refused"] = "enforced"
+    schemas: Literal["enforced", "ignored", "refused"] = "enforced"  #: What it does with a schema.
+    #: Moves reasoning into the text: in think tags, with those opened by the template, in [THINK] brackets,
+    #: or in gpt-oss's harmony channels.
     reasoning_format: Literal["apart", "think", "opened", "brackets", "harmony"] = "apart"
-    ignores_temperature: bool = False
-    out_of_quota: bool = False
+    ignores_temperature: bool = False  #: Gives the same reply at any temperature.
+    out_of_quota: bool = False  #: Answers 429 for a daily quota.
 
-    rpm: Positive | None = None
-    tpm: Positive | None = None
-    concurrency: Count | None = None
-    slots: Count | None = None  # requests that are served at once; the rest wait, and /metrics counts both
-    start_s: Seconds = 0.0  # before it listens
-    burst_s: Positive = 1.0  # the seconds' worth of rpm and tpm that may be spent at once
-    retry_after: bool = True
-    rate_headers: bool = False
-    api_key: str | None = field(default=None, repr=False)
+    rpm: Positive | None = None  #: Requests a minute, refilled continuously. Refused requests are free.
+    tpm: Positive | None = None  #: Tokens a minute. The prompt and the reply are charged on admission.
+    concurrency: Count | None = None  #: The most requests in flight.
+    slots: Count | None = None  #: Requests that are served at once. The rest wait, and /metrics counts both.
+    start_s: Seconds = 0.0  #: Seconds before it listens.
+    burst_s: Positive = 1.0  #: The seconds' worth of rpm and tpm that may be spent at once.
+    retry_after: bool = True  #: Whether a 429 for rpm or tpm says how long to wait.
+    rate_headers: bool = False  #: Whether replies announce rpm and tpm.
+    api_key: str | None = field(default=None, repr=False)  #: The key that requests must carry.
 
-    batch_s: Seconds = 0.0  # how long a batch takes
-    batch_queue: Count | None = None  # the most requests that may wait in batches
-    batch_others: Annotated[int, Meta(ge=0)] = 0  # the requests of other jobs that count against it
-    file_s: Seconds = 0.0  # how long an uploaded file is pending
-    batch_expired: Share = 0.0  # of requests; for Gemini, of whole batches
-    lost_creates: Share = 0.0  # of batches, which are created although the connection breaks
+    batch_s: Seconds = 0.0  #: How long a batch takes.
+    batch_queue: Count | None = None  #: The most requests that may wait in batches.
+    #: The requests of other jobs that count against batch_queue.
+    batch_others: Annotated[int, Meta(ge=0)] = 0
+    file_s: Seconds = 0.0  #: How long an uploaded file is pending, as at Azure.
+    batch_expired: Share = 0.0  #: The share of requests that expire, or for Gemini of whole batches.
+    lost_creates: Share = 0.0  #: The share of batches that are created although the connection breaks.
 
     def accepts(self, headers: Mapping[str, str]) -> bool:
         """Whether a request's headers hold the key, if one is needed."""

@@ -27,17 +27,21 @@ StepCount = Annotated[int, Meta(ge=1, le=MAX_STEPS)]
 
 @dataclass(frozen=True)
 class ArithmeticSettings:
+    #: Any int_LOW_HIGH or float_LOW_HIGH. Integers never reach HIGH, and floats have 3 decimals.
     inputs: tuple[str, ...] = PAPER_INPUTS
+    #: All but mixed exist at look-back 1 only.
     operations: tuple[Operation, ...] = ("add", "subtract", "multiply", "divide", "mixed")
-    look_back: tuple[StepCount, ...] = PAPER_LOOK_BACK
-    steps: tuple[StepCount, ...] = PAPER_STEPS
-    samples: Annotated[int, Meta(ge=1, le=1_000_000)] = PAPER_SAMPLES
-    seed: int = PAPER_SEED
-    variant: Literal["paper", "sound", "strict"] = "paper"
-    prompts: Path | None = None
+    look_back: tuple[StepCount, ...] = PAPER_LOOK_BACK  #: How many of the latest results a step may use.
+    steps: tuple[StepCount, ...] = PAPER_STEPS  #: The lengths, of up to 10,000 steps.
+    samples: Annotated[int, Meta(ge=1, le=1_000_000)] = PAPER_SAMPLES  #: Items a dataset and length.
+    seed: int = PAPER_SEED  #: The default is the authors' seed.
+    variant: Literal["paper", "sound", "strict"] = "paper"  #: The kind of items.
+    prompts: Path | None = None  #: The authors' prompts.json, for their exact wording.
+    #: The relative room that our scoring leaves for drift from rounded steps.
     tolerance: Annotated[float, Meta(ge=0, lt=1)] = TOLERANCE
-    chunk_steps: StepCount = 10
-    shots: Annotated[int, Meta(ge=1, le=100)] = 2
+    chunk_steps: StepCount = 10  #: The steps in each call of the strategy chunked.
+    shots: Annotated[int, Meta(ge=1, le=100)] = 2  #: The worked examples of the strategy few_shot.
+    #: Says that imported replies answer the authors' prompt, whose example answer is 42.
     imported_prompt: Literal["authors"] | None = None
 
     def __post_init__(self) -> None:

@@ -20,25 +20,26 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 class CaseColumns:
     """None is the column's own name here, or else its name in either of TAM's layouts."""
 
-    id: str | None = None
-    input: str | None = None
-    answer: str | None = None
-    sections: str | None = None
+    id: str | None = None  #: The column that names a case.
+    input: str | None = None  #: The column of a case's facts.
+    answer: str | None = None  #: The column of its answer.
+    sections: str | None = None  #: The column of the sections that it needs.
 
 
 @dataclass(frozen=True)
 class ManualSettings:
-    manual: Path | None = None
-    cases: Path | None = None
+    manual: Path | None = None  #: A file, or a folder of files. Unset, a manual is generated.
+    cases: Path | None = None  #: A table of cases for that manual.
     columns: CaseColumns = CaseColumns()
-    answer_type: AnswerType | None = None
-    question: str | None = None
+    answer_type: AnswerType | None = None  #: Unset, it is inferred from whole numbers or lists.
+    question: str | None = None  #: What to work out for each case.
+    #: Lengths, in sections needed. Unset, 1, 2, 4, 8 and 16, or all your cases.
     hops: tuple[Count, ...] | None = None
-    samples: Count | None = None
-    seed: int = 434
-    sections: Annotated[int, msgspec.Meta(ge=100, le=5000)] = 240
-    top_k: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8
-    max_steps: Count | None = None
+    samples: Count | None = None  #: Cases of each length. Unset, 20, or all your cases.
+    seed: int = 434  #: Decides the generated manual and its cases.
+    sections: Annotated[int, msgspec.Meta(ge=100, le=5000)] = 240  #: The generated manual's size.
+    top_k: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8  #: The results of one search.
+    max_steps: Count | None = None  #: The most model calls for one case. Unset, the strategy decides.
 
     def __post_init__(self) -> None:
         if (self.manual is None) != (self.cases is None):

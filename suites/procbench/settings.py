@@ -12,11 +12,12 @@ from suites.procbench.tasks import TASKS
 
 @dataclass(frozen=True)
 class ProcBenchSettings:
-    tasks: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()  #: Names of tasks. With none, all 23 run.
+    #: The lengths, from 2 to 200, or to 100 for the task compose.
     steps: tuple[Annotated[int, msgspec.Meta(ge=2)], ...] = tuple(range(2, 26))
-    samples: Annotated[int, msgspec.Meta(ge=1)] = 10
-    seed: int = 434
-    path: Path | None = None
+    samples: Annotated[int, msgspec.Meta(ge=1)] = 10  #: Items for each task and length.
+    seed: int = 434  #: With the task, length and index, it decides an item.
+    path: Path | None = None  #: A folder of the authors' files, in place of our generators.
 
     def __post_init__(self) -> None:
         if not self.steps:

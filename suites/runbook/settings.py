@@ -15,14 +15,15 @@ GENERATED_STEPS = (1, 2, 5, 10, 20, 50)
 
 @dataclass(frozen=True)
 class RunbookSettings:
-    path: Path | None = None
-    world: Path | None = None
-    cases: Path | None = None
-    steps: tuple[Count, ...] = ()
-    samples: Count = 20
-    most_cases: Count | None = None
-    edge_cases: bool | None = None
-    seed: int = 434
+    path: Path | None = None  #: The runbook's file. Unset, runbooks are generated.
+    world: Path | None = None  #: A Python file whose class World answers the tools' calls.
+    cases: Path | None = None  #: A table of cases, in place of the file's own or drawn ones.
+    steps: tuple[Count, ...] = ()  #: The lengths, in required calls. Generated runbooks have 1 to 200.
+    samples: Count = 20  #: Random items for each length.
+    most_cases: Count | None = None  #: Takes only the first so many cases of each length.
+    edge_cases: bool | None = None  #: With false, no edge cases are added to drawn ones.
+    seed: int = 434  #: The seed of drawn cases.
+    #: The most calls in an attempt. Unset, twice what it needs, plus 10.
     max_calls: Annotated[int, Meta(ge=1, le=10_000)] | None = None
 
     def __post_init__(self) -> None:

@@ -42,29 +42,30 @@ class ErrorTypes:
 
 @dataclass(frozen=True)
 class Faults:
-    error_rate: Chance = 0.0  # at the first step, at look-back 1
-    step_growth: Weight = 0.0  # each further step adds this share of error_rate
-    look_back_growth: Weight = 0.0  # each further step of look-back adds this share of the result
-    imitation_rate: Chance = 0.0  # added to the chance, times the share of earlier steps that are wrong
+    error_rate: Chance = 0.0  #: The chance of an error at the first step, at look-back 1.
+    step_growth: Weight = 0.0  #: Each further step adds this share of error_rate.
+    look_back_growth: Weight = 0.0  #: Each further step of look-back adds this share of the result.
+    imitation_rate: Chance = 0.0  #: Added to the chance, times the share of earlier steps that are wrong.
+    #: Relative weights of the suite's kinds of first error, as in {wrong_operand: 1}. Unset, all are slips.
     error_types: ErrorTypes = ErrorTypes()
-    fixed_error_rate: Chance = 0.0  # the share of steps that get the same wrong value on every draw
-    fixed_error_at: str | None = None  # limits those to one operator, or to a workflow's steps of one name
+    fixed_error_rate: Chance = 0.0  #: The share of steps that get the same wrong value on every draw.
+    fixed_error_at: str | None = None  #: Limits those to one operator, or a workflow's steps of one name.
 
     # A generation has at most one lapse, drawn apart from its step errors.
-    missing_answer: Chance = 0.0
-    premature_answer: Chance = 0.0
-    self_corrected: Chance = 0.0
-    stopped_early: Chance = 0.0
-    skipped_step: Chance = 0.0
-    extra_steps: Chance = 0.0
-    no_trace: Chance = 0.0
-    wrong_answer: Chance = 0.0
-    looping: Chance = 0.0
-    lapse_growth: Weight = 0.0  # each step after the first adds this share of every lapse's chance
+    missing_answer: Chance = 0.0  #: The chance that it does every step and gives no answer.
+    premature_answer: Chance = 0.0  #: The chance that it gives a wrong answer partway, and then finishes.
+    self_corrected: Chance = 0.0  #: The chance that it gives a wrong answer, and then its real result.
+    stopped_early: Chance = 0.0  #: The chance that it stops partway and guesses.
+    skipped_step: Chance = 0.0  #: The chance that it leaves out one step, and goes on from a guess.
+    extra_steps: Chance = 0.0  #: The chance that it adds 1 to 3 steps, and answers with the last.
+    no_trace: Chance = 0.0  #: The chance that it gives its result and no steps.
+    wrong_answer: Chance = 0.0  #: The chance that it does every step and reports another number.
+    looping: Chance = 0.0  #: The chance that it repeats one sentence from partway, as if to the cap.
+    lapse_growth: Weight = 0.0  #: Each step after the first adds this share of those nine chances.
 
-    digits: Annotated[int, msgspec.Meta(ge=1, le=17)] | None = None  # significant digits kept; None keeps all
-    notation: Notation = "chain"
-    reasoning: Literal["none", "inline", "apart"] = "none"
+    digits: Annotated[int, msgspec.Meta(ge=1, le=17)] | None = None  #: Significant digits kept; unset, all.
+    notation: Notation = "chain"  #: How it writes its steps.
+    reasoning: Literal["none", "inline", "apart"] = "none"  #: In think tags, or in a field apart.
 
     @staticmethod
     def of(settings: Mapping[str, Any]) -> "Faults":

@@ -28,10 +28,10 @@ _ANY_REPLY = Growth(each_turn=100, reply_factor=6)
 class StepwiseSettings:
     """The `stepwise.*` keys."""
 
-    chunk_steps: Annotated[int, Meta(ge=1, le=10_000)] = 1
-    votes: Annotated[int, Meta(ge=1, le=100)] = 2
-    redraws: Annotated[int, Meta(ge=0, le=100)] = 8
-    temperature: Annotated[float, Meta(gt=0, le=2)] = 0.7
+    chunk_steps: Annotated[int, Meta(ge=1, le=10_000)] = 1  #: The steps in each call.
+    votes: Annotated[int, Meta(ge=1, le=100)] = 2  #: The lead that settles a chunk.
+    redraws: Annotated[int, Meta(ge=0, le=100)] = 8  #: Unreadable replies borne, for each vote of the lead.
+    temperature: Annotated[float, Meta(gt=0, le=2)] = 0.7  #: Used for votes where the model's own is 0.
 
 
 def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
