@@ -7,9 +7,9 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp import ClientResponse
@@ -20,7 +20,7 @@ from yarl import URL
 from providers import finishes
 from providers.endpoint import Decoding, Endpoint
 from providers.errors import classify
-from providers.errors.connections import connection_error
+from providers.errors.connections import CONNECTION_ERRORS, connection_error
 from providers.failures import AnnouncedLimits, Failure, RequestError
 from providers.messages import FINISH_LENGTH, FINISH_LOOP, Reply, Request, UnsupportedFeature
 from providers.protocols import PROTOCOLS
@@ -32,10 +32,12 @@ from providers.routes import Route, probed_socket, route_to
 from providers.scrubbing import Scrubber
 from providers.secret_finding import secrets_in_text
 from providers.sse import EventSplitter
-from providers.wire_json import Decoder, MalformedReply, encode
+from providers.transport import Watch
+from providers.wire_json import MalformedReply, decode, encode
 
 T = TypeVar("T")
-Watch = Callable[[str], bool]
+# Reads a response, also one that is an error.
+Read = Callable[[ClientResponse], Awaitable[T]]
 
 CONNECT_TIMEOUT_S = 5.0
 # Under uvicorn's 5 s, so that we never write to a connection that the server is closing.
@@ -65,15 +67,6 @@ class _Embeddings(Struct):
 
 class Vectors(list[list[float]]):
     tokens: int | None = None  # in the texts, where the server said
-
-
-_EMBEDDINGS = Decoder(_Embeddings)
-
-
-@dataclass(slots=True)
-class _Post(Generic[T]):
-    body: dict[str, Any]
-    read: Callable[[ClientResponse], Awaitable[T]]  # is given errors too
 
 
 def request_headers(endpoint: Endpoint) -> CIMultiDict[str]:
@@ -153,11 +146,18 @@ class Client:
         and the reply ends with FINISH_LOOP, as a rule without token counts.
         """
         body = wire_body(self.endpoint, request, decoding, base_url)
-        post = _Post(body, partial(self._read_reply, request, watch))
+        read = partial(self._read_reply, request, watch)
         route, began = self._route(base_url, self._path), time.monotonic()
-        reply = await self._attempt(route, post, deadline_s)
-        if reply.continuation:
-            reply = await self._followed(route, post, reply, decoding.max_tokens, began, deadline_s)
+        reply = joined(None, await self._attempt(route, body, read, deadline_s), decoding.max_tokens)
+        # An unfinished reply is asked to go on until it ends. A failure aborts it, with its paid parts.
+        while reply.continuation:
+            again = self._protocol.continued(body, reply.continuation)
+            try:
+                part = await self._attempt(route, again, read, deadline_s - (time.monotonic() - began))
+            except RequestError as error:
+                tokens = None if error.kind.maybe_billed else 0
+                part = Reply("", None, "error", tokens, tokens, finish_detail=str(error))
+            reply = joined(reply, part, decoding.max_tokens)
         if (key := self._protocol.unreported_cap) and reply.output_tokens == body.get(key, -1):
             reply.finish_reason = _AT_THE_CAP.get(reply.finish_reason, reply.finish_reason)
         return self._scrubber.reply(completed(reply, decoding))
@@ -167,8 +167,8 @@ class Client:
         if not texts:
             return []
         body = _merged({"model": self.endpoint.model, "input": texts}, self.endpoint.extra_body)
-        post = _Post(body, partial(self._read_vectors, len(texts)))
-        return await self._attempt(self._route(base_url, "embeddings"), post, deadline_s)
+        read = partial(self._read_vectors, len(texts))
+        return await self._attempt(self._route(base_url, "embeddings"), body, read, deadline_s)
 
     async def get_json(self, base_url: str, path: str) -> Any:
         """What a route such as `models` holds, or None where the server has no such route."""
@@ -195,50 +195,25 @@ class Client:
             route = self._routes[base_url, path] = route_to(
                 base_url, path, query, self.endpoint.ca_bundle, self.endpoint.direct
             )
-            for secret in secrets_in_text(base_url):
-                self._scrubber.add(secret)
-            self._scrubber.add(route.url.password)
-            self._scrubber.add(route.proxy.password if route.proxy else None)
+            proxy_password = route.proxy.password if route.proxy else None
+            self._scrubber.add(*secrets_in_text(base_url), route.url.password, proxy_password)
         return route
 
-    async def _followed(
-        self, route: Route, post: _Post[Reply], first: Reply, cap: int, began: float, deadline_s: float
-    ) -> Reply:
-        """Asks an unfinished reply to go on until it ends. A failure aborts it, with its paid parts."""
-        reply = joined(None, first, cap)
-        while reply.continuation:
-            again = replace(post, body=self._protocol.continued(post.body, reply.continuation))
-            try:
-                part = await self._attempt(route, again, deadline_s - (time.monotonic() - began))
-            except RequestError as error:
-                tokens = None if error.kind.maybe_billed else 0
-                part = Reply("", None, "error", tokens, tokens, finish_detail=str(error))
-            reply = joined(reply, part, cap)
-        return reply
-
-    async def _attempt(self, route: Route, post: _Post[T], deadline_s: float) -> T:
+    async def _attempt(self, route: Route, body: dict[str, Any], read: Read[T], deadline_s: float) -> T:
         failure: Exception
         try:
             async with asyncio.timeout(deadline_s):
-                return await self._post(route, post)
+                return await self._post(route, body, read)
         except (RequestError, UnsupportedFeature) as error:
             failure = error
         except MalformedReply as error:
             failure = classify.malformed(error)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            failure = connection_error(error, route.address)
-        except TimeoutError:
-            failure = RequestError(Failure.TIMEOUT, f"no whole reply within {deadline_s:g} s")
-        except OSError as error:
-            failure = connection_error(error, route.address)
-        # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
-        failure.args = (self._scrubber.error_line(str(failure)),)
-        failure.__context__ = None
-        raise failure
+        except CONNECTION_ERRORS as error:
+            failure = connection_error(error, route.address, f"within {deadline_s:g} s")
+        raise self._scrubber.error(failure)
 
-    async def _post(self, route: Route, post: _Post[T]) -> T:
-        data = encode(post.body)
-        url = route.url
+    async def _post(self, route: Route, body: dict[str, Any], read: Read[T]) -> T:
+        data, url = encode(body), route.url
         for _ in range(_MAX_REDIRECTS + 1):
             try:
                 response = await self._session.post(
@@ -254,7 +229,7 @@ class Client:
             async with response:
                 self.announced = announced_limits(response.headers, route.host) or self.announced
                 if not 300 <= response.status < 400:
-                    return await post.read(response)
+                    return await read(response)
                 url = _redirected(url, response)
         raise RequestError(Failure.FATAL, f"{route.address} redirects in a circle; check base_url")
 
@@ -277,7 +252,7 @@ class Client:
         size, began = 0, time.monotonic()
         while chunk := await response.content.readany():
             size += len(chunk)
-            self._check_size(size)
+            self.endpoint.check_size(size)
             added = assembler.feed(events) if (events := splitter.feed(chunk)) else ""
             if added and watch and watch(added):
                 response.close()
@@ -299,11 +274,11 @@ class Client:
         return reply
 
     async def _read_whole(self, response: ClientResponse) -> bytes:
-        self._check_size(response.content_length or 0)
+        self.endpoint.check_size(response.content_length or 0)
         chunks, size = [], 0
         while chunk := await response.content.readany():
             size += len(chunk)
-            self._check_size(size)
+            self.endpoint.check_size(size)
             chunks.append(chunk)
         return b"".join(chunks)
 
@@ -311,7 +286,7 @@ class Client:
         if response.status >= 400:
             body = await error_body(response)
             raise classify.http_error(response.status, response.headers, body, Request(()))
-        found = _EMBEDDINGS.decode(await self._read_whole(response))
+        found = decode(await self._read_whole(response), _Embeddings)
         if found.error:
             raise classify.error_in_200(found.error, Request(()))
         if len(found.data) != count:
@@ -321,10 +296,6 @@ class Client:
         if isinstance(tokens := usage.get("prompt_tokens") or usage.get("total_tokens"), int) and tokens > 0:
             vectors.tokens = tokens
         return vectors
-
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self.endpoint.max_reply_bytes):
-            raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
 
 
 async def _let_events_gather(response: ClientResponse, age_s: float) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from providers.failures import Failure, RequestError
 from providers.secret_finding import secrets_in
 
 _SECRET_NAME = re.compile(
@@ -30,6 +31,10 @@ class Endpoint:
     ca_bundle: str | None = None
     max_reply_bytes: int = 64 * 2**20
     direct: bool = False  # never through a proxy
+
+    def check_size(self, reply_bytes: int) -> None:
+        if reply_bytes > (limit := self.max_reply_bytes):
+            raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
 
     def secrets(self) -> Iterator[str | None]:
         """The values sent with each request that must never be stored or shown."""

@@ -48,6 +48,5 @@ class RequestError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
-        self.shape: str | None = (
-            None  # why a whole reply could not be read; equal where the reason is the same
-        )
+        # Why a whole reply could not be read. It is equal where the reason is the same.
+        self.shape: str | None = None

@@ -3,10 +3,7 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TypeVar, cast
-
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
+from typing import TypeVar
 
 from providers.failures import Failure, RequestError
 
@@ -21,41 +18,6 @@ _RATE_LIMITED = (Failure.THROTTLED, Failure.UNREACHABLE)
 _OUTAGES, _LONGEST_IMPATIENT_WAIT_S = (Failure.UNREACHABLE, Failure.TIMEOUT), 60
 
 
-@dataclass
-class _Policy:
-    attempts: int
-    backoff_s: float
-    patient: bool
-    used: int = 0
-    outages: int = 0
-
-    def count(self, state: RetryCallState) -> None:
-        self.used += not self._is_left_to_caller(_failure(state))
-        self.outages += _failure(state).kind in _OUTAGES
-
-    def stop(self, state: RetryCallState) -> bool:
-        is_hopeless = self.outages > 1 or (_failure(state).retry_after or 0) > _LONGEST_IMPATIENT_WAIT_S
-        return self.used >= self.attempts or (is_hopeless and not self.patient)
-
-    def wait(self, state: RetryCallState) -> float:
-        failure = _failure(state)
-        if self._is_left_to_caller(failure):
-            return random.uniform(0, _JITTER_S)
-        ceiling = min(self.backoff_s * 2.0 ** min(self.used - 1, 64), MAX_BACKOFF_S)
-        return min(failure.retry_after or 0, MAX_RETRY_AFTER_S) + random.uniform(ceiling / 2, ceiling)
-
-    def _is_left_to_caller(self, failure: RequestError) -> bool:
-        return self.patient and failure.kind in _RATE_LIMITED
-
-
-def _failure(state: RetryCallState) -> RequestError:
-    return cast("RequestError", state.outcome and state.outcome.exception())
-
-
-def _is_retryable(error: BaseException) -> bool:
-    return isinstance(error, RequestError) and error.kind.retryable
-
-
 async def with_retries(
     attempt: Callable[[], Awaitable[T]], attempts: int, backoff_s: float, patient: bool = True
 ) -> T:
@@ -64,24 +26,22 @@ async def with_retries(
     For a `patient` caller, being throttled or finding the server unreachable uses up no attempt, so `attempt`
     must bound those.
     """
-    try:
-        return await attempt()
-    except RequestError as error:
-        first_failure = [error]
-
-    async def replay_then_attempt() -> T:
-        # To keep success cheap, tenacity is set up only after a failure. This replays that failure to it.
-        if first_failure:
-            raise first_failure.pop()
-        return await attempt()
-
-    policy = _Policy(attempts, backoff_s, patient)
-    retrying = AsyncRetrying(
-        sleep=asyncio.sleep,
-        retry=retry_if_exception(_is_retryable),
-        after=policy.count,
-        stop=policy.stop,
-        wait=policy.wait,
-        reraise=True,
-    )
-    return await retrying(replay_then_attempt)
+    used = outages = 0
+    while True:
+        try:
+            return await attempt()
+        except RequestError as failure:
+            is_left_to_caller = patient and failure.kind in _RATE_LIMITED
+            if not is_left_to_caller:
+                used += 1
+            if failure.kind in _OUTAGES:
+                outages += 1
+            asked_s = failure.retry_after or 0
+            is_hopeless = not patient and (outages > 1 or asked_s > _LONGEST_IMPATIENT_WAIT_S)
+            if not failure.kind.retryable or used >= attempts or is_hopeless:
+                raise
+        if is_left_to_caller:
+            await asyncio.sleep(random.uniform(0, _JITTER_S))
+        else:
+            ceiling = min(backoff_s * 2.0 ** min(used - 1, 64), MAX_BACKOFF_S)
+            await asyncio.sleep(min(asked_s, MAX_RETRY_AFTER_S) + random.uniform(ceiling / 2, ceiling))

@@ -24,11 +24,10 @@ class Scrubber:
         self._mask, self._min_length = mask, min_length
         self._long: list[str] = []
         self._short: list[str] = []
-        for secret in secrets:
-            self.add(secret)
+        self.add(*secrets)
 
-    def add(self, secret: str | None) -> None:
-        if secret := (secret or "").strip():
+    def add(self, *secrets: str | None) -> None:
+        for secret in filter(None, ((each or "").strip() for each in secrets)):
             escaped = json.dumps(secret)[1:-1]
             spellings = {secret, escaped, escaped.replace("/", "\\/")}
             spellings |= {quote(secret, safe, errors="surrogateescape") for safe in ("/", "")}
@@ -61,6 +60,12 @@ class Scrubber:
         if len(message) > _LINE_LENGTH:
             message = message[: _LINE_LENGTH - 3] + "..."
         return "".join(char if char.isprintable() else "?" for char in message)
+
+    def error(self, failure: Exception) -> Exception:
+        """The failure with a scrubbed message. Raise it outside `except`, so no traceback shows its cause."""
+        failure.args, failure.__context__ = (self.error_line(str(failure)),), None
+        failure.__suppress_context__ = True
+        return failure
 
     def reply(self, reply: Reply) -> Reply:
         reply.text = self(reply.text)

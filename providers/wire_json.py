@@ -2,13 +2,16 @@
 
 import json
 import re
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 T = TypeVar("T")
 NOT_JSON = "not JSON"
 _ENCODER = msgspec.json.Encoder(enc_hook=dict)  # any other Mapping
+_decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
 class MalformedReply(Exception):
@@ -26,29 +29,25 @@ class MalformedReply(Exception):
         return cls(f"the reply holds no {part}: {body.decode(errors='replace')}", f"no {part}")
 
 
-class Decoder(Generic[T]):
-    def __init__(self, shape: type[T]) -> None:
-        self._shape = shape
-        self._strict = msgspec.json.Decoder(shape)
+def decode(raw: bytes, shape: type[T]) -> T:
+    try:
+        return cast(T, _decoder(shape).decode(raw))
+    except (ValueError, RecursionError):
+        return _decode_leniently(raw, shape)
 
-    def decode(self, raw: bytes) -> T:
-        try:
-            return self._strict.decode(raw)
-        except (ValueError, RecursionError):
-            return self._decode_leniently(raw)
 
-    def _decode_leniently(self, raw: bytes) -> T:
-        """Takes lone surrogates, broken UTF-8, NaN, raw control characters and counts written as 7.0."""
-        try:
-            loose = json.loads(raw.decode("utf-8-sig", "replace"), strict=False)
-            return msgspec.convert(loose, self._shape, strict=False)
-        except msgspec.ValidationError as error:
-            shape = re.sub(r"\d+", "", str(error))  # the same flaw may be in any event of a stream
-            raise MalformedReply(f"the reply has the wrong shape: {error}", shape) from None
-        except (ValueError, RecursionError):
-            text = raw.decode("utf-8", "replace")
-            maybe_cut = text.lstrip()[:1] in ("", "{", "[")
-            raise MalformedReply(f"the reply is not JSON: {text}", None if maybe_cut else NOT_JSON) from None
+def _decode_leniently(raw: bytes, shape: type[T]) -> T:
+    """Takes lone surrogates, broken UTF-8, NaN, raw control characters and counts written as 7.0."""
+    try:
+        loose = json.loads(raw.decode("utf-8-sig", "replace"), strict=False)
+        return msgspec.convert(loose, shape, strict=False)
+    except msgspec.ValidationError as error:
+        flaw = re.sub(r"\d+", "", str(error))  # the same flaw may be in any event of a stream
+        raise MalformedReply(f"the reply has the wrong shape: {error}", flaw) from None
+    except (ValueError, RecursionError):
+        text = raw.decode("utf-8", "replace")
+        maybe_cut = text.lstrip()[:1] in ("", "{", "[")
+        raise MalformedReply(f"the reply is not JSON: {text}", None if maybe_cut else NOT_JSON) from None
 
 
 def encode(value: Any) -> bytes:

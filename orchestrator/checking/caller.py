@@ -7,8 +7,9 @@ from orchestrator.config.resolve import Model
 from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.worker.direct_permits import DirectPermits
 from orchestrator.worker.fetching import LiveFetcher, ModelConnection, lone_call
-from providers.client import Client, Watch
+from providers.client import Client
 from providers.messages import Reply, Request
+from providers.transport import Watch
 
 _DEADLINE_S, _SLOWEST_TOKENS_PER_S, _MOST_TOKENS_AWAITED = 120, 3, 2000
 

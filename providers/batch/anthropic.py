@@ -9,7 +9,7 @@ from msgspec import Struct
 from providers.batch.base import BatchApi, BatchState, Intent, Prepared, Result, Undecided
 from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
-from providers.wire_json import Decoder, encode
+from providers.wire_json import encode
 
 _PATH = "messages/batches"
 # A line names its error's type, where a live reply has a status.
@@ -53,9 +53,6 @@ class _Line(Struct):
     result: _Result
 
 
-_BATCH, _PAGE, _LINE = Decoder(_Batch), Decoder(_Page), Decoder(_Line)
-
-
 class AnthropicBatches(BatchApi):
     most_requests = 100_000
     most_bytes = 255_000_000
@@ -68,14 +65,14 @@ class AnthropicBatches(BatchApi):
         return encode({"custom_id": line_id, "params": body})
 
     async def since(self) -> float:
-        newest = (await self.http.get(_PATH, _PAGE, limit="1")).data
+        newest = (await self.http.get(_PATH, _Page, limit="1")).data
         return newest[0].created_at.timestamp() if newest else 0.0
 
     async def prepare(self, token: str, lines: Sequence[bytes]) -> Prepared:
         return Prepared(b'{"requests":[%b]}' % b",".join(lines))
 
     async def create(self, prepared: Prepared) -> str:
-        return (await self.http.post(_PATH, prepared.body, _BATCH, len(prepared.body))).id
+        return (await self.http.post(_PATH, prepared.body, _Batch, len(prepared.body))).id
 
     async def find(self, intent: Intent, known: Collection[str]) -> str | None:
         """Any later batch of the same size may be ours. The ids in its results settle it."""
@@ -97,7 +94,7 @@ class AnthropicBatches(BatchApi):
         return None
 
     async def poll(self, batch_id: str) -> BatchState:
-        batch = await self.http.get(f"{_PATH}/{batch_id}", _BATCH)
+        batch = await self.http.get(f"{_PATH}/{batch_id}", _Batch)
         if batch.processing_status != "ended":
             return BatchState(False)
         return BatchState(True, files=[self._results_path(batch)], leftovers=[f"{_PATH}/{batch_id}"])
@@ -106,7 +103,7 @@ class AnthropicBatches(BatchApi):
         found: list[_Batch] = []
         cursor: dict[str, str] = {}
         while True:
-            page = await self.http.get(_PATH, _PAGE, limit="1000", **cursor)
+            page = await self.http.get(_PATH, _Page, limit="1000", **cursor)
             recent = [batch for batch in page.data if batch.created_at.timestamp() >= since]
             found += recent
             if not page.has_more or not recent:
@@ -118,7 +115,7 @@ class AnthropicBatches(BatchApi):
         return self.http.path_of(batch.results_url or "") or f"{_PATH}/{batch.id}/results"
 
     async def _read_file(self, path: str) -> dict[str, Result]:
-        return {line.custom_id: _result(line.result) for line in await self.http.lines(path, _LINE)}
+        return {line.custom_id: _result(line.result) for line in await self.http.lines(path, _Line)}
 
 
 def _result(result: _Result) -> Result:

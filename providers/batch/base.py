@@ -123,9 +123,7 @@ class BatchApi(ABC):
             # Being throttled uses up no attempt, but each try in a batch may take a day.
             error.kind = Failure.OVERLOADED if error.kind is Failure.THROTTLED else error.kind
             error.retry_after, failure = None, error
-        failure.args = (self.http.scrubber.error_line(str(failure)),)
-        failure.__context__ = None
-        raise failure
+        raise self.http.scrubber.error(failure)
 
     async def close(self) -> None:
         await self.http.close()
@@ -135,8 +133,7 @@ class BatchApi(ABC):
             raise RequestError(Failure.SERVER_ERROR, f"its batch ended as {result.body.decode()}")
         if result.status >= 300:
             return classify.reply_or_http_error(result.status, {}, result.body, request)
-        if len(result.body) > (limit := self.endpoint.max_reply_bytes):
-            raise RequestError(Failure.TOO_LARGE, f"the reply is over max_reply_bytes ({limit:,})")
+        self.endpoint.check_size(len(result.body))
         try:
             return self.protocol.parse(result.body)
         except ReportedError as reported:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from providers.batch.base import BatchApi, BatchState, Intent, Prepared, Result
-from providers.wire_json import Decoder, encode
+from providers.wire_json import encode
 
 # An error has a gRPC code, where a live reply has a status.
 _STATUSES = {3: 400, 9: 400, 11: 400, 16: 401, 7: 403, 5: 404, 8: 429, 12: 501, 14: 503}
@@ -46,9 +46,6 @@ class _Page(Struct, rename="camel"):
     next_page_token: str | None = None
 
 
-_OPERATION, _PAGE = Decoder(_Operation), Decoder(_Page)
-
-
 class GeminiBatches(BatchApi):
     most_requests = 2_000  # our own limit: all the replies come back in one body
     most_bytes = 19_000_000
@@ -63,12 +60,12 @@ class GeminiBatches(BatchApi):
     async def create(self, prepared: Prepared) -> str:
         model = self.protocol.path(self.endpoint).rpartition(":")[0]
         path = f"{model}:batchGenerateContent"
-        return (await self.http.post(path, prepared.body, _OPERATION, len(prepared.body))).name
+        return (await self.http.post(path, prepared.body, _Operation, len(prepared.body))).name
 
     async def find(self, intent: Intent, known: Collection[str]) -> str | None:
         cursor: dict[str, str] = {}
         while True:
-            page = await self.http.get("batches", _PAGE, pageSize="100", **cursor)
+            page = await self.http.get("batches", _Page, pageSize="100", **cursor)
             for operation in page.operations:
                 if operation.metadata.display_name == intent.token:
                     return operation.name
@@ -77,7 +74,7 @@ class GeminiBatches(BatchApi):
             cursor = {"pageToken": page.next_page_token}
 
     async def poll(self, batch_id: str) -> BatchState:
-        operation = await self.http.get(batch_id, _OPERATION)
+        operation = await self.http.get(batch_id, _Operation)
         metadata, error = operation.metadata, operation.error
         state = metadata.state.rpartition("_")[2].lower()
         if state in ("cancelled", "expired"):

@@ -13,12 +13,12 @@ from yarl import URL
 from providers.client import CONNECT_TIMEOUT_S, HEADER_LIMITS, error_body, request_headers
 from providers.endpoint import Endpoint
 from providers.errors import classify
-from providers.errors.connections import connection_error
+from providers.errors.connections import CONNECTION_ERRORS, connection_error
 from providers.failures import Failure, RequestError
 from providers.messages import Request
 from providers.routes import proxy_for, route_to
 from providers.scrubbing import Scrubber
-from providers.wire_json import Decoder, MalformedReply
+from providers.wire_json import MalformedReply, decode
 
 T = TypeVar("T")
 Body = bytes | aiohttp.FormData
@@ -66,21 +66,21 @@ class BatchHttp:
             **HEADER_LIMITS,
         )
 
-    async def get(self, path: str, shape: Decoder[T], **query: str) -> T:
+    async def get(self, path: str, shape: type[T], **query: str) -> T:
         async with self._response("GET", path, query, None) as response:
-            return shape.decode(await response.read())
+            return decode(await response.read(), shape)
 
-    async def post(self, path: str, body: Body, shape: Decoder[T], size: int = 0) -> T:
+    async def post(self, path: str, body: Body, shape: type[T], size: int = 0) -> T:
         """`size` is the body's length in bytes, where that is large enough to need more time."""
         deadline_s = self._timeout_s + size / _SLOWEST_UPLOAD_BYTES_PER_S
         async with self._response("POST", path, {}, body, deadline_s) as response:
-            return shape.decode(await response.read())
+            return decode(await response.read(), shape)
 
     async def delete(self, path: str) -> None:
         async with self._response("DELETE", path, {}, None):
             pass
 
-    async def lines(self, path: str, shape: Decoder[T]) -> list[T]:
+    async def lines(self, path: str, shape: type[T]) -> list[T]:
         """A file of JSON lines."""
         found: list[T] = []
         async with self._response("GET", path, {}, None) as response:
@@ -89,11 +89,11 @@ class BatchHttp:
                 *ends, rest = chunk.split(b"\n")
                 for end in ends:
                     if (line := b"".join([*unfinished, end])).strip():
-                        found.append(shape.decode(line))
+                        found.append(decode(line, shape))
                     unfinished = []
                 unfinished.append(rest)
             if (line := b"".join(unfinished)).strip():
-                found.append(shape.decode(line))
+                found.append(decode(line, shape))
         return found
 
     def path_of(self, url: str) -> str | None:
@@ -115,8 +115,7 @@ class BatchHttp:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         endpoint = self._endpoint
         route = route_to(self._base_url, path, {**endpoint.query, **query}, endpoint.ca_bundle)
-        self.scrubber.add(route.url.password)
-        self.scrubber.add(route.proxy.password if route.proxy else None)
+        self.scrubber.add(route.url.password, route.proxy.password if route.proxy else None)
         try:
             async with (
                 asyncio.timeout(deadline_s),
@@ -130,15 +129,9 @@ class BatchHttp:
             failure = error
         except MalformedReply as error:
             failure = RequestError(Failure.BROKEN_REPLY, str(error))
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
-            failure = connection_error(error, route.address)
-        except TimeoutError:
-            failure = RequestError(Failure.TIMEOUT, f"no whole reply from {route.address} in time")
-        except OSError as error:
-            failure = connection_error(error, route.address)
-        # Raised outside the except blocks, so that no traceback can show the unscrubbed cause.
-        failure.args = (self.scrubber.error_line(str(failure)),)
-        raise failure from None
+        except (*CONNECTION_ERRORS, ValueError) as error:
+            failure = connection_error(error, route.address, f"from {route.address} in time")
+        raise self.scrubber.error(failure)
 
     async def _send(self, method: str, url: URL, body: Body | None, tls: Any) -> aiohttp.ClientResponse:
         """A download may be redirected anywhere, but the key and the prompts go to no other origin."""

@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from providers.batch.base import BatchApi, BatchState, Intent, Prepared, Result
 from providers.batch.http import QUEUE_FULL, NotFound, NotReady, pauses
-from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
-from providers.wire_json import Decoder, as_object, encode
+from providers.wire_json import as_object, encode
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
+_SERVER_FAULTS = ("server_error", "internal_error")
 _LABEL = "stepsweep"
 _CLOCK_ERROR_S = 86_400
 # The files expire in case no sweep ever deletes them. Azure allows 14 to 30 days.
@@ -73,16 +73,10 @@ class _Line(Struct):
     error: Any = None
 
 
-_BATCH, _PAGE, _FILE, _LINE = Decoder(_Batch), Decoder(_Page), Decoder(_File), Decoder(_Line)
-
-
 class OpenAIBatches(BatchApi):
     most_requests = 50_000
     most_bytes = 199_000_000
-
-    def __init__(self, endpoint: Endpoint, base_url: str, timeout_s: float) -> None:
-        super().__init__(endpoint, base_url, timeout_s)
-        self._takes_expiry = True  # until the server refuses one, as some that copy this API do
+    _takes_expiry = True  # until the server refuses one, as some that copy this API do
 
     def line(self, line_id: str, body: dict[str, Any]) -> bytes:
         return encode({"custom_id": line_id, "method": "POST", "url": self._url, "body": body})
@@ -99,7 +93,7 @@ class OpenAIBatches(BatchApi):
                 break
             await asyncio.sleep(pause_s)
             try:
-                file = await self.http.get(path, _FILE)
+                file = await self.http.get(path, _File)
             except RequestError:
                 break  # the create call will tell
         if file.status == "error":
@@ -114,7 +108,7 @@ class OpenAIBatches(BatchApi):
         fields = as_object(prepared.body)
         body = encode(fields | _OUTPUT_EXPIRY) if self._takes_expiry else prepared.body
         try:
-            return (await self.http.post("batches", body, _BATCH)).id
+            return (await self.http.post("batches", body, _Batch)).id
         except RequestError as error:
             if self._refused_expiry(error):
                 return await self.create(prepared)
@@ -126,7 +120,7 @@ class OpenAIBatches(BatchApi):
     async def find(self, intent: Intent, known: Collection[str]) -> str | None:
         cursor: dict[str, str] = {}
         while True:
-            page = await self.http.get("batches", _PAGE, limit="100", **cursor)
+            page = await self.http.get("batches", _Page, limit="100", **cursor)
             for batch in page.data:
                 if (batch.metadata or {}).get(_LABEL) == intent.token:
                     return batch.id
@@ -136,7 +130,7 @@ class OpenAIBatches(BatchApi):
             cursor = {"after": page.data[-1].id}
 
     async def poll(self, batch_id: str) -> BatchState:
-        batch = await self.http.get(f"batches/{batch_id}", _BATCH)
+        batch = await self.http.get(f"batches/{batch_id}", _Batch)
         counts = batch.request_counts or _Counts()
         if batch.status not in _ENDED:
             answered = counts.completed + counts.failed
@@ -153,16 +147,14 @@ class OpenAIBatches(BatchApi):
         if QUEUE_FULL.search(str(error)):
             return replace(state, queue_full=self.http.scrubber.error_line(str(error.get("message"))))
         # A file that fails validation runs nothing, and the same settings would fail again.
-        is_passing = error.get("code") in ("server_error", "internal_error") or _NO_SUCH_FILE.search(
-            str(error)
-        )
+        is_passing = error.get("code") in _SERVER_FAULTS or _NO_SUCH_FILE.search(str(error))
         return replace(state, rest=Result.error(500 if is_passing else 400, error))
 
     async def _upload(self, name: str, content: bytes) -> _File:
         form = FormData({"purpose": "batch"} | (_INPUT_EXPIRY if self._takes_expiry else {}))
         form.add_field("file", BytesIO(content), filename=name)
         try:
-            return await self.http.post("files", form, _FILE, len(content))
+            return await self.http.post("files", form, _File, len(content))
         except RequestError as error:
             if self._refused_expiry(error):
                 return await self._upload(name, content)
@@ -176,7 +168,7 @@ class OpenAIBatches(BatchApi):
         return refused
 
     async def _read_file(self, path: str) -> dict[str, Result]:
-        return {line.custom_id: _result(line) for line in await self.http.lines(path, _LINE)}
+        return {line.custom_id: _result(line) for line in await self.http.lines(path, _Line)}
 
     @property
     def _url(self) -> str:

@@ -6,9 +6,13 @@ import aiohttp
 
 from providers.failures import Failure, RequestError
 
+CONNECTION_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-def connection_error(error: Exception, address: str) -> RequestError:
-    """Classifies an exception that aiohttp raised."""
+
+def connection_error(error: Exception, address: str, deadline: str = "in time") -> RequestError:
+    """Classifies an exception that aiohttp raised, or the passing of a deadline, which is given in words."""
+    if isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError):
+        return RequestError(Failure.TIMEOUT, f"no whole reply {deadline}")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
         message = f"the certificate of {address} is not trusted ({cause}); set ca_bundle or SSL_CERT_FILE"

@@ -18,7 +18,7 @@ from providers.protocols.base import (
     turns,
     without_none,
 )
-from providers.wire_json import Decoder, MalformedReply, as_object, encode
+from providers.wire_json import MalformedReply, as_object, decode, encode
 
 
 class _Usage(Struct, gc=False):
@@ -62,10 +62,6 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
-_WHOLE = Decoder(_Message)
-_EVENTS = Decoder(list[_Event])
-
-
 def _reply(message: _Message, arguments: dict[str, str]) -> Reply:
     """`arguments` holds, by call id, the text of those that were streamed."""
     blocks, usage, reason = message.content or [], message.usage or _Usage(), message.stop_reason or ""
@@ -103,7 +99,7 @@ class _Assembler(Assembler):
 
     def feed(self, events: bytes) -> str:
         added = []
-        for event in _EVENTS.decode(events):
+        for event in decode(events, list[_Event]):
             if delta := event.delta:
                 self._deltas[event.index].append(delta)
                 added.append(delta.text or delta.thinking or "")
@@ -159,6 +155,7 @@ def _wire_turn(turn: Turn) -> dict[str, Any]:
 
 
 class Anthropic(Protocol):
+    assembler = _Assembler
     effort_field = ("output_config", "effort")
     key_header = "x-api-key"
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
@@ -187,12 +184,9 @@ class Anthropic(Protocol):
         return body
 
     def parse(self, body: bytes) -> Reply:
-        message = _WHOLE.decode(body)
+        message = decode(body, _Message)
         if message.error:
             raise ReportedError(message.error)
         if not message.stop_reason:
             raise MalformedReply.lacking("stop reason", body)
         return _reply(message, {})
-
-    def assembler(self) -> Assembler:
-        return _Assembler()

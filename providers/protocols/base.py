@@ -33,6 +33,7 @@ class Assembler(ABC):
 
 
 class Protocol(ABC):
+    assembler: ClassVar[type[Assembler]]
     carries_tools: ClassVar[bool] = True
     carries_schema: ClassVar[bool] = True
     carries_stop: ClassVar[bool] = True
@@ -59,9 +60,6 @@ class Protocol(ABC):
     @abstractmethod
     def parse(self, body: bytes) -> Reply:
         """Reads a reply that was not streamed."""
-
-    @abstractmethod
-    def assembler(self) -> Assembler: ...
 
 
 def without_none(**fields: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from providers.protocols.base import (
     turns,
     without_none,
 )
-from providers.wire_json import Decoder, MalformedReply, as_object, encode
+from providers.wire_json import MalformedReply, as_object, decode, encode
 
 _FINISHES = {"MAX_TOKENS": FINISH_LENGTH, "FINISH_REASON_UNSPECIFIED": ""}
 # Marks an id that we made up for a call, which must not be sent back.
@@ -53,10 +53,6 @@ class _Response(Struct, gc=False, rename="camel"):
     error: Any = None
 
 
-_WHOLE = Decoder(_Response)
-_EVENTS = Decoder(list[_Response])
-
-
 class _Assembler(Assembler):
     def __init__(self) -> None:
         self._parts: list[dict[str, Any]] = []
@@ -68,7 +64,7 @@ class _Assembler(Assembler):
 
     def feed(self, events: bytes) -> str:
         start = len(self._parts)
-        self.add(_EVENTS.decode(events))
+        self.add(decode(events, list[_Response]))
         return "".join([part.get("text") or "" for part in self._parts[start:]])
 
     def add(self, responses: list[_Response]) -> None:
@@ -134,6 +130,7 @@ def _wire_turn(turn: Turn) -> dict[str, Any]:
 
 
 class Gemini(Protocol):
+    assembler = _Assembler
     effort_field = ("generationConfig", "thinkingConfig", "thinkingLevel")
     key_header = "x-goog-api-key"
 
@@ -169,13 +166,12 @@ class Gemini(Protocol):
     def parse(self, body: bytes) -> Reply:
         assembler = _Assembler()
         # An error, or a stream from a gateway that dropped alt=sse, comes as a list.
-        assembler.add(_EVENTS.decode(body) if body.lstrip().startswith(b"[") else [_WHOLE.decode(body)])
+        assembler.add(
+            decode(body, list[_Response]) if body.lstrip().startswith(b"[") else [decode(body, _Response)]
+        )
         reply = assembler.reply()
         if not reply.finish_reason:
             if reply.input_tokens is None or reply.text:
                 raise MalformedReply.lacking("finish reason", body)
             reply.finish_reason, reply.finish_detail = "error", "the server counted tokens and gave no text"
         return reply
-
-    def assembler(self) -> Assembler:
-        return _Assembler()

@@ -8,7 +8,7 @@ from providers.endpoint import Decoding, Endpoint
 from providers.finishes import DECLINED, SYNONYMS
 from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import Assembler, Protocol, ReportedError, without_none
-from providers.wire_json import Decoder, MalformedReply, encode
+from providers.wire_json import MalformedReply, decode, encode
 
 # The fields of a reasoning detail that a stream sends in fragments.
 _DETAIL_TEXTS = ("text", "summary")
@@ -92,10 +92,6 @@ class _Chunk(Struct, gc=False):
     code: Any = None
 
 
-_WHOLE = Decoder(_Chunk)
-_EVENTS = Decoder(list[_Chunk])
-
-
 class _Assembler(Assembler):
     def __init__(self) -> None:
         self._reply = Reply("", finish_reason="")
@@ -108,7 +104,7 @@ class _Assembler(Assembler):
 
     def feed(self, events: bytes) -> str:
         text_from, reasoning_from = len(self._text), len(self._reasoning)
-        self.add(_EVENTS.decode(events))
+        self.add(decode(events, list[_Chunk]))
         return "".join(self._reasoning[reasoning_from:] + self._text[text_from:])
 
     def add(self, chunks: list[_Chunk]) -> None:
@@ -281,6 +277,7 @@ def _wire_message(message: Message) -> Any:
 
 
 class OpenAIChat(Protocol):
+    assembler = _Assembler
     effort_field: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
 
     def path(self, endpoint: Endpoint) -> str:
@@ -309,7 +306,7 @@ class OpenAIChat(Protocol):
         return fields
 
     def parse(self, body: bytes) -> Reply:
-        whole = _WHOLE.decode(body)
+        whole = decode(body, _Chunk)
         assembler = _Assembler()
         assembler.add([whole])
         first = whole.choices[0] if whole.choices else _Choice()
@@ -320,6 +317,3 @@ class OpenAIChat(Protocol):
             reply.finish_reason, reply.finish_detail = "error", "the server counted tokens and gave no choice"
         reply.finish_reason = reply.finish_reason or "stop"
         return reply
-
-    def assembler(self) -> Assembler:
-        return _Assembler()

@@ -9,7 +9,7 @@ from providers.endpoint import Decoding, Endpoint
 from providers.finishes import DECLINED, SYNONYMS
 from providers.messages import Message, Reply, Request, ToolCall
 from providers.protocols.base import Assembler, Protocol, ReportedError, system_text, without_none
-from providers.wire_json import Decoder, MalformedReply, encode
+from providers.wire_json import MalformedReply, decode, encode
 
 Item = dict[str, Any]
 
@@ -52,10 +52,6 @@ class _Event(Struct, gc=False):
     code: Any = None
     message: Any = None
     error: Any = None
-
-
-_WHOLE = Decoder(_Response)
-_EVENTS = Decoder(list[_Event])
 
 
 def _reported(error: Any, so_far: Reply) -> ReportedError:
@@ -150,7 +146,7 @@ class _Assembler(Assembler):
 
     def feed(self, events: bytes) -> str:
         text_from, reasoning_from = len(self._text), len(self._reasoning)
-        for event in _EVENTS.decode(events):
+        for event in decode(events, list[_Event]):
             if event.type in _TEXT_EVENTS:
                 self._text.append(event.delta or "")
             elif event.type in _REASONING_EVENTS:
@@ -191,6 +187,7 @@ def _input_items(message: Message) -> list[Item]:
 
 
 class OpenAIResponses(Protocol):
+    assembler = _Assembler
     effort_field = ("reasoning", "effort")
     carries_stop = False
     unreported_cap = "max_output_tokens"  # transformers serve and Ollama call such a reply completed
@@ -228,13 +225,10 @@ class OpenAIResponses(Protocol):
         return body
 
     def parse(self, body: bytes) -> Reply:
-        response = _WHOLE.decode(body)
+        response = decode(body, _Response)
         if response.status is None and response.output is not None:
             response.status = "incomplete" if response.incomplete_details else "completed"
         reply = _reply(response, response.output or [])
         if response.status not in _ENDED:
             raise MalformedReply.lacking("finished response", body)
         return reply
-
-    def assembler(self) -> Assembler:
-        return _Assembler()

@@ -11,7 +11,7 @@ from providers.simulator.generation import CHARS_PER_TOKEN, ModelCall
 from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
 from providers.wire_json import encode
 
-_INTERNAL_ERROR = ErrorInfo(500, "server_error", "The simulated server failed on purpose.")
+INTERNAL_ERROR = ErrorInfo(500, "server_error", "The simulated server failed on purpose.")
 _EVENT_STREAM = "text/event-stream"
 _STALL_POLL_S = 0.2
 
@@ -48,7 +48,7 @@ class Delivery:
         return response
 
     async def send_broken(self, fault: str) -> web.StreamResponse:
-        error = self.protocol.error(_INTERNAL_ERROR)
+        error = self.protocol.error(INTERNAL_ERROR)
         if fault == "server_errors":
             return json_response(error, 500, self.headers)
         if fault == "errors_in_200" and not self.call.stream:

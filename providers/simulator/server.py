@@ -18,25 +18,23 @@ from providers.simulator import server_faults
 from providers.simulator.batch import add_batch_routes
 from providers.simulator.batch.queue import BatchQueue
 from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
-from providers.simulator.delivery import Delivery, json_response
+from providers.simulator.delivery import INTERNAL_ERROR, Delivery, json_response
 from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
 from providers.simulator.prompt_cache import PromptCache
 from providers.simulator.protocols.anthropic import Anthropic
-from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
+from providers.simulator.protocols.base import ErrorInfo, Json, Refusal, ServerProtocol, refusing_malformed
 from providers.simulator.protocols.gemini import Gemini
 from providers.simulator.protocols.openai import Chat, Completions
 from providers.simulator.protocols.openai_responses import Responses
 from providers.simulator.rate_limits import RateLimiter
 from providers.simulator.slots import Slots
-from providers.wire_json import Decoder, MalformedReply, encode
+from providers.wire_json import MalformedReply, decode, encode
 
 # Returns None, or raises ValueError, for a request that it cannot answer.
 Responder = Callable[[Request, Mapping[str, Any], random.Random], Reply | None]
 
 MAX_REQUEST_BYTES = 64 * 2**20
 _BACKLOG = 4096
-_BODY = Decoder(Json)
-_MALFORMED = (MalformedReply, ValueError, LookupError, TypeError, AttributeError)
 
 
 @dataclass(slots=True)
@@ -53,16 +51,10 @@ class _Counts:
     cached_tokens: int = 0
     cache_write_tokens: int = 0
 
-
-class _HttpError(Exception):
-    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
-        self.info = ErrorInfo(status, code, message)
-        self.headers = headers or {}
-
-
-def _malformed(error: Exception) -> _HttpError:
-    cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-    return _HttpError(400, "invalid_request", f"The request is malformed: {cause}")
+    def serve(self, reply: Reply) -> None:
+        self.served += 1
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
 
 
 class _Simulator:
@@ -82,40 +74,35 @@ class _Simulator:
     async def generate(self, protocol: ServerProtocol, http: web.Request) -> web.StreamResponse:
         headers = self._rate_headers(protocol)
         try:
-            try:
-                body = _BODY.decode(await http.read())
+            with refusing_malformed():
+                body = decode(await http.read(), Json)
                 call = protocol.read(body, http.match_info.get("target", ""))
                 prompt = call.prompt
-            except _MALFORMED as error:
-                raise _malformed(error) from None
             counts = self._admit(http, call.model)
             call, reply, behaviour = self._answer(call, prompt, body, counts)
-        except _HttpError as error:
+        except Refusal as error:
             return json_response(protocol.error(error.info), error.info.status, headers | error.headers)
         return await self._deliver(Delivery(http, protocol, call, reply, behaviour, headers), counts)
 
     async def embed(self, http: web.Request) -> web.Response:
         try:
-            try:
-                body = _BODY.decode(await http.read())
+            with refusing_malformed():
+                body = decode(await http.read(), Json)
                 texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
                 model, vectors = str(body["model"]), [embedding(text) for text in texts]
-            except _MALFORMED as error:
-                raise _malformed(error) from None
             counts = self._admit(http, model)
-        except _HttpError as error:
+        except Refusal as error:
             return json_response(Chat().error(error.info), error.info.status, error.headers)
         tokens = sum(map(count_tokens, texts))
         self._limiter.charge(tokens)
-        counts.served += 1
-        counts.input_tokens += tokens
+        counts.serve(Reply("", input_tokens=tokens))
         data = [{"object": "embedding", "index": at, "embedding": each} for at, each in enumerate(vectors)]
         usage = {"prompt_tokens": tokens, "total_tokens": tokens}
         return json_response({"object": "list", "model": model, "data": data, "usage": usage})
 
     async def change_behaviour(self, http: web.Request) -> web.Response:
         try:
-            self._defaults = self._defaults.changed(_BODY.decode(await http.read()))
+            self._defaults = self._defaults.changed(decode(await http.read(), Json))
         except (MalformedReply, ValueError) as error:
             return json_response(Chat().error(ErrorInfo(400, "invalid_request", str(error))), 400)
         self._overridden.clear()
@@ -148,15 +135,15 @@ class _Simulator:
             behaviour = self._behaviour(body.get("simulate"))
             if behaviour.out_of_quota:
                 counts.refused += 1
-                raise _HttpError(429, "rate_limit_exceeded", "Rate limit reached on tokens per day (TPD).")
+                raise Refusal(429, "rate_limit_exceeded", "Rate limit reached on tokens per day (TPD).")
             reply = self._write(call, prompt, behaviour)
         except ValueError as error:
             counts.rejected += 1
-            raise _HttpError(400, "invalid_request", str(error)) from None
+            raise Refusal(400, "invalid_request", str(error)) from None
         if reply.tool_calls and behaviour.unparsed_calls and self._rng.random() < behaviour.unparsed_calls:
             counts.rejected += 1
             raw = reply.tool_calls[0].arguments[:-1]
-            raise _HttpError(500, "server_error", f"error parsing tool call: raw='{raw}', err=unexpected end")
+            raise Refusal(500, "server_error", f"error parsing tool call: raw='{raw}', err=unexpected end")
         if behaviour.served_model:
             call = replace(call, model=behaviour.served_model)
         return call, reply, behaviour
@@ -164,29 +151,25 @@ class _Simulator:
     def _answer_in_batch(self, protocol: ServerProtocol, body: Json, target: str) -> Json | ErrorInfo:
         """Rate limits do not apply, and neither do faults of the connection."""
         try:
-            try:
+            with refusing_malformed():
                 call = protocol.read(body, target)
                 prompt = call.prompt
                 if call.stream:
                     raise ValueError("a request in a batch cannot be streamed")
-            except _MALFORMED as error:
-                raise _malformed(error) from None
             counts = self._received(call.model)
             call, reply, behaviour = self._answer(call, prompt, body, counts)
-        except _HttpError as error:
+        except Refusal as error:
             return error.info
         if self._draw_fault(behaviour) == "server_errors":
             counts.faults["server_errors"] += 1
-            return ErrorInfo(500, "server_error", "The simulated server failed on purpose.")
-        counts.served += 1
-        counts.input_tokens += reply.input_tokens or 0
-        counts.output_tokens += reply.output_tokens or 0
+            return INTERNAL_ERROR
+        counts.serve(reply)
         return protocol.whole(call, reply)
 
     def _received(self, model: str) -> _Counts:
         if not model.startswith(SIMULATED_PREFIX):
             message = f"There is no model {model}: the simulator serves only {SIMULATED_PREFIX}* names."
-            raise _HttpError(404, "model_not_found", message)
+            raise Refusal(404, "model_not_found", message)
         counts = self._counts[model]
         counts.received += 1
         return counts
@@ -195,11 +178,11 @@ class _Simulator:
         counts = self._received(model)
         if not self._defaults.accepts(http.headers):
             counts.rejected += 1
-            raise _HttpError(401, "invalid_api_key", "The API key is missing or wrong.")
+            raise Refusal(401, "invalid_api_key", "The API key is missing or wrong.")
         if exceeded := self._limiter.exceeded(self._defaults):
             counts.refused += 1
             cap, headers = exceeded
-            raise _HttpError(429, "rate_limit_exceeded", f"Rate limit reached for {cap}.", headers)
+            raise Refusal(429, "rate_limit_exceeded", f"Rate limit reached for {cap}.", headers)
         return counts
 
     def _behaviour(self, changes: Any) -> Behaviour:
@@ -239,16 +222,12 @@ class _Simulator:
         reply = server_faults.spoiled(finished(written, call, input_tokens, cap), behaviour, self._rng)
         if behaviour.prompt_cache:
             reply = self._cache.counted(call, reply)
-        return (
-            server_faults.filtered(reply)
-            if behaviour.filtered and rng.random() < behaviour.filtered
-            else reply
-        )
+        is_filtered = behaviour.filtered and rng.random() < behaviour.filtered
+        return server_faults.filtered(reply) if is_filtered else reply
 
     async def _deliver(self, delivery: Delivery, counts: _Counts) -> web.StreamResponse:
-        behaviour, limiter = delivery.behaviour, self._limiter
-        input_tokens, output_tokens = delivery.reply.input_tokens or 0, delivery.reply.output_tokens or 0
-        limiter.charge(input_tokens + output_tokens)
+        behaviour, reply, limiter = delivery.behaviour, delivery.reply, self._limiter
+        limiter.charge((reply.input_tokens or 0) + (reply.output_tokens or 0))
         limiter.in_flight += 1
         counts.in_flight += 1
         counts.peak_in_flight = max(counts.peak_in_flight, counts.in_flight)
@@ -269,11 +248,9 @@ class _Simulator:
         finally:
             limiter.in_flight -= 1
             counts.in_flight -= 1
-        counts.served += 1
-        counts.input_tokens += input_tokens
-        counts.output_tokens += output_tokens
-        counts.cached_tokens += delivery.reply.cached_tokens
-        counts.cache_write_tokens += delivery.reply.cache_write_tokens
+        counts.serve(reply)
+        counts.cached_tokens += reply.cached_tokens
+        counts.cache_write_tokens += reply.cache_write_tokens
         return response
 
     def _draw_fault(self, behaviour: Behaviour) -> str | None:

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from providers.simulator.batch.queue import JSON, Batch, Handler, Refusal, Routes, check_ids
+from providers.simulator.batch.queue import Batch, Handler, Routes, check_ids
 from providers.simulator.delivery import json_response
 from providers.simulator.protocols.anthropic import Anthropic
-from providers.simulator.protocols.base import ErrorInfo, Json
+from providers.simulator.protocols.base import ErrorInfo, Json, Refusal
+from providers.wire_json import decode
 
 _PATH = "/v1/messages/batches"
 
@@ -29,7 +30,7 @@ class AnthropicRoutes(Routes):
 
     async def _create(self, http: web.Request) -> web.Response:
         requests = [
-            (each["custom_id"], each["params"]) for each in JSON.decode(await http.read())["requests"]
+            (each["custom_id"], each["params"]) for each in decode(await http.read(), Json)["requests"]
         ]
         check_ids([line_id for line_id, _ in requests], 100_000)
         if not all(re.fullmatch(r"[\w-]{1,64}", line_id, re.ASCII) for line_id, _ in requests):

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from providers.simulator.batch.queue import JSON, Batch, Handler, Refusal, Routes
+from providers.simulator.batch.queue import Batch, Handler, Routes
 from providers.simulator.delivery import json_response
-from providers.simulator.protocols.base import ErrorInfo, Json
+from providers.simulator.protocols.base import ErrorInfo, Json, Refusal
 from providers.simulator.protocols.gemini import Gemini
+from providers.wire_json import decode
 
 _INLINE_BYTES = 20 * 2**20
 _GRPC_CODES = {400: 3, 401: 16, 404: 5, 429: 8}
@@ -30,7 +31,7 @@ class GeminiRoutes(Routes):
     async def _create(self, http: web.Request) -> web.Response:
         if len(content := await http.read()) > _INLINE_BYTES:
             raise ValueError("inline requests may take 20 MB at most")
-        body, model = JSON.decode(content)["batch"], http.match_info["model"]
+        body, model = decode(content, Json)["batch"], http.match_info["model"]
         requests = body["inputConfig"]["requests"]["requests"]
         fields = {
             "displayName": body["displayName"],

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
-from providers.simulator.batch.queue import JSON, Batch, BatchQueue, Handler, Line, Refusal, Routes, check_ids
+from providers.simulator.batch.queue import Batch, BatchQueue, Handler, Line, Routes, check_ids
 from providers.simulator.delivery import json_response
-from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
+from providers.simulator.protocols.base import ErrorInfo, Json, Refusal, ServerProtocol
 from providers.simulator.protocols.openai import Chat, Completions
 from providers.simulator.protocols.openai_responses import Responses
+from providers.wire_json import decode
 
 _ENDPOINTS: dict[str, ServerProtocol] = {
     "/v1/chat/completions": Chat(),
@@ -66,7 +67,7 @@ class OpenAIRoutes(Routes):
         return json_response({"id": http.match_info["id"], "object": "file", "deleted": True})
 
     async def _create(self, http: web.Request) -> web.Response:
-        body = JSON.decode(await http.read())
+        body = decode(await http.read(), Json)
         if self._described(body["input_file_id"])["status"] == "pending":
             raise Refusal(400, "invalid_file", "The file must be a completed file import.")
         protocol, content = _ENDPOINTS[body["endpoint"]], self._files[body["input_file_id"]][0]
@@ -82,7 +83,7 @@ class OpenAIRoutes(Routes):
         return self.created(http, _shown(self.queue.add(self.api, body, lines)))
 
     def _validated(self, content: bytes, endpoint: str) -> list[tuple[str, Json]]:
-        lines = [JSON.decode(line) for line in content.splitlines()]
+        lines = [decode(line, Json) for line in content.splitlines()]
         check_ids([line["custom_id"] for line in lines], 50_000)
         if any((line["method"], line["url"]) != ("POST", endpoint) for line in lines):
             raise Refusal(400, "invalid_url", "Each line must post to the batch's endpoint.")

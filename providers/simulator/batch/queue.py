@@ -11,20 +11,14 @@ from aiohttp import web
 
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.delivery import json_response
-from providers.simulator.protocols.base import ErrorInfo, Json, ServerProtocol
-from providers.wire_json import Decoder, MalformedReply, encode
+from providers.simulator.protocols.base import ErrorInfo, Json, Refusal, ServerProtocol, refusing_malformed
+from providers.wire_json import encode
 
 # Gives the reply to one request of a batch, from its protocol, its body and the model in the path.
 Answer = Callable[[ServerProtocol, Json, str], Json | ErrorInfo]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 # A request's id and its outcome, which is None if it expired.
 Line = tuple[str, Json | ErrorInfo | None]
-JSON = Decoder(Json)
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        self.info = ErrorInfo(status, code, message)
 
 
 @dataclass
@@ -133,12 +127,10 @@ class Routes(ABC):
             try:
                 if not self.queue.behaviour().accepts(http.headers):
                     raise Refusal(401, "invalid_api_key", "The API key is missing or wrong.")
-                return await handler(http)
+                with refusing_malformed():
+                    return await handler(http)
             except Refusal as refusal:
-                info = refusal.info
-            except (MalformedReply, ValueError, LookupError, TypeError, AttributeError) as error:
-                info = ErrorInfo(400, "invalid_request", f"The request is malformed: {error}")
-            return json_response(self.protocol.error(info), info.status)
+                return json_response(self.protocol.error(refusal.info), refusal.info.status)
 
         return checked
 

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from providers.messages import Reply
 from providers.simulator.generation import ModelCall
-from providers.wire_json import encode
+from providers.wire_json import MalformedReply, encode
 
 Json = dict[str, Any]
 PLACEHOLDER = "\0slot"
@@ -18,6 +19,20 @@ class ErrorInfo:
     status: int
     code: str
     message: str
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
+        self.info, self.headers = ErrorInfo(status, code, message), headers or {}
+
+
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    try:
+        yield
+    except (MalformedReply, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise Refusal(400, "invalid_request", f"The request is malformed: {cause}") from None
 
 
 class ServerProtocol(ABC):
