@@ -1,4 +1,4 @@
-"""A paired test of two models, strategies or runs on the items that they share."""
+"""A paired test of two models, strategies or runs on their shared items, and the ratio of two horizons."""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -6,10 +6,11 @@ from itertools import accumulate
 import polars as pl
 from rich.console import Console
 
-from analysis import pages
+from analysis import compare_horizons, pages
 from analysis.answers import Horizon
 from analysis.results import IS_UNFIT, Results
 from analysis.statistics import horizons, metrics, paired
+from analysis.statistics.horizon_ratio import Ratio
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import IS_OK, IS_UNFINISHED, ITEM, Sample
 from analysis.tables import display, notes
@@ -89,6 +90,7 @@ class Comparison:
     overall: pl.DataFrame  # it has no row where a search chose the lengths
     by_length: pl.DataFrame  # its p-values are Holm-adjusted for the number of lengths
     on_steps: "Comparison | None" = None  # the same for `steps_correct`, unless a metric was named
+    ratio: Ratio | None = None  # B's horizon over A's, where both are comparable searches of the metric
 
     @property
     def sides(self) -> dict[str, Series]:
@@ -118,12 +120,19 @@ class Comparison:
             own = [*notes.unfit(side.unfit), *notes.doubts(rows), *notes.snapshots(rows)]
             own += notes.unscored(side.sample, rows, [part.metric.name for part in self.parts])
             said += [f"{letter}: {note}" for note in own]
+            said += compare_horizons.caveats(side, letter) if self.ratio else []
         return said
 
     @property
     def conclusion(self) -> str:
+        if self.ratio:
+            return compare_horizons.conclusion(self.ratio)
         if self.overall.is_empty():
-            return "A search chose its own lengths, so nothing is pooled over them. Compare the horizons."
+            title = display.inline(self.metric.title)
+            return (
+                "A search chose its own lengths, so nothing is pooled over them. "
+                f"A ratio of horizons needs two comparable searches of {title}."
+            )
         return _conclusion(self.overall.row(0, named=True), self.metric)
 
     def __repr__(self) -> str:
@@ -148,6 +157,9 @@ def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
     if one == other:
         raise InputError(f"Both sides are {one}. Give a second run, --models A B or --strategies A B.")
     searched = [side for side in (one, other) if side.search]
+    difference = compare_horizons.why_incomparable(one, other) if len(searched) == 2 else None
+    if difference and metric is None:
+        raise InputError(f"{difference} To compare a score at the lengths that they share, give --metric.")
     if searched and metric is None:
         metric = searched[0].sample.searched_score
     measured = metric_of(one, other, metric)
@@ -158,6 +170,8 @@ def compare(first: Side, second: Side, metric: str | None = None) -> Comparison:
             "Run both with the same suite settings and seed."
         )
     comparison = _compared(one, other, measured, pairs)
+    if len(searched) == 2 and not difference and metric == one.sample.searched_score:
+        return replace(comparison, ratio=compare_horizons.ratio_of(one, other))
     for steps in metrics.on_steps(one.sample) if metric is None else ():
         if not (pairs := shared_items(one, other, steps)).is_empty():
             return replace(comparison, on_steps=_compared(one, other, steps, pairs))

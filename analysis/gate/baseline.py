@@ -10,7 +10,7 @@ from scipy.special import bdtr, bdtrc
 
 from analysis import compare
 from analysis.compare import Series
-from analysis.gate import evidence
+from analysis.gate import evidence, horizon
 from analysis.gate.evidence import UNLIKELY
 from analysis.gate.verdicts import Change, Check, Rule, first_few, too_few
 from analysis.statistics import intervals, metrics, paired
@@ -30,12 +30,7 @@ def checks(
     if before is None:
         yield Check(False, f"The baseline has no {series.model} / {series.strategy} to compare with.")
     elif series.search or before.search:
-        reached = before.horizons(metric) or "no such horizon"
-        yield Check(
-            False,
-            f"A search chose its own lengths, so it has no overall score to compare. "
-            f"The baseline has {reached}. Give --up-to in place of --baseline.",
-        )
+        yield from horizon.checks(series, before, metric, rule)
     else:
         yield from _Pairing(series, before, judged, metric.name, rule).checks()
 

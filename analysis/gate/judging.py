@@ -32,7 +32,9 @@ def judge(results: Results, rule: Rule) -> list[Verdict]:
             checks = [by_search]
         elif rule.minimum is not None or before is None:
             checks += minimum.checks(series, rows, metric, rule)
-        checks = [*finished(series, rows, metric, "The run"), *checks]
+        # A ratio of horizons rests on every length.
+        needed = series.rows.collect() if series.search and before else rows
+        checks = [*finished(series, needed, metric, "The run"), *checks]
         earlier = baseline.counterpart(series, before) if before else None
         if before is not None:
             checks += baseline.checks(series, earlier, judged, metric, rule)

@@ -40,7 +40,9 @@ class _Figure:
 def by_search(series: Series, metric: Metric, rule: Rule) -> Check | None:
     """The check on a search's own horizon, where that answers what the rule asks."""
     asked = series.sample.results.study.searched_for if series.sample.results.study else None
-    if not (series.search and asked and rule.up_to) or asked.score != metric.name or rule.least > asked.level:
+    if not (series.search and asked and rule.up_to) or asked.score != metric.name:
+        return None
+    if rule.least > asked.level and (rule.minimum is not None or rule.baseline is None):
         return None
     passed, unit = series.search.low >= rule.up_to, series.sample.measures.length_title
     reaches = f"{'reaches' if passed else 'does not reach'} {rule.up_to} {unit}"

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from analysis import compare_horizons
 from analysis.escaping import printable
 from analysis.tables import display
 
@@ -41,6 +42,9 @@ def _section(result: "GateResult", verdict: "Verdict") -> Iterator[str]:
         amount = display.change(vars(change), change.is_share) + (" points" if change.is_share else "")
         items = display.counted(change.items, "item")
         yield f"**Change from the baseline:** {amount} in {_code(change.metric)}, on {items}."
+    if verdict.ratio:
+        multiple = compare_horizons.amount(verdict.ratio, "the baseline's")
+        yield f"**Horizon:** {multiple}."
     before = f" The baseline: {_cost(verdict.baseline_cost)}" if verdict.baseline_cost else ""
     yield f"**Cost:** {_cost(verdict.cost)}{before}"
     if failures := [check.text for check in verdict.checks if not check.passed]:

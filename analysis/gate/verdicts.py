@@ -14,6 +14,7 @@ from analysis import pages
 from analysis.escaping import printable
 from analysis.gate import page
 from analysis.results import Detail, Results
+from analysis.statistics.horizon_ratio import Ratio
 from analysis.tables import display
 from analysis.tables.terminal import say
 from suites.errors import InputError
@@ -58,6 +59,7 @@ class Check:
     text: str
     change: Change | None = None  # where it is the check on the whole against a baseline
     is_warning: bool = False  # it passed, but only for want of evidence
+    ratio: Ratio | None = None  # where it is the check on a horizon against a baseline's
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class Verdict:
     @property
     def change(self) -> Change | None:
         return next((check.change for check in self.checks if check.change), None)
+
+    @property
+    def ratio(self) -> Ratio | None:
+        """The run's horizon over the baseline's, where both are searches."""
+        return next((check.ratio for check in self.checks if check.ratio), None)
 
     @property
     def passed(self) -> bool:
@@ -156,6 +163,7 @@ class GateResult:
             "passed": verdict.passed,
             "simulated": is_simulated(verdict.model),
             "change": asdict(verdict.change) if verdict.change else None,
+            "ratio": asdict(verdict.ratio) if verdict.ratio else None,
             "checks": [
                 {"passed": each.passed, "warning": each.is_warning, "text": each.text}
                 for each in verdict.checks

@@ -19,7 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--up-to", type=int, metavar="STEPS", help="the longest length that counts")
     parser.add_argument("--baseline", metavar="RUN", help="fail on a fall against this run, or its export")
-    parser.add_argument("--max-drop", type=float, default=Rule.max_drop, help="default: %(default)s")
+    parser.add_argument(
+        "--max-drop",
+        type=float,
+        default=Rule.max_drop,
+        help="in the score, or as a share of the baseline's horizon; default: %(default)s",
+    )
     parser.add_argument("--min-samples", type=int, default=Rule.min_samples, help="default: %(default)s")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write a page for a pull request")

@@ -51,7 +51,7 @@ def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, mon
 
     assert stepsweep.gate(run, model="sim-05", min=0.6, up_to=int(found.low))
     assert not stepsweep.gate(run, model="sim-05", min=0.6, up_to=int(found.low) + 1)
-    assert not stepsweep.gate(run, model="sim-05", baseline=run)
+    assert comparison.ratio.value == results.study.horizon_of("sim-09", "trace").horizon / found.horizon
 
 
 @pytest.mark.slow

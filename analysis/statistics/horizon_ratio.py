@@ -1,0 +1,74 @@
+"""The ratio of two searches' horizons, with its interval.
+
+The two intervals are combined on a log scale, each side of each as it stands (Zou and Donner's method of
+variance estimates recovery). An item that is hard for both models moves both horizons alike, so shared items
+narrow the interval.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from math import copysign, exp, inf, log, sqrt
+from statistics import fmean
+from typing import NamedTuple
+
+# Whether each item was right, by its length and then by any key that both searches know it by.
+Verdicts = Mapping[int, Mapping[Hashable, bool]]
+
+
+class Ends(NamedTuple):
+    """A horizon and its interval. 0 stands for below the shortest length, and inf for beyond the longest."""
+
+    horizon: float | None  # None where it is only bounded
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The second horizon over the first. The interval is 95%."""
+
+    value: float | None  # None where either horizon is only bounded
+    low: float  # 0 where there is no lower bound
+    high: float | None  # None where there is no upper bound
+    shared_items: int = 0
+
+
+def ratio(first: Ends, second: Ends, verdicts: tuple[Verdicts, Verdicts], has_gaps: bool = False) -> Ratio:
+    """Where a horizon is only bounded, or `has_gaps` in its verdicts, end is simply divided by end."""
+    shared, together = _correlation(*verdicts)
+    low, high = second.low / first.high, second.high / first.low if first.low else inf
+    if first.horizon is None or second.horizon is None:
+        return Ratio(None, low, high if high < inf else None, shared)
+    value = second.horizon / first.horizon
+    if low and not has_gaps:
+        low = value / _combined(first.high / first.horizon, second.horizon / second.low, together)
+    if high < inf and not has_gaps:
+        high = value * _combined(first.horizon / first.low, second.high / second.horizon, together)
+    return Ratio(value, low, high if high < inf else None, shared)
+
+
+def _combined(one: float, other: float, correlation: float) -> float:
+    """The factor by which a ratio may be off, given those by which its two parts may."""
+    return exp(sqrt(log(one) ** 2 + log(other) ** 2 - 2 * correlation * log(one) * log(other)))
+
+
+def _correlation(first: Verdicts, second: Verdicts) -> tuple[int, float]:
+    """How many items are shared, and the correlation of the two estimates' errors.
+
+    It is taken two standard errors nearer to 0 than it was measured, so that chance narrows no interval.
+    """
+    one, other = _residuals(first), _residuals(second)
+    products = [one[item] * other[item] for item in one if item in other]
+    scale = sqrt(sum(each**2 for each in one.values()) * sum(each**2 for each in other.values()))
+    sure = abs(sum(products)) - 2 * sqrt(sum(each**2 for each in products))
+    return len(products), copysign(sure / scale, sum(products)) if sure > 0 else 0.0
+
+
+def _residuals(verdicts: Verdicts) -> dict[tuple[int, Hashable], float]:
+    """How far each item lies from its length's mean. Near a horizon, all lengths move it about alike."""
+    means = {length: fmean(items.values()) for length, items in verdicts.items()}
+    return {
+        (length, item): right - means[length]
+        for length, items in verdicts.items()
+        for item, right in items.items()
+    }
