@@ -8,6 +8,7 @@ import polars as pl
 
 from analysis.answers import Study
 from analysis.gpu_use import PoolRecord
+from analysis.positions import Axis
 from suites.base import StepView
 from suites.locating import Place
 from suites.measures import Measures
@@ -55,6 +56,7 @@ class Results:
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that decide how hard its items are
+    axis: Axis = field(default_factory=Axis)  # where its models stand, as by training step or size
     imported: tuple[str, ...] = ()  # the models whose rows come from logs
     pilot_rows: int = 0  # that `without_pilots` left out
     pools: Callable[[], Sequence[PoolRecord]] = tuple  # of each sweep that served a model; reads the disk

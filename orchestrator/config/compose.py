@@ -130,7 +130,7 @@ def _selections(selected: dict[str, list[str]], config_dir: Path | None) -> list
 
 def _defaults() -> Tree:
     model_defaults = to_tree(ModelConfig())
-    # A model's decoding falls back on the run's, and its name is its own.
-    for key in ("decoding", "model", "label"):
+    # A model's decoding falls back on the run's, and its name and position are its own.
+    for key in ("decoding", "model", "label", "position"):
         del model_defaults[key]
     return to_tree(RunConfig()) | {"model_defaults": model_defaults, "models": {}}

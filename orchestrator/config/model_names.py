@@ -3,12 +3,11 @@
 import copy
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from glob import glob
-from pathlib import Path
 
 from orchestrator.config.convert import Tree, overlay
+from orchestrator.config.model_series import members, stands_for
 from suites.errors import InputError
 
 # In a model file, the keys that change when it is given a model in this way. A null removes one.
@@ -42,12 +41,18 @@ class Choice:
         """Its key under `models`."""
         return self.own_key or self.name
 
+    def covers(self, other: "Choice") -> bool:
+        """Whether the other was named from this file, or is of this series."""
+        if self.file != other.file:
+            return False
+        return self.model is None or stands_for(self.model, other.model or "")
+
     def __str__(self) -> str:
         return f"{self.own_key}:{self.name}" if self.own_key else self.name
 
 
 def read_choices(texts: Iterable[str]) -> list[Choice]:
-    """Checks each, and puts the folders that a pattern matches in its place."""
+    """Checks each, and puts the models of a series in its place."""
     choices = [each for text in texts for each in _series(Choice.of(text))]
     for choice in choices:
         _check(choice)
@@ -70,10 +75,6 @@ def chosen_models(choices: list[Choice], files: Tree) -> Tree:
         if counts[each.model] > 1:
             models[each.key]["label"] = each.key
     return models
-
-
-def is_path(model: str) -> bool:
-    return model.startswith((".", "/", "~"))
 
 
 def _keys(choice: Choice, keys: Tree) -> Tree:
@@ -100,23 +101,13 @@ def _changed(keys: Tree, changes: Tree) -> Tree:
     return changed
 
 
-def _series(choice: Choice) -> Iterator[Choice]:
-    if not (choice.model and is_path(choice.model) and "*" in choice.model):
-        yield choice
-        return
-    if choice.own_key:
+def _series(choice: Choice) -> list[Choice]:
+    if not choice.model:
+        return [choice]
+    models = members(choice.model)
+    if choice.own_key and models != [choice.model]:
         raise InputError(f"{choice.name} stands for several models, so it cannot be called {choice.own_key}.")
-    # pathlib would drop the "./" that marks each match as a path.
-    matches = glob(str(Path(choice.model).expanduser()) if choice.model[0] == "~" else choice.model)  # noqa: PTH207
-    weights = [each for each in matches if Path(each).is_dir() or each.endswith(".gguf")]
-    if not weights:
-        raise InputError(f"No folder matches {choice.model}.")
-    for path in sorted(weights, key=_natural_order):
-        yield replace(choice, model=path)
-
-
-def _natural_order(text: str) -> list[str | int]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", text))]
+    return [replace(choice, model=model) for model in models]
 
 
 def _check(choice: Choice) -> None:

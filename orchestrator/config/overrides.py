@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from orchestrator.config.convert import Tree, overlay
+from orchestrator.config.model_names import Choice
 from orchestrator.config.schema import ModelConfig
 from orchestrator.config.secrets import refuse_typed_secrets
 from suites.errors import InputError, suggest
@@ -72,8 +73,8 @@ def selecting(models: Iterable[object]) -> str:
 
 
 def models_reached(typed: str, keys: Iterable[str]) -> list[str]:
-    """The models that an override of models.TYPED changes. A file stands for all that were named from it."""
-    reached = [key for key in keys if typed in (key, key.partition("/")[0])]
+    """The models that an override of models.TYPED changes. A file or a series stands for all of its own."""
+    reached = [key for key in keys if typed == key or Choice.of(typed).covers(Choice.of(key))]
     return [typed] if typed in reached else reached
 
 

@@ -16,6 +16,7 @@ from orchestrator.config import variants
 from orchestrator.config.agents import FILE_KEY, Agent, agent_config, check_grid, read_agent
 from orchestrator.config.convert import Tree, leaves, overlay, to_dataclass, to_tree
 from orchestrator.config.listed_prices import Listing, batch_price, listing, price_in_force
+from orchestrator.config.model_series import without_revision
 from orchestrator.config.price import Price
 from orchestrator.config.sampling_defaults import with_neutral_sampling
 from orchestrator.config.schema import Embeddings, ModelConfig, RunConfig, Serve
@@ -195,7 +196,7 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     for address in config.addresses:
         _check_address(f"{prefix}base_url", address)
     config = replace(config, serve=_with_flags(config.serve, f"{prefix}serve"))
-    fit = fitted(config, keys, prefix)
+    fit = fitted(_with_revision(config), keys, prefix)
     config = fit.config
     label = config.label or name
     # A simulated model never goes by a real one's name.
@@ -209,6 +210,14 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
         replace(config, price=price, label=label),
     )
     return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed, fit=fit)
+
+
+def _with_revision(config: ModelConfig) -> ModelConfig:
+    """Reads ORG/NAME@REVISION for a server that is told one. To any other, the @ is part of the name."""
+    if not config.managed or "{revision}" not in (config.serve.command or ""):
+        return config
+    name, revision = without_revision(config.model)
+    return replace(config, model=name, revision=config.revision or revision)
 
 
 def _with_flags(serve: Serve, key: str) -> Serve:

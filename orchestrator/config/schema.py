@@ -84,6 +84,8 @@ class ModelConfig:
     batch: bool = False  #: Sends its requests as batches, at half price and with a wait of up to a day.
     context: Count | None = None  #: Its window, in tokens. Each output cap is lowered to fit in it.
     revision: Name | None = None  #: The weights' revision, which is recorded and given to serve.command.
+    #: Its place in a series, such as a training step or a size. Unset, it is the number in its name.
+    position: Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
     #: A system prompt, as text or as parts of type text and thinking. openai_completions sends none.
     system: str | tuple[Mapping[str, Any], ...] | None = None
     aliases: tuple[str, ...] = ()  #: Further names that its server may give it, with * for any text.

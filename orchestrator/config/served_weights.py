@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.config.model_names import is_path
+from orchestrator.config.model_series import is_path
 from orchestrator.config.sampling_defaults import server_of
-from orchestrator.config.schema import ModelConfig
+from orchestrator.config.schema import CARDS_VARIABLE, ModelConfig
 from orchestrator.weights import sizing
 from orchestrator.weights.cache import cache_folder
 from orchestrator.weights.files import Unavailable, Wanted
@@ -48,6 +48,12 @@ def wanted_weights(config: ModelConfig) -> Wanted | None:
     if is_path(wanted.name) or os.path.exists(wanted.name):  # noqa: PTH110, as a name may be too long for Path
         return replace(wanted, name=os.path.abspath(Path(wanted.name).expanduser()))  # noqa: PTH100
     return wanted
+
+
+def fills_the_cpu(config: ModelConfig) -> bool:
+    """Whether its server loads weights and has no GPU. Such servers take turns."""
+    has_gpus = config.serve.gpus or CARDS_VARIABLE in config.serve.env
+    return not has_gpus and wanted_weights(config) is not None
 
 
 def is_kept_elsewhere(config: ModelConfig) -> bool:

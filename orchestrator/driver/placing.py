@@ -3,6 +3,7 @@
 import resource
 from collections.abc import Sequence
 
+from orchestrator.config.served_weights import fills_the_cpu
 from orchestrator.placement.ray_session import names_cluster
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.worker.task import sockets_for_each_model
@@ -23,7 +24,9 @@ def needs_ray(plan: Plan, model_plans: Sequence[ModelPlan]) -> bool:
     if sum(len(each.queue) for each in busy) > _SMALL_GENERATIONS:
         return True
     # Only a study's first round is known, so it is also judged by how fast it could ever go.
-    if plan.has_rounds and sum(each.usual_concurrency for each in models) > _SMALL_CONCURRENCY:
+    in_turn = [each for each in models if fills_the_cpu(each)]
+    at_once = [each for each in models if each not in in_turn[1:]]
+    if plan.has_rounds and sum(each.usual_concurrency for each in at_once) > _SMALL_CONCURRENCY:
         return True
     # Ray's workers raise their own limit on open files. The user's process keeps the one that it has.
     wanted = max(map(most_in_flight, busy), default=0)

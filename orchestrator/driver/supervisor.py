@@ -158,8 +158,8 @@ class Supervisor:
                 unfinished = {index for index, each in enumerate(progress_by_model) if not each.finished}
                 servers.poll(unfinished | kept, progress_by_model)
                 self._show_progress(running)
-                # Those that wait for the GPUs of a kept server get their turn in a later round.
-                postponed = servers.waiting_for_gpus() if kept - unfinished else set()
+                # Those that wait for a kept server's GPUs or CPU get their turn in a later round.
+                postponed = servers.waiting_their_turn() if kept - unfinished else set()
                 if self._tell_of_servers(running):
                     continue
                 if unfinished <= postponed:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from orchestrator.config.agents import FILE_KEY
 from orchestrator.config.convert import to_tree
 from orchestrator.config.resolve import Config, Model
-from orchestrator.planning.server_changes import shaping_settings
+from orchestrator.planning.server_changes import shaping_settings, why_overwritten
 from orchestrator.store.manifest import ModelEntry, refuse_change
 from suites.errors import InputError
 
@@ -26,6 +26,8 @@ def refuse_model_change(
         configs = entry.config, config.scrub.tree(to_tree(model.config))
         stored, now = (shaping_settings(each, window_changes="context" in raised) for each in configs)
         refuse_change(stored, now, model.key("serve."))
+    if managed and model.config.serve.fit and (difference := why_overwritten(entry.server, entry.swept_at)):
+        raise InputError(f"{model.label}: {difference}, or start a new run with out=PATH.")
 
 
 def _refuse_changed_files(model: Model, before: Mapping[str, object], now: Mapping[str, object]) -> None:

@@ -3,12 +3,14 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path, PurePath
 from typing import Any
 
 from orchestrator.config.convert import Tree
+from orchestrator.weights.files import Wanted
 
 # Where a server runs, how much it takes on at once and what it logs. Every other option may shape replies.
 _OPERATIONAL = re.compile(
@@ -27,7 +29,13 @@ _NAMES_FILES = re.compile(r"-m|--.*(model|weights|template|tokenizer|lora|adapte
 _WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth")
 _SETTINGS = ("config.json", ".jinja")
 _NOTES = (".md", ".log")
+# No server reads these. A trainer writes them after the weights, and users delete them to save room.
+_TRAINING_STATE = re.compile(
+    r"(optimizer|scheduler|scaler|rng_state|training_args|trainer_state)(_\d+)?\.\w+"
+)
 _PROGRAM = "program"
+_MADE = "this run's generations were made"
+_CHANGED = f"its weights have changed since {_MADE} ({{}}). Put them back, or give it a new label"
 
 
 def shaping_settings(config: Tree, window_changes: bool) -> Tree:
@@ -47,37 +55,54 @@ def shaping_settings(config: Tree, window_changes: bool) -> Tree:
 def file_digests(model: str, command: Sequence[str], folder: Path) -> dict[str, str]:
     """A digest of each file of weights, settings or templates that the model's name or the command gives."""
     options = _options(command)
-    named = [model, *(each for name in options if _NAMES_FILES.fullmatch(name) for each in options[name])]
+    named = [model, Wanted.by_llamacpp(model).name]
+    named += [each for name in options if _NAMES_FILES.fullmatch(name) for each in options[name]]
     named += [each for each in options[_PROGRAM][1:] if _holds_weights(folder / each)]
     files = {}
     for name in dict.fromkeys(each.rpartition("=")[2] for each in named):
         for file in _files_at(folder / name) if name else ():
-            files[str(PurePath(name, file.relative_to(folder / name)))] = file
+            if not _TRAINING_STATE.fullmatch(file.name):
+                files[str(PurePath(name, file.relative_to(folder / name)))] = file
     with ThreadPool(4) as threads:
         return dict(zip(files, threads.map(_digest, files.values()), strict=True))
 
 
 def why_server_differs(before: Mapping[str, Any], now: Mapping[str, Any], revision_key: str) -> str | None:
     """Compares two of a model's `server` records. What either lacks is not known, and so does not differ."""
-    made = "this run's generations were made"
     old, new = before.get("revision"), now["revision"]
     if old and new and old != new:
-        return f"its weights are at revision {new}, and {made} with {old}. Set {revision_key}={old}"
+        return f"its weights are at revision {new}, and {_MADE} with {old}. Set {revision_key}={old}"
     old, new = before.get("files"), now["files"]
     if old:
         added = [name for name in new if name not in old and name.endswith((*_WEIGHTS, *_SETTINGS))]
-        if changed := [name for name in old if new.get(name) != old[name]] + added:
-            return (
-                f"its weights have changed since {made} ({changed[0]}). Put them back, or give it a new label"
-            )
+        if changed := [name for name in _served(old) if new.get(name) != old[name]] + added:
+            return _CHANGED.format(changed[0])
     old, new = before.get("defaults"), now.get("defaults")
     if None not in (old, new) and old != new:
-        return f"its server now fills in {new}, and {made} with {old}. Give it a new label"
+        return f"its server now fills in {new}, and {_MADE} with {old}. Give it a new label"
     old, new = before.get("server"), now["server"]
     # Our simulator's version is our own, and a run goes on from one release to the next.
     if old and new and old != new and not new.startswith("stepsweep simulator"):
-        return f"its server is now {new}, and {made} with {old}. Install that one, or give it a new label"
+        return f"its server is now {new}, and {_MADE} with {old}. Install that one, or give it a new label"
     return None
+
+
+def why_overwritten(before: Mapping[str, Any], since_us: int) -> str | None:
+    """Finds a file of a `server` record that has been overwritten, as by a second training run.
+
+    It needs no server, so it also covers a model that has nothing left to do.
+    """
+    digests = before.get("files") or {}
+    for file in map(Path, _served(digests)):
+        with suppress(OSError):
+            is_newer = file.is_absolute() and file.stat().st_ctime_ns // 1000 > since_us
+            if is_newer and _digest(file) != digests[str(file)]:
+                return _CHANGED.format(file)
+    return None
+
+
+def _served(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not _TRAINING_STATE.fullmatch(PurePath(name).name)]
 
 
 def _options(command: Sequence[str]) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ import polars as pl
 from analysis.results import Detail, Results
 from orchestrator.runs.early_stopping import cells_of
 from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
+from orchestrator.runs.positions import axis_of_run
 from orchestrator.runs.protocol_differences import departures
 from orchestrator.runs.run import SKIPPED, StoredRun
 from orchestrator.runs.scoring import Grader
@@ -79,6 +80,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         precision=run.manifest.precision,
         study=study_of(run, rows),
         task=_task(run),
+        axis=axis_of_run(run.manifest),
         imported=tuple(run.manifest.imported),
         pools=partial(pool_records, run.folder),
         content_keys=partial(_content_keys, run),

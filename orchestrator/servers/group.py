@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from orchestrator.config.resolve import Model
 from orchestrator.config.schema import USUAL_CONCURRENCY
+from orchestrator.config.served_weights import fills_the_cpu
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.placement.policy import MOST_REPLICAS, Demand
 from orchestrator.planning.model_cache import cached_revision
@@ -26,6 +27,7 @@ class ServerGroup:
         """Models are named by their index in the plan."""
         self.models, self.first_model = models, next(iter(models.values()))
         self.config, self.gpus = self.first_model.config, self.first_model.config.serve.gpus
+        self.fills_the_cpu = fills_the_cpu(self.config)
         self.replicas: list[ManagedReplica] = []
         self.deaths: Counter[str] = Counter()  # in a row, by node
         self.last_failure = ""

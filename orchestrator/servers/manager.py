@@ -54,13 +54,13 @@ class ServerManager:
     def addresses(self) -> dict[int, list[str]]:
         return {model: [each.address for each in group.serving] for model, group in self._by_model()}
 
-    def waiting_for_gpus(self) -> set[int]:
-        return {model for group in self._wanted if group.gpus and not group.live for model in group.models}
+    def waiting_their_turn(self) -> set[int]:
+        return {model for group in self._wanted if self._awaited(group) for model in group.models}
 
     def states(self) -> dict[int, str]:
         """Says in words why a model has no server yet."""
         return {
-            model: "starting its server" if group.live or not group.gpus else "waiting for GPUs"
+            model: f"waiting for {awaited}" if (awaited := self._awaited(group)) else "starting its server"
             for group in self._wanted
             if not group.serving
             for model in group.models
@@ -121,12 +121,23 @@ class ServerManager:
     def _by_model(self) -> list[tuple[int, ServerGroup]]:
         return [(model, group) for group in self._groups for model in group.models]
 
+    def _awaited(self, group: ServerGroup) -> str | None:
+        """What it needs that other models hold. The CPU serves one model at a time, in the config's order."""
+        if group.live or not (group.gpus or group.fills_the_cpu):
+            return None
+        if group.gpus:
+            return "GPUs"
+        in_order = [each for each in self._wanted if each.fills_the_cpu and not each.barred]
+        ahead = {*in_order[: in_order.index(group)]} if group in in_order else set()
+        holding = {each for each in self._groups if each.fills_the_cpu and each.replicas} - {group}
+        return "the CPU" if len(ahead | holding) >= max(1, len(self._pool.nodes)) else None
+
     def _resize(self, progress: Sequence[ModelProgress]) -> None:
         def demand_of(group: ServerGroup) -> Demand:
             return group.demand(progress[next(iter(group.models))])
 
         for group in self._wanted:
-            while not group.gpus and not group.barred and demand_of(group).wants_more:
+            while not (group.gpus or group.barred or self._awaited(group)) and demand_of(group).wants_more:
                 self._launch(group, "")
         on_gpus = [group for group in self._wanted if group.gpus]
         for index, node in self._pool.share_out([demand_of(group) for group in on_gpus]):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ def needed_files(wanted: Wanted, sizes: Mapping[str, int]) -> Files:
 
 
 def files_at(wanted: Wanted, path: Path) -> Files:
-    """The files in a folder, or one GGUF file. None of the weights' parts may be missing."""
+    """The files in a folder, or one GGUF file. None of the weights may be missing or half written."""
     try:
         if path.is_file() and path.suffix == ".gguf":
             return Files({path.name: path.stat().st_size}, {}, folder=path.parent)
@@ -103,6 +104,8 @@ def files_at(wanted: Wanted, path: Path) -> Files:
     files = needed_files(wanted, sizes)
     if not _is_whole(files, path):
         raise Unavailable(f"some of the weights' files are missing from {path}")
+    if cut := next((name for name, size in files.weights.items() if _is_cut_short(path / name, size)), None):
+        raise Unavailable(f"{path / cut} is not written to its end")
     return Files(files.weights, files.settings, folder=path)
 
 
@@ -132,3 +135,22 @@ def _is_whole(files: Files, folder: Path) -> bool:
     indexes = (read_config(folder / name, str(folder)) for name in files.settings if ".index." in name)
     parts = (set(index.get("weight_map", {}).values()) for index in indexes)
     return any(first in each and each <= files.weights.keys() for each in parts)
+
+
+def _is_cut_short(file: Path, size: int) -> bool:
+    """A safetensors file starts by saying where its tensors end, and PyTorch's is a zip archive."""
+    try:
+        with file.open("rb") as content:
+            start = content.read(9)
+            if file.suffix == ".bin" and start.startswith(b"PK"):
+                return not zipfile.is_zipfile(content)
+            if file.suffix != ".safetensors" or start[8:] != b"{":
+                return size == 0
+            header_size = int.from_bytes(start[:8], "little")
+            if size < 8 + header_size:
+                return True
+            tensors = json.loads(b"{" + content.read(header_size - 1))
+        ends = (each["data_offsets"][1] for name, each in tensors.items() if name != "__metadata__")
+        return bool(size < 8 + header_size + max(ends, default=0))
+    except (OSError, ValueError, LookupError, TypeError):
+        return False  # Its server will say what else is wrong with it.
