@@ -230,9 +230,7 @@ class Dispatcher:
         pool, permits = schedulers[0].limits.pool, []
         # Slots are split evenly among those waiting, so that a slow model cannot take them all.
         of_pool = min(_even_share(ready, pool.concurrency - pool.in_flight), sockets)
-        fair_shares = {
-            each: min(of_pool, _even_share([each], each.window - each.in_flight)) for each in waiting
-        }
+        fair_shares = {each: min(of_pool, _even_share([each], each.free_slots)) for each in waiting}
         while waiting:
             scheduler = waiting.pop(0)
             share = scheduler.shares[worker]

@@ -109,6 +109,12 @@ class ModelScheduler:
         return min(self.limits.window, sum(replica.size for replica in self.health.replicas))
 
     @property
+    def free_slots(self) -> int:
+        """A replica that holds more than its window takes no room from the others."""
+        spare = sum(max(0, replica.size - replica.in_flight) for replica in self.health.replicas)
+        return min(self.limits.window - self.in_flight, spare)
+
+    @property
     def has_requests(self) -> bool:
         return any(share.permit_requests for share in self.shares.values())
 

@@ -39,6 +39,12 @@ def test_freed_gpus_go_to_the_model_with_most_left_unless_its_number_is_fixed(tm
     assert sum(server.model == 2 for server in elastic.servers) == 4
 
 
+def test_a_long_queue_at_the_first_replica_does_not_keep_work_from_the_next(tmp_path):
+    first, *later = PoolWorld(tmp_path, [Kind(5000, reply_s=600)], [4]).run(300).servers
+    assert len(first.queue) > 40
+    assert [len(server.running) for server in later] == [8, 8, 8]
+
+
 def test_a_wide_model_gets_the_gpus_that_narrow_ones_free(tmp_path):
     world = PoolWorld(tmp_path, [Kind(100), Kind(100), Kind(800, gpus=2)], [4]).run()
     assert finished(world)
