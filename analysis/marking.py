@@ -4,22 +4,26 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 from math import isclose
 from typing import Any, Literal, NamedTuple
 
+from analysis import explaining
 from analysis.results import Detail
-from analysis.tables.display import inline, span
+from analysis.tables.display import span
 from analysis.tables.terms import TERMS
 from suites import turns
 from suites.base import StepView
+from suites.grading.numbers import is_rounding, plain_value
 from suites.locating import Place
 from suites.measures import Measures
-from suites.strategies.stepwise import CHUNK_NOTE, VOTES_NOTE
+from suites.strategies.stepwise import CHUNK_NOTE, STOPPED_NOTE, VOTES_NOTE
 
 # A float written with all its digits, or a whole one with its point.
 _NOISY_FLOAT = re.compile(r"-?(?:\d{1,12}\.0|(?=[\d.]{17})\d+\.\d+(?:e[-+]?\d+)?)")
 _LONGEST_COMPARED = 2000
+_FOLLOWS_OWN = "ok: follows from its own earlier values"
 
 
 class Piece(NamedTuple):
@@ -29,11 +33,16 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
+    number: int  # of its line, from 1
     view: StepView
     expected: list[Piece]
     given: list[Piece]
     verdict: str
     is_first_wrong: bool
+
+    @property
+    def follows_own(self) -> bool:
+        return self.verdict.startswith(_FOLLOWS_OWN)
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Turn:
     response: list[Piece]
     vote: str  # what it was a vote on, and how it fared
     has_first_wrong: bool
+    wrong_call: int | None  # the place among its tool calls of the one that made the first error
 
 
 @dataclass(frozen=True)
@@ -51,8 +61,10 @@ class Vote:
     first_turn: int
     leaders_turn: int  # the first that voted for the result with most votes
     counts: list[int]  # for each result, most first
+    results: Sequence[str]  # in the same order, where they are known
     unreadable: int
     has_first_wrong: bool
+    is_undecided: bool
 
 
 class Marked:
@@ -92,9 +104,14 @@ class Marked:
             elif verdict == "aside":
                 verdict = "not judged"
             elif verdict == "ok" and departed and not self.by_call and not _is_close(given, expected):
-                verdict = "ok: follows from its own earlier values"
+                verdict = _FOLLOWS_OWN
+            elif verdict == "wrong" and view.follows is not None:
+                verdict = f"wrong: its own earlier values give {view.follows}"
+            if view.follows is not None and not expected:
+                verdict += "; the right path has no such step"
             compared = view.verdict == "wrong" and expected and not self.by_call
             yield Step(
+                index + 1,
                 view,
                 differences(expected, given) if compared else [Piece(expected)],
                 differences(given, expected) if compared else [Piece(given)],
@@ -104,17 +121,9 @@ class Marked:
             departed |= view.verdict != "ok"
 
     @property
-    def disagreement(self) -> str | None:
-        """Where the outcome and accuracy seem to contradict each other, why."""
-        measures, row = self._measures, self.row
-        if row["status"] != "ok" or (row["outcome"] == "correct") == bool(row[measures.headline]):
-            return None
-        title = inline(measures.scores[measures.headline].title)
-        counted = "right" if row[measures.headline] else "wrong"
-        return (
-            f"The outcome is {row['outcome']} by the suite's own diagnosis, which reads the first answer. "
-            f"Accuracy is {title}, by which this counts as {counted}."
-        )
+    def explanations(self) -> list[str]:
+        """Why the generation ended as it did, and what would otherwise look like a contradiction."""
+        return explaining.sentences(self.row, self.detail, self._measures)
 
     @property
     def votes(self) -> list[Vote]:
@@ -129,8 +138,10 @@ class Marked:
                 first_turn,
                 first_turn + (ranks.index(0) if 0 in ranks else 0),
                 [ranks.count(rank) for rank in sorted(set(ranks) - {None})],
+                self.detail.candidates[chunk] if chunk < len(self.detail.candidates) else (),
                 ranks.count(None),
                 self._index is not None and self._index // size == chunk,
+                chunk == len(every) - 1 and notes.get(STOPPED_NOTE) in ("undecided", "unreadable"),
             )
             for chunk, (ranks, first_turn) in enumerate(zip(every, starts, strict=False))
         ]
@@ -139,10 +150,10 @@ class Marked:
     def first_wrong_turn(self) -> int | None:
         if votes := self.votes:
             return next((vote.leaders_turn for vote in votes if vote.has_first_wrong), None)
+        if self._wrong_call:
+            return self._wrong_call[0]
         if self.by_call and self._index is not None:
-            ends = accumulate(len(call.tool_calls) for call in self.detail.turns)
-            later = (number for number, end in enumerate(ends, 1) if end > self._index)
-            return next(later, len(self.detail.turns) or None)
+            return len(self.detail.turns) or None
         if not (passage := self._passage()):
             return None
         texts = (f"{call.reasoning or ''}\n{call.response}" for call in self.detail.turns)
@@ -156,7 +167,19 @@ class Marked:
             found = text.find(self._passage()) if place and number == wrong else -1
             shift = place.start - found if place and found >= 0 else len(self._text) + 1
             vote = ballots[number - 1] if number <= len(ballots) else ""
-            yield Turn(number, call, self._pieces(text, shift), vote, number == wrong)
+            wrong_call = self._wrong_call[1] if self._wrong_call and number == wrong else None
+            yield Turn(number, call, self._pieces(text, shift), vote, number == wrong, wrong_call)
+
+    @cached_property
+    def _wrong_call(self) -> tuple[int, int] | None:
+        """The number of the turn whose tool call made the first error, and the call's place in that turn."""
+        if self._index is None or self.votes:
+            return None
+        if not self.by_call:
+            return _call_behind(self.detail.steps[: self._index + 1], self.detail.turns)
+        numbered = enumerate(self.detail.turns, 1)
+        calls = [(number, place) for number, turn in numbered for place in range(len(turn.tool_calls))]
+        return calls[self._index] if self._index < len(calls) else None
 
     def _ballots(self) -> Iterator[str]:
         for vote, ranks in zip(self.votes, (self.detail.notes or {}).get(VOTES_NOTE) or (), strict=False):
@@ -198,7 +221,32 @@ def _is_close(given: str, expected: str) -> bool:
     try:
         return isclose(float(given), float(expected), rel_tol=1e-4)
     except ValueError:
-        return given == expected
+        return given.casefold() == expected.casefold()
+
+
+def _call_behind(steps: Sequence[StepView], every: Sequence[turns.Turn]) -> tuple[int, int] | None:
+    """The tool call whose result the last of these steps gives, unless the model copied a right one wrongly.
+
+    The steps are matched to the calls in order, since two calls may have the same result.
+    """
+    results = [
+        (number, place, message.content)
+        for number, (_, following) in enumerate(pairwise(every), 1)
+        for place, message in enumerate(each for each in following.sent if each.role == "tool")
+    ]
+    found, start = None, 0
+    for step in steps:
+        later = range(start, len(results))
+        found = next((at for at in later if _is_copy(step.given or "", results[at][2])), None)
+        start = start if found is None else found + 1
+    if found is None or results[found][2] == steps[-1].expected:
+        return None
+    return results[found][:2]
+
+
+def _is_copy(given: str, result: str) -> bool:
+    value, source = plain_value(given), plain_value(result)
+    return given == result if value is None or source is None else is_rounding(value, source)
 
 
 def differences(text: str, other: str) -> list[Piece]:
@@ -216,7 +264,14 @@ def shortened(text: str, limit: int | None) -> str:
 
 
 def around(steps: Sequence[Step], most: int) -> Sequence[Step]:
-    """No more than that many, with the first wrong one among them."""
-    first = next((index for index, step in enumerate(steps) if step.is_first_wrong), 0)
+    """No more than that many: those around the first failure, and the last, which has the answer."""
+    if len(steps) <= most:
+        return steps
+    failing = [step for step in steps if step.is_first_wrong] or [
+        step for step in steps if step.view.verdict in ("wrong", "missing")
+    ]
+    first = failing[0].number - 1 if failing else len(steps)
     start = max(0, min(first - most // 3, len(steps) - most))
-    return steps[start : start + most]
+    if first >= len(steps) - 1:
+        start = len(steps) - max(most // 3, 1)  # more lines of "ok" would only push the answer down
+    return [*steps[:-1][start : start + most - 1], steps[-1]]

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from analysis.colours import outcome_colour
 from analysis.escaping import readable
 from analysis.marking import around, shortened, tidy
-from analysis.tables.display import Table, length
+from analysis.tables.display import Table, counted, inline, length
 from analysis.tables.terms import TERMS
 from suites.measures import is_simulated
 
@@ -45,6 +45,10 @@ def _as_text(value: object, limit: int | None = None) -> str:
     )
 
 
+def _is_lines(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
 def _finalize(value: object) -> object:
     return readable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -59,9 +63,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(as_text=_as_text, tidy=tidy, commas="{:,}".format)
-    environment.tests["simulated"] = is_simulated
+    environment.filters.update(as_text=_as_text, tidy=tidy, inline=inline, commas="{:,}".format)
+    environment.tests.update(simulated=is_simulated, lines=_is_lines)
     environment.globals.update(
-        policy=POLICY, around=around, terms=TERMS, length=length, outcome_colour=outcome_colour
+        policy=POLICY,
+        around=around,
+        counted=counted,
+        terms=TERMS,
+        length=length,
+        outcome_colour=outcome_colour,
     )
     return environment

@@ -30,6 +30,7 @@ class Detail:
     notes: Mapping[str, Any] | None = None
     # Where the first wrong step's value stands in the reasoning, a line break and the response together.
     first_wrong: Place | None = None
+    candidates: Sequence[Sequence[str]] = ()  # the results that competed in each vote, most votes first
 
 
 @dataclass(frozen=True)

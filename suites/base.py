@@ -74,9 +74,10 @@ class StepView:
     """One line of the table that sets a generation beside its reference."""
 
     instruction: str
-    expected: str
+    expected: str  # the true value, whatever the model did before; empty where the right path lacks the step
     given: str | None
     verdict: Literal["ok", "wrong", "missing", "aside"]  # the last is for a line that is not judged
+    follows: str | None = None  # what the model's own earlier values lead to, where that is another value
 
 
 @dataclass(frozen=True)
@@ -230,6 +231,10 @@ class Suite(ABC, Generic[SettingsT]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return []
+
+    def shown_notes(self, generation: Generation, prompt: str | None) -> Mapping[str, Any] | None:
+        """The generation's notes, as the viewer shows them."""
+        return generation.notes
 
     def misworked_steps(self, item: Item, generation: Generation) -> int:
         """How many right steps show the working of some other step. They lower the reward."""

@@ -25,17 +25,20 @@ for (const box of document.querySelectorAll("pre, .steps")) {
   if (mark) box.scrollTop = mark.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 3;
 }
 
+// A request ends with what it asks for.
+for (const box of document.querySelectorAll(".asked > :first-child pre")) box.scrollTop = box.scrollHeight;
+
 async function follow(page) {
   try {
     const version = await (await fetch(page.dataset.poll)).text();
     if (version !== page.dataset.version) {
       const fresh = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
       const focused = document.activeElement;
+      // What the reader has opened, chosen or typed stays as it is.
+      for (const fold of fresh.querySelectorAll("details[id]")) fold.open = document.getElementById(fold.id)?.open ?? fold.open;
       for (const part of fresh.querySelectorAll("[data-live]")) {
         const shown = document.getElementById(part.id);
-        // What the reader has opened, chosen or typed stays as it is.
         if (shown?.matches("select") && (shown === focused || shown.value !== part.value)) continue;
-        if (shown?.matches("details")) part.open = shown.open;
         shown?.replaceWith(part);
       }
       if (!focused.isConnected) [...document.links].find((link) => link.href === focused.href)?.focus({ preventScroll: true });

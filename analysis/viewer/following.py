@@ -28,11 +28,16 @@ class RunState:
 
 @dataclass(frozen=True)
 class Source:
-    """A run, as the viewer reads it. `search` gives the ids of the generations that hold some text."""
+    """A run, as the viewer reads it.
+
+    `search` gives the ids of the generations that hold some text: in their prompts if its flag is set, and
+    otherwise in all else that their pages show.
+    """
 
     results: Callable[[], Results]
-    search: Callable[[str], pl.Series]
+    search: Callable[[str, bool], pl.Series]
     state: Callable[[], RunState] = RunState
+    address: str = "RUN"  # for the commands that a page suggests
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Reading:
 
 class Follower:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self._reading: Reading | None = None
         self._refresh: asyncio.Task[None] | None = None
         self._rests_until = 0.0
@@ -63,12 +68,12 @@ class Follower:
         return self._reading or await self.current(fresh=True)
 
     def _read(self) -> None:
-        began, state, before = time.monotonic(), self._source.state(), self._reading
+        began, state, before = time.monotonic(), self.source.state(), self._reading
         if before and state == before.state:
             return
         unchanged = before and state.files == before.state.files
         selector = (
-            before.selector if before and unchanged else Selector(self._source.results(), self._source.search)
+            before.selector if before and unchanged else Selector(self.source.results(), self.source.search)
         )
         self._reading = Reading(selector, state, str(time.time_ns()))
         if (took := time.monotonic() - began) > _PATIENCE_S:

@@ -13,14 +13,16 @@ from analysis.statistics import metrics, rates
 from analysis.statistics.sample import IS_OK, Sample
 from analysis.tables.display import inline, percent
 from suites.errors import suggest
+from suites.ordering import natural
 
 _MOST_LISTED = 300  # a filter with more values is typed, not chosen
-_MOST_COUNTED = 40
+_MOST_COUNTED = 1000
+IN_PROMPTS = "prompts"
 _FAILED, _NOT_CORRECT = "request failed", "not correct"
 _MAIN = ("model", "strategy", "steps", "outcome", "first_error_type", "first_error_name")
-_ALSO_SORTED = ("output_tokens", "input_tokens", "latency_s", "cost_usd")
+_ALSO_SORTED = ("output_tokens", "input_tokens", "latency_s", "cost_usd", "finished_at")
 # These say where the reader is, and are not carried from link to link.
-_PLACE_KEYS = ("page", "id", "turn", "key")
+_PLACE_KEYS = ("page", "id", "turn", "key", "models", "strategies")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,17 @@ class Filter:
     @cached_property
     def values(self) -> dict[str, Any]:
         """Named as the page shows them, since that is what the form sends back."""
-        return {printable(str(value)): value for value in self.column.drop_nulls().unique().sort()}
+        values = self.column.drop_nulls().unique().sort().to_list()
+        if self.column.dtype in (pl.String, pl.Categorical):
+            values.sort(key=natural)
+        return {printable(str(value)): value for value in values}
+
+    @property
+    def order(self) -> pl.Series:
+        """The column, as a type that sorts in the order of `values`."""
+        if self.column.dtype not in (pl.String, pl.Categorical):
+            return self.column
+        return self.column.cast(pl.String).cast(pl.Enum(self.values.values()))
 
     @property
     def listed(self) -> list[str] | None:
@@ -46,6 +58,13 @@ class Filter:
 
 
 @dataclass(frozen=True)
+class Counts:
+    listed: list[tuple[str, int]]
+    unlisted: int  # further values
+    without: int  # rows that have no value
+
+
+@dataclass(frozen=True)
 class Query:
     given: Mapping[str, str]
     problems: list[str]
@@ -53,7 +72,7 @@ class Query:
 
 
 class Selector:
-    def __init__(self, results: Results, search: Callable[[str], pl.Series]) -> None:
+    def __init__(self, results: Results, search: Callable[[str, bool], pl.Series]) -> None:
         self.sample = Sample(results)
         self.rows = self.sample.rows.filter(IS_OK | (pl.col("status") == "failed"))
         self.filters = _filters(self.sample, self.rows)
@@ -66,15 +85,27 @@ class Selector:
         )
 
     @property
-    def countable(self) -> list[str]:
-        return [name for name in self.filters if name != "flag"]
+    def countable(self) -> dict[str, str]:
+        """Titles, by name."""
+        return {name: each.title for name, each in self.filters.items() if name != "flag"}
 
-    def counts(self, name: str, matches: pl.Series) -> list[tuple[str, int]]:
+    def orders(self, query: Query) -> dict[str, str]:
+        """Titles for the orders on offer: by time, and any that a heading has chosen."""
+        orders = {"-finished_at": "newest first", "finished_at": "oldest first"}
+        if (chosen := query.given.get("sort")) and chosen not in orders:
+            name = chosen.removeprefix("-")
+            title = self.countable.get(name, name.replace("_", " "))
+            orders[chosen] = f"{title}, {'rising' if name == chosen else 'falling'}"
+        return orders
+
+    def counts(self, name: str, matches: pl.Series) -> Counts:
         """The commonest first, or numbers in their own order."""
-        column = self.filters[name].column.gather(matches).drop_nulls().alias("value")
-        counts = column.value_counts().sort("count", "value", descending=[True, False]).head(_MOST_COUNTED)
-        ordered = counts.sort("value") if column.dtype.is_numeric() else counts
-        return [(printable(str(value)), count) for value, count in ordered.iter_rows()]
+        column = self.filters[name].order.gather(matches).alias("value")
+        counts = column.drop_nulls().value_counts().sort("value")
+        if not column.dtype.is_numeric():
+            counts = counts.sort("count", descending=True, maintain_order=True)
+        listed = [(printable(str(value)), count) for value, count in counts.head(_MOST_COUNTED).iter_rows()]
+        return Counts(listed, len(counts) - len(listed), column.null_count())
 
     @cached_property
     def progress(self) -> list[dict[str, Any]]:
@@ -85,6 +116,8 @@ class Selector:
             planned=(status != "skipped").sum(),
         )
         scores = rates.by_model(self.sample, [metrics.headline(self.sample)])
+        if study := self.sample.results.study:
+            scores = scores.filter(~study.is_pilot())
         return [
             row
             | {
@@ -92,15 +125,13 @@ class Selector:
                 "accuracy": self._accuracies(scores.filter(model=row["model"])),
                 "causes": failures_by_cause(failed.filter(model=row["model"])),
             }
-            for row in counts.sort(pl.col("model").cast(pl.String)).to_dicts()
+            for row in sorted(counts.to_dicts(), key=lambda row: natural(row["model"]))
         ]
 
-    def _accuracies(self, scores: pl.DataFrame) -> str:
+    def _accuracies(self, scores: pl.DataFrame) -> list[str]:
         """Of one model, under each strategy."""
         under = " under {strategy}" if len(self.sample.strategies) > 1 else ""
-        return "; ".join(
-            f"{percent(row['value'])}% of {row['n']:,}{under.format(**row)}" for row in scores.to_dicts()
-        )
+        return [f"{percent(row['value'])}% of {row['n']:,}{under.format(**row)}" for row in scores.to_dicts()]
 
     def _answer(self, asked: tuple[tuple[str, str], ...]) -> Query:
         given, problems = {}, []
@@ -108,9 +139,10 @@ class Selector:
         sortable = [*self.countable, *_ALSO_SORTED]
         for key, value in asked:
             if key == "search":
-                passing &= self.rows["generation_id"].cast(pl.String).is_in(self._search(value).implode())
+                found = self._search(value, ("within", IN_PROMPTS) in asked)
+                passing &= self.rows["generation_id"].cast(pl.String).is_in(found.implode())
             elif key == "sort" and (name := value.removeprefix("-")) in sortable:
-                order = self.filters[name].column if name in self.filters else self.rows[name]
+                order = self.filters[name].order if name in self.filters else self.rows[name]
             elif key == "sort" or (key == "count" and value not in self.countable):
                 problems.append(f"The list cannot {key} by {value}. {suggest(value, sortable)}")
                 continue
@@ -121,7 +153,7 @@ class Selector:
                         f"No generation has the {key} {value}. {suggest(value, known) if known else ''}"
                     )
                 passing &= False if passes is None else passes.fill_null(False)
-            elif key != "count":
+            elif key != "count" and (key, value) != ("within", IN_PROMPTS):
                 problems.append(f"There is no filter {key}, so it was not used. {suggest(key, self.filters)}")
                 continue
             given[key] = value

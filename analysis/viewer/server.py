@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 
 from analysis import pages
 from analysis.viewer.following import Source
-from analysis.viewer.views import PROBES, ROOT, Views
+from analysis.viewer.views import PROBED, PROBES, ROOT, Views
 from suites.errors import InputError
 
 ADDRESS = "127.0.0.1"
@@ -23,19 +23,33 @@ HEADERS = {
 }
 
 
-def serve(source: Source, port: int, probes: Source | None = None) -> None:
-    """Prints the address and serves until interrupted. Port 0 takes any free one. Probes may come later."""
-    of_probes = Views(probes, PROBES) if probes else None
-    views = Views(source, ROOT, of_probes)
+def application(
+    source: Source, probes: Source | None = None, probed: Source | None = None
+) -> web.Application:
+    """The site of one run. Its `probes` may come later. A run of probes has the `probed` one instead."""
+    every = [views := Views(source, ROOT)]
+    if probes:
+        every.append(Views(probes, PROBES))
+        views.probes, every[-1].probed = every[-1], views
+    if probed:
+        every.append(Views(probed, PROBED))
+        views.probed, every[-1].probes = every[-1], views
+
+    async def refuse_unreadable(_app: web.Application) -> None:
+        await views.follower.current()
+
     app = web.Application(middlewares=[_only_local])
-    app.add_routes(
-        [web.get("/viewer.js", _script), *views.routes(), *(of_probes.routes() if of_probes else ())]
-    )
-    asyncio.run(_serve(app, views, port))
+    app.add_routes([web.get("/viewer.js", _script), *(route for each in every for route in each.routes())])
+    app.on_startup.append(refuse_unreadable)
+    return app
 
 
-async def _serve(app: web.Application, views: Views, port: int) -> None:
-    await views.follower.current()  # so that a run which cannot be read is refused here
+def serve(source: Source, port: int, probes: Source | None = None, probed: Source | None = None) -> None:
+    """Prints the address and serves until interrupted. Port 0 takes any free one."""
+    asyncio.run(_serve(application(source, probes, probed), port))
+
+
+async def _serve(app: web.Application, port: int) -> None:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

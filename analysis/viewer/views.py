@@ -1,36 +1,44 @@
-"""The viewer's pages for one run: the list, a generation, and an item under every model."""
+"""The viewer's pages for one run: the list, a generation, an item under every model, and a step's probes."""
 
 import asyncio
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import polars as pl
 from aiohttp import web
 
-from analysis import pages
-from analysis.marking import Marked, Step
+from analysis import explaining, pages
+from analysis.marking import Marked
+from analysis.questions.probe_words import CONDITIONS
+from analysis.questions.wording import paragraphs
 from analysis.statistics.sample import SERIES, STORED
 from analysis.tables import notes
+from analysis.viewer import matrix, probes
 from analysis.viewer.following import Follower, Reading, Source
-from analysis.viewer.selection import Query
-from suites.base import StepView
+from analysis.viewer.selection import IN_PROMPTS, Query, Selector
 from suites.errors import InputError
-from suites.strategies.stepwise import CHUNK_NOTE, VOTES_NOTE
+from suites.registry import PROBE
+from suites.strategies.stepwise import CHUNK_NOTE, STOPPED_NOTE, VOTES_NOTE
 
+T = TypeVar("T")
 PAGE_SIZE, CARDS, TURNS = 50, 24, 40
 _CARD_CHARACTERS = 20_000
-ROOT, PROBES = "/", "/probe/"
+ROOT, PROBES, PROBED = "/", "/probe/", "/probed/"
+# The item page's choices of columns, by their names in its address.
+_CHOICES = {"models": "model", "strategies": "strategy"}
 
 
 class Views:
-    """`base` starts each of their addresses. A run's probes are a run of their own, served under PROBES."""
+    """`base` starts each of their addresses. A run's probes are a run of their own, with their own views."""
 
-    def __init__(self, source: Source, base: str, probes: "Views | None" = None) -> None:
-        self.follower, self._base, self._probes = Follower(source), base, probes
+    def __init__(self, source: Source, base: str) -> None:
+        self.follower, self.base = Follower(source), base
+        self.probes: Views | None = None
+        self.probed: Views | None = None
 
     def routes(self) -> list[web.RouteDef]:
         handlers = {
@@ -39,7 +47,7 @@ class Views:
             "item": self.item,
             "version": self.version,
         }
-        return [web.get(self._base + name, handler) for name, handler in handlers.items()]
+        return [web.get(self.base + name, handler) for name, handler in handlers.items()]
 
     async def version(self, _request: web.Request) -> web.Response:
         return web.Response(text=(await self.follower.current()).version)
@@ -50,35 +58,46 @@ class Views:
         query = await asyncio.to_thread(selector.query, request.query)
         page = min(_number(request, "page"), max(0, len(query.matches) - 1) // PAGE_SIZE + 1)
         start, counted = (page - 1) * PAGE_SIZE, query.given.get("count", "outcome")
-        other_run = ("The probed run", ROOT) if self._base == PROBES else ("Its probes", PROBES)
+        rows = selector.rows[query.matches[start : start + PAGE_SIZE]].to_dicts()
+        remarks = notes.outcomes(sample) if counted == "outcome" else []
+        if any(map(explaining.is_pilot, rows)):
+            remarks.append(explaining.PILOT)
+        of_probes = self.probes and await self.probes._selector()
         return self._page(
             "list.html",
             reading,
             query,
+            answer=self._answer(selector),
+            probes_answer=self.probes._answer(of_probes) if self.probes and of_probes else [],
+            probed_steps=probes.by_step(selector.rows) if _holds_probes(selector) else [],
+            ways=CONDITIONS,
             size=notes.size(sample),
             warnings=[
                 *notes.simulated(sample),
                 *notes.doubts(sample.rows),
                 *notes.snapshots(sample.rows),
-                *notes.searched(sample),
                 *reading.state.stopped,
             ],
             unfinished=sample.unfinished,
             progress=selector.progress,
+            unpooled=notes.searched(sample),
             filters=selector.filters,
             uses_more=any(name in query.given for name, each in selector.filters.items() if not each.is_main),
+            in_prompts=IN_PROMPTS,
+            orders=selector.orders(query),
             countable=selector.countable,
             counted=counted,
             counts=selector.counts(counted, query.matches),
-            rows=selector.rows[query.matches[start : start + PAGE_SIZE]].to_dicts(),
+            remarks=remarks,
+            rows=rows,
             page=page,
             start=start,
             total=len(query.matches),
-            other_run=other_run if self._base == PROBES or await self._probed() else None,
+            has_probed=bool(self.probed and await self.probed._selector()),
         )
 
     async def generation(self, request: web.Request) -> web.Response:
-        reading, (marked,), _ = await self._marked(pl.col("generation_id") == request.query.get("id", ""))
+        reading, marked = await self._generation(pl.col("generation_id") == request.query.get("id", ""))
         query = await asyncio.to_thread(reading.selector.query, request.query)
         row, measures = marked.row, reading.selector.sample.measures
         place, ids = query.matches.index_of(row["_place"]), reading.selector.rows["generation_id"]
@@ -88,10 +107,7 @@ class Views:
             for each in neighbours
         )
         wrong_page = ((marked.first_wrong_turn or 1) - 1) // TURNS * TURNS + 1
-        own_notes = marked.detail.notes or {}
-        shown_elsewhere = [VOTES_NOTE, CHUNK_NOTE] if marked.votes else []
-        if marked.by_call and marked.detail.turns:
-            shown_elsewhere.append("log")
+        of_probes = self.probes and await self.probes._selector()
         return self._page(
             "generation.html",
             reading,
@@ -103,78 +119,101 @@ class Views:
             page=(place or 0) // PAGE_SIZE + 1,
             previous=previous,
             next=following,
-            related=await self._related(row),
+            is_probe=_holds_probes(reading.selector),
+            probe=of_probes and probes.reply_to(row, of_probes.sample),
             first_turn=_number(request, "turn", wrong_page),
             turns_shown=TURNS,
-            notes={key: value for key, value in own_notes.items() if key not in shown_elsewhere},
+            notes=_other_notes(marked),
             scores=_known(row, measures.scores),
             facts=_known(row, [*measures.axes, "repeat", *STORED]),
         )
 
     async def item(self, request: web.Request) -> web.Response:
-        name = "source" if self._base == PROBES and "source" in request.query else "key"
-        value, page = request.query.get(name, ""), _number(request, "page")
-        wanted = pl.col("item_key" if name == "key" else name).cast(pl.String) == value
-        start = (page - 1) * CARDS
-        reading, cards, total = await self._marked(wanted, start, _CARD_CHARACTERS)
-        previous, following = (
-            f"{self._base}item?{urlencode({name: value, 'page': page + by})}" for by in (-1, 1)
-        )
+        if _holds_probes((await self.follower.current()).selector):
+            return await self._probes_of_a_step(request)
+        key, page = request.query.get("key", ""), _number(request, "page")
+        wanted = pl.col("item_key").cast(pl.String) == key
+        start, origin = (page - 1) * CARDS, request.query.get("id", "")
+        chosen = {name: request.query.getall(name, []) for name in _CHOICES}
+
+        def read(selector: Selector) -> dict[str, Any]:
+            rows = _rows(selector, wanted)
+            names = {name: selector.filters[column].values for name, column in _CHOICES.items()}
+            choices = {
+                name: [shown for shown, value in names[name].items() if value in rows[column].to_list()]
+                for name, column in _CHOICES.items()
+            }
+            for name, column in _CHOICES.items():
+                if values := [names[name][each] for each in chosen[name] if each in choices[name]]:
+                    rows = rows.filter(pl.col(column).cast(pl.String).is_in(values))
+            # The generation that the reader came from leads.
+            rows = rows.sort(pl.col("generation_id") != origin, *SERIES, "repeat")
+            cards = [_marked(selector, row, _CARD_CHARACTERS) for row in rows.slice(start, CARDS).to_dicts()]
+            return {"cards": cards, "matrix": matrix.lines(cards), "choices": choices, "total": len(rows)}
+
+        reading, found = await self._read(read)
         return self._page(
             "item.html",
             reading,
-            reading.selector.query({}),
-            cards=cards,
-            matrix=_matrix(cards),
+            await asyncio.to_thread(reading.selector.query, request.query),
+            **found,
+            item=_row(reading.selector, wanted),
+            place={"key": key} | ({"id": origin} if origin else {}),
+            chosen=chosen,
+            page=page,
             start=start,
-            total=total,
-            previous=page > 1 and previous,
-            next=start + CARDS < total and following,
         )
 
-    async def _marked(
-        self, wanted: pl.Expr, start: int = 0, limit: int | None = None
-    ) -> tuple[Reading, list[Marked], int]:
-        """A page of the rows that pass, with their text. If the disk has moved on, it is read afresh."""
+    async def _probes_of_a_step(self, request: web.Request) -> web.Response:
+        """The address names any one of the step's replies."""
 
-        def read(reading: Reading) -> tuple[Reading, list[Marked], int]:
-            sample = reading.selector.sample
-            places = reading.selector.rows.select(wanted.arg_true()).to_series()
-            rows = reading.selector.rows[places].with_columns(_place=places).sort(*SERIES, "repeat")
-            if not (shown := rows.slice(start, CARDS).to_dicts()):
-                raise InputError("This run has no such generation.")
-            details = (sample.results.detail(row["generation_id"]) for row in shown)
-            return (
-                reading,
-                [Marked(*each, sample.measures, limit) for each in zip(shown, details, strict=True)],
-                len(rows),
-            )
+        def read(selector: Selector) -> list[probes.Way]:
+            reply = _row(selector, pl.col("generation_id") == request.query.get("id", ""))
+            ways = []
+            for name, values in probes.values_given(selector.rows, reply).items():
+                commonest = _row(selector, pl.col("generation_id") == values["generation_id"][0])
+                ways.append(probes.way(name, values, _marked(selector, commonest, _CARD_CHARACTERS)))
+            return ways
 
+        reading, ways = await self._read(read)
+        row, original = ways[0].example.row, None
+        if self.probed:
+            wanted = probes.is_original(row, reading.selector.sample.results.study)
+            with suppress(InputError):
+                _, original = await self.probed._generation(wanted)
+        query = await asyncio.to_thread(reading.selector.query, request.query)
+        return self._page(
+            "probes.html",
+            reading,
+            query,
+            row=row,
+            ways=ways,
+            every_way=CONDITIONS.values(),
+            original=original,
+        )
+
+    async def _generation(self, wanted: pl.Expr) -> tuple[Reading, Marked]:
+        return await self._read(lambda selector: _marked(selector, _row(selector, wanted)))
+
+    async def _read(self, read: Callable[[Selector], T]) -> tuple[Reading, T]:
+        """Reads text from the disk. If the disk has moved on since the last reading, it takes a fresh one."""
         try:
-            return await asyncio.to_thread(read, await self.follower.current())
+            reading = await self.follower.current()
+            return reading, await asyncio.to_thread(read, reading.selector)
         except InputError:
-            return await asyncio.to_thread(read, await self.follower.current(fresh=True))
+            reading = await self.follower.current(fresh=True)
+            return reading, await asyncio.to_thread(read, reading.selector)
 
-    async def _probed(self) -> Collection[str]:
-        """The ids of the generations that have probes."""
+    async def _selector(self) -> Selector | None:
+        """None where there is no such run, or not yet."""
         try:
-            return (
-                (await self._probes.follower.current()).selector.filters["source"].values
-                if self._probes
-                else ()
-            )
-        except (InputError, KeyError):
-            return ()
+            return (await self.follower.current()).selector
+        except InputError:
+            return None
 
-    async def _related(self, row: Mapping[str, Any]) -> tuple[str, str] | None:
-        if self._base == PROBES:
-            return "The generation that was probed", f"{ROOT}generation?{urlencode({'id': row['source']})}"
-        if row["generation_id"] in await self._probed():
-            return (
-                "The probes of its first error",
-                f"{PROBES}item?{urlencode({'source': row['generation_id']})}",
-            )
-        return None
+    def _answer(self, selector: Selector) -> list[list[str]]:
+        study = selector.sample.results.study
+        return paragraphs(study, self.follower.source.address) if study else []
 
     def _page(self, template: str, reading: Reading, query: Query, **context: Any) -> web.Response:
         sample = reading.selector.sample
@@ -182,31 +221,53 @@ class Views:
             "results": sample.results,
             "repeated": sample.repeats > 1,
             "query": query,
-            "base": self._base,
+            "base": self.base,
+            "probes_base": self.probes and self.probes.base,
+            "probed_base": self.probed and self.probed.base,
+            "link": partial(self._link, query),
+            "state": reading.state,
+            "version": reading.version,
+            "policy": pages.VIEWER_POLICY,
         }
-        shared |= {"link": partial(self._link, query), "state": reading.state, "version": reading.version}
-        shared["policy"] = pages.VIEWER_POLICY
         return web.Response(text=pages.render(template, **shared, **context), content_type="text/html")
 
     def _link(self, query: Query, view: str, /, **changes: object) -> str:
-        return f"{self._base}{view}?{urlencode({**query.given, **changes})}"
+        return f"{self.base}{view}?{urlencode({**query.given, **changes}, doseq=True)}"
+
+
+def _holds_probes(selector: Selector) -> bool:
+    return selector.sample.results.suite == PROBE
+
+
+def _rows(selector: Selector, wanted: pl.Expr) -> pl.DataFrame:
+    """The stored rows that pass, each with its `_place` among them all."""
+    places = selector.rows.select(wanted.arg_true()).to_series()
+    if places.is_empty():
+        raise InputError("This run has no such generation.")
+    return selector.rows[places].with_columns(_place=places)
+
+
+def _row(selector: Selector, wanted: pl.Expr) -> dict[str, Any]:
+    return _rows(selector, wanted).row(0, named=True)
+
+
+def _marked(selector: Selector, row: Mapping[str, Any], limit: int | None = None) -> Marked:
+    sample = selector.sample
+    return Marked(row, sample.results.detail(row["generation_id"]), sample.measures, limit)
+
+
+def _other_notes(marked: Marked) -> dict[str, Any]:
+    """Without those that the page shows in a form of their own."""
+    shown = [VOTES_NOTE, CHUNK_NOTE, STOPPED_NOTE] if marked.votes else []
+    if marked.by_call and marked.detail.turns:
+        shown.append("log")
+    return {key: value for key, value in (marked.detail.notes or {}).items() if key not in shown}
 
 
 def _number(request: web.Request, name: str, usual: int = 1) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", asked := request.query.get(name, str(usual))):
         raise web.HTTPBadRequest(text=f"The {name} must be a whole number from 1.")
     return int(asked)
-
-
-def _matrix(cards: Sequence[Marked]) -> list[tuple[StepView, list[Step | None]]]:
-    """A line for each step. Generations that took other steps have lines of their own further down."""
-    lines: dict[tuple[str, int], tuple[StepView, list[Step | None]]] = {}
-    for column, card in enumerate(cards):
-        seen = Counter[str]()
-        for step in card.steps:
-            seen[name := step.view.instruction.partition(" (")[0]] += 1
-            lines.setdefault((name, seen[name]), (step.view, [None] * len(cards)))[1][column] = step
-    return list(lines.values())
 
 
 def _known(row: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -2,9 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from analysis.viewer.server import serve
 from orchestrator.cli import DONE, port_number
-from orchestrator.runs.run import StoredRun
-from orchestrator.runs.watching import source_at
-from suites.registry import PROBE
+from orchestrator.runs.watching import sources_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,6 +11,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    address = StoredRun.open(args.run).folder.address
-    serve(source_at(address), args.port, source_at(f"{address}/{PROBE}"))
+    source, probes, probed = sources_of(args.run)
+    serve(source, args.port, probes, probed)
     return DONE

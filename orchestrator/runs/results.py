@@ -27,6 +27,7 @@ from suites.base import Item, Suite
 from suites.errors import InputError
 from suites.importing import is_known
 from suites.locating import locate
+from suites.strategies.ballots import candidates
 
 _MEASURED = (
     "generation_id",
@@ -153,8 +154,9 @@ def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_
         row["reasoning"],
         steps,
         generation.turns,
-        generation.notes,
+        run.suite.shown_notes(generation, row["prompt"]),
         place,
+        candidates(run.suite, item, generation),
     )
 
 

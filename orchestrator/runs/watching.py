@@ -1,26 +1,30 @@
 """A stored run as the viewer follows it."""
 
-from collections.abc import Iterator
 from functools import partial
-
-import polars as pl
-import pyarrow.parquet as pq
 
 from analysis.results import Results
 from analysis.viewer.following import RunState, Source
 from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
+from orchestrator.runs.searching import search
 from orchestrator.store import shards
-from orchestrator.store.index import to_frame
 from orchestrator.store.lease import current_lease
 from orchestrator.store.spend import spent_so_far
 from suites.base import digest
+from suites.registry import PROBE
 
-_SEARCHED = ("response", "reasoning", "error")
+
+def sources_of(path: str) -> tuple[Source, Source | None, Source | None]:
+    """The run, the place of its probes, and for a run of probes the place of the run that was probed."""
+    run = StoredRun.open(path)
+    address = run.folder.address
+    if run.manifest.identity.get("command") == PROBE:
+        return source_at(address), None, source_at(address.rpartition("/")[0])
+    return source_at(address), source_at(f"{address}/{PROBE}"), None
 
 
 def source_at(address: str) -> Source:
-    return Source(partial(_results, address), partial(_search, address), partial(_state, address))
+    return Source(partial(_results, address), partial(search, address), partial(_state, address), address)
 
 
 def _results(address: str) -> Results:
@@ -41,17 +45,3 @@ def _state(address: str) -> RunState:
             if entry.stopped
         ),
     )
-
-
-def _search(address: str, text: str) -> pl.Series:
-    """In any letter case. One row group is in memory at a time."""
-    run, pattern = StoredRun.open(address), f"(?i){pl.escape_regex(text)}"
-    holds = pl.any_horizontal(pl.col(_SEARCHED).str.contains(pattern))
-
-    def read(_name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
-        for group in range(file.num_row_groups):
-            yield to_frame(file.read_row_group(group, ["row_id", *_SEARCHED])).filter(holds).select("row_id")
-
-    none = pl.DataFrame(schema={"row_id": pl.Int64})
-    found = pl.concat([none, *shards.scan(run.folder, shards.GENERATION_FOLDERS, read)])
-    return run.stored(["generation_id"]).join(found, on="row_id", how="semi")["generation_id"]

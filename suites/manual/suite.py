@@ -11,6 +11,7 @@ from suites.base import Generation, Item, StepView, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.grading.version import code_version
 from suites.manual import grading, items, prompts, simulated
+from suites.manual.browsing.view import with_titles
 from suites.manual.cases import read_cases
 from suites.manual.generated import GeneratedManual
 from suites.manual.sections import Manual
@@ -84,6 +85,9 @@ class ManualSuite(Suite[ManualSettings]):
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
         return grading.explain(item, generation)
+
+    def shown_notes(self, generation: Generation, prompt: str | None) -> Mapping[str, Any] | None:
+        return with_titles(generation, prompt)
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return simulated.respond(request, faults, rng)

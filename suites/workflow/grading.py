@@ -1,7 +1,7 @@
 """Accuracy, the first wrong step and the failure taxonomy for a workflow's replies."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 from suites.workflow.answers import AnswerReader, Outputs
 from suites.workflow.items import Problem
-from suites.workflow.replay import Judged, Replay, replay, replay_object
+from suites.workflow.replay import Judged, Replay, replay, replay_object, values_by_key
 from suites.workflow.replies import Written, assignments
 from suites.workflow_language.procedure import all_steps, label
 from suites.workflow_language.values import Simple, places, settled, shown
@@ -127,12 +127,12 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
 
 def explain(item: Item, generation: Generation) -> list[StepView]:
     reading = _read(item, generation)
-    views = [
-        _view(
-            f"{label(step.due.key)}: {step.due.step.instruction}", step.due.value, step.given, step.faithful
-        )
-        for step in reading.trace.steps
-    ]
+    references, views = values_by_key(reading.problem.trace), []
+    for step in reading.trace.steps:
+        due, values = step.due, references[step.due.key]
+        true, own = shown(values.popleft()) if values else "", shown(due.value)
+        view = _view(f"{label(due.key)}: {due.step.instruction}", true, step.given, step.faithful)
+        views.append(view if own == true else replace(view, follows=own))
     views += [
         StepView(f"{label(each.key)}: this step does not apply", "", each.text.strip()[:_MAX_SHOWN], "wrong")
         for each in reading.trace.extra[:_MAX_EXTRA_SHOWN]
@@ -140,7 +140,7 @@ def explain(item: Item, generation: Generation) -> list[StepView]:
     outputs, wrong = reading.problem.outputs, reading.reader.wrong(reading.final)
     for due, given in zip(outputs, reading.final or [None] * len(outputs), strict=True):
         title = f"Answer: {due.step.name}" if reading.problem.procedure.has_named_outputs else "Answer"
-        views.append(_view(title, due.value, given, due.step.name not in wrong))
+        views.append(_view(title, shown(due.value), given, due.step.name not in wrong))
     return views
 
 
@@ -289,7 +289,7 @@ def _value_text(answer: Simple | None) -> str:
     return canonical(answer) if isinstance(answer, Decimal) else shown(answer).casefold()[:_MAX_SHOWN]
 
 
-def _view(instruction: str, expected: Simple, given: Simple | None, right: bool) -> StepView:
+def _view(instruction: str, expected: str, given: Simple | None, right: bool) -> StepView:
     if given is None:
-        return StepView(instruction, shown(expected), None, "missing")
-    return StepView(instruction, shown(expected), shown(given), "ok" if right else "wrong")
+        return StepView(instruction, expected, None, "missing")
+    return StepView(instruction, expected, shown(given), "ok" if right else "wrong")

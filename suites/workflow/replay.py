@@ -96,7 +96,7 @@ def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: i
         for key, text in zip(runs[name], by_run, strict=True):
             texts[key].append(text)
         extra += [Written((name, places), text, offset, "=") for places, text in unused.items() if text]
-    references = _values_by_key(problem.trace)
+    references = values_by_key(problem.trace)
     steps: list[Judged] = []
 
     def keep(due: Executed) -> Simple:
@@ -135,7 +135,7 @@ def _by_run(runs: list[tuple[int, ...]], values: Given) -> tuple[list[str | None
     return by_run, {each: text for each, text in values.items() if each not in used}
 
 
-def _values_by_key(trace: list[Executed]) -> defaultdict[Key, deque[Simple]]:
+def values_by_key(trace: list[Executed]) -> defaultdict[Key, deque[Simple]]:
     values: defaultdict[Key, deque[Simple]] = defaultdict(deque)
     for executed in trace:
         values[executed.key].append(executed.value)
@@ -146,7 +146,7 @@ class _Follower:
     def __init__(self, problem: Problem, written: list[Written], first_answer: int | None) -> None:
         self.steps: list[Judged] = []
         self._first_answer = first_answer
-        self._reference = _values_by_key(problem.trace)
+        self._reference = values_by_key(problem.trace)
         self._numbered = {name for name, passes in (each.key for each in written) if passes}
         self._runs = Counter(self._written_key(each.key) for each in problem.trace)
         self._done: Counter[Key] = Counter()

@@ -1,7 +1,10 @@
 """Shows a manual to a model, and keeps count of what it has been shown."""
 
+import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from suites.base import Generation
 from suites.manual.sections import Manual, Section
 
 if TYPE_CHECKING:
@@ -13,6 +16,7 @@ LISTED_PER_PAGE = 50
 
 _MAX_RELATED = 25
 _MAX_HEADING_CHARACTERS = 300
+_HEADING = re.compile(r"^## \[(.+?)\](.*?)(?: \((?:page \d+ of|an extract from page) \d+\))?$", re.MULTILINE)
 
 
 class NoSuchPage(Exception):
@@ -72,6 +76,21 @@ class ManualView:
         if above := self.manual.ancestors(section):
             lines.append(f"In: {' > '.join(each.id for each in above)}")
         return "\n".join([*lines, text]).rstrip()
+
+
+def with_titles(generation: Generation, prompt: str | None) -> Mapping[str, Any] | None:
+    """The notes, with each section that was opened under its heading.
+
+    The headings are taken from what the model was sent, since the manual may be gone.
+    """
+    notes = dict(generation.notes or {})
+    if "opened" not in notes:
+        return generation.notes
+    sent = [prompt or "", *(message.content for turn in generation.turns for message in turn.sent)]
+    titles = dict(found for text in sent for found in _HEADING.findall(text))
+    opened, in_part = notes.pop("opened"), notes.pop("opened_in_part", ())
+    headings = [f"[{name}]{titles.get(name, '')}{' (in part)' if name in in_part else ''}" for name in opened]
+    return {"sections opened": headings, **notes}
 
 
 def _check(page: int, pages: int, name: str) -> None:

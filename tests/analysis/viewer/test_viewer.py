@@ -32,7 +32,7 @@ def with_turns(generation_id):
 
 
 def source_of(run):
-    return Source(lambda: run, lambda text: pl.Series([text]))
+    return Source(lambda: run, lambda text, _in_prompts: pl.Series([text]))
 
 
 def main():
@@ -90,7 +90,7 @@ def test_filter_and_read_in_a_browser(port, page):
     first, second = page.locator(".turn").all_inner_texts()
     assert 'open {"section": "<b>2.1</b>"}' in first
     assert "Rule 2.1" in second
-    assert '["2.1"]' in page.locator("dl").first.inner_text()
+    assert page.locator("dd").first.inner_text() == "2.1"
     assert page.evaluate("window.ran") is None
 
     page.get_by_role("link", name="Back to the list").click()
@@ -119,6 +119,12 @@ def test_a_right_answer_has_no_step_marked(port):
         ("/?sort=size", 200, "The list cannot sort by size"),
         ("/?search=g7", 200, "1–1 of 1<"),
         ("/?count=look_back", 200, "2 <b>588</b>"),
+        ("/?count=item", 200, "<summary>107 more</summary>"),
+        ("/?count=first_error_type", 200, "have no value for “first error type”"),
+        ("/?count=look_back", 200, '<option value="look_back" selected>look-back</option>'),
+        ("/?model=later", 200, '<option value="later" selected>'),
+        ("/?sort=-finished_at", 200, "selected>newest first"),
+        ("/item?key=none", 404, "no such generation"),
         ("/?item=5-2&look_back=1", 200, "1–4 of 4<"),
         ("/generation?id=none", 404, "no such generation"),
         ("/generation", 404, "no such generation"),

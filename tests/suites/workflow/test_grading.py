@@ -162,6 +162,13 @@ def test_steps_after_a_slip_are_judged_on_the_models_own_path(item):
     views = GRADER.explain(item, Generation(reply))
     assert [view.verdict for view in views] == ["ok"] * 4 + ["wrong"] + ["ok"] * 4 + ["wrong"]
     assert (views[4].instruction, views[4].expected) == ("net_sum[2]: Add price and tax.", "1122.28")
+    assert [(view.expected, view.follows) for view in views[5:8]] == [
+        ("true", "false"),
+        ("", "1"),
+        ("bulk", "small order"),
+    ]
+    assert views[8].expected == views[9].expected != views[8].follows == "126.78"
+    assert [view.follows for view in views[:5]] == [None] * 5
 
 
 def test_a_value_that_the_cap_cut_off_is_not_a_wrong_value(item):
