@@ -38,6 +38,7 @@ from orchestrator.api.production import Carried, carry_out
 from orchestrator.api.questions import check, horizon, plan, prescribe, probe
 from orchestrator.api.reviewing import compare, gate, report
 from orchestrator.api.runs import Run, open_run, sweep
+from orchestrator.api.training import training_data
 from orchestrator.api.weights import fetch
 from orchestrator.runs.imports.result import ImportResult
 from providers.messages import Message, Reply, Request, Tool
@@ -94,5 +95,6 @@ __all__ = [
     "report",
     "resume",
     "sweep",
+    "training_data",
     "without_reasoning",
 ]

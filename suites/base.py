@@ -124,6 +124,8 @@ class Suite(ABC, Generic[SettingsT]):
     by_length_settings: ClassVar[tuple[tuple[str, str], ...]] = ()
     # A step is no harder in a long item than in a short one, so a pilot may use short ones.
     steps_are_alike: ClassVar[bool] = False
+    # On the training split, the suite whose items it keeps clear of. See suites/split.py.
+    evaluation: "Suite[Any] | None" = None
 
     def __init__(self, settings: SettingsT, embedder: Embedder | None = None) -> None:
         self.settings = settings
@@ -251,6 +253,10 @@ class Suite(ABC, Generic[SettingsT]):
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         """A simulated model's reply, or None where the request is not one of this suite's."""
         return None
+
+    def worked_reply(self, item: Item, request: Request) -> Reply | None:
+        """A flawless reply to a request about the item, to train on."""
+        return self.simulate(request, {}, seeded(item.item_id))
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         raise InputError(f"The {self.name} suite cannot import generations.")

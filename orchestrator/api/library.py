@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -10,10 +10,11 @@ import msgspec
 from orchestrator.config import suite_loading
 from orchestrator.logs.reader import METADATA_KEY, SampleMetadata
 from providers.messages import Reply, Request
-from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.base import Generation, Item, StepView, Strategy, Suite
 from suites.errors import InputError, suggest
 from suites.measures import Scalar
 from suites.reward import reward
+from suites.split import TRAIN_PREFIX, for_training, items_of_split
 from suites.stepping import Stepper, StepValue
 from suites.strategies.catalog import strategies_of
 from suites.strategies.variants import Variant, make_strategy
@@ -38,27 +39,19 @@ class LoadedSuite:
         return self.suite.measures.headline
 
     def items(self) -> list[Item]:
-        return list(self.suite.items())
+        return items_of_split(self.suite)
 
     def training_items(self) -> list[Item]:
-        """The same grid drawn from another seed, less any item that `items` or the suite's paper also has."""
-        settings = self.suite.settings
-        if not hasattr(settings, "seed"):
-            raise InputError(f"The {self.suite.name} suite has no seed, so it cannot draw training items.")
-        held_out = {
-            _content(item) for items in (self.suite.items(), self.suite.published_items()) for item in items
-        }
-        seed = int(digest("training", str(settings.seed)), 16) >> 1
-        drawn = type(self.suite)(replace(settings, seed=seed)).items()
-        items = [
-            replace(item, item_id=f"train-{item.item_id}") for item in drawn if _content(item) not in held_out
-        ]
-        if not items:
-            raise InputError(
-                "Every item that these settings give is kept for evaluation. Training needs items that are "
-                "drawn and not listed, from a range wide enough to hold new ones."
-            )
-        return items
+        """The same grid drawn from another seed, less any item that evaluation or the suite's paper has."""
+        return self._training.items()
+
+    @cached_property
+    def _training(self) -> "LoadedSuite":
+        return LoadedSuite(for_training(self.suite), self.strategy)
+
+    @cached_property
+    def _is_drawn(self) -> bool:
+        return hasattr(self.suite.settings, "seed") and not self.suite.cases_digest()
 
     def messages(self, item: Item) -> list[dict[str, str]]:
         """The request as a chat, with any system prompt."""
@@ -101,19 +94,22 @@ class LoadedSuite:
         return self._exchange(item, Generation(response) if isinstance(response, str) else response)[1]
 
     def _exchange(self, item: Item, given: Generation) -> tuple[Request, Generation]:
+        # A seed can shape more than the items: training items have a generated manual of their own.
+        is_training = item.item_id.startswith(TRAIN_PREFIX) and self._is_drawn
+        strategy = (self._training if is_training else self)._strategy
         asked: list[Request] = []
         refusal = InputError(
             f"The strategy {self.strategy} needs more than one plain call. Run it in a sweep."
         )
 
         async def ask(request: Request) -> Reply:
-            if asked or request.tools or request.schema or (self._strategy.most_calls(item) or 1) > 1:
+            if asked or request.tools or request.schema or (strategy.most_calls(item) or 1) > 1:
                 raise refusal
             asked.append(request)
             return Reply(given.response, given.reasoning, given.finish_reason or "stop")
 
         # `ask` never waits, so the strategy needs no event loop, and works inside the caller's.
-        running = self._strategy.run(item, ask).__await__()
+        running = strategy.run(item, ask).__await__()
         try:
             next(running)
         except StopIteration as finished:
@@ -133,7 +129,3 @@ def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return list(value) if isinstance(value, tuple | range | Iterator) else value
-
-
-def _content(item: Item) -> str:
-    return digest(repr(sorted(item.data.items())))

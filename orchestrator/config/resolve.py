@@ -29,6 +29,7 @@ from providers.protocols import PROTOCOLS
 from providers.scrubbing import Scrubber
 from suites.base import Embedder, Strategy, Suite, digest
 from suites.errors import InputError, suggest
+from suites.split import split_identity
 from suites.strategies import stepwise
 from suites.strategies.catalog import strategies_of
 from suites.strategies.variants import VARIANT_MARK, Variant, make_strategy
@@ -88,7 +89,8 @@ class Config:
         """What every generation of a run must have in common."""
         loops = {"savers.stop_loops": True} if self.run.savers.stop_loops else {}
         prompts = variants.run_wide(self.run).identity()
-        return {"suite": self.suite.name, **self.suite.identity(), **loops, **prompts}
+        suite = self.suite
+        return {"suite": suite.name, **split_identity(suite), **suite.identity(), **loops, **prompts}
 
     @property
     def out(self) -> str:
@@ -140,6 +142,14 @@ def resolve(source: Tree, stored_source: Tree | None = None) -> Config:
 def resolve_suite(source: Tree) -> Suite[Any]:
     """For commands that call no model."""
     return load_suite(_interpolated(source | {"models": {}})["suite"])
+
+
+def resolve_strategies(source: Tree, suite: Suite[Any]) -> dict[str, Strategy]:
+    """The strategies that a sweep would run, with their variants, for commands that call no model."""
+    tree = _interpolated(source | {"models": {}})
+    run = to_dataclass(RunConfig, {key: value for key, value in tree.items() if key not in _GROUP_KEYS})
+    expanded = variants.expand(run, suite, _strategies(run, suite))
+    return {name: make_strategy(suite, *each, run.stepwise) for name, each in expanded.items()}
 
 
 def _interpolated(source: Tree) -> Tree:

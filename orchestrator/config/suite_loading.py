@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from orchestrator.config.convert import Tree, to_dataclass, to_tree
 from suites.base import Embedder, Suite
 from suites.errors import InputError, suggest
 from suites.registry import INTERNAL, registered, registered_path
+from suites.split import EVALUATION, SPLIT_KEY, TRAIN, for_training
 
 # How a managed simulator learns which suite it is to play.
 SUITE_VARIABLE = "STEPSWEEP_SUITE"
@@ -19,11 +21,19 @@ def load_suite(tree: Tree, embedder: Embedder | None = None) -> Suite[Any]:
     """It imports whatever `factory` names, so a tree from a stored run must pass `check_suite` first."""
     keys = dict(tree)
     kind = _suite_class(str(keys.pop("factory", "")))
-    return kind(to_dataclass(kind.settings_type, keys, "suite."), embedder)
+    # A user's suite may have a `split` of its own.
+    is_ours = all(field.name != "split" for field in fields(kind.settings_type))
+    split = keys.pop("split", EVALUATION) if is_ours else EVALUATION
+    if split not in (EVALUATION, TRAIN):
+        raise InputError(f"{SPLIT_KEY} cannot be {split!r}. {suggest(split, (EVALUATION, TRAIN))}")
+    suite = kind(to_dataclass(kind.settings_type, keys, "suite."), embedder)
+    return for_training(suite) if split == TRAIN else suite
 
 
 def suite_tree(suite: Suite[Any]) -> Tree:
     """What `load_suite` needs to make this suite again: its registered name, or else its class's path."""
+    if suite.evaluation:
+        return suite_tree(suite.evaluation) | {"split": TRAIN}
     kind = type(suite)
     names = (name for name, path in (INTERNAL | registered()).items() if _if_imported(path) is kind)
     return {"factory": next(names, f"{kind.__module__}:{kind.__name__}"), **to_tree(suite.settings)}

@@ -24,6 +24,7 @@ from orchestrator.store.rows import ITEM_KEY_PREFIX, OK, generation_id
 from orchestrator.store.verdicts import is_not_resent
 from suites.base import Strategy, digest
 from suites.errors import InputError
+from suites.split import items_of_split
 
 MOST_GENERATIONS = 50_000_000
 
@@ -154,7 +155,9 @@ class Grid:
                 self._items_are_stored = True
                 return table.combine_chunks()
         earlier = chain.from_iterable(stored_grids(self._run.folder))
-        table = items_table(self._config.suite.items_following(earlier), self._config.suite.measures)
+        suite = self._config.suite
+        items = items_of_split(suite) if suite.evaluation else suite.items_following(earlier)
+        table = items_table(items, suite.measures)
         names = to_frame(table.select(["dataset", "item_id"]))
         if not len(names):
             raise InputError("The suite's settings select no item.")

@@ -43,6 +43,8 @@ class Rounds(ABC):
     command: ClassVar[str]  # that asks the question
 
     def __init__(self, config: Config) -> None:
+        if config.suite.evaluation:
+            raise InputError(f"stepsweep {self.command} is an evaluation. Leave out suite.split=train.")
         self.config = config
 
     @abstractmethod

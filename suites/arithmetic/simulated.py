@@ -13,7 +13,7 @@ from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
 from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
 from suites.arithmetic.strategies import calculator, constrained
 from suites.arithmetic.strategies.catalog import SCRATCHPAD_FORM
-from suites.base import seeded
+from suites.base import Item, seeded
 from suites.errors import InputError
 from suites.simulation.faults import Faults, Lapse
 from suites.simulation.replies import laid_out, lapsed_trace, last_prompt
@@ -35,6 +35,7 @@ _NOTATIONS = {
     "table": "| {0} | S{1} | S{2} {3} S{4} | {7} |",
     "prose": "Step {0}: S{1} = S{2} {3} S{4}. Working that out, S{1} is {7}.\n",
 }
+_WORKED_DIGITS = 12
 _TABLE_HEAD = "| Step | Variable | Calculation | Value |\n| --- | --- | --- | --- |"
 
 
@@ -73,6 +74,16 @@ def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> 
     if SCRATCHPAD_FORM in prompt:
         model = replace(model, notation="chain")
     return _ReplyBuilder(task, model, rng).as_text(hidden=any(phrase in prompt for phrase in _ANSWER_ONLY))
+
+
+def worked_reply(item: Item, request: Request) -> Reply | None:
+    """A flawless reply in the form that the prompt asks for, and without a float's noise, as in 0.1 + 0.2."""
+    is_whole = item.data["expected_output"].lstrip("-").isdigit()
+    reply = respond(request, {"digits": None if is_whole else _WORKED_DIGITS}, seeded(item.item_id))
+    if reply and "<steps>" in last_prompt(request):
+        work, _, ending = reply.text.partition("\n\n")
+        reply.text = f"<steps>\n{work}\n</steps>\n{ending}"
+    return reply
 
 
 def _whole_procedure(prompt: str) -> _Task | None:

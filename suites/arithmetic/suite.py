@@ -154,6 +154,9 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return simulated.respond(request, faults, rng)
 
+    def worked_reply(self, item: Item, request: Request) -> Reply | None:
+        return simulated.worked_reply(item, request)
+
     def read_generations(self, path: Path) -> Iterator[Imported]:
         return importing.read_generations(path, self.settings)
 

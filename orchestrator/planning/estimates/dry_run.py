@@ -10,7 +10,7 @@ from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.planning.tokens import prompt_size
 from providers.messages import Reply, Request
 from providers.tokens import likely_tokens
-from suites.base import Item, Strategy, Suite, seeded
+from suites.base import Generation, Item, Strategy, Suite, seeded
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,14 @@ class _NoReply(BaseException):
 
 async def flawless_calls(strategy: Strategy, item: Item, suite: Suite[Any]) -> list[DryCall]:
     """Its calls to the suite's flawless simulated model. If there is none, they end with no reply."""
-    return await _calls(strategy, item, lambda request: suite.simulate(request, {}, seeded(item.item_id)))
+    calls, _ = await play(strategy, item, lambda request: suite.simulate(request, {}, seeded(item.item_id)))
+    return calls
 
 
 async def opening_requests(strategy: Strategy, item: Item) -> list[Request]:
     """What it asks before it has any reply."""
-    return [call.request for call in await _calls(strategy, item, lambda _: None)]
+    calls, _ = await play(strategy, item, lambda _: None)
+    return [call.request for call in calls]
 
 
 async def task_of(strategy: Strategy, item: Item, config: ModelConfig) -> str:
@@ -49,7 +51,10 @@ async def task_of(strategy: Strategy, item: Item, config: ModelConfig) -> str:
     return "\n\n".join(each.content for each in request.messages)
 
 
-async def _calls(strategy: Strategy, item: Item, answer: Callable[[Request], Reply | None]) -> list[DryCall]:
+async def play(
+    strategy: Strategy, item: Item, answer: Callable[[Request], Reply | None]
+) -> tuple[list[DryCall], Generation | None]:
+    """Its calls to `answer`, and what it made of them. It stops with None where `answer` has no reply."""
     calls = []
 
     async def ask(request: Request) -> Reply:
@@ -60,9 +65,9 @@ async def _calls(strategy: Strategy, item: Item, answer: Callable[[Request], Rep
         return reply
 
     try:
-        await strategy.run(item, ask)
+        return calls, await strategy.run(item, ask)
     except (_NoReply, BaseExceptionGroup, Exception):
         # A strategy that asks from several tasks at once may turn a missing reply into any error.
         if all(call.reply is not None for call in calls):
             raise
-    return calls
+    return calls, None

@@ -33,7 +33,8 @@ def import_sources(run: str | Path, sources: Sequence[str | Path], allow_unfit: 
     logs = [paths[name] for name in names if name not in (*runs, *exports)]
     settled = cache(partial(_with_suite, folder, overrides))
     if len(logs) == len(names):
-        target = settled()
+        if (target := settled()).suite.evaluation:
+            raise InputError("A log may hold evaluation items, so none is imported on the training split.")
         return import_logs(
             folder, target.suite, target.manifest.identity, logs, Reading(LogPaths(mapping), allow_unfit)
         )

@@ -1,0 +1,1 @@
+"""Training data, in the columns that TRL reads."""
