@@ -11,6 +11,7 @@ from analysis.tables.display import counted, inline, percent
 from providers.messages import FINISH_CONTEXT
 from suites.errors import short_list
 from suites.measures import DRAWN_AS, EDGE_CASE
+from suites.split import SPLIT_KEY
 
 _MOST_SERIES_NAMED = 3
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
@@ -30,6 +31,12 @@ def simulated(sample: Sample) -> list[str]:
     if sample.simulated == sample.models:
         return ["Simulated: these results come from the simulator, and say nothing about any real model."]
     return [f"Simulated, and part of every average over models: {', '.join(sample.simulated)}."]
+
+
+def training(sample: Sample) -> list[str]:
+    if SPLIT_KEY not in sample.results.facts:
+        return []
+    return ["Training split: these items are for training, so the results are no evaluation."]
 
 
 def partial(sample: Sample) -> list[str]:
@@ -169,6 +176,7 @@ def searched(sample: Sample) -> list[str]:
 def warnings(sample: Sample) -> list[str]:
     return [
         *simulated(sample),
+        *training(sample),
         *partial(sample),
         *causes(sample),
         *unfit(sample.rows),

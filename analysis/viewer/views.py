@@ -74,6 +74,7 @@ class Views:
             size=notes.size(sample),
             warnings=[
                 *notes.simulated(sample),
+                *notes.training(sample),
                 *notes.doubts(sample.rows),
                 *notes.snapshots(sample.rows),
                 *reading.state.stopped,

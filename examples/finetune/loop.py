@@ -73,7 +73,7 @@ def train(model: str, steps: int, bf16: bool, out: Path) -> None:
         save_strategy="no",
         report_to="none",
     )
-    trainer = SFTTrainer(model, config, Dataset.from_list(read(out / "data/worked.jsonl")))
+    trainer = SFTTrainer(model, config, train_dataset=Dataset.from_list(read(out / "data/worked.jsonl")))
 
     class Keep(TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:

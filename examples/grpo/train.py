@@ -22,7 +22,7 @@ def main() -> None:
     args = parser.parse_args()
 
     suite = stepsweep.load_suite(
-        "arithmetic", variant="strict", inputs="int_1_10", look_back=1, steps=[1, 2], samples=50
+        "arithmetic", variant="strict", inputs="int_1_50", look_back=1, steps=[1, 2], samples=50
     )
     # None of these is among the items that the same settings evaluate on, or among the paper's.
     items = suite.training_items()

@@ -14,6 +14,7 @@ from orchestrator.api.runs import Run
 from orchestrator.runs.results import results_of, results_of_each
 from orchestrator.runs.run import StoredRun
 from suites.errors import InputError
+from suites.split import SPLIT_KEY
 
 if TYPE_CHECKING:
     from analysis.compare import Comparison
@@ -47,6 +48,9 @@ def gate(
             results, others = results_of(_opened(run)[0]), [stack.enter_context(results_in_export(path))]
         else:
             results, *others = results_of_each(_opened(run, baseline))
+        for each in (results, *others):
+            if SPLIT_KEY in each.facts:
+                raise InputError(f"{each.name} is on the training split, and a gate needs evaluation items.")
         rule = Rule(
             model,
             strategy,

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--training",
         choices=KINDS,
-        help="write DIR/KIND.jsonl for TRL instead: worked replies, or a run's preference pairs or step labels",
+        help="write DIR/KIND.jsonl for TRL: worked replies, or a run's preference pairs or step labels",
     )
     parser.add_argument("--run", help="for pairs and labels: a run that was made with suite.split=train")
 

@@ -12,6 +12,7 @@ from providers.protocols import PROTOCOLS
 from suites.base import Suite
 from suites.errors import InputError
 from suites.prompting import Prompting, Template
+from suites.split import TRAIN
 from suites.strategies.variants import VARIANT_MARK, Variant, takes_template
 
 _MOST_VARIANTS = 1000
@@ -38,7 +39,9 @@ def expand(run: RunConfig, suite: Suite[Any], strategies: Sequence[str]) -> dict
         prompting = usual.under(variant.prompting)
         if not takes_template(suite, strategy, prompting.template):
             prompting, labels = replace(prompting, template=None), labels | {"template": ""}
-        settings = ",".join(f"{key}={label}" for key, label in labels.items() if label)
+        # The name goes into every table and export, so that none of them passes for an evaluation.
+        split = {"split": TRAIN} if suite.evaluation else {}
+        settings = ",".join(f"{key}={label}" for key, label in (labels | split).items() if label)
         name = f"{strategy}{VARIANT_MARK}{settings}" if settings else strategy
         expanded[name] = strategy, replace(variant, prompting=prompting)
     used = {variant.prompting.template for _, variant in expanded.values()}

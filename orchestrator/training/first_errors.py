@@ -121,7 +121,9 @@ def _stored_strategy(run: StoredRun, model: str, name: str) -> Strategy:
     entry = run.manifest.models[model]
     source = entry.source | entry.grids.get(name, {})
     keys = {key: source[key] for key in _STRATEGY_KEYS if key in source}
-    strategy = resolve_strategies(keys | {"strategies": [name.partition(VARIANT_MARK)[0]]}, run.suite).get(name)
+    strategy = resolve_strategies(keys | {"strategies": [name.partition(VARIANT_MARK)[0]]}, run.suite).get(
+        name
+    )
     if strategy is None or dict(strategy.identity) != run.manifest.strategies.get(name):
         raise InputError(
             f"The requests of {model} under {name} cannot be made again. Use the run of its own sweep, with "

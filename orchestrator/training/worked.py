@@ -53,12 +53,13 @@ def has_full_marks(suite: Suite[Any], item: Item, generation: Generation | None)
         bool(scores[suite.measures.headline])
         and scores["outcome"] == "correct"
         and scores["first_error_step"] is None
-        and all(view.verdict in ("ok", "aside") for view in suite.explain(item, generation))
+        # It is None where the strategy asks for no steps.
+        and scores.get("steps_correct") is not False
     )
 
 
 def _conversations(calls: Sequence[DryCall]) -> Iterator[_Conversation]:
-    """A call that goes on from an earlier one joins its conversation. A repeat, such as a vote, is dropped."""
+    """A call that goes on from another joins its conversation. A repeat, such as a vote, is dropped."""
     by_messages: dict[tuple[Message, ...], _Conversation] = {}  # each, as it stood after each of its replies
     for call in calls:
         asked = call.request.messages
@@ -66,7 +67,10 @@ def _conversations(calls: Sequence[DryCall]) -> Iterator[_Conversation]:
             continue
         replied = max((at + 1 for at, each in enumerate(asked) if each.role == "assistant"), default=0)
         conversation = by_messages.get(asked[:replied])
-        if not conversation or (len(conversation.messages), conversation.tools) != (replied, call.request.tools):
+        if not conversation or (len(conversation.messages), conversation.tools) != (
+            replied,
+            call.request.tools,
+        ):
             conversation = _Conversation(call.request.tools, asked)
         conversation.messages = messages
         by_messages[messages] = conversation

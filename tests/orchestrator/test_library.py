@@ -103,11 +103,11 @@ def test_training_items_are_never_the_papers_even_where_few_items_exist():
     def contents(items):
         return {(item.data["algorithm"], item.data["x"], item.data["y"]) for item in items}
 
-    # This dataset has only 100 different items of a length, and the paper drew 100 times from them.
-    few = {"inputs": "int_1_10", "operations": "add", "look_back": 1, "steps": 5}
+    # This dataset has few different items of a length, and the paper drew 100 times from them.
+    few = {"inputs": "int_1_10", "operations": "subtract", "look_back": 1, "steps": 5}
     paper = contents(stepsweep.load_suite("arithmetic", **few).items())
     assert contents(stepsweep.load_suite("arithmetic", **few, seed=1).items()) & paper
-    training = contents(stepsweep.load_suite("arithmetic", **few, samples=30).training_items())
+    training = contents(stepsweep.load_suite("arithmetic", **few, seed=1, samples=300).training_items())
     assert training
     assert not training & paper
 
