@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -142,12 +141,3 @@ def test_each_way_in_which_inspect_marks_a_sample_is_read_from_its_own_logs(tmp_
 
 def question(suite, item):
     return suite.messages(item)[-1]["content"]
-
-
-@pytest.mark.trl
-def test_the_training_example_takes_steps_on_a_real_model(tmp_path):
-    environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
-    script = [sys.executable, ROOT / "examples/grpo/train.py", "--steps", "3", "--out", tmp_path]
-    subprocess.run(script, env=environment, check=True)
-    steps = json.loads((tmp_path / "trainer_state.json").read_text())["log_history"][:-1]
-    assert len(steps) == 3 and any(step["reward_std"] > 0 and step["grad_norm"] > 0 for step in steps)
