@@ -27,7 +27,7 @@ COMMANDS = {
     "horizon": "how far: find the length at which each model falls to a level",
     "probe": "why: ask again for the steps that went wrong in a run, and name the cause",
     "prescribe": "what would help: find and confirm the cheapest chunks and votes that reach a target",
-    "datasets": "write the items as DIR/<dataset>.jsonl",
+    "datasets": "write the items as DIR/<dataset>.jsonl, or training data for TRL",
     "resume": "finish every model of a run, from the configs stored in it",
     "drop": "remove a model's or a strategy's generations from a run",
     "status": "done, failed and left for each model, with causes",
