@@ -72,11 +72,15 @@ class Prompting:
         """Each of the two from `other`, where it has one."""
         return Prompting(other.system or self.system, other.template or self.template)
 
+    def question(self, ours: str, fields: Mapping[str, str]) -> str:
+        """A strategy's own question, under the template if there is one."""
+        return self.template.fill({**fields, WHOLE_PROMPT: ours}) if self.template else ours
+
     def applied(self, request: Request, question: Message | None, fields: Mapping[str, str]) -> Request:
         """`question` is the message that the template takes the place of."""
         messages = list(request.messages)
         if self.template and question:
-            content = self.template.fill({**fields, WHOLE_PROMPT: question.content})
+            content = self.question(question.content, fields)
             messages[messages.index(question)] = replace(question, content=content)
         if self.system:
             # Many chat templates take one system message only, so the strategy's own is joined to it.

@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, OPERATORS, Step, apply
-from suites.arithmetic.soundness import WORKING_DIGITS, decimal_context
+from suites.arithmetic.soundness import WORKING_DIGITS
+from suites.grading.numbers import decimal_context
 from suites.simulation.faults import ErrorTypes
 
 SLIP = "arithmetic_slip"

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
+from decimal import Context, Decimal, localcontext
 
 from suites.arithmetic.procedure import OPERATORS, Procedure, Value
-from suites.grading.numbers import is_rounding
+from suites.grading.numbers import decimal_context, is_rounding
 
 TOLERANCE = 1e-4
 WORKING_DIGITS = 8
@@ -14,11 +14,6 @@ _LAST_WORKING_DIGIT = 1e-7  # one unit of it, at most, as a share of the number
 _FLOAT_NOISE = 1e-13
 NEAR_ZERO = Decimal("1e-9")
 EXACT_BELOW = 10**8
-
-
-def decimal_context(digits: int) -> Context:
-    """Half-even rounding with an unbounded exponent. Nothing raises: bad operations give NaN or infinity."""
-    return Context(prec=digits, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 
 
 AMPLE = decimal_context(_AMPLE_DIGITS)
@@ -59,15 +54,6 @@ def is_slip(value: Decimal, references: Sequence[Value], tolerance: float) -> bo
 def _fits_working_digits(value: Value) -> bool:
     number = Decimal(value)
     return number.is_finite() and matches(_WORKING.plus(number), value, _FLOAT_NOISE)
-
-
-def relative_error(value: Decimal, reference: Value) -> float | None:
-    """The smallest relative tolerance that would accept the value, or None where none would."""
-    target = Decimal(reference)
-    if not (value.is_finite() and target.is_finite() and target):
-        return 0.0 if matches(value, reference) else None
-    error = float(AMPLE.divide(AMPLE.subtract(value, target), target).copy_abs())
-    return error if math.isfinite(error) else None
 
 
 def working_answer(procedure: Procedure, x: Value, y: Value) -> Decimal:

@@ -40,22 +40,20 @@ _OTHER_GROUPING = re.compile(
 _DECIMAL_COMMA = re.compile(r"-?[1-9][0-9]{0,2}+(?:[. ][0-9]{3})++,[0-9]{1,2}")
 # An accountant means a negative amount by it, and anyone else a positive one.
 _BRACKETED_AMOUNT = re.compile(r"\((?:[0-9]++(?:,[0-9]{3})++(?:\.[0-9]++)?|[0-9]++\.[0-9]{2})\)")
-_ONES = (
+ONES = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen"
-)
+).split()
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_IN_WORDS = {word: value for value, word in enumerate(_ONES.split())} | {"nil": 0, "-0-": 0}
+_IN_WORDS = {word: value for value, word in enumerate(ONES)} | {"nil": 0, "-0-": 0}
 _IN_WORDS |= {
     f"{tens}{joint}{ones}" if unit else tens: 10 * place + unit
     for place, tens in enumerate(_TENS.split(), 2)
-    for unit, ones in enumerate(_ONES.split()[:10])
+    for unit, ones in enumerate(ONES[:10])
     for joint in "- "
 }
 _CUT_DECIMALS = 5  # with this many, as in 0.66666..., the digits may simply stop
 
-_READING = Context(prec=5_000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
-_DIVIDING = Context(prec=60, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 
 _SYMBOLS = {
     "-": "−–‑‒﹣－",
@@ -107,6 +105,14 @@ _INDEX = re.compile(r"\[(?<=\b[Ss]\[)([0-9]++)\]")
 _NESTING = 4
 
 
+def decimal_context(digits: int) -> Context:
+    """Half-even rounding with an unbounded exponent. Nothing raises: bad operations give NaN or infinity."""
+    return Context(prec=digits, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
+
+
+_READING, _DIVIDING = decimal_context(5_000), decimal_context(60)
+
+
 def plain(text: str) -> str:
     """Text less its markup, with `+ - * / ^` for the operators and `~` for "approximately"."""
     if "<su" in text or "<br" in text:
@@ -136,8 +142,8 @@ def plain(text: str) -> str:
 
 
 def _script(match: re.Match[str]) -> str:
-    raised = not "₀" <= match[0][0] <= "₉"
-    return "^" * raised + match[0].translate(_SCRIPT_DIGITS)
+    digits = match[0].translate(_SCRIPT_DIGITS)
+    return f"^{digits}" if match[0][0] in _RAISED else digits
 
 
 def _without_braces(text: str) -> str:

@@ -39,6 +39,15 @@ def objects(text: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
             yield start, position, content
 
 
+def object_in(text: str, **options: Any) -> dict[str, Any] | None:
+    """The object that the whole text is, if it is one. `options` are those of `json.loads`."""
+    try:
+        content = json.loads(text, **options)
+    except (ValueError, RecursionError):
+        return None
+    return content if isinstance(content, dict) else None
+
+
 def _decoded(text: str, start: int) -> tuple[dict[str, Any] | None, int]:
     """The object at `start` and its end, or None and where it breaks.
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from decimal import Decimal
 from itertools import pairwise
 
-from suites.grading.numbers import NUMBER, last_unit, plain, plain_value, to_decimal
+from suites.grading.numbers import NUMBER, decimal_context, last_unit, plain, plain_value, to_decimal
 from suites.grading.qualifiers import without_units
 from suites.grading.tables import rows
 
-_CONTEXT = Context(prec=60, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
+_CONTEXT = decimal_context(60)
 _OPERATIONS = {"+": _CONTEXT.add, "-": _CONTEXT.subtract, "*": _CONTEXT.multiply, "/": _CONTEXT.divide}
 _WORDS = {"plus": "+", "minus": "-", "times": "*", "x": "*", "multiplied by": "*", "divided by": "/"}
 _IN_WORDS = re.compile(rf"(?<=[0-9)] )(?:{'|'.join(_WORDS)})(?= [-(0-9])")

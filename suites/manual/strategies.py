@@ -1,6 +1,6 @@
 """The ways of putting a manual before a model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from suites.manual import prompts
 from suites.manual.attempt import Attempt
 from suites.manual.browsing.growth import browsing, excerpt_bytes
 from suites.manual.browsing.ledger import RECORD, WITHDRAW, Ledger
-from suites.manual.browsing.tools import LIST, OPEN, SEARCH, listing, opening, searching
+from suites.manual.browsing.tools import LIST, OPEN, SEARCH, BoundTool, listing, opening, searching
 from suites.manual.browsing.view import LAYOUT, ManualView
 from suites.manual.replies import stated_answer
 from suites.manual.sections import Manual
@@ -68,8 +68,18 @@ class Strategies:
         model = embedder.model if (embedder := self._embedder()) else None
         return {"search": RANKING, "suite.top_k": self._settings.top_k, "embeddings.model": model}
 
-    def _steps(self, name: str) -> int:
-        return self._settings.max_steps or _MAX_STEPS[name]
+    def _of_turns(
+        self,
+        name: str,
+        run: Callable[..., Awaitable[Generation]],
+        identity: dict[str, Scalar],
+        growth: Growth,
+    ) -> Strategy:
+        """`run` takes the manual and the most steps before the item."""
+        steps = self._settings.max_steps or _MAX_STEPS[name]
+        return Strategy(
+            partial(run, self._manual(), steps), identity | {"suite.max_steps": steps}, steps, growth
+        )
 
     def _rag(self) -> Strategy:
         run = partial(rag, self._manual(), self._index, self._settings.top_k)
@@ -79,31 +89,26 @@ class Strategies:
         return Strategy(run, identity, max_calls=1, growth=Growth(once=unknown))
 
     def _agentic_rag(self) -> Strategy:
-        steps = self._steps("agentic_rag")
-        run = partial(agentic_rag, self._manual(), self._index, self._settings.top_k, steps)
-        wording = _wording(prompts.AGENT, SEARCH, OPEN)
-        growth = browsing(self._manual(), top_k=self._settings.top_k)
-        return Strategy(run, {**wording, **self._search_identity(), "suite.max_steps": steps}, steps, growth)
+        top_k = self._settings.top_k
+        run = partial(agent, partial(searching, self._index, top_k))
+        identity = _wording(prompts.AGENT, SEARCH, OPEN) | self._search_identity()
+        return self._of_turns("agentic_rag", run, identity, browsing(self._manual(), top_k=top_k))
 
     def _react(self) -> Strategy:
-        steps = self._steps("react")
         wording = _wording(prompts.AGENT, LIST, OPEN)
-        run, growth = partial(react, self._manual(), steps), browsing(self._manual())
-        return Strategy(run, {**wording, "suite.max_steps": steps}, steps, growth)
+        return self._of_turns("react", partial(agent, listing), wording, browsing(self._manual()))
 
     def _harness(self) -> Strategy:
-        steps = self._steps("harness")
         leading = (prompts.COORDINATOR, prompts.NEXT_BRIEF, prompts.REPORT, prompts.CONCLUDE)
         parts = (*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
         # The first request has neither the specialists' words nor their tools.
-        run, growth = partial(harness, self._manual(), steps), browsing(self._manual(), once=len(repr(parts)))
-        return Strategy(run, {**_wording(*parts), "suite.max_steps": steps}, steps, growth)
+        return self._of_turns(
+            "harness", harness, _wording(*parts), browsing(self._manual(), once=len(repr(parts)))
+        )
 
     def _ledger(self) -> Strategy:
-        steps = self._steps("ledger")
         wording = _wording(prompts.AGENT, prompts.LEDGER, prompts.REFUSED, LIST, OPEN, RECORD, WITHDRAW)
-        run, growth = partial(ledger, self._manual(), steps), browsing(self._manual(), with_ledger=True)
-        return Strategy(run, {**wording, "suite.max_steps": steps}, steps, growth)
+        return self._of_turns("ledger", ledger, wording, browsing(self._manual(), with_ledger=True))
 
     def _oracle(self) -> Strategy:
         for item in self._items():
@@ -149,18 +154,12 @@ async def whole_manual(text: str, item: Item, ask: Ask) -> Generation:
     return await ask_once(ask, prompts.with_text(item, prompts.WHOLE, [text]), {"whole_manual": True})
 
 
-async def agentic_rag(
-    manual: Manual, index: "Index", top_k: int, steps: int, item: Item, ask: Ask
+async def agent(
+    finding: Callable[[ManualView], BoundTool], manual: Manual, steps: int, item: Item, ask: Ask
 ) -> Generation:
+    """`finding` makes the tool by which the model finds the sections to open."""
     attempt = Attempt(manual, ask, steps)
-    tools = [searching(attempt.view, index, top_k), opening(attempt.view)]
-    reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
-    return attempt.generation(answered=reply is not None)
-
-
-async def react(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
-    attempt = Attempt(manual, ask, steps)
-    tools = [listing(attempt.view), opening(attempt.view)]
+    tools = [finding(attempt.view), opening(attempt.view)]
     reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
     return attempt.generation(answered=reply is not None)
 

@@ -1,42 +1,25 @@
 """Reads ProcBench generations made elsewhere. Each row names an item, or shows its question."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterable
 
-from suites.base import Imported, Item
+from suites.base import Item
 from suites.files.tables import Row
-from suites.importing import prompt_of, read_log
+from suites.importing import prompt_of
 from suites.procbench import items, prompts
-from suites.procbench.settings import ProcBenchSettings
 
-_NAMING = ("problem_name", "task", "dataset", "id", "item_id", "question")
+NAMING = ("problem_name", "task", "dataset", "id", "item_id", "question")
 _SETTINGS = "Where it was made under other suite.* settings, import it into a new run with those."
 
 
 class ItemFinder:
-    def __init__(self, settings: ProcBenchSettings) -> None:
-        self._settings = settings
-
-    @cached_property
-    def _items(self) -> list[Item]:
-        path = self._settings.path
-        return list(
-            items.authors_items(self._settings, path) if path else items.generated_items(self._settings)
-        )
-
-    @cached_property
-    def _by_name(self) -> dict[str, Item]:
-        named = {item.data["problem_name"]: item for item in self._items if "problem_name" in item.data}
-        return named | {f"{item.dataset}/{item.item_id}": item for item in self._items}
-
-    @cached_property
-    def _by_question(self) -> dict[str, list[Item]]:
-        found = defaultdict(list)
-        for item in self._items:
-            found[_words(item.data["question"])].append(item)
-        return dict(found)
+    def __init__(self, every: Iterable[Item]) -> None:
+        self._by_name: dict[str, Item] = {}
+        self._by_question: dict[str, list[Item]] = {}
+        for item in every:
+            if "problem_name" in item.data:
+                self._by_name[item.data["problem_name"]] = item
+            self._by_name[f"{item.dataset}/{item.item_id}"] = item
+            self._by_question.setdefault(_words(item.data["question"]), []).append(item)
 
     def of_prompt(self, prompt: str, task: str | None = None) -> Item | None:
         """The last question in the prompt counts, since examples come first."""
@@ -68,10 +51,6 @@ class ItemFinder:
         if (item := self.of_prompt(text, task)) is None:
             raise row.error(f"its question is that of none of this run's items. {_SETTINGS}")
         return item
-
-
-def read_generations(path: Path, finder: ItemFinder) -> Iterator[Imported]:
-    return read_log(path, finder.of_row, optional=_NAMING)
 
 
 def _words(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 from suites.grading.answers import answer_tags, without_reasoning
 from suites.grading.numbers import read_number
-from suites.grading.objects import is_envelope, is_one_of_several, key_before
+from suites.grading.objects import is_envelope, is_one_of_several, key_before, object_in
 from suites.grading.qualifiers import is_or
 
 # Every scalar is read as text, so that 0011 keeps its zeros and a number of any length is safe.
@@ -77,11 +77,8 @@ def as_state(given: Given, kind: Any) -> Any:
 
 def _object(text: str, start: int, needs_final: bool) -> dict[str, Any] | None:
     strict, length = _as_json(text[start:])
-    try:
-        answer: dict[str, Any] = json.loads(strict, strict=False)
-    except ValueError:
-        return None
-    if is_one_of_several(text, start, start + length):
+    answer = object_in(strict, strict=False)
+    if answer is None or is_one_of_several(text, start, start + length):
         return None
     has_states = "final" in answer or (not needs_final and "intermediate" in answer)
     return answer if has_states and isinstance(answer.get("intermediate", []), list) else None

@@ -4,6 +4,8 @@ import itertools
 import json
 import random
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from providers.messages import Reply, Request
 from suites.procbench.items import QUESTION_MARK
@@ -20,19 +22,19 @@ _NEXT_STEPS = re.compile(
 )
 
 
-def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | None:
-    prompt = last_prompt(request)
+def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
+    prompt, model = last_prompt(request), Faults.of(faults)
     if not (states := _solved(prompt)):
         return None
     ends = True
     if asked := _NEXT_STEPS.search(prompt):
         done, count = int(asked["done"]), int(asked["count"])
         states, ends = _following(states, done, asked["known"])[:count], done + count >= len(states)
-    fixed = [step for step, state in enumerate(states, 1) if faults.has_fixed_error("", state)]
-    if errors := sorted([*faults.draw_errors(rng, len(states)), *fixed]):
+    fixed = [step for step, state in enumerate(states, 1) if model.has_fixed_error("", state)]
+    if errors := sorted([*model.draw_errors(rng, len(states)), *fixed]):
         # Each state is made from the one before, so an error stays.
         states[errors[0] - 1 :] = map(_made_wrong, states[errors[0] - 1 :])
-    lapse = faults.draw_lapse(rng, len(states))
+    lapse = model.draw_lapse(rng, len(states))
     place = rng.randrange(max(1, len(states) - 1))
     final_only = FINAL_ONLY in prompt
     work = "" if final_only else "I take the steps in order."
@@ -48,7 +50,7 @@ def respond(request: Request, faults: Faults, rng: random.Random) -> Reply | Non
     right, wrong = (
         _tag([*states[:-1], last], final_only, ends) for last in (states[-1], _made_wrong(states[-1]))
     )
-    return laid_out(work, lapsed_ending(lapse, right, lambda: wrong), faults)
+    return laid_out(work, lapsed_ending(lapse, right, lambda: wrong), model)
 
 
 def _following(states: list[State], done: int, known: str) -> list[State]:

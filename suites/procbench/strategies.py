@@ -4,15 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from suites.base import Strategy
-from suites.procbench.prompts import (
-    ALL_STATES,
-    EXAMPLE,
-    FINAL_ONLY,
-    FINAL_ONLY_NOTE,
-    few_shot_prompt,
-    prompt,
-    wording,
-)
+from suites.procbench import prompts
 from suites.procbench.settings import ProcBenchSettings
 from suites.strategies.single_call import single_call
 
@@ -22,14 +14,19 @@ def makers(settings: ProcBenchSettings) -> dict[str, Callable[[], Strategy]]:
 
 
 def _standard() -> Strategy:
-    return single_call(prompt, {"prompt": wording(ALL_STATES)})
+    return single_call(prompts.prompt, {"prompt": prompts.wording(prompts.ALL_STATES)})
 
 
 def _few_shot(seed: int) -> Strategy:
-    identity: dict[str, str | int] = {"prompt": wording(ALL_STATES, EXAMPLE), "suite.seed": seed}
-    return single_call(partial(few_shot_prompt, seed), identity)
+    identity: dict[str, str | int] = {
+        "prompt": prompts.wording(prompts.ALL_STATES, prompts.EXAMPLE),
+        "suite.seed": seed,
+    }
+    return single_call(partial(prompts.few_shot_prompt, seed), identity)
 
 
 def _one_go() -> Strategy:
-    identity = {"prompt": wording(FINAL_ONLY)}
-    return single_call(partial(prompt, answer_format=FINAL_ONLY), identity, {FINAL_ONLY_NOTE: True})
+    identity = {"prompt": prompts.wording(prompts.FINAL_ONLY)}
+    return single_call(
+        partial(prompts.prompt, answer_format=prompts.FINAL_ONLY), identity, {prompts.FINAL_ONLY_NOTE: True}
+    )

@@ -1,22 +1,19 @@
 """ProcBench as a suite."""
 
-import random
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from providers.messages import Reply, Request
-from suites.base import Generation, Imported, Item, StepView, Strategy, Suite
+from suites.base import Imported, Item, Strategy, Suite
 from suites.by_length import ItemsByLength, at_places
 from suites.grading.version import code_version
-from suites.measures import Measures, Scalar
+from suites.importing import read_log
+from suites.measures import Scalar
 from suites.procbench import grading, importing, items, prompts, simulated, stepping, strategies
 from suites.procbench.settings import ProcBenchSettings
 from suites.procbench.tasks import TASKS
-from suites.simulation.faults import Faults
-from suites.stepping import StepValue
 
 
 class ProcBenchSuite(Suite[ProcBenchSettings]):
@@ -24,10 +21,12 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     settings_type = ProcBenchSettings
     default_strategies = ("standard",)
     stepper_type = stepping.ProcBenchStepper
-
-    @property
-    def measures(self) -> Measures:
-        return grading.MEASURES
+    measures = grading.MEASURES
+    grade = staticmethod(grading.grade)
+    explain = staticmethod(grading.explain)
+    reference = staticmethod(stepping.reference)
+    prompt_fields = staticmethod(prompts.fields)
+    simulate = staticmethod(simulated.respond)
 
     @cached_property
     def scorer_version(self) -> str:
@@ -62,20 +61,8 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return strategies.makers(self.settings)
 
-    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
-        return grading.grade(item, generation)
-
-    def prompt_fields(self, item: Item) -> Mapping[str, str]:
-        return prompts.fields(item)
-
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         return ("question",)
-
-    def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        return grading.explain(item, generation)
-
-    def reference(self, item: Item) -> list[StepValue]:
-        return stepping.reference(item)
 
     def record(self, item: Item) -> dict[str, Any]:
         record = super().record(item)
@@ -83,15 +70,12 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
         record.pop("instruction", None)
         return {**record, "prompt": prompts.prompt(item), "intermediate": intermediate, "final": final}
 
-    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        return simulated.respond(request, Faults.of(faults), rng)
-
     @cached_property
     def _finder(self) -> importing.ItemFinder:
-        return importing.ItemFinder(self.settings)
+        return importing.ItemFinder(self.items())
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
-        return importing.read_generations(path, self._finder)
+        return read_log(path, self._finder.of_row, optional=importing.NAMING)
 
     def logged_item(self, prompt: str, fields: Mapping[str, Any]) -> Item | None:
         return self._finder.of_prompt(prompt)

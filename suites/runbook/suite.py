@@ -10,13 +10,13 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.acting import ActedOut, Environment, LoggedConversation
-from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
+from suites.base import Imported, Item, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.coverage import Coverage
 from suites.errors import InputError
 from suites.grading.version import code_version
-from suites.measures import Measures, Scalar
-from suites.prompting import WHOLE_PROMPT, Prompting
+from suites.measures import Scalar
+from suites.prompting import Prompting
 from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
 from suites.runbook.by_call import live, pilot, probing, voting
@@ -43,6 +43,14 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
     settings_type = RunbookSettings
     default_strategies = ("tools",)
     probe_wording = digest(probing.RECAP)
+    measures = grading.MEASURES
+    grade = staticmethod(grading.grade)
+    explain = staticmethod(grading.explain)
+    content_key = staticmethod(paths.content_key)
+    optional_steps = staticmethod(paths.optional_steps)
+    history = staticmethod(probing.calls_before)
+    probed = staticmethod(probing.ProbedCall)
+    live_answer = staticmethod(live.report_in)
 
     @cached_property
     def file(self) -> RunbookFile | None:
@@ -61,10 +69,6 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
 
     def code_files(self) -> Mapping[str, Path]:
         return {"suite.world": self.settings.world} if self.settings.world else {}
-
-    @property
-    def measures(self) -> Measures:
-        return grading.MEASURES
 
     @cached_property
     def scorer_version(self) -> str:
@@ -139,12 +143,6 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
     def piloting(self, settings: StepwiseSettings) -> Strategy:
         return pilot.make(self.worlds, self._plain(), settings)
 
-    def history(self, item: Item, generation: Generation) -> str:
-        return probing.calls_before(item, generation)
-
-    def probed(self, item: Item, number: int, history: str | None) -> probing.ProbedCall:
-        return probing.ProbedCall(item, number, history)
-
     def file_digest(self) -> str:
         return self._own_file().digest()
 
@@ -157,9 +155,6 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         worlds = live.LiveWorlds(self.settings.max_calls, tools=tools)
         plain = attempt.make(worlds, generated.RESULT_BYTES)
         return voting.make(worlds, plain, settings) if settings else plain
-
-    def live_answer(self, item: Item, generation: Generation) -> Any:
-        return live.report_in(item, generation)
 
     def _own_file(self) -> RunbookFile:
         if self.file is None:
@@ -179,18 +174,6 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
     def _finder(self) -> ConversationFinder:
         return ConversationFinder(self.file, self.items)
 
-    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
-        return grading.grade(item, generation)
-
-    def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        return grading.explain(item, generation)
-
-    def content_key(self, item: Item) -> str:
-        return paths.content_key(item)
-
-    def optional_steps(self, item: Item) -> Mapping[str, bool]:
-        return paths.optional_steps(item)
-
     def prompting(self) -> Prompting:
         return self.file.head.prompting if self.file else Prompting()
 
@@ -206,14 +189,13 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return fields_needed(used, runbook.shown, lookups)
 
     def record(self, item: Item) -> dict[str, Any]:
-        case, template = Case.of(item), self.prompting().template
-        task, run = prompts.task(case), self._right_run(item)
+        case, run = Case.of(item), self._right_run(item)
         return {
             "id": item.item_id,
             "steps": item.steps,
             "inputs": json.loads(item.data["inputs"]),
             **item.axes,
-            "prompt": template.fill({**prompts.fields(case), WHOLE_PROMPT: task}) if template else task,
+            "prompt": self.prompting().question(prompts.task(case), prompts.fields(case)),
             "tools": [asdict(tool) for tool in tools_of(case.runbook.tools)],
             "calls": [
                 {"name": each.name, "arguments": each.arguments, "result": each.result}

@@ -1,6 +1,5 @@
 """How a simulated model goes wrong, in terms that every suite shares. The defaults make no mistakes."""
 
-import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -75,19 +74,6 @@ class Faults:
         """The chance of an error at this step, counted from 1."""
         growth = (1 + self.step_growth * (step - 1)) * (1 + self.look_back_growth * (look_back - 1))
         return min(1.0, self.error_rate * growth + self.imitation_rate * wrong_before / max(step - 1, 1))
-
-    def first_error_chances(self, steps: int, look_back: int = 1) -> list[float]:
-        """For each step, the chance that the first step error falls there."""
-        chances, clean = [], 1.0
-        for chance in _error_chances(self, steps, look_back):
-            chances.append(clean * chance)
-            clean *= 1 - chance
-        return chances
-
-    def error_free_chance(self, steps: int, look_back: int = 1) -> float:
-        """The chance of a generation with no step error and no lapse."""
-        no_lapse = max(0.0, 1 - sum(self.lapse_chances(steps).values()))
-        return no_lapse * math.prod(1 - chance for chance in _error_chances(self, steps, look_back))
 
     def lapse_chances(self, steps: int) -> dict[Lapse, float]:
         chances: dict[Lapse, float] = {lapse: chance for lapse in LAPSES if (chance := getattr(self, lapse))}

@@ -2,15 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from suites.base import Ask
 from suites.stepping import Chunk, State, Stepper, StepValue
 
 NextChunk = Callable[[State], Awaitable[Chunk | None]]
-
-
-async def ask_for_chunk(stepper: Stepper, count: int, ask: Ask, state: State) -> Chunk | None:
-    """One call of the model. None means that its reply could not be read."""
-    return stepper.read(state, count, await ask(stepper.request(state, count)))
 
 
 async def take_in_chunks(

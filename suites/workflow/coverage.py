@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 
 from suites.base import Item, seeded
 from suites.coverage import StepCount
@@ -46,19 +45,16 @@ def step_counts(procedure: Procedure, items: Iterable[Item]) -> list[StepCount]:
 
 def _changes_answer(problem: Problem, step: Step, sign: int) -> bool:
     """Whether a slip at this step alone, which the later steps build on, spoils the answer."""
+
+    def kept(due: Executed) -> Simple:
+        return slipped(due.value, sign) if due.step is step else due.value
+
     try:
-        trace = list(execute(problem.procedure, problem.inputs, partial(_kept, step, sign)))
+        trace = list(execute(problem.procedure, problem.inputs, kept))
     except ExecutionProblem:
         return True
     given = (last_run(trace, name) for name in problem.procedure.outputs)
     return not all(
-        each is not None and _same(due, each.value) for due, each in zip(problem.outputs, given, strict=True)
+        each is not None and (each.value == due.value or agrees(due.step, due.value, each.value))
+        for due, each in zip(problem.outputs, given, strict=True)
     )
-
-
-def _kept(step: Step, sign: int, due: Executed) -> Simple:
-    return slipped(due.value, sign) if due.step is step else due.value
-
-
-def _same(due: Executed, value: Simple) -> bool:
-    return value == due.value or agrees(due.step, due.value, value)

@@ -11,7 +11,7 @@ from suites.errors import InputError
 from suites.measures import OWN_AXIS
 from suites.workflow.loading import Workflow
 from suites.workflow.settings import WorkflowSettings
-from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value, given_inputs
+from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
 from suites.workflow_language.drawing import Drawing, mistake
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.grid import Grid
@@ -73,15 +73,6 @@ def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:
     return len(Problem.solve(procedure, inputs, evaluator).trace)
 
 
-def live_item(workflow: Workflow, given: Mapping[str, object]) -> Item:
-    """Its length is not known, since that would take its reference."""
-    case = Case(given_inputs(workflow.inputs, given), "the given inputs")
-    try:
-        return Item(workflow.name, "live", 0, 0, {}, _data(workflow, case))
-    except ExecutionProblem as problem:
-        raise mistake(workflow.places.of(problem.part), problem, case.source) from problem
-
-
 def cases_of(items: Sequence[Item]) -> Cases:
     """The cases that these items were made of, without their expected values."""
     listed = []
@@ -109,12 +100,16 @@ def _as_shown(workflow: Workflow, inputs: Inputs) -> str:
 def _listed(workflow: Workflow) -> list[tuple[Case, int]]:
     lengths, disagreements = [], list[str]()
     for case in workflow.cases.listed:
-        problem = _solved(workflow, case.inputs, case.source)
+        try:
+            problem = Problem.solve(workflow.procedure, case.inputs)
+        except ExecutionProblem as error:
+            raise mistake(workflow.places.of(error.part), error, case.source) from error
         lengths.append((case, len(problem.trace)))
         disagreements += _disagreements(workflow, case, problem)
     if disagreements:
-        more = len(disagreements) - _SHOWN_DISAGREEMENTS
-        lines = [*disagreements[:_SHOWN_DISAGREEMENTS], *[f"... and {more:,} more."] * (more > 0)]
+        lines = disagreements[:_SHOWN_DISAGREEMENTS]
+        if more := len(disagreements) - len(lines):
+            lines.append(f"... and {more:,} more.")
         raise InputError(
             f"The cases disagree with the workflow in {len(disagreements):,} expected value(s):\n  "
             + "\n  ".join(lines)
@@ -135,10 +130,3 @@ def _disagreements(workflow: Workflow, case: Case, problem: Problem) -> Iterator
                 ours = "" if same else f"gives {shown(due.value)[:40]}"
             if ours:
                 yield str(row.error(f"{column} is {row.text(column).strip()[:40]}, and the workflow {ours}."))
-
-
-def _solved(workflow: Workflow, inputs: Inputs, source: str) -> Problem:
-    try:
-        return Problem.solve(workflow.procedure, inputs)
-    except ExecutionProblem as problem:
-        raise mistake(workflow.places.of(problem.part), problem, source) from problem

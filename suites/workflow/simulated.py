@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -18,6 +19,7 @@ from suites.workflow_language import dates
 from suites.workflow_language.procedure import (
     Executed,
     ExecutionProblem,
+    Key,
     Procedure,
     answer_text,
     execute,
@@ -78,19 +80,9 @@ def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.R
     if not (asked := _COUNT.search(progress)):
         return None
     count = int(asked[1])
-    errors = faults.draw_errors(rng, count)
-    trace: list[Executed] = []
-
-    def kept(due: Executed) -> Simple:
-        return _given(due, len(trace) + 1 in errors, faults, from_json(inputs))
-
-    scope = from_json(inputs)
     known = {key_of(name): from_json(value) for name, value in _KNOWN.findall(progress)}
     # One step more than was asked for shows whether any is left.
-    with suppress(ExecutionProblem):
-        steps = resume(procedure, scope, known, kept) if known else execute(procedure, scope, kept)
-        for executed in islice(steps, count + 1):
-            trace.append(executed)
+    trace = _executed(procedure, from_json(inputs), faults.draw_errors(rng, count), faults, known, count + 1)
     lines = [" = ".join(step_value(each)) for each in trace[:count]]
     ending = FINISHED if len(trace) <= count else ""
     match faults.draw_lapse(rng, count):
@@ -106,22 +98,26 @@ def _next_steps(procedure: Procedure, prompt: str, faults: Faults, rng: random.R
     return laid_out(work, "\n".join([*lines, ending]).strip(), faults)
 
 
-def _executed(procedure: Procedure, inputs: Inputs, errors: list[int], faults: Faults) -> list[Executed]:
-    """Later steps build on each slip, for as long as they can."""
+def _executed(
+    procedure: Procedure,
+    inputs: Inputs,
+    errors: list[int],
+    faults: Faults,
+    known: Mapping[Key, Simple] | None = None,
+    most: int | None = None,
+) -> list[Executed]:
+    """The steps after any that are `known`. Later steps build on each slip, for as long as they can."""
     trace: list[Executed] = []
 
     def kept(due: Executed) -> Simple:
-        return _given(due, len(trace) + 1 in errors, faults, inputs)
+        is_fixed = faults.has_fixed_error(due.step.variable, due.passes, inputs)
+        return slipped(due.value) if is_fixed or len(trace) + 1 in errors else due.value
 
     with suppress(ExecutionProblem):
-        for executed in execute(procedure, inputs, kept):
+        steps = resume(procedure, inputs, known, kept) if known else execute(procedure, inputs, kept)
+        for executed in islice(steps, most):
             trace.append(executed)
     return trace
-
-
-def _given(due: Executed, slips: bool, faults: Faults, inputs: Inputs) -> Simple:
-    fixed = faults.has_fixed_error(due.step.variable, due.passes, inputs)
-    return slipped(due.value) if slips or fixed else due.value
 
 
 def slipped(value: Simple, sign: int = 1) -> Simple:

@@ -2,31 +2,32 @@
 
 import json
 import random
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from providers.messages import Reply, Request
-from suites.base import Generation, Imported, Item, StepView, Strategy, Suite, digest
+from suites.base import Generation, Imported, Item, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.coverage import Coverage
 from suites.errors import InputError
 from suites.grading.version import code_version
-from suites.measures import Measures, Scalar
-from suites.prompting import WHOLE_PROMPT, Prompting
+from suites.measures import Scalar
+from suites.prompting import Prompting
 from suites.simulation.faults import Faults
-from suites.stepping import StepValue
 from suites.strategies import stepwise
 from suites.strategies.live import CallTool, RunLive
 from suites.strategies.stepwise import StepwiseSettings
 from suites.workflow import coverage, grading, paths, prompts, simulated, stepping, strategies
 from suites.workflow.importing import ItemFinder
-from suites.workflow.items import Problem, cases_of, grid_of, live_item
+from suites.workflow.items import Problem, cases_of, grid_of
 from suites.workflow.live import LiveReader
 from suites.workflow.loading import Workflow, read_workflow
 from suites.workflow.settings import WorkflowSettings
+from suites.workflow_language.cases import Case, given_inputs
 from suites.workflow_language.grid import TRIAL_SETTING, Grid
 from suites.workflow_language.procedure import answer_text, decoded, label
 from suites.workflow_language.values import shown
@@ -38,16 +39,21 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
     settings_type = WorkflowSettings
     default_strategies = ("trace",)
     stepper_type = stepping.WorkflowStepper
+    measures = grading.MEASURES
+    trial_setting = TRIAL_SETTING
+    strategies = staticmethod(strategies.makers)
+    grade = staticmethod(grading.grade)
+    explain = staticmethod(grading.explain)
+    reference = staticmethod(stepping.reference)
+    content_key = staticmethod(paths.content_key)
+    optional_steps = staticmethod(paths.optional_steps)
+    prompt_fields = staticmethod(prompts.fields)
 
     @cached_property
     def _workflow(self) -> Workflow:
         if self.settings.path is None:
             raise InputError("suite=custom needs a workflow file. Add suite.path=FILE.yaml.")
         return read_workflow(self.settings.path, self.settings.cases)
-
-    @property
-    def measures(self) -> Measures:
-        return grading.MEASURES
 
     @cached_property
     def scorer_version(self) -> str:
@@ -73,10 +79,6 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
             return {**stored, "suite.path": workflow.digest()}
         return stored
 
-    @property
-    def trial_setting(self) -> str | None:
-        return TRIAL_SETTING
-
     def cases_digest(self) -> str | None:
         cases = self._workflow.cases
         return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
@@ -100,18 +102,6 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
     def by_length(self) -> ItemsByLength:
         return self.grid.by_length()
 
-    def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return strategies.makers()
-
-    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
-        return grading.grade(item, generation)
-
-    def content_key(self, item: Item) -> str:
-        return paths.content_key(item)
-
-    def optional_steps(self, item: Item) -> Mapping[str, bool]:
-        return paths.optional_steps(item)
-
     def coverage(self, items: Iterable[Item]) -> Coverage:
         counts = coverage.step_counts(self._workflow.procedure, items)
         return Coverage(counts, coverage.MEANING, self.grid.notes())
@@ -123,18 +113,9 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
     def prompting(self) -> Prompting:
         return self._workflow.prompting
 
-    def prompt_fields(self, item: Item) -> Mapping[str, str]:
-        return prompts.fields(item)
-
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         """The steps may be written out in the user's own words, but not an input or a large table."""
         return fields_needed(used, self._workflow.inputs.fields, self._workflow.procedure.lookups)
-
-    def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        return grading.explain(item, generation)
-
-    def reference(self, item: Item) -> list[StepValue]:
-        return stepping.reference(item)
 
     def record(self, item: Item) -> dict[str, Any]:
         problem = Problem.of(item)
@@ -143,14 +124,10 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
             "steps": item.steps,
             "inputs": json.loads(item.data["inputs"]),
             **item.axes,
-            "prompt": self._question(item),
+            "prompt": self.prompting().question(prompts.prompt(item), prompts.fields(item)),
             "trace": [f"{label(each.key)} = {shown(each.value)}" for each in problem.trace],
             "answer": answer_text(problem.procedure, problem.outputs),
         }
-
-    def _question(self, item: Item) -> str:
-        template, ours = self._workflow.prompting.template, prompts.prompt(item)
-        return template.fill({**prompts.fields(item), WHOLE_PROMPT: ours}) if template else ours
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return simulated.respond(self._workflow.procedure, self._finder, request, Faults.of(faults), rng)
@@ -169,7 +146,9 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
         return self._workflow.digest()
 
     def live_item(self, inputs: Mapping[str, Any], steps: int) -> Item:
-        return live_item(self._workflow, inputs)
+        """Its length is not known, since that would take its reference."""
+        case = Case(given_inputs(self._workflow.inputs, inputs), "the given inputs", "live")
+        return replace(self.grid.item(case, 0, 0), axes={})
 
     def live_strategy(self, settings: StepwiseSettings | None, tools: CallTool | None) -> Strategy:
         return stepwise.make(self, settings) if settings else self.strategies()[self.default_strategies[0]]()

@@ -71,7 +71,8 @@ def number_columns(inputs: RecordInput) -> list[str]:
 
 def read_cases(path: Path, inputs: RecordInput, steps: Collection[str], one_answer: bool) -> Cases:
     holds = {name: step for step in steps for name in (step, f"expected_{step}", f"{step}_expected")}
-    holds = dict.fromkeys(_ANSWER_COLUMNS * one_answer, ANSWER) | holds
+    if one_answer:
+        holds = dict.fromkeys(_ANSWER_COLUMNS, ANSWER) | holds
     taken = set(map(plain_key, inputs.fields))
     holds = {name: step for name, step in holds.items() if plain_key(name) not in taken}
     rows = []

@@ -53,12 +53,8 @@ class _Literal(Decimal):
         return f"{self:f}"
 
 
-def checked(source: str, known: Collection[str]) -> str:
-    """The expression in a standard layout, once it is sure to use only known names and allowed forms."""
-    return checked_tree(parsed(source), known)
-
-
 def checked_tree(tree: ast.expr, known: Collection[str]) -> str:
+    """The expression in a standard layout, once it is sure to use only known names and allowed forms."""
     check_calls(tree)
     for name in _names_used(tree, frozenset(CONSTANTS)):
         if name not in known:

@@ -62,7 +62,7 @@ class Formulas:
         self.defined[name] = _Formula(tuple(own.values()), body, line)
 
     def checked(self, source: str, known: Collection[str]) -> str:
-        """As `expressions.checked`, with formulas and the defaults of inputs written out."""
+        """As `expressions.checked_tree`, with formulas and the defaults of inputs written out."""
         tree = expressions.parsed(source)
         if self.defined or self.defaults:
             tree = self._written_out(tree, known, frozenset())

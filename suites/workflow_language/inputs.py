@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from math import prod
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
@@ -46,14 +47,11 @@ class SimpleInput:
     least: Decimal | None = None
     most: Decimal | None = None
     decimals: int | None = None
+    size: ClassVar[int] = 1
 
     @property
     def drawable(self) -> bool:
         return bool(self.choices) or (self.least is not None and self.most is not None)
-
-    @property
-    def size(self) -> int:
-        return 1
 
     @property
     def variety(self) -> int:
@@ -95,14 +93,11 @@ class DateInput:
     earliest: str | None = None
     latest: str | None = None
     order: str | None = None  # of day and month, in dates such as 01/02/2024
+    size: ClassVar[int] = 1
 
     @property
     def drawable(self) -> bool:
         return bool(self.earliest and self.latest)
-
-    @property
-    def size(self) -> int:
-        return 1
 
     @property
     def variety(self) -> int:
@@ -164,14 +159,11 @@ class RecordInput(msgspec.Struct, frozen=True, omit_defaults=True):
 
     fields: Mapping[str, "Input"]
     optional: tuple[str, ...] = ()  # the fields that may be left out
+    drawable: ClassVar[bool] = True
 
     @property
     def required(self) -> list[str]:
         return [name for name in self.fields if name not in self.optional]
-
-    @property
-    def drawable(self) -> bool:
-        return True
 
     @property
     def size(self) -> int:

@@ -24,7 +24,7 @@ from suites.procbench.suite import ProcBenchSuite
 from suites.procbench.tasks import TASKS
 from suites.simulation.faults import LAPSES, Faults
 from suites.stepping import Chunk, StepValue
-from suites.strategies.chunks import ask_for_chunk, take_in_chunks
+from suites.strategies.chunks import take_in_chunks
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow.suite import WorkflowSuite
 
@@ -63,6 +63,10 @@ def walk(suite, item, count, faults, requests=None):
         return suite.simulate(request, faults, rng)
 
     return asyncio.run(take_in_chunks(stepper, partial(ask_for_chunk, stepper, count, ask), 3 * item.steps))
+
+
+async def ask_for_chunk(stepper, count, ask, state):
+    return stepper.read(state, count, await ask(stepper.request(state, count)))
 
 
 def grade(suite, item, stepper, steps, state):

@@ -9,6 +9,7 @@ from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.prompts import ROLE, Prompt
 from suites.base import Ask, Generation, Item, Strategy, digest
 from suites.grading.answers import without_reasoning
+from suites.grading.objects import object_in
 
 ANSWER_KEY = "answer"
 
@@ -36,7 +37,7 @@ async def _run(item: Item, ask: Ask) -> Generation:
     schema = _schema(item.steps)
     reply = await ask(replace(Request.of(_PROMPT.render(item)), schema=schema))
     generation = Generation.of(reply)
-    values = _values(without_reasoning(reply.text))
+    values = object_in(without_reasoning(reply.text)) or {}
     if values.keys() == schema["properties"].keys() and all(isinstance(v, str) for v in values.values()):
         # Both scorings look for a tag, so the model's own answer is repeated in one.
         return replace(generation, response=f"{reply.text}\n<answer>{values[ANSWER_KEY]}</answer>")
@@ -47,11 +48,3 @@ async def _run(item: Item, ask: Ask) -> Generation:
         "The server did not hold the reply to its JSON schema, so the constrained strategy cannot run. "
         "Use a server with structured output, such as vLLM, llama.cpp or Ollama, or drop the strategy."
     )
-
-
-def _values(text: str) -> dict[str, object]:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return document if isinstance(document, dict) else {}

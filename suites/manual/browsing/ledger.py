@@ -46,7 +46,7 @@ class Constraint(NamedTuple):
 
 class Ledger:
     def __init__(self, view: ManualView, answer_type: AnswerType) -> None:
-        self._reading = view
+        self._view = view
         self._answer_type = answer_type
         self._constraints: dict[int, Constraint] = {}
         self._recorded = 0
@@ -76,7 +76,7 @@ class Ledger:
         ]
         match kind:
             case "must_open":
-                return value in self._reading.notes()["opened"]
+                return value in self._view.notes()["opened"]
             case "requires":
                 return any(covered)
             case "forbids":
@@ -93,7 +93,7 @@ class Ledger:
         if len(self._constraints) == MAX_CONSTRAINTS:
             raise BadCall(f"The ledger holds at most {MAX_CONSTRAINTS} constraints. Withdraw one first.")
         kind = arguments["kind"]
-        source = section_named(self._reading, arguments["source"]).id
+        source = section_named(self._view, arguments["source"]).id
         constraint = Constraint(kind, self._checked(kind, arguments["value"]), source)
         self._recorded += 1
         self._constraints[self._recorded] = constraint
@@ -109,7 +109,7 @@ class Ledger:
         if kind == "note":
             return " ".join(text.split())
         if kind == "must_open":
-            return section_named(self._reading, text).id
+            return section_named(self._view, text).id
         value = read_value(text, self._answer_type)
         if value is None or len(value) != 1:
             raise BadCall(f"value must be one {self._answer_type.removesuffix('s')}.")

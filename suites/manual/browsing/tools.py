@@ -1,13 +1,12 @@
 """The tools by which a model reads the manual. None of them does anything else."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from providers.messages import Tool, ToolCall, valid_unicode
 from suites.errors import suggest
+from suites.grading.objects import object_in
 from suites.manual.browsing.view import ManualView, NoSuchPage
 from suites.manual.sections import Section
 
@@ -53,16 +52,28 @@ OPEN = tool(
 )
 
 
-def searching(view: ManualView, index: "Index", count: int) -> BoundTool:
-    return BoundTool(SEARCH, partial(_search, view, index, count))
+def searching(index: "Index", count: int, view: ManualView) -> BoundTool:
+    async def run(arguments: Mapping[str, str]) -> str:
+        hits = await index.search(arguments["query"], count)
+        return "\n\n".join(map(view.found, hits)) or "Nothing matches. Try other words."
+
+    return BoundTool(SEARCH, run)
 
 
 def listing(view: ManualView) -> BoundTool:
-    return BoundTool(LIST, partial(_list, view))
+    async def run(arguments: Mapping[str, str]) -> str:
+        parent = section_named(view, arguments["section"]) if "section" in arguments else None
+        return view.listing(parent, whole_number("page", arguments.get("page", "1")))
+
+    return BoundTool(LIST, run)
 
 
 def opening(view: ManualView) -> BoundTool:
-    return BoundTool(OPEN, partial(_open, view))
+    async def run(arguments: Mapping[str, str]) -> str:
+        page = whole_number("page", arguments.get("page", "1"))
+        return view.opened(section_named(view, arguments["section"]), page)
+
+    return BoundTool(OPEN, run)
 
 
 async def run_call(tools: Sequence[BoundTool], call: ToolCall) -> str:
@@ -91,11 +102,7 @@ def _arguments(called: Tool, written: str) -> dict[str, str]:
     """Every value as text, less the empty ones. A number stays as written, so that 4.10 is not 4.1."""
     if len(written) > MAX_ARGUMENT_CHARACTERS:
         raise BadCall(f"The arguments are longer than {MAX_ARGUMENT_CHARACTERS:,} characters.")
-    try:
-        given = json.loads(written.strip() or "{}", parse_int=str, parse_float=str, strict=False)
-    except (ValueError, RecursionError):
-        given = None
-    if not isinstance(given, dict):
+    if (given := object_in(written.strip() or "{}", parse_int=str, parse_float=str, strict=False)) is None:
         raise BadCall("The arguments must be one JSON object.")
     known = called.parameters["properties"]
     arguments = {}
@@ -110,18 +117,3 @@ def _arguments(called: Tool, written: str) -> dict[str, str]:
         if name not in arguments:
             raise BadCall(f"{called.name} needs the argument {name}.")
     return arguments
-
-
-async def _search(view: ManualView, index: "Index", count: int, arguments: Mapping[str, str]) -> str:
-    hits = await index.search(arguments["query"], count)
-    return "\n\n".join(map(view.found, hits)) or "Nothing matches. Try other words."
-
-
-async def _list(view: ManualView, arguments: Mapping[str, str]) -> str:
-    parent = section_named(view, arguments["section"]) if "section" in arguments else None
-    return view.listing(parent, whole_number("page", arguments.get("page", "1")))
-
-
-async def _open(view: ManualView, arguments: Mapping[str, str]) -> str:
-    page = whole_number("page", arguments.get("page", "1"))
-    return view.opened(section_named(view, arguments["section"]), page)

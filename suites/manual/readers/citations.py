@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-_WORDS = (
-    *("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
-    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
-    *("nineteen", "twenty"),
-)
+from suites.grading.numbers import ONES
+
+_WORDS = (*ONES[1:], "twenty")
 _REST = r"(?:\.\d{1,4}[A-Za-z]?)"
 # 7, 4.2.1, 2B3.1, A.3 and E11.9.
 NUMBER = rf"(?:\d{{1,4}}(?:[A-Z]\d{{0,2}})?{_REST}{{0,7}}|[A-Z]\d{{0,2}}{_REST}{{1,7}})(?!\w)"

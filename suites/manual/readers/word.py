@@ -127,8 +127,9 @@ class _Reader:
                 lines += filter(None, (" ".join(line.split()) for line in text.split("\n")))
         if len(headings) < 2:
             headings = numbered_headings(lines) or headings
-        embedded = self._body.find(".//altChunk") is not None
-        warnings = ["it embeds another document, which is not read. Save it again from Word."] * embedded
+        warnings = []
+        if self._body.find(".//altChunk") is not None:
+            warnings.append("it embeds another document, which is not read. Save it again from Word.")
         return Document(nest(divide(lines, headings)) if lines else [], warnings=warnings)
 
     def _blocks(self, element: Element) -> Iterator[Element]:

@@ -11,8 +11,8 @@ import pytest
 from suites.arithmetic.items import generate, unpack
 from suites.arithmetic.procedure import apply, as_float
 from suites.arithmetic.settings import ArithmeticSettings
-from suites.arithmetic.soundness import matches, relative_error
-from tests.suites.arithmetic.grading_tools import item_of, procedure_of
+from suites.arithmetic.soundness import matches
+from tests.suites.arithmetic.grading_tools import grade, item_of, procedure_of
 
 DOCS = Path(__file__).parents[3] / "docs" / "arithmetic.md"
 ROWS = {"paper": "The paper's sound items", "sound": "The `sound` variant", "strict": "The `strict` variant"}
@@ -63,19 +63,17 @@ def test_the_axes(steps, x, forgiveness, largest):
 
 
 @pytest.mark.parametrize(
-    ("value", "reference", "error"),
+    ("answer", "step", "x", "y", "error"),
     [
-        ("101", 100, 0.01),
-        ("-1", 1.0, 2),
-        ("1.5e400", 10**400, 0.5),
-        ("1e999", 1.0, None),
-        ("0", 0, 0),
-        ("1", 0, None),
-        ("NaN", float("nan"), 0),
-        ("NaN", 1.0, None),
-        ("1", float("inf"), None),
+        ("101", "3 * 2", 15, 5, 0.01),
+        ("-100", "3 * 2", 15, 5, 2),
+        ("1e999", "3 * 2", 15, 5, None),
+        ("undefined", "3 * 2", 15, 5, None),
+        ("0", "3 * 2", 15, 0, 0),
+        ("0.5", "3 * 2", 15, 0, 0.5),  # where the reference is 0, the error is absolute
+        ("undefined", "3 / 2", 15, 0, 0),
+        ("1", "3 / 2", 15, 0, None),
     ],
-    ids=range(9),
 )
-def test_the_relative_error(value, reference, error):
-    assert relative_error(Decimal(value), reference) == error
+def test_the_relative_error(answer, step, x, y, error):
+    assert grade(item_of(procedure_of(step), x, y), f"<answer>{answer}</answer>")["answer_error"] == error

@@ -10,8 +10,8 @@ from suites.arithmetic.paper_scoring import paper_scores
 from suites.arithmetic.procedure import OPERATORS
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
-from suites.arithmetic.soundness import decimal_context
 from suites.base import Generation, StepView
+from suites.grading.numbers import decimal_context
 from tests.suites.arithmetic.grading_tools import SETTINGS, grade, item_of, procedure_of
 
 SEVEN = item_of(procedure_of("3 - 2"), 7, 3)

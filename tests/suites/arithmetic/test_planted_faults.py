@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from suites.arithmetic.items import generate_item, unpack
 from suites.arithmetic.procedure import OPERATORS, Step
 from suites.arithmetic.settings import ArithmeticSettings
-from suites.arithmetic.soundness import decimal_context
+from suites.grading.numbers import decimal_context
 from tests.suites.arithmetic.grading_tools import grade
 
 NOTATIONS = [

@@ -31,6 +31,16 @@ def sound_items(steps=12, samples=20):
     return list(generate(DATASETS, [steps], samples, variant="sound"))
 
 
+def first_error_chances(faults, steps, look_back=1):
+    chances = [faults.error_chance(step, look_back) for step in range(1, steps + 1)]
+    return [chance * math.prod(1 - each for each in chances[:at]) for at, chance in enumerate(chances)]
+
+
+def error_free_chance(faults, steps, look_back=1):
+    no_lapse = 1 - sum(faults.lapse_chances(steps).values())
+    return no_lapse * (1 - sum(first_error_chances(faults, steps, look_back)))
+
+
 def assert_rate(count, total, chance):
     assert abs(count - total * chance) <= 4 * math.sqrt(total * chance * (1 - chance)), (count, total, chance)
 
@@ -109,9 +119,9 @@ def test_the_configured_step_errors_come_back():
     runner = Runner("trace")
     firsts = Counter(runner.simulated(item, **settings).scores["first_error_step"] for item in items * 100)
     faults = Faults.of(settings)
-    for step, chance in enumerate(faults.first_error_chances(12, 7), 1):
+    for step, chance in enumerate(first_error_chances(faults, 12, 7), 1):
         assert_rate(firsts[step], firsts.total(), chance)
-    assert_rate(firsts[None], firsts.total(), faults.error_free_chance(12, 7))
+    assert_rate(firsts[None], firsts.total(), error_free_chance(faults, 12, 7))
 
 
 def test_the_configured_lapses_come_back():
@@ -120,13 +130,13 @@ def test_the_configured_lapses_come_back():
     outcomes = Counter(runner.simulated(item, **settings).scores["outcome"] for item in sound_items() * 25)
     for outcome, chance in {"missing_answer": 0.155, "self_corrected": 0.0775, "extra_steps": 0.31}.items():
         assert_rate(outcomes[outcome], outcomes.total(), chance)
-    assert_rate(outcomes["correct"], outcomes.total(), Faults.of(settings).error_free_chance(12))
+    assert_rate(outcomes["correct"], outcomes.total(), error_free_chance(Faults.of(settings), 12))
 
 
 def test_the_exact_chances_match_a_worked_case():
     faults = Faults.of({"error_rate": 0.1, "step_growth": 1, "look_back_growth": 0.5, "looping": 0.5})
-    assert faults.first_error_chances(3, look_back=3) == pytest.approx([0.2, 0.8 * 0.4, 0.8 * 0.6 * 0.6])
-    assert faults.error_free_chance(3, look_back=3) == pytest.approx(0.8 * 0.6 * 0.4 * 0.5)
+    assert first_error_chances(faults, 3, look_back=3) == pytest.approx([0.2, 0.8 * 0.4, 0.8 * 0.6 * 0.6])
+    assert error_free_chance(faults, 3, look_back=3) == pytest.approx(0.8 * 0.6 * 0.4 * 0.5)
     assert faults.error_chance(50) == 1
 
 

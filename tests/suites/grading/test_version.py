@@ -75,7 +75,8 @@ def test_the_version_covers_all_the_code_that_grading_runs(suite):
         for file, name in called
         if Path(file).is_relative_to(ROOT / "suites") and Path(file) not in covered
     }
-    assert outside == {f"{type(suite).__name__}.grade"}, (
+    assert any(Path(file) in covered for file, _ in called)
+    assert outside <= {f"{type(suite).__name__}.grade"}, (
         "A change to these would leave old scores cached. Call them from the suite's grading.py "
         "or a module that it imports, and let the suite's `grade` only hand over to that."
     )

@@ -229,7 +229,7 @@ def test_strategies_share_one_index_and_name_its_model(tmp_path):
     made = {name: suite.strategies()[name]() for name in suite.strategies()}
     assert len(EMBEDDED) == 4
     sent = pickle.loads(pickle.dumps(made))
-    assert sent["rag"].run.args[1] is sent["agentic_rag"].run.args[1]
+    assert sent["rag"].run.args[1] is sent["agentic_rag"].run.args[0].args[0]
     naming = [name for name, each in made.items() if each.identity.get("embeddings.model") == "meaning"]
     assert naming == ["rag", "agentic_rag"]
     assert len({each.identity["prompt"] for each in made.values()}) == len(made)

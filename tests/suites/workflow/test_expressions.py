@@ -1,6 +1,7 @@
 import pytest
 
-from suites.workflow_language.expressions import Evaluator, checked
+from suites.workflow_language.expressions import Evaluator
+from suites.workflow_language.formulas import Formulas
 from suites.workflow_language.values import ValueProblem, from_json, shown
 
 VALUES = from_json(
@@ -10,7 +11,7 @@ VALUES = from_json(
 
 
 def compute(source):
-    return shown(Evaluator(VALUES).compute(checked(source, VALUES)))
+    return shown(Evaluator(VALUES).compute(Formulas().checked(source, VALUES)))
 
 
 @pytest.mark.parametrize(
