@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its walk through a workflow can be typed as it stands."""
+"""The manual's links and keys exist, and its examples can be typed as they stand."""
 
 import os
 import re
@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.config.reference import sections
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from stepsweep import load_suite
 from tests.orchestrator.harness import serving, stepsweep
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text_of(page):
@@ -34,7 +35,24 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    assert page == PAGES[0] or f"(docs/{page.name})" in text_of(PAGES[0])
+    assert page == PAGES[0] or f"({page.relative_to(ROOT)})" in text_of(PAGES[0])
+
+
+def test_every_key_that_the_manual_names_exists():
+    keys = {key.name for section in sections().values() for key in section}
+    groups = "|".join({key.split(".")[0] for key in keys if "." in key})
+    key_like = re.compile(rf"(?<![\w/-])(?:{groups})\.\w++(?!\()")  # and no call of a method
+    named = {name for page in PAGES for name in key_like.findall(text_of(page))}
+    known = {".".join(key.split(".")[:2]) for key in keys}
+    assert "suite.samples" in named
+    assert {name for name in named - known if not name.endswith((".py", ".md"))} == set()
+
+
+@pytest.mark.slow
+def test_the_python_examples_run(tmp_path):
+    program = "".join(re.findall(r"(?s)```python\n(.*?)```", text_of(ROOT / "docs/python.md")))
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert "B is lower than A" in printed
 
 
 @pytest.mark.slow
