@@ -52,6 +52,12 @@ class Axis:
             members[place.series].append(label)
         return {name: labels for name, labels in members.items() if len(labels) > 1}
 
+    def in_order(self, labels: Sequence[str]) -> list[str]:
+        """Keeps the order, but sorts each series by position, where its first model stood."""
+        series = {label: members for members in self.series.values() for label in members}
+        together = (each for label in labels for each in series.get(label, [label]))
+        return [each for each in dict.fromkeys(together) if each in labels]
+
     def neighbours(self, label: str) -> list[str]:
         """The other models of its series, nearest first."""
         if not (own := self.places.get(label)):

@@ -8,16 +8,18 @@ import polars as pl
 
 from analysis.colours import Palettes
 from analysis.marking import Marked
-from analysis.report import charts, figures, gpus
+from analysis.report import breakdowns, charts, figures, gpus, series
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
 from analysis.results import Results
 from analysis.statistics import intervals, metrics
 from analysis.statistics.sample import HAS_LENGTH, IS_OK, SERIES, Sample
+from analysis.statistics.series import curves_of
 from analysis.tables import display, notes
 from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import Row, Table, capital
 from analysis.tables.run_tables import RunTables
+from analysis.tables.series import position_table
 from suites.measures import is_simulated
 
 MOST_BANDS_OF_STEPS = 12
@@ -61,6 +63,11 @@ def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
         drafts = [
             make(run_tables) for make in (_lengths, _unfinished, _failures, _first_errors, _scores, _costs)
         ]
+    found = findings(run_tables)
+    if sample.results.axis.series and (curves := curves_of(sample.results)):
+        table = position_table(curves)
+        drafts.insert(0, Section(table.title, list(series.series_figures(run_tables, curves)), [table]))
+        found = [*series.series_findings(curves), *found]
     if pools := gpus.pools_with_gpus(results.pools()):
         timeline = gpus.gpu_timeline(pools, run_tables.palettes.lines)
         drafts.append(Section("GPUs", [timeline], [gpus.gpu_table(pools)]))
@@ -76,7 +83,7 @@ def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
         results,
         notes.size(sample),
         notes.warnings(sample),
-        findings(run_tables),
+        found,
         [section for section in sections if section.tables or section.more],
         list(_models(run_tables)),
         list(_examples(sample)),
@@ -186,6 +193,7 @@ def _unfinished(run_tables: RunTables) -> Section:
 def _scores(run_tables: RunTables) -> Section:
     grids = [run_tables.grid(axis) for axis in run_tables.breakdowns]
     pictures = list(figures.heat_map(run_tables, grids[0], run_tables.breakdowns[0])) if grids else []
+    pictures += breakdowns.accuracy_by_axes(run_tables)
     tables = [*run_tables.summary_tables(), run_tables.grid("dataset"), *grids]
     return Section("Scores", more=tables, more_pictures=pictures)
 
@@ -193,6 +201,7 @@ def _scores(run_tables: RunTables) -> Section:
 def _failures(run_tables: RunTables) -> Section:
     sample, measures = run_tables.sample, run_tables.measures
     pictures = [picture for name in measures.mixes for picture in figures.mix_by_length(run_tables, name)]
+    pictures += breakdowns.answer_position(run_tables)
     outcomes = metrics.shares(sample, "outcome")
     by_model = run_tables.scores_by_model("outcomes", "Outcomes", outcomes)
     tables = [replace(by_model, notes=[*by_model.notes, *notes.outcomes(sample)])]

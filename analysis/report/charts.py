@@ -26,7 +26,7 @@ from analysis.escaping import printable
 from analysis.tables.display import percent
 
 _DASHES = ("-", "--", ":", "-.")
-MUTED = "#525B66"
+MUTED, RULE = "#525B66", "#E4E8EC"
 # In inches. A narrow figure is for one column of a paper, where its text comes to about 7 points.
 NARROW, WIDE = 4.4, 7.0
 MOST_TICKS = 12
@@ -135,17 +135,12 @@ def line_chart(caption: Caption, lines: Lines) -> Picture:
                 ms=2.2,
             )
         for (name, curve), dashes in zip(named.items(), cycle(_DASHES if behind else "-")):
-            _curve(axes, curve, colours[name], len(named) <= MOST_BANDS, dashes)
+            draw_curve(axes, curve, colours[name], len(named) <= MOST_BANDS, dashes)
         if lines.marks:
             _marks(axes, *lines.marks)
         axes.set(xlabel=printable(lines.x_title), ylabel=printable(lines.y_title))
         _length_axis(axes, sorted({x for curve in curves.values() for x in curve["x"]}))
-        low, high = axes.get_ylim()
-        axes.set_ylim(max(low, -0.02), min(high, 1.02))
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if high - low < 0.06 else 0))
-        axes.grid(axis="y", color="#E4E8EC")
-        axes.set_axisbelow(True)
+        share_axis(axes)
         _name_lines(axes, curves, colours, _LABEL_INCHES / (height - 0.8))
 
     height = max(2.9, 1.0 + 1.25 * _LABEL_INCHES * len(curves))
@@ -170,10 +165,10 @@ def heat_map(caption: Caption, cells: Cells, whole_scale: bool = True) -> Pictur
             axes.text(
                 column + 0.5, row + 0.5, text, ha="center", va="center", c=colour, size=size, in_layout=False
             )
-        axes.set_xticks(np.arange(len(cells.columns)) + 0.5, map(_shortened, cells.columns), size=size)
+        axes.set_xticks(np.arange(len(cells.columns)) + 0.5, map(shortened, cells.columns), size=size)
         if upright:
             axes.tick_params(axis="x", labelrotation=90)
-        axes.set_yticks(np.arange(len(cells.rows)) + 0.5, map(_shortened, cells.rows), size=8)
+        axes.set_yticks(np.arange(len(cells.rows)) + 0.5, map(shortened, cells.rows), size=8)
         axes.set_xlabel(printable(cells.x_title))
         axes.invert_yaxis()
         axes.tick_params(length=0)
@@ -195,12 +190,12 @@ def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequenc
             layers = _stack(axes, cells, colours)[::-1]
             every = ceil(len(cells.columns) * max(map(len, cells.columns)) / (24 if across < 3 else 14))
             axes.set_xticks(range(0, len(cells.columns), every), cells.columns[::every])
-            axes.set(title=_shortened(title) if len(panels) > 1 else "", xlabel=printable(cells.x_title))
+            axes.set(title=shortened(title) if len(panels) > 1 else "", xlabel=printable(cells.x_title))
             axes.set_yticks([0, 0.25, 0.5, 0.75, 1] if index % across == 0 else [])
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.set_ylim(0, 1)
             if index == across - 1:
-                artists, names = [artist for artist, _ in layers], [_shortened(name) for _, name in layers]
+                artists, names = [artist for artist, _ in layers], [shortened(name) for _, name in layers]
                 axes.legend(artists, names, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
     return Picture(caption, (NARROW if across == 1 else WIDE, 0.6 + 2.1 * down), draw)
@@ -220,13 +215,31 @@ def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artis
     return legend
 
 
-def _curve(axes: Axes, curve: pl.DataFrame, colour: str, banded: bool, dashes: str) -> None:
+def draw_curve(axes: Axes, curve: pl.DataFrame, colour: str, banded: bool, dashes: str = "-") -> None:
+    """Draws `value` against `x`, with `low` and `high` as a band or as bars."""
     x, value, low, high = (curve[name].to_numpy() for name in ("x", "value", "low", "high"))
     if banded and len(x) > 1:
         axes.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
     else:
         axes.vlines(x, low, high, color=colour, alpha=0.5, lw=1)
     axes.plot(x, value, color=colour, ls=dashes, marker=marker_of(colour), ms=3.5, lw=1.6, zorder=3)
+
+
+def share_axis(axes: Axes) -> None:
+    """Marks the upright axis in percent. It comes after the data are drawn."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, -0.02), min(high, 1.02))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if high - low < 0.06 else 0))
+    axes.grid(axis="y", color=RULE)
+    axes.set_axisbelow(True)
+
+
+def legend_below(figure: Figure, keys: Mapping[str, Artist]) -> None:
+    """In as many columns as fit."""
+    if names := [shortened(name) for name in keys]:
+        columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, names)))))
+        figure.legend(keys.values(), names, loc="outside lower center", ncols=columns, handlelength=1.2)
 
 
 def _name_lines(
@@ -244,7 +257,7 @@ def _name_lines(
         end = curves[name]["x"][-1], curves[name]["value"][-1]
         leader = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "ls": ":", "relpos": (0, 0.5)}
         place: dict[str, Any] = {"xytext": (1.04, height), "textcoords": "axes fraction", "va": "center"}
-        axes.annotate(_shortened(name), end, size=8.5, color=colours[name], arrowprops=leader, **place)
+        axes.annotate(shortened(name), end, size=8.5, color=colours[name], arrowprops=leader, **place)
 
 
 def _marks(axes: Axes, name: str, marks: Mapping[int, float]) -> None:
@@ -269,7 +282,7 @@ def _length_axis(axes: Axes, lengths: Sequence[float]) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _shortened(label: str) -> str:
+def shortened(label: str) -> str:
     """Names that are alike tend to differ at their ends, so it is the middle that goes."""
     text, half = printable(label), LONGEST_LABEL // 2
     return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"

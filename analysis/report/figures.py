@@ -49,7 +49,7 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
     y_title = inline(other.title) if other else "accuracy"
     lines = Lines(named, measures.length_title, y_title, run_tables.palettes.lines, behind, marks)
     name = f"{other.name if other else 'accuracy'}_by_length"
-    return charts.line_chart(_caption(run_tables, name, title, said), lines)
+    return charts.line_chart(caption_of(run_tables, name, title, said), lines)
 
 
 def comparable_figures(sample: Sample) -> dict[int, float]:
@@ -66,7 +66,7 @@ def heat_map(run_tables: RunTables, grid: Table, axis: str) -> Iterator[Picture]
         counts = grid.data["n"]
         said = [f"Percentages, with n={span(min(counts), max(counts))} a cell. The table has the intervals."]
         said += notes.imbalance(run_tables.sample, axis)
-        yield charts.heat_map(_caption(run_tables, grid.name, grid.title, said), _transposed(grid))
+        yield charts.heat_map(caption_of(run_tables, grid.name, grid.title, said), _transposed(grid))
 
 
 def mix_by_length(run_tables: RunTables, name: str, model: str | None = None) -> Iterator[Picture]:
@@ -95,7 +95,7 @@ def mix_by_length(run_tables: RunTables, name: str, model: str | None = None) ->
     said = [f"n={span(min(data['n']), max(data['n']))} in a bar.", *(() if model else run_tables.averaging)]
     said += notes.outcomes(sample) if name == "outcome" and not model else []
     said += [f"These are {MOST_PANELS} of {len(panels)} strategies."] * (len(panels) > MOST_PANELS)
-    caption = _caption(run_tables, f"{name}_by_length", title, said)
+    caption = caption_of(run_tables, f"{name}_by_length", title, said)
     caption = replace(caption, labels=[each[0].title for each, _ in layers])
     if model:
         # The number keeps apart the files of models whose names differ only in signs or script.
@@ -113,7 +113,7 @@ def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
     note = "Of the generations that reach a step with no error, the percentage that go wrong there."
     if len(table.header) - 1 > MOST_LINES:
         said = [note, f"A grey cell was reached by fewer than {FEWEST_IN_A_CELL} generations."]
-        caption = _caption(run_tables, table.name, table.title, said)
+        caption = caption_of(run_tables, table.name, table.title, said)
         yield charts.heat_map(caption, _transposed(table), whole_scale=False)
     else:
         data = table.data.filter(pl.col("reached") >= FEWEST_IN_A_CELL)
@@ -122,7 +122,7 @@ def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
         if len(data):
             named = curves(data, telling_keys(run_tables.sample))
             lines = Lines(named, "step", "chance of a first error", run_tables.palettes.lines)
-            yield charts.line_chart(_caption(run_tables, table.name, table.title, said), lines)
+            yield charts.line_chart(caption_of(run_tables, table.name, table.title, said), lines)
 
 
 def telling_keys(sample: Sample) -> list[str]:
@@ -136,7 +136,7 @@ def curves(data: pl.DataFrame, keys: Sequence[str]) -> dict[str, pl.DataFrame]:
     return {" / ".join(map(str, key)): curve for key, curve in data.group_by(keys, maintain_order=True)}
 
 
-def _caption(run_tables: RunTables, name: str, title: str, said: Sequence[str]) -> Caption:
+def caption_of(run_tables: RunTables, name: str, title: str, said: Sequence[str]) -> Caption:
     sample = run_tables.sample
     stamp = marked("", bool(sample.simulated), bool(sample.unfinished)).strip()
     return Caption(name, title, said, notes.warnings(sample), stamp)

@@ -72,7 +72,7 @@ class Sample:
         self.ranked = _ranked_models(rows, self.measures.headline, strategies[:1])
         if self.searches:
             self.ranked = _ranked_by_horizon(self.ranked, list(self.searches.values()))
-        self.models = with_numbered_together(self.ranked)
+        self.models = results.axis.in_order(with_numbered_together(self.ranked))
         worded = [name for name, axis in self.measures.axes.items() if axis.kind is str]
         self.rows = rows.with_columns(
             pl.col("model").cast(pl.String).cast(pl.Enum(self.models)),

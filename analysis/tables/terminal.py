@@ -10,9 +10,11 @@ from rich.text import Text
 from analysis.escaping import printable
 from analysis.results import Results
 from analysis.statistics.sample import Sample
+from analysis.statistics.series import curves_of
 from analysis.tables import notes
 from analysis.tables.display import Table
 from analysis.tables.run_tables import RunTables
+from analysis.tables.series import position_table
 
 GAP = 2
 LONGEST_HEADER_WORD = 34
@@ -49,6 +51,8 @@ def _tables(run_tables: RunTables) -> Iterator[Table]:
         if sample.repeats > 1:
             yield run_tables.with_repeats()
         yield run_tables.overview()
+        if sample.results.axis.series and (curves := curves_of(sample.results)):
+            yield position_table(curves)
         if len(sample.strategies) > 1:
             yield run_tables.gains()
             yield from map(run_tables.gains, run_tables.second_scoring)

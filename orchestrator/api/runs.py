@@ -60,6 +60,16 @@ class Run:
 
         return table(results_of(StoredRun.open(self.path)), [by] if isinstance(by, str) else by)
 
+    def by_position(self) -> pl.DataFrame:
+        """A row for each model of a series, with its position, horizon, accuracy and shares of failures.
+
+        Each of those has a count and a 95% interval. A horizon is -inf below the shortest length that was
+        measured, and inf beyond the longest.
+        """
+        from analysis.statistics.series import by_position
+
+        return by_position(results_of(StoredRun.open(self.path)))
+
     def figures(self) -> dict[str, "Figure"]:
         """The report's figures as matplotlib objects, by the names of their files."""
         from analysis.report import figures_of
