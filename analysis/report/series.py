@@ -50,7 +50,9 @@ def series_figures(run_tables: RunTables, curves: Curves) -> Iterator[Picture]:
     if reach := _of(lines, HORIZON):
         level, judged = display.level(curves.level), inline(curves.scores[0].title)
         said = f"The length at which {judged} falls to {level}."
-        if any(line["low"].is_infinite().any() or line["high"].is_infinite().any() for line in reach.values()):
+        if any(
+            line["low"].is_infinite().any() or line["high"].is_infinite().any() for line in reach.values()
+        ):
             said += " An interval that meets the edge goes on past the lengths measured."
         y_title = f"{level} horizon, in {sample.measures.length_title}"
         yield _horizons(caption("horizon", "Horizon", said), reach, colours, axis.title, y_title)
@@ -167,12 +169,16 @@ def _failures(caption: Caption, panels: Frames, kinds: Mapping[str, str], kind: 
 def _draw_lines(axes: Axes, lines: Frames, colours: Mapping[str, str]) -> dict[str, Line2D]:
     """Draws each line with its intervals, and gives the legend's entries. One line needs none."""
     for name, line in lines.items():
-        charts.draw_curve(axes, line.rename({"position": "x"}), colours[name], len(lines) <= charts.MOST_BANDS)
+        charts.draw_curve(
+            axes, line.rename({"position": "x"}), colours[name], len(lines) <= charts.MOST_BANDS
+        )
     return _keys({name: colours[name] for name in lines}) if len(lines) > 1 else {}
 
 
 def _keys(colours: Mapping[str, str]) -> dict[str, Line2D]:
-    return {name: Line2D([], [], color=each, marker=marker_of(each), ms=3.5) for name, each in colours.items()}
+    return {
+        name: Line2D([], [], color=each, marker=marker_of(each), ms=3.5) for name, each in colours.items()
+    }
 
 
 def _position_axis(axes: Axes, lines: Frames, kind: str, most_ticks: int = _MOST_TICKS) -> None:

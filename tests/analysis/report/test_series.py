@@ -75,7 +75,9 @@ def test_a_search_is_never_pooled_and_gives_shares_of_its_failures():
         Horizon("./c/step-1", "trace", "unmeasured", None, 0, None, False, "model", trend, 400, 1, 0, 0),
         Horizon("./c/step-2", "trace", "within", 11.0, 9.0, 13.0, True, "model", trend, 600, 1, 0, 0),
     ]
-    study = Study("horizon", HorizonQuestion("correct", 0.8, 1.25, 1, 64, "accuracy", "steps"), horizons=found)
+    study = Study(
+        "horizon", HorizonQuestion("correct", 0.8, 1.25, 1, 64, "accuracy", "steps"), horizons=found
+    )
     run = replace(run, rows=run.rows.filter(chose), study=study)
     frame = by_position(run)
     assert frame.select("horizon", "horizon_high", "steps", "correct_n").rows() == [
