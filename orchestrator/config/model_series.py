@@ -7,7 +7,6 @@ from functools import cache
 from glob import glob
 from pathlib import Path
 
-from analysis.escaping import printable
 from orchestrator.weights.files import Unavailable, Wanted, files_at
 from suites.errors import InputError
 from suites.ordering import natural
@@ -62,7 +61,7 @@ def _finished(pattern: str) -> list[str]:
     if len(lacks) == len(paths):
         return paths  # Their server may read a form that is not known here. If not, each is refused by name.
     for path, lack in lacks.items():
-        _warn_once(printable(f"{path} is left out for now: {lack}."))
+        _warn_once(f"{path} is left out for now: {lack}.")
     return [path for path in paths if path not in lacks]
 
 
@@ -85,4 +84,4 @@ def _as_path(pattern: str) -> str:
 @cache
 def _warn_once(notice: str) -> None:
     """One command composes its config several times."""
-    logging.getLogger("stepsweep").warning(notice)
+    logging.getLogger("stepsweep").warning(notice if notice.isprintable() else ascii(notice))

@@ -43,7 +43,7 @@ def test_in_a_browser(folder, page):
     assert SHOWN in findings
     assert "Partial run: 96 failed" in " ".join(page.locator(".warning").all_inner_texts())
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 6 + 16
+    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 8 + 16
     assert all(widths)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
