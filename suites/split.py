@@ -15,6 +15,7 @@ TRAIN_PREFIX = "train-"
 # Evaluation can draw ever more items, and so at last every one there is. This many of each length are kept
 # for it, which is more than a search asks for at its usual precision.
 HELD_OUT = 1000
+_DRAWS_AN_ITEM = 20
 
 
 def for_training(suite: Suite[Any]) -> Suite[Any]:
@@ -44,9 +45,11 @@ def items_of_split(suite: Suite[Any]) -> list[Item]:
             "Training items are drawn: leave the cases out."
         )
     drawn, items = list(suite.items()), []
-    taken = {_content(suite, item) for item in _held_out(suite.evaluation)}
+    early = _early_inputs(suite.evaluation)
+    held_out = suite.evaluation.items() if early else _held_out(suite.evaluation)
+    taken = {_content(suite, item) for item in held_out}
     for item in drawn:
-        if (content := _content(suite, item)) not in taken:
+        if (content := _content(suite, item)) not in taken and not (early and item.data["inputs"] in early):
             taken.add(content)
             items.append(replace(item, item_id=TRAIN_PREFIX + item.item_id))
     if not items:
@@ -62,6 +65,17 @@ def items_of_split(suite: Suite[Any]) -> list[Item]:
             + (f" None is left of these lengths: {', '.join(map(str, lost))}." if lost else "")
         )
     return items
+
+
+def _early_inputs(suite: Suite[Any]) -> set[str]:
+    """The inputs of the first draws of a workflow or a runbook that is read from a file.
+
+    Its lengths are known only by solving each draw, and filling a rare one would take minutes.
+    """
+    from suites.workflow_language.grid import Grid
+
+    grid = getattr(suite, "grid", None)
+    return grid.drawing.early_inputs(_DRAWS_AN_ITEM * HELD_OUT) if isinstance(grid, Grid) else set()
 
 
 def _held_out(suite: Suite[Any]) -> Iterator[Item]:
@@ -83,8 +97,7 @@ def _widened(suite: Suite[Any]) -> Iterator[Item]:
         datasets.add(item.dataset)
         yield item
     if datasets and hasattr(suite.settings, "samples"):
-        unlimited = {"most_cases": None} if hasattr(suite.settings, "most_cases") else {}
-        yield from _changed(suite, samples=-(-HELD_OUT // len(datasets)), **unlimited).items()
+        yield from _changed(suite, samples=-(-HELD_OUT // len(datasets))).items()
 
 
 def _changed(suite: Suite[Any], **settings: object) -> Suite[Any]:

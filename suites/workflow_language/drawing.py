@@ -113,11 +113,18 @@ class Drawing:
             _log.warning(failure)
         return Edges(tuple(cases), _first_few(self._not_found(search)))
 
+    def early_inputs(self, count: int) -> set[str]:
+        """The inputs of its first draws, as JSON, whether or not `require` allows them."""
+        return {to_json(self._draw(number)) for number in range(count)}
+
+    def _draw(self, number: int) -> Inputs:
+        return self.inputs.draw(seeded(self.seed, number))
+
     def _draws(self) -> Iterator[Inputs | None]:
         """None stands for a draw that repeats another, or that `require` does not allow."""
         seen: set[str] = set()
         for draw in itertools.count():
-            inputs = self.inputs.draw(seeded(self.seed, draw))
+            inputs = self._draw(draw)
             is_new = (name := digest(to_json(inputs))) not in seen and self._allows(inputs)
             if is_new:
                 seen.add(name)

@@ -32,6 +32,13 @@ SUITES = {
     "own runbook": (f"suite=runbook suite.path={REFUND} suite.samples=1 suite.edge_cases=false", "tools"),
     "manual": ("suite=manual suite.hops=[3] suite.samples=2 suite.sections=100", "react,ledger"),
 }
+FEW_INPUTS = """
+name: few
+inputs:
+  a: {type: integer, min: 1, max: 200}
+steps:
+  - {name: double, instruction: Double a., value: 2 * a}
+"""
 
 
 @pytest.fixture
@@ -115,6 +122,17 @@ def test_no_short_training_item_is_one_that_a_larger_sweep_or_a_search_asks():
     searched = contents([*search.draw(1, range(1000)), *search.draw(2, range(1000))])
     assert len(set(training)) == len(training) > 10
     assert not set(training) & {*swept, *searched}
+
+
+def test_no_training_item_of_a_workflow_with_few_inputs_is_an_evaluation_item(tmp_path, monkeypatch):
+    monkeypatch.setattr(split, "HELD_OUT", 5)
+    (path := tmp_path / "few.yaml").write_text(FEW_INPUTS)
+    suite = stepsweep.load_suite("custom", path=path, samples=50, most_cases=40)
+    larger = stepsweep.load_suite("custom", path=path, samples=70)
+    training, evaluation = (
+        {item.data["inputs"] for item in each} for each in (suite.training_items(), larger.items())
+    )
+    assert training and not training & evaluation
 
 
 def test_a_training_item_of_a_generated_manual_is_shown_its_own_manual(few_held_out):
