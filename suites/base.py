@@ -79,6 +79,13 @@ class StepView:
     verdict: Literal["ok", "wrong", "missing", "aside"]  # the last is for a line that is not judged
     follows: str | None = None  # what the model's own earlier values lead to, where that is another value
 
+    @classmethod
+    def judged(cls, instruction: str, expected: str, given: str | None, is_right: bool) -> "StepView":
+        """A step that has no given value is missing, and any other is right or wrong."""
+        if given is None:
+            return cls(instruction, expected, None, "missing")
+        return cls(instruction, expected, given, "ok" if is_right else "wrong")
+
 
 @dataclass(frozen=True)
 class Imported:

@@ -61,9 +61,7 @@ class ProbedStep:
         if (given := self.stepper.value_in(self.state, self.due.label, reply)) is None:
             return StepView(title, self.due.value, None, "missing")
         shown = given.value if given.label == self.due.label else " = ".join(given)
-        return StepView(
-            title, self.due.value, shown, "ok" if self.stepper.agree(self.due, given) else "wrong"
-        )
+        return StepView.judged(title, self.due.value, shown, self.stepper.agree(self.due, given))
 
     def _corrupted(self) -> list[StepValue]:
         places = self.corruptible

@@ -50,7 +50,7 @@ def on_steps(sample: Sample) -> list[Metric]:
     """Whether every step was right, whatever the answer says, where the run has that score."""
     if STEPS_CORRECT not in sample.measures.scores or not sample.rows[STEPS_CORRECT].count():
         return []
-    return [score(sample, STEPS_CORRECT)] * (sample.measures.headline != STEPS_CORRECT)
+    return [] if sample.measures.headline == STEPS_CORRECT else [score(sample, STEPS_CORRECT)]
 
 
 def values_of(sample: Sample, name: str) -> list[str]:

@@ -155,13 +155,11 @@ def _wire_turn(turn: Turn) -> dict[str, Any]:
 
 
 class Anthropic(Protocol):
+    route = "messages"
     assembler = _Assembler
     effort_field = ("output_config", "effort")
     key_header = "x-api-key"
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
-
-    def path(self, endpoint: Endpoint) -> str:
-        return "messages"
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
         body = without_none(

@@ -33,6 +33,7 @@ class Assembler(ABC):
 
 
 class Protocol(ABC):
+    route: ClassVar[str]  # its path, where that is the same for every model
     assembler: ClassVar[type[Assembler]]
     carries_tools: ClassVar[bool] = True
     carries_schema: ClassVar[bool] = True
@@ -43,9 +44,9 @@ class Protocol(ABC):
     key_header: ClassVar[str] = "Authorization"
     headers: ClassVar[dict[str, str]] = {}
 
-    @abstractmethod
     def path(self, endpoint: Endpoint) -> str:
         """What follows the base address."""
+        return self.route
 
     def query(self, endpoint: Endpoint) -> dict[str, str]:
         return {}

@@ -277,11 +277,9 @@ def _wire_message(message: Message) -> Any:
 
 
 class OpenAIChat(Protocol):
+    route = "chat/completions"
     assembler = _Assembler
     effort_field: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
-
-    def path(self, endpoint: Endpoint) -> str:
-        return "chat/completions"
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
         body = without_none(

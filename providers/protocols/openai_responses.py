@@ -187,13 +187,11 @@ def _input_items(message: Message) -> list[Item]:
 
 
 class OpenAIResponses(Protocol):
+    route = "responses"
     assembler = _Assembler
     effort_field = ("reasoning", "effort")
     carries_stop = False
     unreported_cap = "max_output_tokens"  # transformers serve and Ollama call such a reply completed
-
-    def path(self, endpoint: Endpoint) -> str:
-        return "responses"
 
     def body(self, endpoint: Endpoint, request: Request, decoding: Decoding) -> dict[str, Any]:
         messages = (message for message in request.messages if message.role != "system")

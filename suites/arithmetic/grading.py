@@ -1,6 +1,7 @@
 """Every score of one generation: the paper's, and ours with its diagnosis."""
 
 import re
+from dataclasses import replace
 from decimal import Decimal
 from math import isfinite
 
@@ -141,10 +142,8 @@ class Diagnosis:
                 line += f" (left as {_shown(expressions[variable])})"
             elif variable in verdict.unsure:
                 line += " (the reader is unsure)"
-            if given is None or variable in verdict.unsure:
-                views.append(StepView(line, expected, given, "missing"))
-            else:
-                views.append(StepView(line, expected, given, "wrong" if variable in wrong else "ok"))
+            view = StepView.judged(line, expected, given, variable not in wrong)
+            views.append(replace(view, verdict="missing") if variable in verdict.unsure else view)
         extra = [variable for variable in values if variable > procedure.last_variable]
         views += [
             StepView(f"S{each} is not in the procedure", "", _shown(values[each].text), "wrong")
@@ -189,18 +188,12 @@ class Diagnosis:
         return next(filter(is_exact_expression, last_links), None)
 
     def _answer_view(self) -> StepView:
-        line, expected = (
-            f"Final Step: Return S{self._procedure.last_variable}",
-            _shown(str(self._references[-1])),
-        )
+        line = f"Final Step: Return S{self._procedure.last_variable}"
         if expression := self._answer_left_as_expression():
             line += f" (left as {_shown(expression)})"
-        if not self._answers:
-            return StepView(line, expected, None, "missing")
-        first = self._answers[0]
-        return StepView(
-            line, expected, _shown(_answer_text(first.value)), "ok" if self._is_right(first) else "wrong"
-        )
+        given = _shown(_answer_text(self._answers[0].value)) if self._answers else None
+        is_right = any(map(self._is_right, self._answers[:1]))
+        return StepView.judged(line, _shown(str(self._references[-1])), given, is_right)
 
     def _read_answer(self, content: str) -> Decimal | None:
         value = read_answer(content)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def read_table(
     for record in read_records(path, table.columns):
         if totals.is_labelled(record.sheet_row):
             table.refuse_total()
-        yield Row(record, table)
+        yield Row(path, record.line, record.cells, record, table)
     if record is None:
         raise InputError(f"{path} has no rows.")
     if totals.is_mostly_numbers(record.sheet_row):
@@ -89,28 +89,18 @@ class _Table:
 class Row:
     """Columns go by the names that were asked for. One that the file lacks reads as blank."""
 
+    path: Path
+    line: int
+    # The columns that the row has, as stored: always text in CSV, and lists too in JSON and Parquet.
+    cells: Mapping[str, Any]
     _record: Record
     _table: _Table
-
-    @property
-    def path(self) -> Path:
-        return self._table.path
-
-    @property
-    def line(self) -> int:
-        return self._record.line
-
-    @property
-    def cells(self) -> Mapping[str, Any]:
-        """The columns that the row has, as stored: always text in CSV, and lists too in JSON and Parquet."""
-        return self._record.cells
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self._record.where}: {cause}")
 
     def without(self, names: Collection[str]) -> "Row":
-        cells = {name: cell for name, cell in self.cells.items() if name not in names}
-        return Row(self._record._replace(cells=cells), self._table)
+        return replace(self, cells={name: cell for name, cell in self.cells.items() if name not in names})
 
     def text(self, name: str) -> str:
         """Free text, kept as it is."""

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from providers.messages import Message, Reply, ToolCall
 from suites.base import Ask, Generation
-from suites.manual.browsing.tools import BadCall, BoundTool, run_call
-from suites.manual.browsing.view import ManualView
+from suites.manual.browsing.tools import BoundTool, run_call
+from suites.manual.browsing.view import BadCall, ManualView
 from suites.manual.sections import Manual
 from suites.strategies.tool_loop import ToolLoop
 

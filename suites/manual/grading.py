@@ -117,18 +117,14 @@ def _failure(item: Item, generation: Generation, given: Value | None, departure:
 def explain(item: Item, generation: Generation) -> list[StepView]:
     views = list(_path_views(item, generation) if "path" in item.data else _section_views(item, generation))
     expected, given = tuple(item.data["answer"]), _given(item, generation)
-    if given is None:
-        return [*views, StepView("Answer", written(expected), None, "missing")]
-    right = set(given) == set(expected)
-    return [*views, StepView("Answer", written(expected), written(given), "ok" if right else "wrong")]
+    is_right = set(given or ()) == set(expected)
+    return [*views, StepView.judged("Answer", written(expected), written(given) if given else None, is_right)]
 
 
 def _section_views(item: Item, generation: Generation) -> Iterator[StepView]:
     for section in item.data["sections"]:
-        if (extent := shown(section, generation)) == "no":
-            yield StepView(section, "opened", None, "missing")
-        else:
-            yield StepView(section, "opened", _SHOWN[extent], "ok")
+        extent = shown(section, generation)
+        yield StepView.judged(section, "opened", None if extent == "no" else _SHOWN[extent], True)
 
 
 def _path_views(item: Item, generation: Generation) -> Iterator[StepView]:
@@ -139,10 +135,7 @@ def _path_views(item: Item, generation: Generation) -> Iterator[StepView]:
         if hop["overridden_by"]:
             instruction += f", under the exception in {hop['overridden_by']}"
         expected = f"{section}: {hop['level']}"
-        if at < len(stated):
-            given = f"{stated[at].section}: {stated[at].level}"
-            yield StepView(instruction, expected, given, "ok" if given == expected else "wrong")
-        else:
-            yield StepView(instruction, expected, None, "missing")
+        given = f"{stated[at].section}: {stated[at].level}" if at < len(stated) else None
+        yield StepView.judged(instruction, expected, given, given == expected)
     for extra in stated[len(needed) : len(needed) + 1]:
         yield StepView("Stop", "no more sections", f"{extra.section}: {extra.level}", "wrong")

@@ -1,13 +1,11 @@
 """The manual suite."""
 
 import json
-import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from providers.messages import Reply, Request
-from suites.base import Generation, Item, StepView, Strategy, Suite, digest
+from suites.base import Item, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.grading.version import code_version
 from suites.manual import grading, items, prompts, simulated
@@ -24,6 +22,10 @@ class ManualSuite(Suite[ManualSettings]):
     name = "manual"
     settings_type = ManualSettings
     default_strategies = ("rag",)
+    grade = staticmethod(grading.grade)
+    explain = staticmethod(grading.explain)
+    shown_notes = staticmethod(with_titles)
+    simulate = staticmethod(simulated.respond)
 
     @property
     def measures(self) -> Measures:
@@ -77,20 +79,8 @@ class ManualSuite(Suite[ManualSettings]):
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
         return self._strategies.makers()
 
-    def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
-        return grading.grade(item, generation)
-
     def content_key(self, item: Item) -> str:
         return digest(item.data["case"], *item.data["answer"])
-
-    def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        return grading.explain(item, generation)
-
-    def shown_notes(self, generation: Generation, prompt: str | None) -> Mapping[str, Any] | None:
-        return with_titles(generation, prompt)
-
-    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        return simulated.respond(request, faults, rng)
 
     @cached_property
     def _strategies(self) -> Strategies:

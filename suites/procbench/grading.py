@@ -124,11 +124,9 @@ def _failure(expected: int, given: int, prefix: int) -> str:
 def _view(step: int, steps: int, expected: State | None, given: Given | None) -> StepView:
     title = f"Step {step}" if step < steps else f"Step {step} (final)" if step == steps else "Past the end"
     reference = "" if expected is None else _shown(expected)
-    if given is None:
-        return StepView(title, reference, None, "missing")
-    right = expected is not None and matches(expected, given)
-    text = valid_unicode(_shown(given)[:_MAX_SHOWN], "?")
-    return StepView(title, reference, text, "ok" if right else "wrong")
+    is_right = expected is not None and given is not None and matches(expected, given)
+    text = None if given is None else valid_unicode(_shown(given)[:_MAX_SHOWN], "?")
+    return StepView.judged(title, reference, text, is_right)
 
 
 def _shown(state: State | Given) -> str:

@@ -33,17 +33,19 @@ class StepwiseSettings:
     redraws: Annotated[int, Meta(ge=0, le=100)] = 8  #: Unreadable replies borne, for each vote of the lead.
     temperature: Annotated[float, Meta(gt=0, le=2)] = 0.7  #: Used for votes where the model's own is 0.
 
+    def identity(self) -> dict[str, Scalar]:
+        return {f"{NAME}.{key}": value for key, value in asdict(self).items()}
+
 
 def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
     if isinstance(suite, CallByCall):
         return suite.voting(settings)
     if (kind := suite.stepper_type) is None:
         raise InputError(f"The {suite.name} suite cannot be taken step by step.")
-    identity: dict[str, Scalar] = {f"{NAME}.{key}": value for key, value in asdict(settings).items()}
     size = kind.most_bytes_a_step
     growth = _ANY_REPLY if size is None else Growth(once=size * settings.chunk_steps)
     run, calls = partial(_run, kind, settings), partial(_most_calls, settings)
-    return Strategy(run, identity | {"prompt": kind.wording}, calls, growth)
+    return Strategy(run, settings.identity() | {"prompt": kind.wording}, calls, growth)
 
 
 def _most_steps(item: Item) -> int:

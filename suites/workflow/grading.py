@@ -73,16 +73,17 @@ class _ParsedReply:
     def is_right(self, outputs: Outputs | None) -> bool:
         return not self.reader.wrong(outputs)
 
+    def counts(self, step: Judged) -> bool:
+        return step.given is not None or not self.from_object
+
     @cached_property
     def judged(self) -> list[Judged]:
-        """The steps that count."""
-        return [step for step in self.trace.steps if step.given is not None or not self.from_object]
+        return list(filter(self.counts, self.trace.steps))
 
     @property
     def shows_every_name(self) -> bool:
-        return {each.due.step.name for each in self.trace.steps} == {
-            each.due.step.name for each in self.judged
-        }
+        shown_names = {each.due.step.name for each in self.judged}
+        return all(each.due.step.name in shown_names for each in self.trace.steps)
 
     @cached_property
     def traced(self) -> bool:
@@ -112,13 +113,13 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     steps_correct = (
         taxonomy.steps_correct(findings, generation) if traced or not reading.from_object else None
     )
-    checked = traced and reading.shows_every_name
+    checked, wrong = traced and reading.shows_every_name, reading.reader.wrong(reading.final)
     return {
-        "final_correct": reading.is_right(reading.final),
-        "wrong_outputs": _wrong_outputs(reading),
+        "final_correct": not wrong,
+        "wrong_outputs": ", ".join(wrong) if reading.problem.procedure.has_named_outputs else None,
         "steps_correct": steps_correct and reading.trace.complete,
         "all_steps_correct": None if steps_correct is None else reading.flawless,
-        "final_answer": _answer_text(reading),
+        "final_answer": None if reading.final is None else " | ".join(map(_value_text, reading.final)),
         **_first_error(reading, item.steps),
         "steps_checked": min(len(reading.trace.steps), item.steps) if checked else 0,
         **taxonomy.classify(findings, generation),
@@ -229,11 +230,7 @@ def _is_premature(reading: _ParsedReply) -> bool:
 
 def _first_error(reading: _ParsedReply, steps: int) -> dict[str, Scalar]:
     trace = reading.trace
-    errors = (
-        place
-        for place, step in enumerate(trace.steps)
-        if not step.faithful and (step.given is not None or not reading.from_object)
-    )
+    errors = (place for place, step in enumerate(trace.steps) if not step.faithful and reading.counts(step))
     place = next(errors, None) if reading.traced else None
     if place is None and reading.traced and trace.stopped and trace.extra:
         return {
@@ -271,18 +268,6 @@ def _is_rounding(step: Judged) -> bool:
     return decimals > 0 and abs(step.given - due) <= Decimal(f"1e-{decimals}")
 
 
-def _wrong_outputs(reading: _ParsedReply) -> str | None:
-    return (
-        ", ".join(reading.reader.wrong(reading.final))
-        if reading.problem.procedure.has_named_outputs
-        else None
-    )
-
-
-def _answer_text(reading: _ParsedReply) -> str | None:
-    return None if reading.final is None else " | ".join(map(_value_text, reading.final))
-
-
 def _value_text(answer: Simple | None) -> str:
     if answer is None:
         return ""
@@ -290,6 +275,4 @@ def _value_text(answer: Simple | None) -> str:
 
 
 def _view(instruction: str, expected: str, given: Simple | None, right: bool) -> StepView:
-    if given is None:
-        return StepView(instruction, expected, None, "missing")
-    return StepView(instruction, expected, shown(given), "ok" if right else "wrong")
+    return StepView.judged(instruction, expected, None if given is None else shown(given), right)

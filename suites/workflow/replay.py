@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -54,19 +54,14 @@ class Replay:
 
 def replay(problem: Problem, written: list[Written], first_answer: int | None) -> Replay:
     follower = _Follower(problem, written, first_answer)
+    evaluator = Evaluator({**constants_of(problem.procedure), **problem.inputs})
+    execution = Execution(problem.procedure, evaluator, follower.keep)
     # The model's own wrong values may lead to a look-up that fails, or a loop without end.
     with suppress(ExecutionProblem):
-        stopped = _stops(problem, follower.keep)
-        return Replay(follower.steps, sorted(follower.extra(), key=lambda each: each.offset), stopped=stopped)
+        deque(execution.steps(), maxlen=0)
+        extra = sorted(follower.extra(), key=lambda each: each.offset)
+        return Replay(follower.steps, extra, stopped=execution.stopped_at is not None)
     return Replay(follower.steps, [], complete=False)
-
-
-def _stops(problem: Problem, keep: Callable[[Executed], Simple]) -> bool:
-    """Runs the procedure on the values that `keep` gives, and says whether it ends at a `stop`."""
-    evaluator = Evaluator({**constants_of(problem.procedure), **problem.inputs})
-    execution = Execution(problem.procedure, evaluator, keep)
-    deque(execution.steps(), maxlen=0)
-    return execution.stopped_at is not None
 
 
 def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Replay:
@@ -177,11 +172,8 @@ class _Follower:
     def extra(self) -> Iterator[Written]:
         for key, unused in self._unused.items():
             for _, written in unused:
-                if (
-                    written.has_equals_sign
-                    and not _NOT_DONE.match(written.text)
-                    and self._is_off_path(key, written)
-                ):
+                is_a_step = written.has_equals_sign and not _NOT_DONE.match(written.text)
+                if is_a_step and self._is_off_path(key, written):
                     yield written
 
     def _is_off_path(self, key: Key, written: Written) -> bool:

@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from suites.errors import suggest
-from suites.manual.browsing.tools import BadCall, BoundTool, section_named, tool, whole_number
-from suites.manual.browsing.view import ManualView
+from suites.manual.browsing.tools import BoundTool, section_named, tool, whole_number
+from suites.manual.browsing.view import BadCall, ManualView
 from suites.manual.replies import Value, read_value
 from suites.manual.settings import AnswerType
 

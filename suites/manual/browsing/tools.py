@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from providers.messages import Tool, ToolCall, valid_unicode
 from suites.errors import suggest
 from suites.grading.objects import object_in
-from suites.manual.browsing.view import ManualView, NoSuchPage
+from suites.manual.browsing.view import BadCall, ManualView
 from suites.manual.sections import Section
 
 if TYPE_CHECKING:
     from suites.manual.browsing.search import Index
 
 MAX_ARGUMENT_CHARACTERS = 20_000
-
-
-class BadCall(Exception):
-    """The message goes back to the model."""
 
 
 class BoundTool(NamedTuple):
@@ -80,10 +76,7 @@ async def run_call(tools: Sequence[BoundTool], call: ToolCall) -> str:
     by_name = {each.tool.name: each for each in tools}
     if (called := by_name.get(call.name)) is None:
         raise BadCall(f"There is no tool named {call.name[:80]!r}. {suggest(call.name[:80], by_name)}")
-    try:
-        return await called.run(_arguments(called.tool, call.arguments))
-    except NoSuchPage as error:
-        raise BadCall(str(error)) from error
+    return await called.run(_arguments(called.tool, call.arguments))
 
 
 def section_named(view: ManualView, name: str) -> Section:

@@ -19,8 +19,8 @@ _MAX_HEADING_CHARACTERS = 300
 _HEADING = re.compile(r"^## \[(.+?)\](.*?)(?: \((?:page \d+ of|an extract from page) \d+\))?$", re.MULTILINE)
 
 
-class NoSuchPage(Exception):
-    """The message is for the model."""
+class BadCall(Exception):
+    """A tool was called wrongly. The message goes back to the model."""
 
 
 class ManualView:
@@ -95,7 +95,7 @@ def with_titles(generation: Generation, prompt: str | None) -> Mapping[str, Any]
 
 def _check(page: int, pages: int, name: str) -> None:
     if not 1 <= page <= pages:
-        raise NoSuchPage(f"{name} has {'only page 1' if pages == 1 else f'pages 1 to {pages}'}.")
+        raise BadCall(f"{name} has {'only page 1' if pages == 1 else f'pages 1 to {pages}'}.")
 
 
 def _heading(section: Section) -> str:

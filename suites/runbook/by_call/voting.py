@@ -1,7 +1,7 @@
 """`stepwise` for a runbook: several replies vote on each call, and only then is it made, once."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -17,7 +17,7 @@ from suites.runbook.judge.verdict import END
 from suites.runbook.log import Call
 from suites.runbook.runbook import Runbook, all_calls
 from suites.stepping import Chunk, StepValue
-from suites.strategies.stepwise import CHUNK_NOTE, NAME, VOTES_NOTE, StepwiseSettings
+from suites.strategies.stepwise import CHUNK_NOTE, VOTES_NOTE, StepwiseSettings
 from suites.strategies.voting import most_draws, vote
 
 
@@ -56,12 +56,9 @@ def first_call_only(reply: Reply) -> Reply:
 def make(worlds: Worlds, plain: Strategy, settings: StepwiseSettings) -> Strategy:
     if settings.chunk_steps > 1:
         raise InputError("A runbook is voted on one call at a time. Leave stepwise.chunk_steps at 1.")
-    identity = {f"{NAME}.{key}": value for key, value in asdict(settings).items()}
-    run, calls = (
-        partial(_run, worlds, settings),
-        partial(most_requests, worlds, most_draws(settings.votes, settings.redraws)),
-    )
-    return replace(plain, run=run, identity={**plain.identity, **identity}, max_calls=calls)
+    calls = partial(most_requests, worlds, most_draws(settings.votes, settings.redraws))
+    identity = {**plain.identity, **settings.identity()}
+    return replace(plain, run=partial(_run, worlds, settings), identity=identity, max_calls=calls)
 
 
 def most_requests(worlds: Worlds, draws: int, item: Item) -> int:

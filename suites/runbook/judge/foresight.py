@@ -1,6 +1,6 @@
 """The writes that lie ahead in a runbook, as far as the logged results tell."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -64,15 +64,10 @@ class Foresight:
             elif isinstance(part, Group):
                 self.certain &= not isinstance(part, OneOf | Optional)
                 yield from self.writes(part.steps, known)
-            elif isinstance(part, Branch):
+            elif isinstance(part, Branch | While):
                 yield from self._branch(part, known)
             elif isinstance(part, ForEach):
-                elements = None
-                with suppress(ValueProblem):
-                    elements = as_list(self._walker.computer.value(part.expression, known))
-                yield from self._passes(part, elements, known)
-            elif isinstance(part, While):
-                yield from self._branch(part, known)
+                yield from self._passes(part, self._computed(part.expression, known, as_list), known)
             elif isinstance(part, Stop):
                 holds = self._computed(part.expression, known)
                 self.certain &= holds is not None
@@ -96,9 +91,7 @@ class Foresight:
         self._set(known, step.result or "", result)
 
     def _branch(self, part: Branch | While, known: Known) -> Iterator[Foreseen]:
-        holds = None
-        with suppress(ValueProblem):
-            holds = as_truth(self._walker.computer.value(part.expression, known))
+        holds = self._computed(part.expression, known, as_truth)
         otherwise = part.otherwise if isinstance(part, Branch) else ()
         if holds is False or (holds and isinstance(part, Branch)):
             yield from self.writes(part.steps if holds else otherwise, known)
@@ -118,9 +111,12 @@ class Foresight:
             self._set(known, loop.variable, element)
             yield from self.writes(loop.steps, known)
 
-    def _computed(self, source: str, values: Values) -> Value | None:
+    def _computed(
+        self, source: str, values: Values, required: Callable[[Any], Any] = lambda value: value
+    ) -> Any:
+        """None where it cannot be computed, or is not what is `required`."""
         with suppress(ValueProblem):
-            return self._walker.computer.value(source, values)
+            return required(self._walker.computer.value(source, values))
         return None
 
     @staticmethod

@@ -121,7 +121,11 @@ class Frontier:
 
     def _furthest(self, place: Place, spent: Spent) -> Spent:
         best, entered = spent, dict[tuple[int, Spent], tuple[Together, Spent]]()
-        for leaf in self._reach(place, spent, partial(_note, entered)):
+
+        def note(together: Together, total: Spent) -> None:
+            entered[id(together), total] = together, total
+
+        for leaf in self._reach(place, spent, note):
             best = max(best, leaf.spent, key=_extent)
         for together, total in entered.values():
             for member in together.members:
@@ -200,10 +204,6 @@ class Frontier:
 def _is_among_first(visits: Counter[Hashable], where: Hashable) -> bool:
     visits[where] += 1
     return visits[where] <= _MOST_WAYS
-
-
-def _note(entered: dict[tuple[int, Spent], tuple[Together, Spent]], together: Together, spent: Spent) -> None:
-    entered[id(together), spent] = together, spent
 
 
 def _extent(spent: Spent) -> tuple[int, int]:
