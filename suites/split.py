@@ -72,10 +72,10 @@ def _early_inputs(suite: Suite[Any]) -> set[str]:
 
     Its lengths are known only by solving each draw, and filling a rare one would take minutes.
     """
-    from suites.workflow_language.grid import Grid
+    from suites.workflow_language.grid import CaseGrid
 
     grid = getattr(suite, "grid", None)
-    return grid.drawing.early_inputs(_DRAWS_AN_ITEM * HELD_OUT) if isinstance(grid, Grid) else set()
+    return grid.drawing.early_inputs(_DRAWS_AN_ITEM * HELD_OUT) if isinstance(grid, CaseGrid) else set()
 
 
 def _held_out(suite: Suite[Any]) -> Iterator[Item]:

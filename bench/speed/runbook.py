@@ -6,7 +6,7 @@ from pathlib import Path
 import stepsweep
 from bench.measure import THIS, checkouts, measure, simulator, stepsweep_of
 from suites.base import Generation
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.generated import generated_item
 from suites.runbook.grading import grade
 from suites.runbook.solving import solve
@@ -33,7 +33,7 @@ def run(scratch: Path) -> None:
 
 
 def _judging_s(length: int, passes: int = 15) -> float:
-    case = Case.of(generated_item(0, length, 0))
+    case = RunbookCase.of(generated_item(0, length, 0))
     right, seconds = solve(case.runbook, case.inputs), []
     generation = Generation(right.message, notes=right.log.notes())
     for _ in range(passes):

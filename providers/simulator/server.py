@@ -21,9 +21,9 @@ from providers.simulator.behaviour import TRANSPORT_FAULTS, Behaviour
 from providers.simulator.delivery import INTERNAL_ERROR, Delivery, json_response
 from providers.simulator.generation import ModelCall, count_tokens, embedding, finished
 from providers.simulator.prompt_cache import PromptCache
-from providers.simulator.protocols.anthropic import Anthropic
+from providers.simulator.protocols.anthropic import AnthropicServer
 from providers.simulator.protocols.base import ErrorInfo, Json, Refusal, ServerProtocol, refusing_malformed
-from providers.simulator.protocols.gemini import Gemini
+from providers.simulator.protocols.gemini import GeminiServer
 from providers.simulator.protocols.openai import Chat, Completions
 from providers.simulator.protocols.openai_responses import Responses
 from providers.simulator.rate_limits import RateLimiter
@@ -277,8 +277,8 @@ def make_app(responder: Responder, behaviour: Behaviour) -> web.Application:
         "/chat/completions": Chat(),
         "/completions": Completions(),
         "/responses": Responses(),
-        "/messages": Anthropic(),
-        "/models/{target:.+:(?:generateContent|streamGenerateContent)}": Gemini(),
+        "/messages": AnthropicServer(),
+        "/models/{target:.+:(?:generateContent|streamGenerateContent)}": GeminiServer(),
     }
     for prefix in ("/v1", "/v1beta", ""):
         for path, protocol in protocols.items():

@@ -9,7 +9,7 @@ from suites.arithmetic import paper_scoring
 from suites.arithmetic.items import unpack
 from suites.arithmetic.procedure import FIRST_RESULT, as_float
 from suites.arithmetic.reader.assignments import read_trace
-from suites.arithmetic.reader.faithfulness import Verdict, judge, misworked
+from suites.arithmetic.reader.faithfulness import Judgement, judge, misworked
 from suites.arithmetic.reader.notation import is_exact_expression
 from suites.arithmetic.reader.step_boxes import step_boxes
 from suites.arithmetic.reader.trace import UNDEFINED
@@ -72,7 +72,7 @@ def read_answer(content: str) -> Decimal | None:
     return UNDEFINED.value
 
 
-class Diagnosis:
+class GradedReply:
     """One generation, read and set against its item."""
 
     def __init__(self, item: Item, generation: Generation, settings: ArithmeticSettings) -> None:
@@ -156,11 +156,11 @@ class Diagnosis:
         end = min((*verdict.wrong, *verdict.missing, *verdict.unsure, self._procedure.last_variable + 1))
         return misworked(self._trace, self._procedure, self._references, end)
 
-    def _verdict(self, whole: bool) -> Verdict:
+    def _verdict(self, whole: bool) -> Judgement:
         answers = [answer.value for answer in self._answers]
         return judge(self._trace, self._procedure, self._references, answers, whole)
 
-    def _first_error(self, verdict: Verdict) -> tuple[int | None, str | None]:
+    def _first_error(self, verdict: Judgement) -> tuple[int | None, str | None]:
         variable = min(verdict.wrong[:1] + verdict.missing[:1], default=None)
         if variable is None:
             return None, None

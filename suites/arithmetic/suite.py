@@ -8,7 +8,7 @@ from typing import Any
 
 from providers.messages import Reply, Request
 from suites.arithmetic import importing, items, simulated, stepping
-from suites.arithmetic.grading import COLUMNS, FLAGS, Diagnosis
+from suites.arithmetic.grading import COLUMNS, FLAGS, GradedReply
 from suites.arithmetic.procedure import MAX_STEPS
 from suites.arithmetic.prompts import load_prompts
 from suites.arithmetic.settings import ArithmeticSettings
@@ -89,7 +89,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     def scorer_version(self) -> str:
         settings = self.settings
         return digest(
-            code_version(Diagnosis.__module__), str(settings.tolerance), str(bool(settings.prompts))
+            code_version(GradedReply.__module__), str(settings.tolerance), str(bool(settings.prompts))
         )
 
     def identity(self) -> Mapping[str, Scalar]:
@@ -131,7 +131,7 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
         return catalog.makers(self.settings)
 
     def grade(self, item: Item, generation: Generation) -> dict[str, Scalar]:
-        return Diagnosis(item, generation, self.settings).scores()
+        return GradedReply(item, generation, self.settings).scores()
 
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
         return {"procedure": item.data["algorithm"], "x": str(item.data["x"]), "y": str(item.data["y"])}
@@ -140,10 +140,10 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
         return "procedure", "x", "y"
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        return Diagnosis(item, generation, self.settings).step_views()
+        return GradedReply(item, generation, self.settings).step_views()
 
     def misworked_steps(self, item: Item, generation: Generation) -> int:
-        return Diagnosis(item, generation, self.settings).misworked_steps()
+        return GradedReply(item, generation, self.settings).misworked_steps()
 
     def reference(self, item: Item) -> list[StepValue]:
         return stepping.reference(item)

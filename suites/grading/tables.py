@@ -21,7 +21,7 @@ _OTHER_TITLE = re.compile(
 )
 
 
-class Row(NamedTuple):
+class MarkdownRow(NamedTuple):
     cells: list[str]
     titles: Sequence[str] = ()  # the table's header, where it has one with as many cells
     result_column: int | None = None  # where a title says so
@@ -40,22 +40,22 @@ class Row(NamedTuple):
         return next((at for at in places if at not in self.other_columns and is_value(self.cells[at])), None)
 
 
-def rows(lines: Sequence[str]) -> Iterator[Row | None]:
+def rows(lines: Sequence[str]) -> Iterator[MarkdownRow | None]:
     """For each line, its row, or None where it is no row. The rule under a header has no cells."""
-    table = Row([])
+    table = MarkdownRow([])
     for at, line in enumerate(lines):
         if "|" not in line:
-            table = Row([]) if table.titles and line.strip() else table
+            table = MarkdownRow([]) if table.titles and line.strip() else table
             yield None
         elif _RULE.fullmatch(line):
-            yield Row([])
+            yield MarkdownRow([])
         elif _is_header(lines, at):
             cells = _cells(line)
             table = _titled(cells)
-            yield Row(cells, is_header=True)
+            yield MarkdownRow(cells, is_header=True)
         else:
             cells = _cells(line)
-            yield table._replace(cells=cells) if len(cells) == len(table.titles) else Row(cells)
+            yield table._replace(cells=cells) if len(cells) == len(table.titles) else MarkdownRow(cells)
 
 
 def _is_header(lines: Sequence[str], at: int) -> bool:
@@ -70,10 +70,10 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in _BAR.split(line.strip().removeprefix("|").removesuffix("|"))]
 
 
-def _titled(titles: list[str]) -> Row:
+def _titled(titles: list[str]) -> MarkdownRow:
     titles = [title.partition("(")[0] for title in titles]
     others = frozenset(at for at, title in enumerate(titles) if _OTHER_TITLE.search(title))
     for words in _RESULT_TITLES:
         if places := [at for at, title in enumerate(titles) if at not in others and words.search(title)]:
-            return Row([], titles, places[-1], others)
-    return Row([], titles, None, others)
+            return MarkdownRow([], titles, places[-1], others)
+    return MarkdownRow([], titles, None, others)

@@ -13,7 +13,7 @@ from suites.strategies.tool_loop import ToolLoop
 MAX_CALLS_A_TURN = 8
 
 
-class Attempt:
+class ManualAttempt:
     """A step is one call of the model."""
 
     def __init__(self, manual: Manual, ask: Ask, max_steps: int) -> None:

@@ -9,7 +9,7 @@ from suites.base import Item, seeded
 from suites.manual import prompts
 from suites.manual.readers.drafts import Draft
 from suites.manual.readers.linking import link
-from suites.manual.rules import MAX_READING, OTHER_SCOPES, Case, Override, Rule, solve
+from suites.manual.rules import MAX_READING, OTHER_SCOPES, Inspection, Override, Rule, solve
 from suites.manual.sections import Manual
 from suites.manual.settings import MAX_HOPS
 
@@ -73,7 +73,7 @@ class GeneratedManual:
     def _look_alikes(self, rule: Rule) -> list[str]:
         return [each.id for each in self.rules.values() if each.scope and each.reading == rule.reading]
 
-    def _draw_case(self, rng: random.Random, hops: int) -> Case:
+    def _draw_case(self, rng: random.Random, hops: int) -> Inspection:
         rule = base = rng.choice(self._bases)
         readings: dict[str, int] = {}
         for hop in range(1, hops + 1):
@@ -84,7 +84,7 @@ class GeneratedManual:
             if others := [each for each in rule.ways if each and each != way]:
                 readings[self.rules[rng.choice(others)].reading] = rng.randint(0, MAX_READING)
             rule = self.rules[way] if way else rule
-        return Case(base.reading.split()[0], readings)
+        return Inspection(base.reading.split()[0], readings)
 
 
 def _draw_rules(rng: random.Random, size: int) -> dict[str, Rule]:

@@ -9,7 +9,7 @@ from suites.base import Generation, Item
 from suites.grading.answers import without_reasoning
 from suites.grading.numbers import plain
 from suites.grading.qualifiers import is_hedged_remark
-from suites.grading.tables import Row, rows
+from suites.grading.tables import MarkdownRow, rows
 
 MAX_STATED = 200
 
@@ -57,7 +57,7 @@ def _stated(block: str) -> Iterator[Stated]:
                 yield Stated(f"§{section[0]}", level)
 
 
-def _level_in_row(row: Row) -> int | None:
+def _level_in_row(row: MarkdownRow) -> int | None:
     at, section = next((at, found) for at, cell in enumerate(row.cells) if (found := _SECTION.search(cell)))
     row.cells[at] = row.cells[at][section.end() :]
     place = row.result_place(lambda cell: _level(cell) is not None, at)

@@ -89,7 +89,7 @@ class Rule:
         return "\n".join(lines)
 
 
-class Case(NamedTuple):
+class Inspection(NamedTuple):
     vessel: str
     readings: Mapping[str, int]
 
@@ -107,7 +107,7 @@ class Hop(NamedTuple):
     overridden_by: str | None
 
 
-def solve(rules: Mapping[str, Rule], case: Case) -> list[Hop]:
+def solve(rules: Mapping[str, Rule], case: Inspection) -> list[Hop]:
     """The path through the manual. Its last level is the answer."""
     path: list[Hop] = []
     rule = base_rule(rules.values(), case)
@@ -118,11 +118,11 @@ def solve(rules: Mapping[str, Rule], case: Case) -> list[Hop]:
     return path
 
 
-def base_rule(rules: Iterable[Rule], case: Case) -> Rule | None:
+def base_rule(rules: Iterable[Rule], case: Inspection) -> Rule | None:
     return next((rule for rule in rules if rule.vessel == case.vessel and not rule.scope), None)
 
 
-def apply(rule: Rule, case: Case, before: list[Hop]) -> Hop:
+def apply(rule: Rule, case: Inspection, before: list[Hop]) -> Hop:
     level = before[-1].level if before else rule.start or 0
     for earlier in reversed(before):
         override = earlier.rule.override
@@ -136,10 +136,10 @@ def read_rules(text: str) -> dict[str, Rule]:
     return {match["id"]: _rule(match) for match in _RULE.finditer(text)}
 
 
-def read_case(text: str) -> Case | None:
+def read_case(text: str) -> Inspection | None:
     if not (match := re.search(r"<case>\nA seagoing (\w+) class .*\n((?:- \w+ \w+: \d+\n)+)</case>", text)):
         return None
-    return Case(match[1], {name: int(value) for name, value in re.findall(r"- (.*): (\d+)", match[2])})
+    return Inspection(match[1], {name: int(value) for name, value in re.findall(r"- (.*): (\d+)", match[2])})
 
 
 def _rule(match: re.Match[str]) -> Rule:

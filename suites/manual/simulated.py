@@ -12,7 +12,7 @@ from suites.manual import prompts
 from suites.manual.browsing.ledger import RECORD
 from suites.manual.browsing.tools import LIST, OPEN, SEARCH
 from suites.manual.paths import Stated, stated_path
-from suites.manual.rules import Case, Hop, Rule, apply, base_rule, read_case, read_rules
+from suites.manual.rules import Hop, Inspection, Rule, apply, base_rule, read_case, read_rules
 from suites.simulation.faults import Faults
 from suites.simulation.replies import laid_out, lapsed_ending
 
@@ -48,7 +48,9 @@ def _with_own_errors(faults: Mapping[str, Any]) -> Faults:
 class _Turn:
     """Builds one reply. It writes the path so far, and the next reply continues that path, errors too."""
 
-    def __init__(self, request: Request, text: str, case: Case, faults: Faults, rng: random.Random) -> None:
+    def __init__(
+        self, request: Request, text: str, case: Inspection, faults: Faults, rng: random.Random
+    ) -> None:
         self._request, self._text, self._case, self._faults, self._rng = request, text, case, faults, rng
         self._tools = {tool.name for tool in request.tools}
         self._rules = read_rules(text)

@@ -9,9 +9,9 @@ from suites.base import Ask, Embedder, Generation, Growth, Item, Strategy, diges
 from suites.errors import InputError
 from suites.grading.answers import without_reasoning
 from suites.manual import prompts
-from suites.manual.attempt import Attempt
+from suites.manual.attempt import ManualAttempt
 from suites.manual.browsing.growth import browsing, excerpt_bytes
-from suites.manual.browsing.ledger import RECORD, WITHDRAW, Ledger
+from suites.manual.browsing.ledger import RECORD, WITHDRAW, ConstraintLedger
 from suites.manual.browsing.tools import LIST, OPEN, SEARCH, BoundTool, listing, opening, searching
 from suites.manual.browsing.view import LAYOUT, ManualView
 from suites.manual.replies import stated_answer
@@ -158,15 +158,15 @@ async def agent(
     finding: Callable[[ManualView], BoundTool], manual: Manual, steps: int, item: Item, ask: Ask
 ) -> Generation:
     """`finding` makes the tool by which the model finds the sections to open."""
-    attempt = Attempt(manual, ask, steps)
+    attempt = ManualAttempt(manual, ask, steps)
     tools = [finding(attempt.view), opening(attempt.view)]
     reply = await attempt.converse(_opening_messages(item, prompts.AGENT.format(steps=steps)), tools)
     return attempt.generation(answered=reply is not None)
 
 
 async def ledger(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
-    attempt = Attempt(manual, ask, steps)
-    constraints = Ledger(attempt.view, item.data["answer_type"])
+    attempt = ManualAttempt(manual, ask, steps)
+    constraints = ConstraintLedger(attempt.view, item.data["answer_type"])
     tools = [listing(attempt.view), opening(attempt.view), *constraints.tools()]
     messages = _opening_messages(item, prompts.AGENT.format(steps=steps) + prompts.LEDGER)
     refusals = 0
@@ -181,7 +181,7 @@ async def ledger(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation
 
 
 async def harness(manual: Manual, steps: int, item: Item, ask: Ask) -> Generation:
-    attempt = Attempt(manual, ask, steps)
+    attempt = ManualAttempt(manual, ask, steps)
     coordinator = [Message("system", prompts.COORDINATOR)]
     update = prompts.task(item)
     reports: list[str] = []

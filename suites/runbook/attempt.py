@@ -9,7 +9,7 @@ import msgspec
 from providers.messages import Message, ToolCall
 from suites.base import Ask, Generation, Growth, Item, Strategy
 from suites.runbook import prompts
-from suites.runbook.case import Case, most_calls
+from suites.runbook.case import RunbookCase, most_calls
 from suites.runbook.reading.programmed import RulesFile
 from suites.runbook.world import World
 from suites.strategies.tool_loop import ToolLoop
@@ -25,7 +25,7 @@ class Worlds:
     rules: RulesFile | None = None
 
     def start(self, item: Item) -> World:
-        return Case.of(item).start(self.max_calls, self.rules.make() if self.rules else None)
+        return RunbookCase.of(item).start(self.max_calls, self.rules.make() if self.rules else None)
 
     async def result(self, world: World, call: ToolCall, turn: int) -> str:
         return world.call(call.name, call.arguments, turn).result or ""
@@ -48,6 +48,6 @@ async def attempt(worlds: Worlds, item: Item, ask: Ask) -> Generation:
     async def run(calls: Sequence[ToolCall]) -> list[str]:
         return [await worlds.result(world, each, len(loop.replies)) for each in calls]
 
-    await loop.converse([Message("user", prompts.task(Case.of(item)))], world.tools, run)
+    await loop.converse([Message("user", prompts.task(RunbookCase.of(item)))], world.tools, run)
     log = msgspec.structs.replace(world.log(), out_of_calls=loop.limit_reached)
     return replace(Generation.of(loop.replies[-1]), notes=log.notes())

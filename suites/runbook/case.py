@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from suites.base import Generation, Item
 from suites.runbook.computing import Values
 from suites.runbook.judge.reads import Action
-from suites.runbook.judge.verdict import Ending, Verdict, judge
+from suites.runbook.judge.verdict import Ending, Ruling, judge
 from suites.runbook.log import Log
 from suites.runbook.runbook import Runbook, decoded
 from suites.runbook.solving import choice_like, shown_of, solve
@@ -16,7 +16,7 @@ from suites.workflow_language.values import from_json, to_json
 
 
 @dataclass(frozen=True)
-class Case:
+class RunbookCase:
     """`Item.data` holds `runbook` and `inputs`, as JSON text, and may hold these.
 
     `longest`: the most calls that a valid run was seen to make, where that is more than the item's length.
@@ -30,7 +30,7 @@ class Case:
     inputs: Values
 
     @classmethod
-    def of(cls, item: Item) -> "Case":
+    def of(cls, item: Item) -> "RunbookCase":
         return cls(item, decoded(item.data["runbook"]), from_json(item.data["inputs"]))
 
     @property
@@ -41,7 +41,7 @@ class Case:
         """A fresh world for one attempt."""
         return World(self.runbook, self.inputs, most_calls(self.item, max_calls), rules)
 
-    def verdict(self, generation: Generation) -> Verdict:
+    def verdict(self, generation: Generation) -> Ruling:
         log = Log.of(generation)
         nearest = None if log.state is None else self._nearest_ending
         return judge(self.runbook, self.shown, log, generation.response, nearest)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from providers.messages import Tool
 from suites.acting import AGENT_ENDED
 from suites.base import Generation
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.world import World
 
 
 @dataclass(frozen=True)
 class RunbookEnvironment:
-    case: Case
+    case: RunbookCase
     world: World
 
     @property

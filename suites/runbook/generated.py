@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from suites.base import Item, seeded
-from suites.runbook.runbook import AnyOrder, CallStep, Failure, Part, Runbook, ToolSpec
+from suites.runbook.runbook import AnyOrder, CallStep, Part, PlantedFailure, Runbook, ToolSpec
 from suites.workflow_language.procedure import Branch
 from suites.workflow_language.values import to_json
 
@@ -47,7 +47,7 @@ TOOLS = {
     "approve_record": _write("Approves a record."),
     "escalate_record": _write("Escalates a record."),
     "send_notice": _write(
-        "Sends a notice about a record.", fails=(Failure("timed out", "records[record].busy"),)
+        "Sends a notice about a record.", fails=(PlantedFailure("timed out", "records[record].busy"),)
     ),
 }
 

@@ -7,12 +7,12 @@ from suites.base import Generation, Item, StepView
 from suites.grading import taxonomy
 from suites.measures import Column, Measures, Scalar
 from suites.runbook.arguments import call_text
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.frontier import Frontier, Leaf
 from suites.runbook.judge.mistakes import TYPES
 from suites.runbook.judge.places import Done, Waiting, Walker
 from suites.runbook.judge.reads import Action, Reads
-from suites.runbook.judge.verdict import END, Verdict, permitted, turns
+from suites.runbook.judge.verdict import END, Ruling, permitted, turns
 from suites.runbook.log import Log
 from suites.runbook.solving import final_message
 
@@ -54,7 +54,7 @@ _MOST_PERMITTED, _MOST_CHARACTERS = 8, 300
 
 
 def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
-    verdict = Case.of(item).verdict(generation)
+    verdict = RunbookCase.of(item).verdict(generation)
     mistake, is_judged, state = verdict.mistake, verdict.unjudged is None, verdict.state_correct
     return {
         "correct": verdict.correct if is_judged else None,
@@ -79,7 +79,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     }
 
 
-def _outcome(verdict: Verdict, generation: Generation) -> str:
+def _outcome(verdict: Ruling, generation: Generation) -> str:
     if verdict.unjudged:
         return UNJUDGED
     if verdict.correct:
@@ -100,7 +100,7 @@ def _shortened(text: str) -> str:
 
 def explain(item: Item, generation: Generation) -> list[StepView]:
     """A line for each call and one for the ending. Nothing is judged after the first wrong call."""
-    case = Case.of(item)
+    case = RunbookCase.of(item)
     verdict, reads = case.verdict(generation), Reads.of(case.runbook, Log.of(generation))
     frontier = Frontier(Walker(case.runbook), reads, case.shown)
     views, is_judging = [], True
@@ -151,7 +151,7 @@ def _given(action: Action) -> str:
     return f"{_shortened(made)}\n→ {_shortened(call.result or '?')}"
 
 
-def _ending(frontier: Frontier, verdict: Verdict, generation: Generation, is_judging: bool) -> StepView:
+def _ending(frontier: Frontier, verdict: Ruling, generation: Generation, is_judging: bool) -> StepView:
     given = _shortened(generation.response) or None
     if not is_judging or verdict.unjudged:
         return StepView("The final message", "", given, "aside")

@@ -16,7 +16,7 @@ from suites.grading.objects import objects
 from suites.importing import IMPORTED
 from suites.runbook import prompts
 from suites.runbook.arguments import parsed
-from suites.runbook.case import Case, logged_item
+from suites.runbook.case import RunbookCase, logged_item
 from suites.runbook.log import Call, Log
 from suites.runbook.reading.loading import RunbookFile
 from suites.runbook.runbook import all_calls
@@ -46,7 +46,7 @@ class ConversationFinder:
         finish = AGENT_CRASHED if error else AGENT_ENDED
         generation = Generation(conversation.message or "", finish_reason=finish, notes=log.notes())
         item, warning = self._item(conversation)
-        verdict = Case.of(item).verdict(generation)
+        verdict = RunbookCase.of(item).verdict(generation)
         # As in a sweep, a crash is a failed request unless a wrong action came first.
         if verdict.correct or (verdict.mistake and verdict.mistake.call):
             error = None
@@ -65,12 +65,14 @@ class ConversationFinder:
         item_of = partial(logged_item, file.runbook, file.head.name, f"logged-{name}")
         item = item_of(inputs)
         # No case is drawn otherwise, so a runbook that only judges logs need not say what its tools return.
-        if (file.cases.listed or asked == prompts.task(Case.of(item))) and len(self._by_shown[key]) == 1:
+        if (file.cases.listed or asked == prompts.task(RunbookCase.of(item))) and len(
+            self._by_shown[key]
+        ) == 1:
             item = self._by_shown[key][0]
         elif not conversation.calls:
             # To do nothing is wrong whatever the inputs were, so any will do for those that are not known.
             likely = item_of(_any_inputs(file) | inputs)
-            item = likely if Case.of(likely).verdict(Generation("")).mistake else item
+            item = likely if RunbookCase.of(likely).verdict(Generation("")).mistake else item
         return item, _TAKEN_ON_TRUST.format(trusted) if trusted else None
 
     def _generated_item(self, asked: str) -> Item:
@@ -88,12 +90,12 @@ class ConversationFinder:
     def _by_shown(self) -> defaultdict[str, list[Item]]:
         found = defaultdict(list)
         for item in self._items():
-            found[content_id(Case.of(item).shown)].append(item)
+            found[content_id(RunbookCase.of(item).shown)].append(item)
         return found
 
     @cached_property
     def _by_task(self) -> dict[str, Item]:
-        return {prompts.task(Case.of(item)): item for item in self._items()}
+        return {prompts.task(RunbookCase.of(item)): item for item in self._items()}
 
 
 def _shown_inputs(file: RunbookFile, conversation: LoggedConversation) -> tuple[dict[str, Value], str | None]:

@@ -17,7 +17,7 @@ from suites.runbook.solving import Solution, first_choice, has_free_arguments, r
 from suites.workflow_language.cases import Case, content_id
 from suites.workflow_language.drawing import Drawing
 from suites.workflow_language.expressions import Evaluator
-from suites.workflow_language.grid import Grid
+from suites.workflow_language.grid import CaseGrid
 from suites.workflow_language.lookups import excerpts
 from suites.workflow_language.procedure import ExecutionProblem
 from suites.workflow_language.values import to_json
@@ -30,7 +30,7 @@ class FileItems:
     file: RunbookFile
     rules: RulesFile | None
 
-    def grid(self, settings: RunbookSettings) -> Grid:
+    def grid(self, settings: RunbookSettings) -> CaseGrid:
         file, head = self.file, self.file.head
         constants, as_written = constants_of(file.runbook), partial(self._length, as_written=True)
         drawing = Drawing(
@@ -40,7 +40,7 @@ class FileItems:
         def listed() -> Iterator[tuple[Case, int]]:
             return ((case, drawing.length_of(case)) for case in file.cases.listed)
 
-        return Grid(head.name, settings, file.cases, drawing, listed, self.data)
+        return CaseGrid(head.name, settings, file.cases, drawing, listed, self.data)
 
     def _length(self, inputs: Values, evaluator: Evaluator, as_written: bool = False) -> int:
         return self.runs(inputs, evaluator, as_written)[0].required

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from suites.base import digest
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.report import DONE, FAILED, STATUS
 from suites.runbook.runbook import AnyOrder, CallStep, ForEachInAnyOrder, OneOf, Optional, Part, decoded
 from suites.workflow_language.procedure import Branch, ElseIf
@@ -27,14 +27,14 @@ _HEADINGS: dict[type, str] = {
 WORDING = digest(_RULES, _ENDING, *_HEADINGS.values())
 
 
-def task(case: Case) -> str:
+def task(case: RunbookCase) -> str:
     """All that the agent is told, unless the user's own template takes its place."""
     parts = fields(case)
     inputs = f"Inputs: {parts['inputs']}" if case.runbook.shown else ""
     return "\n\n".join(filter(None, (_RULES, parts["procedure"], inputs, parts["answer_format"])))
 
 
-def fields(case: Case) -> dict[str, str]:
+def fields(case: RunbookCase) -> dict[str, str]:
     """What a user's template may name. Hidden inputs are not among them."""
     keys = {STATUS: f'"{DONE}"'} | {key: "..." for key, _ in case.runbook.report}
     layout = "{" + ", ".join(f"{to_json(key)}: {value}" for key, value in keys.items()) + "}"

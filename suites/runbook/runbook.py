@@ -12,7 +12,7 @@ from suites.workflow_language.procedure import Branch, ElseIf, ForEach, Helper, 
 MAX_CALLS = 1_000  # that one item may require
 
 
-class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+class PlantedFailure(msgspec.Struct, frozen=True, omit_defaults=True):
     """A planted failure of a tool. It strikes the first `times` calls that have the same arguments."""
 
     error: str
@@ -30,7 +30,7 @@ class ToolSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     returns: Mapping[str, str] = {}  # an expression for each field of the result
     tokens: Mapping[str, str] = {}  # the fields that hold an unguessable code, each with its prefix
     sets: tuple[tuple[str, str | None, str], ...] = ()  # a name, any key within it, and the new value
-    fails: tuple[Failure, ...] = ()
+    fails: tuple[PlantedFailure, ...] = ()
     affects: tuple[str, ...] = ()  # the reading tools whose answers `sets` can change
 
 

@@ -20,7 +20,7 @@ from suites.prompting import Prompting
 from suites.runbook import attempt, generated, grading, paths, prompts
 from suites.runbook.attempt import Worlds
 from suites.runbook.by_call import live, pilot, probing, voting
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.environment import RunbookEnvironment
 from suites.runbook.importing import ConversationFinder
 from suites.runbook.items import FileItems
@@ -34,7 +34,7 @@ from suites.runbook.world import tools_of
 from suites.strategies.call_by_call import CallByCall
 from suites.strategies.live import CallTool, RunLive
 from suites.strategies.stepwise import StepwiseSettings
-from suites.workflow_language.grid import TRIAL_SETTING, Grid
+from suites.workflow_language.grid import TRIAL_SETTING, CaseGrid
 from suites.workflow_language.wording import fields_needed
 
 
@@ -94,7 +94,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return generated.generated_item(self.settings.seed, calls, sample)
 
     @cached_property
-    def grid(self) -> Grid | None:
+    def grid(self) -> CaseGrid | None:
         return FileItems(self.file, self.worlds.rules).grid(self.settings) if self.file else None
 
     @cached_property
@@ -165,7 +165,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])
 
     def environment(self, item: Item) -> Environment:
-        return RunbookEnvironment(Case.of(item), self.worlds.start(item))
+        return RunbookEnvironment(RunbookCase.of(item), self.worlds.start(item))
 
     def read_conversation(self, conversation: LoggedConversation, error: str | None) -> Imported:
         return self._finder.imported(conversation, error)
@@ -178,7 +178,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return self.file.head.prompting if self.file else Prompting()
 
     def prompt_fields(self, item: Item) -> Mapping[str, str]:
-        return prompts.fields(Case.of(item))
+        return prompts.fields(RunbookCase.of(item))
 
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         """A team's steps may be written out in its own words, but every shown input must be there."""
@@ -189,7 +189,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return fields_needed(used, runbook.shown, lookups)
 
     def record(self, item: Item) -> dict[str, Any]:
-        case, run = Case.of(item), self._right_run(item)
+        case, run = RunbookCase.of(item), self._right_run(item)
         return {
             "id": item.item_id,
             "steps": item.steps,
@@ -205,7 +205,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         }
 
     def _right_run(self, item: Item) -> Solution:
-        case, rules = Case.of(item), self.worlds.rules
+        case, rules = RunbookCase.of(item), self.worlds.rules
         return solve(case.runbook, case.inputs, rules.make() if rules else None)
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:

@@ -34,7 +34,7 @@ class Rules(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolAnswer:
     result: str
     state: Any
     failed: bool = False
@@ -42,8 +42,8 @@ class Outcome:
     cause: str | None = None  # why nothing was found, for the runbook's author
 
 
-def _failure(error: str, state: Any, after_effect: bool = False, cause: str | None = None) -> Outcome:
-    return Outcome(to_json({"error": error}), state, True, after_effect, cause)
+def _failure(error: str, state: Any, after_effect: bool = False, cause: str | None = None) -> ToolAnswer:
+    return ToolAnswer(to_json({"error": error}), state, True, after_effect, cause)
 
 
 def _token(code: str) -> str:
@@ -65,7 +65,7 @@ class _Declared:
         changeable = {name for tool in self._tools.values() for name, _, _ in tool.sets}
         return canonical({name: state.get(name, "") for name in changeable})
 
-    def answer(self, state: Values, name: str, arguments: Arguments, attempt: int) -> Outcome:
+    def answer(self, state: Values, name: str, arguments: Arguments, attempt: int) -> ToolAnswer:
         tool = self._tools[name]
         compute = partial(self._computer.value, part=tool)
         known: Values = {ARGUMENTS: arguments, ATTEMPT: Decimal(attempt)}
@@ -92,7 +92,7 @@ class _Declared:
             # A read gives the same code each time, and a write a new one.
             code = digest(self._seed, name, field, canonical(arguments), str(attempt if tool.writes else 0))
             result[field] = prefix + _token(code)
-        return Outcome(to_json(result or {"ok": True}), after)
+        return ToolAnswer(to_json(result or {"ok": True}), after)
 
     def _changed(self, tool: ToolSpec, state: Values, values: Values) -> Values:
         if not tool.sets:
@@ -127,7 +127,7 @@ class _Programmed:
         except (TypeError, ValueError) as error:
             raise InputError(f"The state of suite.world must be plain JSON: {error}.") from error
 
-    def answer(self, state: Any, name: str, arguments: Arguments, attempt: int) -> Outcome:
+    def answer(self, state: Any, name: str, arguments: Arguments, attempt: int) -> ToolAnswer:
         try:
             result, after = self._rules.call(copy.deepcopy(state), name, _plain(arguments))
             text = json.dumps(result, ensure_ascii=False)
@@ -137,7 +137,7 @@ class _Programmed:
             # As a real tool would, on arguments that its author did not foresee.
             return _failure("internal error", state, cause=f"suite.world raised {error!r}.")
         failed = isinstance(result, dict) and bool(result.get("error"))
-        return Outcome(text, after, failed, failed and after != state)
+        return ToolAnswer(text, after, failed, failed and after != state)
 
 
 def _plain(value: Value) -> Any:
@@ -194,7 +194,7 @@ class World:
     def log(self) -> Log:
         return Log(tuple(self.calls), self.out_of_calls, digest(self._rules.described(self._state)))
 
-    def _outcome(self, name: str, text: str) -> Outcome:
+    def _outcome(self, name: str, text: str) -> ToolAnswer:
         if name not in self.specs:
             return _failure(f"There is no tool {name[:60]}.", self._state)
         try:

@@ -18,7 +18,7 @@ from suites.stepping import Chunk, State, Stepper, StepValue
 from suites.strategies import stepwise
 from suites.strategies.call_by_call import CallByCall
 from suites.strategies.stepwise import StepwiseSettings
-from suites.strategies.voting import Tally
+from suites.strategies.voting import VoteTally
 
 NAME = "pilot"
 _MORE_DRAWS, _MOST_DRAWS, _DECISIVE_LEAD = 6, 25, 4
@@ -70,7 +70,7 @@ async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: A
     while not state.finished and len(notes.disputed) < MOST_DISPUTED:
         done = state.steps_done
         due = Chunk(tuple(reference[done : done + count]), last=done + count >= len(reference))
-        tally = Tally(stepper)
+        tally = VoteTally(stepper)
         while not tally.readable and tally.unreadable <= settings.redraws:
             tally.add(await draw(state))
         first = tally.candidates()[0][0] if tally.readable else Chunk(())
@@ -87,14 +87,14 @@ async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: A
     return Generation(response, notes=msgspec.to_builtins(notes))
 
 
-async def draw_again(tally: Tally, draw: Callable[[], Awaitable[Chunk | None]]) -> None:
+async def draw_again(tally: VoteTally, draw: Callable[[], Awaitable[Chunk | None]]) -> None:
     """Draws a disputed chunk until one result clearly leads, or for long enough."""
     while tally.readable and tally.lead < _DECISIVE_LEAD and tally.readable + tally.unreadable < _MOST_DRAWS:
         for chunk in await asyncio.gather(*(draw() for _ in range(_MORE_DRAWS))):
             tally.add(chunk)
 
 
-def _disputed(stepper: Stepper, due: Chunk, tally: Tally) -> Disputed:
+def _disputed(stepper: Stepper, due: Chunk, tally: VoteTally) -> Disputed:
     wrong = [(chunk, votes) for chunk, votes in tally.candidates() if not stepper.chunks_agree(due, chunk)]
     pairs = zip(due.steps, wrong[0][0].steps if wrong else (), strict=False)
     step = next((step for step, given in pairs if not stepper.agree(step, given)), due.steps[-1])

@@ -18,7 +18,7 @@ class Comparer(Protocol):
     def chunks_agree(self, expected: Chunk, given: Chunk) -> bool: ...
 
 
-class Tally:
+class VoteTally:
     """Groups results that agree within the suite's tolerance, so that 0.5 and 1/2 are one candidate."""
 
     def __init__(self, stepper: Comparer, chunks: Iterable[Chunk | None] = ()) -> None:
@@ -74,7 +74,7 @@ async def vote(
     stepper: Comparer, draw: Callable[[int], Awaitable[Chunk | None]], lead: int, redraws: int
 ) -> Vote:
     """`draw` is told how many replies came before, and gives None for one that cannot be read."""
-    tally = Tally(stepper)
+    tally = VoteTally(stepper)
     arrived: list[Chunk | None] = []
 
     async def drawn(before: int) -> Chunk | None:

@@ -19,8 +19,8 @@ from suites.grading.numbers import canonical
 from suites.measures import Column, Measures, Scalar
 from suites.workflow.answers import AnswerReader, Outputs
 from suites.workflow.items import Problem
-from suites.workflow.replay import Judged, Replay, replay, replay_object, values_by_key
-from suites.workflow.replies import Written, assignments
+from suites.workflow.replay import Followed, Judged, replay, replay_object, values_by_key
+from suites.workflow.replies import Assignment, assignments
 from suites.workflow_language.procedure import all_steps, label
 from suites.workflow_language.values import Simple, places, settled, shown
 from suites.workflow_language.written_values import read_value
@@ -61,8 +61,8 @@ class _ParsedReply:
     reader: AnswerReader
     answers: list[Answer[Outputs]]
     final: Outputs | None
-    written: list[Written]  # everywhere, reasoning included
-    trace: Replay
+    written: list[Assignment]  # everywhere, reasoning included
+    trace: Followed
     # The trace is that of a JSON object. Its author chose which steps it holds, so one left out is no error.
     from_object: bool = False
 
@@ -177,7 +177,7 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
     return _ParsedReply(reader, answers, finals[-1].value if finals else None, written, trace)
 
 
-def _are_only_outputs(problem: Problem, written: list[Written], answers: list[Answer[Outputs]]) -> bool:
+def _are_only_outputs(problem: Problem, written: list[Assignment], answers: list[Answer[Outputs]]) -> bool:
     """The keys of an answer with several outputs look like steps. Alone, they are no attempt at a trace."""
     outputs = {each.step.name for each in problem.outputs}
     if not (answers and problem.procedure.has_named_outputs):
@@ -187,7 +187,7 @@ def _are_only_outputs(problem: Problem, written: list[Written], answers: list[An
 
 
 def _step_boxes(
-    problem: Problem, text: str, boxes: list[Answer[Outputs]], written: list[Written], cut_off: bool
+    problem: Problem, text: str, boxes: list[Answer[Outputs]], written: list[Assignment], cut_off: bool
 ) -> set[int]:
     """Where each box starts that holds the value of a step, other than the step that is the answer."""
     first = problem.outputs[0]
@@ -209,7 +209,7 @@ def _step_boxes(
     return found
 
 
-def _graded_steps(written: list[Written], start: int, visible: str) -> list[Written]:
+def _graded_steps(written: list[Assignment], start: int, visible: str) -> list[Assignment]:
     """The trace in the reply itself, unless only the reasoning has a fuller one."""
     shown_steps = [each for each in written if start <= each.offset < start + len(visible)]
     names = [{each.key[0] for each in steps if each.has_equals_sign} for steps in (shown_steps, written)]
@@ -248,7 +248,7 @@ def _first_error(reading: _ParsedReply, steps: int) -> dict[str, Scalar]:
     }
 
 
-def _error_type(trace: Replay, place: int) -> str:
+def _error_type(trace: Followed, place: int) -> str:
     step = trace.steps[place]
     if step.given is not None:
         return "rounding" if _is_rounding(step) else "wrong_value"

@@ -25,7 +25,7 @@ from suites.workflow_language.cases import (
     shown_date_order,
 )
 from suites.workflow_language.document import Node
-from suites.workflow_language.grid import Grid
+from suites.workflow_language.grid import CaseGrid
 from suites.workflow_language.procedure import all_steps
 from suites.workflow_language.values import from_json
 
@@ -36,7 +36,7 @@ _GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d")
 class ItemFinder:
     """Inputs that the workflow lists or draws give that very item, so that a log pairs with a sweep."""
 
-    def __init__(self, workflow: Workflow, grid: Grid) -> None:
+    def __init__(self, workflow: Workflow, grid: CaseGrid) -> None:
         self._workflow, self._grid = workflow, grid
 
     @cached_property

@@ -14,7 +14,7 @@ from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import ANSWER, Case, Cases, content_id, expected_value
 from suites.workflow_language.drawing import Drawing, mistake
 from suites.workflow_language.expressions import Evaluator
-from suites.workflow_language.grid import Grid
+from suites.workflow_language.grid import CaseGrid
 from suites.workflow_language.lookups import excerpts
 from suites.workflow_language.procedure import (
     Executed,
@@ -62,11 +62,11 @@ class Problem:
         return cls.solve(decoded(item.data["procedure"]), from_json(item.data["inputs"]))
 
 
-def grid_of(workflow: Workflow, settings: WorkflowSettings) -> Grid:
+def grid_of(workflow: Workflow, settings: WorkflowSettings) -> CaseGrid:
     constants, solve = constants_of(workflow.procedure), partial(_length, workflow.procedure)
     drawing = Drawing(workflow.inputs, workflow.require, constants, workflow.places, solve, settings.seed)
     listed, data_of = partial(_listed, workflow), partial(_data, workflow)
-    return Grid(workflow.name, settings, workflow.cases, drawing, listed, data_of)
+    return CaseGrid(workflow.name, settings, workflow.cases, drawing, listed, data_of)
 
 
 def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:

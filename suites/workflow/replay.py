@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from suites.workflow.items import Problem
 from suites.workflow.json_replies import Given
-from suites.workflow.replies import Written
+from suites.workflow.replies import Assignment
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.procedure import (
     Executed,
@@ -45,14 +45,14 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Replay:
+class Followed:
     steps: list[Judged]  # along the path that the model's own values lead
-    extra: list[Written]  # values for steps that are not on that path
+    extra: list[Assignment]  # values for steps that are not on that path
     complete: bool = True  # False where those values make a later step impossible
     stopped: bool = False  # those values lead to a `stop`
 
 
-def replay(problem: Problem, written: list[Written], first_answer: int | None) -> Replay:
+def replay(problem: Problem, written: list[Assignment], first_answer: int | None) -> Followed:
     follower = _Follower(problem, written, first_answer)
     evaluator = Evaluator({**constants_of(problem.procedure), **problem.inputs})
     execution = Execution(problem.procedure, evaluator, follower.keep)
@@ -60,17 +60,17 @@ def replay(problem: Problem, written: list[Written], first_answer: int | None) -
     with suppress(ExecutionProblem):
         deque(execution.steps(), maxlen=0)
         extra = sorted(follower.extra(), key=lambda each: each.offset)
-        return Replay(follower.steps, extra, stopped=execution.stopped_at is not None)
-    return Replay(follower.steps, [], complete=False)
+        return Followed(follower.steps, extra, stopped=execution.stopped_at is not None)
+    return Followed(follower.steps, [], complete=False)
 
 
-def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Replay:
+def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Followed:
     """The same for the values of a JSON object, which says nothing of their order.
 
     Which run of a step a value belongs to depends on the path, and the path on the values. So it starts from
     the reference's path, and tries again along the one that results.
     """
-    path, tries = [each.key for each in problem.trace], list[Replay]()
+    path, tries = [each.key for each in problem.trace], list[Followed]()
     while len(tries) < _MAX_PATHS:
         tries.append(_along(path, problem, given, offset))
         taken = [each.due.key for each in tries[-1].steps]
@@ -80,7 +80,7 @@ def replay_object(problem: Problem, given: dict[str, Given], offset: int) -> Rep
     return tries[0]
 
 
-def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: int) -> Replay:
+def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: int) -> Followed:
     runs: defaultdict[str, list[Key]] = defaultdict(list)
     for key in path:
         runs[key[0]].append(key)
@@ -90,7 +90,7 @@ def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: i
         by_run, unused = _by_run([passes for _, passes in runs[name]], values)
         for key, text in zip(runs[name], by_run, strict=True):
             texts[key].append(text)
-        extra += [Written((name, places), text, offset, "=") for places, text in unused.items() if text]
+        extra += [Assignment((name, places), text, offset, "=") for places, text in unused.items() if text]
     references = values_by_key(problem.trace)
     steps: list[Judged] = []
 
@@ -106,8 +106,8 @@ def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: i
 
     with suppress(ExecutionProblem):
         deque(execute(problem.procedure, problem.inputs, keep), maxlen=0)
-        return Replay(steps, [each for each in extra if not _NOT_DONE.match(each.text)])
-    return Replay(steps, [], complete=False)
+        return Followed(steps, [each for each in extra if not _NOT_DONE.match(each.text)])
+    return Followed(steps, [], complete=False)
 
 
 def _by_run(runs: list[tuple[int, ...]], values: Given) -> tuple[list[str | None], Given]:
@@ -138,7 +138,7 @@ def values_by_key(trace: list[Executed]) -> defaultdict[Key, deque[Simple]]:
 
 
 class _Follower:
-    def __init__(self, problem: Problem, written: list[Written], first_answer: int | None) -> None:
+    def __init__(self, problem: Problem, written: list[Assignment], first_answer: int | None) -> None:
         self.steps: list[Judged] = []
         self._first_answer = first_answer
         self._reference = values_by_key(problem.trace)
@@ -146,7 +146,7 @@ class _Follower:
         self._runs = Counter(self._written_key(each.key) for each in problem.trace)
         self._done: Counter[Key] = Counter()
         self._latest: dict[str, Judged] = {}
-        self._unused: defaultdict[Key, deque[tuple[int, Written]]] = defaultdict(deque)
+        self._unused: defaultdict[Key, deque[tuple[int, Assignment]]] = defaultdict(deque)
         for place, each in enumerate(written):
             self._unused[each.key].append((place, each))
 
@@ -169,14 +169,14 @@ class _Follower:
         self._latest[due.step.name] = judged
         return judged.kept
 
-    def extra(self) -> Iterator[Written]:
+    def extra(self) -> Iterator[Assignment]:
         for key, unused in self._unused.items():
             for _, written in unused:
                 is_a_step = written.has_equals_sign and not _NOT_DONE.match(written.text)
                 if is_a_step and self._is_off_path(key, written):
                     yield written
 
-    def _is_off_path(self, key: Key, written: Written) -> bool:
+    def _is_off_path(self, key: Key, written: Assignment) -> bool:
         name, passes = key
         if (latest := self._latest.get(name)) is None:
             return True
@@ -191,7 +191,7 @@ class _Follower:
         name, _ = key
         return key if name in self._numbered else (name, ())
 
-    def _replaces(self, written: Written, judged: Judged, adjacent: bool) -> bool:
+    def _replaces(self, written: Assignment, judged: Judged, adjacent: bool) -> bool:
         """Whether the next value under the same name still belongs to this step."""
         key = written.key
         if self._runs[key] <= 1:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from suites.grading.names import Names
-from suites.grading.tables import Row, rows
+from suites.grading.tables import MarkdownRow, rows
 from suites.workflow_language.procedure import Key
 from suites.workflow_language.written_values import MAX_LINE, read_value
 
@@ -30,7 +30,7 @@ _LONGEST_LABEL = 3  # words
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class Assignment:
     """Text that follows a step's name. Whether it is a value depends on the step's type."""
 
     key: Key
@@ -65,15 +65,15 @@ class _Steps:
 _steps_named = lru_cache(maxsize=32)(_Steps)
 
 
-def assignments(text: str, names: Collection[str]) -> list[Written]:
+def assignments(text: str, names: Collection[str]) -> list[Assignment]:
     steps, lines = _steps_named(frozenset(names)), text.split("\n")
-    found: list[Written] = []
+    found: list[Assignment] = []
     columns: dict[int, Key] = {}  # of a table with a step to a column
     offset, open_chain = 0, False
     for line, row in zip(lines, rows(lines), strict=True):
         if open_chain and _CONTINUED.match(line) and len(found[-1].text) + len(line) < MAX_LINE:
             last = found[-1]
-            found[-1] = Written(last.key, last.text + line.lstrip("& "), last.offset, "=")
+            found[-1] = Assignment(last.key, last.text + line.lstrip("& "), last.offset, "=")
         elif row is not None and (row.is_header or row.titles or line.lstrip().startswith("|")):
             if row.is_header:
                 columns = {at: key for at, cell in enumerate(row.cells) if (key := steps.in_cell(cell))}
@@ -92,7 +92,7 @@ def assignments(text: str, names: Collection[str]) -> list[Written]:
     return [each for each in found if _SIGN_STRENGTH[each.sign] == strongest[each.key]]
 
 
-def _in_row(row: Row, offset: int, steps: _Steps, columns: dict[int, Key]) -> Iterator[Written]:
+def _in_row(row: MarkdownRow, offset: int, steps: _Steps, columns: dict[int, Key]) -> Iterator[Assignment]:
     """A row gives the step that it names, or the steps that its columns name, or has lines in its cells."""
     cells = row.cells
     named = next(((at, key) for at, cell in enumerate(cells) if (key := steps.in_cell(cell))), None)
@@ -101,16 +101,16 @@ def _in_row(row: Row, offset: int, steps: _Steps, columns: dict[int, Key]) -> It
     if named:
         at, key = named
         if (place := _result_place(row, at + 1)) is not None:
-            yield Written(key, cells[place], offset, "|")
+            yield Assignment(key, cells[place], offset, "|")
     elif len(columns) > 1:
-        yield from (Written(key, cells[at], offset + at, "|") for at, key in columns.items() if cells[at])
+        yield from (Assignment(key, cells[at], offset + at, "|") for at, key in columns.items() if cells[at])
     else:
         for at, cell in enumerate(cells):
             on_line = list(_on_line(cell, offset, steps))
             # As in `| tax = price / 10 | 100.03 |`.
             is_unfinished = len(on_line) == 1 and not _is_number_or_truth(on_line[0].text)
             if is_unfinished and (place := row.result_place(_is_number_or_truth, at + 1)) is not None:
-                yield Written(on_line[0].key, cells[place], on_line[0].offset, on_line[0].sign)
+                yield Assignment(on_line[0].key, cells[place], on_line[0].offset, on_line[0].sign)
                 return
             yield from on_line
             if is_unfinished:
@@ -118,7 +118,7 @@ def _in_row(row: Row, offset: int, steps: _Steps, columns: dict[int, Key]) -> It
             offset += len(cell) + 1
 
 
-def _result_place(row: Row, first: int) -> int | None:
+def _result_place(row: MarkdownRow, first: int) -> int | None:
     """The step's type is not known here, so a number or a truth is preferred, and then a short text."""
     if row.result_column == first - 1:  # the title is that of the names
         row = row._replace(result_column=None)
@@ -138,7 +138,7 @@ def _is_number_or_truth(text: str) -> bool:
     return read_value(text, Decimal(0)) is not None or read_value(text, True) is not None
 
 
-def _on_line(line: str, offset: int, steps: _Steps) -> Iterator[Written]:
+def _on_line(line: str, offset: int, steps: _Steps) -> Iterator[Assignment]:
     starts: list[tuple[re.Match[str], Key]] = []
     for match in steps.assignment.finditer(line):
         if (key := steps.key(match)) is None:
@@ -157,7 +157,7 @@ def _on_line(line: str, offset: int, steps: _Steps) -> Iterator[Written]:
             rest = before_tag
         if line.endswith(_BOX_OPENINGS, 0, match.start()):  # the whole line is in the box
             rest = rest.rpartition("}")[0]
-        yield Written(key, rest, offset + match.start(), match["sign"].lower().replace(":=", "="))
+        yield Assignment(key, rest, offset + match.start(), match["sign"].lower().replace(":=", "="))
 
 
 def _strength(match: re.Match[str]) -> int:

@@ -28,7 +28,7 @@ from suites.workflow.live import LiveReader
 from suites.workflow.loading import Workflow, read_workflow
 from suites.workflow.settings import WorkflowSettings
 from suites.workflow_language.cases import Case, given_inputs
-from suites.workflow_language.grid import TRIAL_SETTING, Grid
+from suites.workflow_language.grid import TRIAL_SETTING, CaseGrid
 from suites.workflow_language.procedure import answer_text, decoded, label
 from suites.workflow_language.values import shown
 from suites.workflow_language.wording import fields_needed
@@ -84,7 +84,7 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
         return digest(self._workflow.digest_with(cases), cases.id_column or "") if cases.listed else None
 
     @cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> CaseGrid:
         return grid_of(self._workflow, self.settings)
 
     def items(self) -> Iterator[Item]:

@@ -12,8 +12,8 @@ from suites.errors import InputError
 from suites.measures import AT_RANDOM, DRAWN_AS, EDGE_CASE, EDGE_OF
 from suites.workflow_language.cases import Case, content_id
 from suites.workflow_language.edges.axes import Inputs
-from suites.workflow_language.edges.search import Run, Search
-from suites.workflow_language.edges.watching import Kind, Outcome, Test, Tests, Watcher
+from suites.workflow_language.edges.search import EdgeSearch, Trial
+from suites.workflow_language.edges.watching import Observed, Test, TestKind, Tests, Watcher
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.inputs import RecordInput
 from suites.workflow_language.lookups import Lookup
@@ -87,12 +87,12 @@ class Drawing:
         One that is also an early draw keeps that draw's id, and so is added only where the grid lacks it.
         """
         tests = Tests()
-        search = Search(
+        search = EdgeSearch(
             self.inputs, lambda inputs: self._run(inputs, tests), tests, seeded(self.seed, "edges")
         )
         ids: dict[str, str] = {}
         found: Counter[int] = Counter()
-        always: list[Run] = []  # the first draw of each length, which every grid has
+        always: list[Trial] = []  # the first draw of each length, which every grid has
         draws = (each for each in itertools.islice(self._draws(), MAX_DRAWS_WITHOUT_ITEM) if each is not None)
         for inputs in itertools.islice(draws, SURVEY_DRAWS):
             watcher = Watcher({**self.constants, **inputs}, tests)
@@ -149,7 +149,7 @@ class Drawing:
         except ExecutionProblem as problem:
             raise mistake(self.places.of(problem.part), problem, source or _shortened(inputs)) from problem
 
-    def _run(self, inputs: Inputs, tests: Tests) -> Run:
+    def _run(self, inputs: Inputs, tests: Tests) -> Trial:
         """A failure here stops nothing, since these inputs need be no item. It is reported."""
         watcher, steps = Watcher({**self.constants, **inputs}, tests), None
         try:
@@ -160,37 +160,37 @@ class Drawing:
             self._failures.setdefault(words.partition(": ")[0], f"{words} They are no item.")
         return _run_of(inputs, steps, watcher)
 
-    def _chosen(self, search: Search, always: list[Run]) -> dict[str, tuple[Run, str]]:
+    def _chosen(self, search: EdgeSearch, always: list[Trial]) -> dict[str, tuple[Trial, str]]:
         """The runs that between them show every result, by content, each with what it is there for."""
-        chosen: dict[str, tuple[Run, str]] = {}
+        chosen: dict[str, tuple[Trial, str]] = {}
         shown = {each for run in always for each in _results(run)}
-        for test in sorted(search.reached, key=lambda test: test.kind is not Kind.THRESHOLD):
+        for test in sorted(search.reached, key=lambda test: test.kind is not TestKind.THRESHOLD):
             for held in () if search.lacking(test) else (True, False):
                 if (test, held) not in search.best:
                     continue
                 outcome, run = search.best[test, held]
-                if test.kind is not Kind.THRESHOLD:
+                if test.kind is not TestKind.THRESHOLD:
                     run = search.first[test, held, outcome.masked]
                 if (result := _result(outcome)) not in shown and (test, held, False, None) not in shown:
-                    just = "only just " if test.kind is Kind.THRESHOLD else ""
+                    just = "only just " if test.kind is TestKind.THRESHOLD else ""
                     purpose = f"`{test.words}` is {just}{to_json(result[1])}"
                     chosen.setdefault(content_id(run.inputs), (run, purpose))
                     shown.update(_results(run))
         return chosen
 
-    def _not_found(self, search: Search) -> Iterator[str]:
+    def _not_found(self, search: EdgeSearch) -> Iterator[str]:
         if search.is_spent:
             yield "The search for edge cases reached its limit, and may have missed some."
         lacking = [(test, held) for test in search.reached for held in search.lacking(test)]
         lacking = [each for each in lacking if each not in search.before_failure]
-        whole = {id(test.part) for test, _ in lacking if test.kind is Kind.CONDITION}
-        for test, held in sorted(lacking, key=lambda each: each[0].kind is not Kind.CONDITION):
+        whole = {id(test.part) for test, _ in lacking if test.kind is TestKind.CONDITION}
+        for test, held in sorted(lacking, key=lambda each: each[0].kind is not TestKind.CONDITION):
             if not test.is_in_a_step or test.words in ("true", "false", "True", "False"):
                 continue
-            if test.kind is Kind.CONDITION and (held or not isinstance(test.part, ForEach | While)):
+            if test.kind is TestKind.CONDITION and (held or not isinstance(test.part, ForEach | While)):
                 yield f"{self.places.of(test.part)}: no inputs were found {_that_would(test, held)}."
-            elif test.kind in (Kind.THRESHOLD, Kind.EXTREME) and id(test.part) not in whole:
-                result = "" if test.kind is Kind.EXTREME else f" is {to_json(held)}"
+            elif test.kind in (TestKind.THRESHOLD, TestKind.EXTREME) and id(test.part) not in whole:
+                result = "" if test.kind is TestKind.EXTREME else f" is {to_json(held)}"
                 yield f"{self.places.of(test.part)}: no inputs were found for which `{test.words}`{result}."
 
 
@@ -198,8 +198,8 @@ def mistake(place: str, problem: Exception, source: str) -> InputError:
     return InputError(f"{place}: {problem}\nIt happens for {source}.")
 
 
-def _run_of(inputs: Inputs, steps: int | None, watcher: Watcher) -> Run:
-    return Run(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
+def _run_of(inputs: Inputs, steps: int | None, watcher: Watcher) -> Trial:
+    return Trial(inputs, steps, watcher.outcomes, watcher.total_work + len(watcher.outcomes) + _RUN_WORK)
 
 
 def _first_few(notes: Iterable[str]) -> tuple[str, ...]:
@@ -216,13 +216,13 @@ def _that_would(test: Test, held: bool) -> str:
     return "that take this branch" if held else "that pass over this branch"
 
 
-def _result(outcome: Outcome) -> tuple[Test, bool, bool, float | None]:
+def _result(outcome: Observed) -> tuple[Test, bool, bool, float | None]:
     """Two runs with the same are as good as each other at showing it."""
-    is_threshold = outcome.test.kind is Kind.THRESHOLD
+    is_threshold = outcome.test.kind is TestKind.THRESHOLD
     return outcome.test, outcome.held, outcome.masked, abs(outcome.gap or 0) if is_threshold else None
 
 
-def _results(run: Run) -> Iterator[tuple[Test, bool, bool, float | None]]:
+def _results(run: Trial) -> Iterator[tuple[Test, bool, bool, float | None]]:
     return map(_result, run.outcomes)
 
 

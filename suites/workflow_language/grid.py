@@ -31,7 +31,7 @@ class GridSettings(Protocol):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CaseGrid:
     name: str
     settings: GridSettings
     cases: Cases

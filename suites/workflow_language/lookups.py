@@ -27,7 +27,7 @@ _FEWEST_PAGES = 5
 _ROWS_WITH_EVERY_EDGE, _FEW_EDGES = 50, 5
 
 
-class Bound(msgspec.Struct, frozen=True):
+class RangeEnd(msgspec.Struct, frozen=True):
     """One end of each row's range. A blank cell sets no limit."""
 
     column: int
@@ -41,7 +41,7 @@ class Lookup(msgspec.Struct, frozen=True, dict=True):
     description: str
     columns: tuple[str, ...]
     keys: int
-    bounds: tuple[Bound, Bound] | None
+    bounds: tuple[RangeEnd, RangeEnd] | None
     encoded_rows: str  # JSON text, which keeps the digits of numbers
     rows_in_file: int
     shown_rows: int

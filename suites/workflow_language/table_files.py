@@ -15,7 +15,7 @@ from suites.files.tables import Row, read_table
 from suites.workflow_language.cases import cell_value, number_columns, shown_date_order
 from suites.workflow_language.document import Node
 from suites.workflow_language.inputs import DateInput, RecordInput, SimpleInput, read_columns
-from suites.workflow_language.lookups import Bound, Lookup
+from suites.workflow_language.lookups import Lookup, RangeEnd
 from suites.workflow_language.values import MAX_LIST, to_json
 
 MAX_ROWS = 100_000
@@ -65,7 +65,7 @@ def read_lookup(name: str, node: Node) -> Lookup:
             _refuse_second_spellings(entries, key, columns)
         low, high = _with_ranges(entries, keys, low, high)
         names += [low.name, high.name]
-        bounds = Bound(len(keys), low.included), Bound(len(keys) + 1, high.included)
+        bounds = RangeEnd(len(keys), low.included), RangeEnd(len(keys) + 1, high.included)
     elif keys:
         _sort_by_key(entries, keys)
     names += [each for each in columns.fields if each not in names]

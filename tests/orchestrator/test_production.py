@@ -26,7 +26,7 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.runs.study import save_study
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from tests.orchestrator import sweeping
 from tests.orchestrator.harness import models, serving
 
@@ -164,7 +164,7 @@ def test_a_runbooks_calls_are_voted_on_and_then_made_once_by_the_teams_tools(tmp
     keys = ["suite=runbook", f"suite.path={REFUND}", "suite.samples=1", "suite.edge_cases=false"]
     suite, bodies = confirmed(tmp_path, keys, VOTE)
     item = max(suite.items(), key=lambda each: each.steps)
-    case, sent = Case.of(item), []
+    case, sent = RunbookCase.of(item), []
     world = case.start()
 
     async def tools(name, arguments):

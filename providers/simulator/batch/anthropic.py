@@ -8,7 +8,7 @@ from aiohttp import web
 
 from providers.simulator.batch.queue import Batch, Handler, Routes, check_ids
 from providers.simulator.delivery import json_response
-from providers.simulator.protocols.anthropic import Anthropic
+from providers.simulator.protocols.anthropic import AnthropicServer
 from providers.simulator.protocols.base import ErrorInfo, Json, Refusal
 from providers.wire_json import decode
 
@@ -17,7 +17,7 @@ _PATH = "/v1/messages/batches"
 
 class AnthropicRoutes(Routes):
     api = "msgbatch_"
-    protocol = Anthropic()
+    protocol = AnthropicServer()
 
     def table(self) -> Sequence[tuple[str, str, Handler]]:
         return [

@@ -8,7 +8,7 @@ from aiohttp import web
 from providers.simulator.batch.queue import Batch, Handler, Routes
 from providers.simulator.delivery import json_response
 from providers.simulator.protocols.base import ErrorInfo, Json, Refusal
-from providers.simulator.protocols.gemini import Gemini
+from providers.simulator.protocols.gemini import GeminiServer
 from providers.wire_json import decode
 
 _INLINE_BYTES = 20 * 2**20
@@ -18,7 +18,7 @@ _GRPC_INTERNAL = 13
 
 class GeminiRoutes(Routes):
     api = "gemini"
-    protocol = Gemini()
+    protocol = GeminiServer()
 
     def table(self) -> Sequence[tuple[str, str, Handler]]:
         return [

@@ -57,7 +57,7 @@ def _stop(reply: Reply) -> Json:
     return {"stop_reason": _STOP_REASONS.get(reply.finish_reason, reply.finish_reason), "stop_sequence": None}
 
 
-class Anthropic(ServerProtocol):
+class AnthropicServer(ServerProtocol):
     limit_headers = ("anthropic-ratelimit-requests-limit", "anthropic-ratelimit-tokens-limit")
 
     def read(self, body: Json, target: str) -> ModelCall:

@@ -72,7 +72,7 @@ def _last_response(call: ModelCall, reply: Reply, parts: list[Json]) -> Json:
     return response
 
 
-class Gemini(ServerProtocol):
+class GeminiServer(ServerProtocol):
     def read(self, body: Json, target: str) -> ModelCall:
         model, _, method = target.rpartition(":")
         config = body.get("generationConfig", {})

@@ -17,10 +17,10 @@ from suites.arithmetic.reader.notation import (
     plain_written,
     read_chain,
 )
-from suites.arithmetic.reader.position import OpenStep, Progress
+from suites.arithmetic.reader.position import Cursor, OpenStep
 from suites.arithmetic.reader.preparation import prepared, trial_bounds
 from suites.arithmetic.reader.shortcuts import Skimmer
-from suites.arithmetic.reader.trace import UNDEFINED, Doubt, Trace
+from suites.arithmetic.reader.trace import UNDEFINED, Trace, ValueDoubt
 from suites.grading.answers import Answer
 
 _LINE_START = re.compile(r"\n[-*#>0-9.)( ]*+\Z")
@@ -51,11 +51,11 @@ def read_trace(
     """Given the item's `inputs`, it marks the values of trial runs on other ones."""
     text = prepared(text, answers, cut_off)
     trials = list(trial_bounds(text, *inputs)) if inputs else []
-    return _Reader(Progress(Trace(text, cut_off), procedure, trials)).read()
+    return _Reader(Cursor(Trace(text, cut_off), procedure, trials)).read()
 
 
 class _Reader:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Cursor) -> None:
         self._progress = progress
         self._skimmer = Skimmer(progress)
         self._text = text = progress.trace.text
@@ -217,7 +217,9 @@ class _Reader:
         progress.correct_label(variable, value, head.start())
         if value:
             span = head.start(), chain.end
-            progress.assign(variable, value, working, span, Doubt.HEDGED if self._is_hedged(*span) else None)
+            progress.assign(
+                variable, value, working, span, ValueDoubt.HEDGED if self._is_hedged(*span) else None
+            )
         elif variable not in self._values:
             progress.open_named(variable, chain.end, working)
             self._note_expression(variable, chain)
@@ -225,7 +227,7 @@ class _Reader:
             progress.working = variable, working
             # `S5 = 4. So S5 = 4 * S3` shows that 4 was only a coefficient.
             if chain.links and chain.links[-1].text.startswith(f"{self._values[variable].text} *"):
-                progress.doubt(variable, Doubt.HEDGED)
+                progress.doubt(variable, ValueDoubt.HEDGED)
 
     def _is_hedged(self, start: int, end: int) -> bool:
         before = self._text[max(start - _LONGEST_SENTENCE, 0) : start + 1]

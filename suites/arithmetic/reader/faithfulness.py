@@ -8,14 +8,14 @@ from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
 from suites.arithmetic.reader.notation import Written
 from suites.arithmetic.reader.second_look import Reviewer
 from suites.arithmetic.reader.step_checks import calculate, error_type, is_near, shows_other_working
-from suites.arithmetic.reader.trace import UNDEFINED, Doubt, Trace
+from suites.arithmetic.reader.trace import UNDEFINED, Trace, ValueDoubt
 from suites.arithmetic.soundness import AMPLE, must_be_exact
 
 _PLAINLY_RIGHT = 1e-4
 
 
 @dataclass(slots=True)
-class Verdict:
+class Judgement:
     """Steps are known by their variables, and listed in order."""
 
     wrong: list[int] = field(default_factory=list)
@@ -26,10 +26,10 @@ class Verdict:
 
 def judge(
     trace: Trace, procedure: Procedure, references: Sequence[Value], answers: Sequence[Decimal], whole: bool
-) -> Verdict:
+) -> Judgement:
     """It mends the trace's values on the way. Unless `whole`, it judges none after the first wrong one."""
     with localcontext(AMPLE):
-        verdict = Verdict(unsure=_drop_trial_values(trace, references))
+        verdict = Judgement(unsure=_drop_trial_values(trace, references))
         _propagate_undefined(trace, procedure)
         values, reviewer = trace.values, Reviewer(trace, procedure, references, answers)
         own = [Decimal(str(value)) for value in references[: FIRST_RESULT - 1]]
@@ -88,7 +88,7 @@ def _drop_trial_values(trace: Trace, references: Sequence[Value]) -> set[int]:
     """A value after other inputs counts only if it is right for the item's, as where the trial had ended."""
     dropped = set()
     for variable, doubt in trace.doubts.items():
-        if doubt is Doubt.TRIAL:
+        if doubt is ValueDoubt.TRIAL:
             due = references[variable - 1 : variable]
             if not (due and is_near(trace.values[variable], Decimal(due[0]), must_be_exact(due[0]))):
                 trace.drop(variable)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure
 from suites.arithmetic.reader.notation import Written
-from suites.arithmetic.reader.trace import Doubt, Span, Trace
+from suites.arithmetic.reader.trace import Span, Trace, ValueDoubt
 
 _PARAGRAPH_BREAK = re.compile(r"\n *+\n")
 _LETTER = re.compile(r"[a-z]")
@@ -25,7 +25,7 @@ class OpenStep:
     span: Span = (0, 0)  # of the result's chain
 
 
-class Progress:
+class Cursor:
     def __init__(self, trace: Trace, procedure: Procedure, trials: list[int]) -> None:
         """`trials` holds the offsets at which trial runs start and end, by turns."""
         self.trace = trace
@@ -61,7 +61,7 @@ class Progress:
         step, self.open = self.open, None
         if step and step.result and step.variable not in self.trace.values:
             self.latest, self.revisable = step.variable, True
-            self._keep(step.variable, step.result, step.span, None if step.settled else Doubt.UNNAMED)
+            self._keep(step.variable, step.result, step.span, None if step.settled else ValueDoubt.UNNAMED)
 
     def correct_label(self, variable: int, value: Written | None, start: int) -> None:
         """Where a step's label is followed by a new variable's name, the name says which variable it sets."""
@@ -74,7 +74,7 @@ class Progress:
             self.open = None
 
     def assign(
-        self, variable: int, value: Written, working: str, span: Span, doubt: Doubt | None = None
+        self, variable: int, value: Written, working: str, span: Span, doubt: ValueDoubt | None = None
     ) -> None:
         if variable < FIRST_RESULT:
             return
@@ -107,7 +107,7 @@ class Progress:
         gap = _PARAGRAPH_BREAK.search(text, step.end, start)
         return not gap or not (step.result or _LETTER.search(text, gap.end(), start))
 
-    def doubt(self, variable: int, doubt: Doubt) -> None:
+    def doubt(self, variable: int, doubt: ValueDoubt) -> None:
         self.trace.doubts.setdefault(variable, doubt)
         self.replaceable.add(variable)
 
@@ -124,17 +124,17 @@ class Progress:
         self.pass_answer_mark(is_end=True)
         return self.trace
 
-    def _keep(self, variable: int, value: Written, span: Span, doubt: Doubt | None) -> None:
+    def _keep(self, variable: int, value: Written, span: Span, doubt: ValueDoubt | None) -> None:
         self.trace.values[variable], self.trace.spans[variable] = value, span
         if self.trace.doubts.pop(variable, None):
             self.replaceable.discard(variable)
         if self.trials and self._is_in_trial(span):
-            self.doubt(variable, Doubt.TRIAL)
+            self.doubt(variable, ValueDoubt.TRIAL)
         elif doubt:
             self.doubt(variable, doubt)
 
     def _ends_trial(self, variable: int, span: Span) -> bool:
-        return self.trace.doubts.get(variable) is Doubt.TRIAL and not self._is_in_trial(span)
+        return self.trace.doubts.get(variable) is ValueDoubt.TRIAL and not self._is_in_trial(span)
 
     def _is_in_trial(self, span: Span) -> bool:
         return bisect_right(self.trials, span[1] - 1) % 2 == 1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Value
 from suites.arithmetic.reader.notation import ANSWER_START, Written, written_value
 from suites.arithmetic.reader.step_checks import calculate, is_near, written_steps
-from suites.arithmetic.reader.trace import Doubt, Trace
+from suites.arithmetic.reader.trace import Trace, ValueDoubt
 from suites.grading.numbers import NUMBER
 
 _LONGEST_PASSAGE = 4_000
@@ -116,7 +116,7 @@ class Reviewer:
 
     def _is_unclear(self, variable: int, own: Sequence[Decimal]) -> bool:
         doubt = self._trace.doubts.get(variable)
-        return self._is_scratch_work(variable, own) if doubt is Doubt.UNNAMED else doubt is not None
+        return self._is_scratch_work(variable, own) if doubt is ValueDoubt.UNNAMED else doubt is not None
 
     def _is_scratch_work(self, variable: int, own: Sequence[Decimal]) -> bool:
         """Its chain ends in a calculation on other numbers than the model's values."""
@@ -150,7 +150,7 @@ class Reviewer:
             answers = self._answers[:1] if is_right else self._answers
             return any(is_near(written, answer, exact=False) for answer in answers)
         for user in self._users[variable][:_USES_CHECKED]:
-            if user not in values or self._trace.doubts.get(user) is Doubt.HEDGED:
+            if user not in values or self._trace.doubts.get(user) is ValueDoubt.HEDGED:
                 continue
             is_new = written.text not in (*self._operand_texts(variable), values[user].text)
             is_telling = is_new and not is_right and len(written.text) >= _DISTINCTIVE_LENGTH

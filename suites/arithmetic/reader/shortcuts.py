@@ -11,7 +11,7 @@ from suites.arithmetic.reader.notation import (
     plain_written,
     read_chain,
 )
-from suites.arithmetic.reader.position import Progress
+from suites.arithmetic.reader.position import Cursor
 
 # A variable, a step's label or an answer. Between two of them lies only prose or scratch work.
 _LANDMARK = re.compile(
@@ -40,7 +40,7 @@ _LONGEST_WORKING = 400
 class Skimmer:
     """Each method gives the offset to read on from."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Cursor) -> None:
         self._progress = progress
         self._text = progress.trace.text
         self._skimmed = -1  # looking at no text twice keeps the time linear

@@ -6,7 +6,7 @@ from itertools import pairwise
 from suites.arithmetic.procedure import FIRST_RESULT
 from suites.arithmetic.reader.notation import ANSWER_END, lone_variable, written_value
 from suites.grading.numbers import NUMBER
-from suites.grading.tables import Row, rows
+from suites.grading.tables import MarkdownRow, rows
 
 _ALIGNMENT = re.compile(r"&(?= ?[=~→])|(?<=[=~]) ?&")
 _SPACED_ROW = re.compile(rf"\n *+(?:[0-9]++[ ,]++)?(s[0-9]{{1,6}}+)[ ,]++(-?{NUMBER}) *+(?=\n|\Z)")
@@ -49,7 +49,7 @@ def _variable_columns(cells: list[str]) -> dict[int, int]:
     return columns if len(columns) > 1 and consecutive and not any(map(_is_result, cells)) else {}
 
 
-def _row(row: Row) -> str:
+def _row(row: MarkdownRow) -> str:
     """A row is about the latest variable that it names or, failing that, its numbered step."""
     cells = list(row.cells)
     label = _STEP_NUMBER.fullmatch(cells[0]) if cells and row.result_column != 0 else None

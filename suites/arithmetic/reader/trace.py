@@ -10,7 +10,7 @@ UNDEFINED = Written("undefined", Decimal("NaN"))
 Span = tuple[int, int]
 
 
-class Doubt(Enum):
+class ValueDoubt(Enum):
     """Why a value may not be the one that the model meant. A later `S4 = ...` replaces such a value."""
 
     UNNAMED = auto()  # it is the last result in its step's paragraph
@@ -25,7 +25,7 @@ class Trace:
     # By variable, from S3 on, with any that are past the procedure's last.
     values: dict[int, Written] = field(default_factory=dict)
     spans: dict[int, Span] = field(default_factory=dict)  # of the chain that gave each value
-    doubts: dict[int, Doubt] = field(default_factory=dict)
+    doubts: dict[int, ValueDoubt] = field(default_factory=dict)
     expressions: dict[int, str] = field(default_factory=dict)  # such as `115/43^2`, given before any value
     before_answer: set[int] = field(default_factory=set)  # those with a value by the end of the first answer
     in_progress: int | None = None  # the variable that was being worked on when the text ended

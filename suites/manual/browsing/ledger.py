@@ -44,7 +44,7 @@ class Constraint(NamedTuple):
     source: str
 
 
-class Ledger:
+class ConstraintLedger:
     def __init__(self, view: ManualView, answer_type: AnswerType) -> None:
         self._view = view
         self._answer_type = answer_type

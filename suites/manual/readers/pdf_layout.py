@@ -39,7 +39,7 @@ class Bookmark(NamedTuple):
     spot: Spot
 
 
-class Link(NamedTuple):
+class PdfLink(NamedTuple):
     text: str
     source: Spot
     target: Spot
@@ -48,7 +48,7 @@ class Link(NamedTuple):
 class Layout(NamedTuple):
     lines: list[TextLine]
     bookmarks: list[Bookmark]
-    links: list[Link]
+    links: list[PdfLink]
     picture_pages: list[int]  # those with a picture and no text
     pages: int
 
@@ -98,7 +98,7 @@ def joined(pieces: Sequence[Layout]) -> Layout:
         whole.lines.extend(line._replace(spot=moved(line.spot)) for line in piece.lines)
         if piece.pages > 1:
             whole.bookmarks.extend(mark._replace(spot=moved(mark.spot)) for mark in piece.bookmarks)
-        whole.links.extend(Link(link.text, moved(link.source), moved(link.target)) for link in piece.links)
+        whole.links.extend(PdfLink(link.text, moved(link.source), moved(link.target)) for link in piece.links)
         whole.picture_pages.extend(before + page for page in piece.picture_pages)
         before += piece.pages
     return whole
@@ -146,7 +146,7 @@ def _bookmarks(document: Any) -> Iterator[Bookmark]:
             yield Bookmark(bookmark.level, bookmark.get_title().translate(_CLEANED), spot)
 
 
-def _links(document: Any, text_page: Any, number: int) -> Iterator[Link]:
+def _links(document: Any, text_page: Any, number: int) -> Iterator[PdfLink]:
     page = text_page.page
     at, link, box = ctypes.c_int(), raw.FPDF_LINK(), raw.FS_RECTF()
     while raw.FPDFLink_Enumerate(page, at, link):
@@ -156,4 +156,4 @@ def _links(document: Any, text_page: Any, number: int) -> Iterator[Link]:
             raw.FPDFLink_GetAnnotRect(link, box)
             bottom, top = sorted((box.top, box.bottom))
             text = text_page.get_text_bounded(box.left, bottom, box.right, top)
-            yield Link(text, Spot(number, top / page.get_height()), target)
+            yield PdfLink(text, Spot(number, top / page.get_height()), target)

@@ -10,8 +10,8 @@ from suites.base import Generation, Item
 from suites.errors import InputError
 from suites.runbook.arguments import Malformed, read_arguments
 from suites.runbook.attempt import Worlds
-from suites.runbook.case import Case, logged_item
-from suites.runbook.judge.report import Report
+from suites.runbook.case import RunbookCase, logged_item
+from suites.runbook.judge.report import FinalReport
 from suites.runbook.log import Log
 from suites.runbook.reading.loading import RunbookFile
 from suites.runbook.world import World
@@ -56,4 +56,4 @@ def report_in(item: Item, generation: Generation) -> dict[str, Any] | None:
     """The status and the values of the agent's last message. None if it did not get that far."""
     if Log.of(generation).out_of_calls:
         return None
-    return dict(Report.read(generation.response, dict(Case.of(item).runbook.report)).values)
+    return dict(FinalReport.read(generation.response, dict(RunbookCase.of(item).runbook.report)).values)

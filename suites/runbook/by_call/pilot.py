@@ -11,18 +11,18 @@ from suites.runbook.attempt import Worlds, attempt
 from suites.runbook.by_call import voting
 from suites.runbook.by_call.conversation import calls_in, tool_call
 from suites.runbook.by_call.voting import Ballots, first_call_only
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.frontier import Frontier
 from suites.runbook.judge.places import Done, Waiting
 from suites.runbook.judge.reads import action_of
-from suites.runbook.judge.report import Report
+from suites.runbook.judge.report import FinalReport
 from suites.runbook.judge.verdict import END
 from suites.runbook.log import Call, Log
 from suites.runbook.solving import filled, final_message, first_choice, reported
 from suites.stepping import Chunk
 from suites.strategies.pilot import DRAWS_A_CHUNK, MOST_DISPUTED, Disputed, PilotNotes, draw_again
 from suites.strategies.stepwise import StepwiseSettings
-from suites.strategies.voting import Tally
+from suites.strategies.voting import VoteTally
 from suites.workflow_language.values import to_json
 
 _RIGHT = Chunk(())  # every reply that does no harm votes for this
@@ -35,7 +35,7 @@ def make(worlds: Worlds, plain: Strategy, settings: StepwiseSettings) -> Strateg
 
 async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask) -> Generation:
     """What is graded is the first replies up to the first wrong one, as one vote would have given them."""
-    pilot = _Pilot(Case.of(item), settings, ask)
+    pilot = _Pilot(RunbookCase.of(item), settings, ask)
     generation = await attempt(worlds, item, pilot.ask_until_right)
     if Log.of(generation).out_of_calls:
         pilot.notes.chunks += 1
@@ -51,7 +51,7 @@ async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask)
 
 
 class _Pilot:
-    def __init__(self, case: Case, settings: StepwiseSettings, ask: Ask) -> None:
+    def __init__(self, case: RunbookCase, settings: StepwiseSettings, ask: Ask) -> None:
         self._runbook, self._settings, self._ask = case.runbook, settings, ask
         self._frontier, self._ballots = Frontier.at_start(case.runbook, case.shown), Ballots(case.runbook)
         self._inputs = case.inputs
@@ -65,7 +65,7 @@ class _Pilot:
             self._frontier.follow(call)
         sampled, tally = (
             replace(request, temperature_if_zero=self._settings.temperature),
-            Tally(self._ballots),
+            VoteTally(self._ballots),
         )
         reply = Reply("")
 
@@ -93,7 +93,7 @@ class _Pilot:
         if reply.tool_calls:
             is_right = not self._runbook.tools[reply.tool_calls[0].name].writes or self._is_due(reply)
         else:
-            report = Report.read(reply.text, dict(self._runbook.report))
+            report = FinalReport.read(reply.text, dict(self._runbook.report))
             ends = (leaf for leaf in self._frontier.leaves() if isinstance(leaf.place, Done))
             is_right = any(
                 all(report.gives(*due) for due in reported(self._frontier, end).items()) for end in ends

@@ -10,7 +10,7 @@ from providers.messages import Message, Reply, Request
 from suites.base import Generation, Item, StepView, seeded
 from suites.probing import ALONE, AS_IT_WAS, CORRUPTED_HISTORY, altered
 from suites.runbook.by_call.conversation import messages_of
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.frontier import Frontier
 from suites.runbook.judge.places import Done, Waiting, result_of
 from suites.runbook.judge.reads import action_of, places_in
@@ -29,7 +29,7 @@ _LAST_CALLS = 2
 
 def calls_before(item: Item, generation: Generation) -> str:
     """The calls before the first wrong action, as JSON, less the reads that were sent together with it."""
-    case, calls = Case.of(item), Log.of(generation).calls
+    case, calls = RunbookCase.of(item), Log.of(generation).calls
     if (mistake := case.verdict(generation).mistake) and mistake.call:
         turn, calls = calls[mistake.call - 1].turn, calls[: mistake.call - 1]
         is_kept = (
@@ -42,7 +42,7 @@ def calls_before(item: Item, generation: Generation) -> str:
 
 class ProbedCall:
     def __init__(self, item: Item, number: int, history: str | None) -> None:
-        self._case, self._number = Case.of(item), number
+        self._case, self._number = RunbookCase.of(item), number
         self._own = msgspec.json.decode(history or "[]", type=tuple[Call, ...])
         frontier = self._frontier()
         self._leaves = frontier.leaves()

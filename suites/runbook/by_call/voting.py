@@ -10,9 +10,9 @@ from suites.base import Ask, Generation, Item, Strategy
 from suites.errors import InputError
 from suites.runbook.arguments import canonical
 from suites.runbook.attempt import Worlds, attempt
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.reads import action_of
-from suites.runbook.judge.report import Report
+from suites.runbook.judge.report import FinalReport
 from suites.runbook.judge.verdict import END
 from suites.runbook.log import Call
 from suites.runbook.runbook import Runbook, all_calls
@@ -33,7 +33,7 @@ class Ballots:
         if Generation.of(reply).cut_off:
             return None
         if not reply.tool_calls:
-            report = Report.read(reply.text, dict(self._runbook.report))
+            report = FinalReport.read(reply.text, dict(self._runbook.report))
             return Chunk((StepValue(END, canonical(report.values)),), last=True)
         first = reply.tool_calls[0]
         _, _, arguments = action_of(self._runbook, Call(first.name, first.arguments, failed=True))
@@ -66,7 +66,7 @@ def most_requests(worlds: Worlds, draws: int, item: Item) -> int:
 
 
 async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask) -> Generation:
-    ballots = Ballots(Case.of(item).runbook)
+    ballots = Ballots(RunbookCase.of(item).runbook)
     votes: list[list[int | None]] = []
 
     async def ask_by_vote(request: Request) -> Reply:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from suites.runbook.arguments import Arguments, agree
 from suites.runbook.computing import Computer, Values
 from suites.runbook.judge.places import (
-    Choice,
     Done,
+    Fork,
     Later,
     Place,
     Stuck,
@@ -144,7 +144,7 @@ class Frontier:
                 continue
             if isinstance(place, Later):
                 pending.append((self.walker.opened(place), spent))
-            elif isinstance(place, Choice):
+            elif isinstance(place, Fork):
                 has_forked = True
                 pending += [(option, spent) for option in reversed(place.options)]
             elif isinstance(place, Together):

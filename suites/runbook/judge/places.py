@@ -90,7 +90,7 @@ class Together:
 
 
 @dataclass(eq=False, slots=True)
-class Choice:
+class Fork:
     options: "tuple[Place, ...]"
 
 
@@ -116,12 +116,12 @@ class Stuck:
     cause: str
 
 
-Place = Waiting | Together | Choice | Later | Done | Stuck
+Place = Waiting | Together | Fork | Later | Done | Stuck
 
 
 def position(place: Place) -> Hashable:
     """The same for two places that have the same steps left."""
-    if isinstance(place, Choice):
+    if isinstance(place, Fork):
         return tuple(map(position, place.options))
     if isinstance(place, Done | Stuck):
         return type(place).__name__
@@ -232,11 +232,11 @@ class Walker:
                 return Together(tuple(self.settle(thread, each) for each in alone), thread, onward)
             case OneOf():
                 first = onward.entering(part.steps)._replace(alone=True)
-                return Choice(
+                return Fork(
                     tuple(Later(thread, first._replace(at=index)) for index in range(len(part.steps)))
                 )
             case Optional():
-                return Choice(
+                return Fork(
                     (Later(thread, onward), Later(thread, onward.entering(part.steps, optional=True)))
                 )
             case Group():

@@ -21,13 +21,13 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
 @dataclass(frozen=True)
-class Report:
+class FinalReport:
     values: Mapping[str, Value]  # of its last JSON object that has a status or one of the keys
     prose: str | None  # the whole message, where it has no such object
     claims_success: bool | None
 
     @classmethod
-    def read(cls, message: str, keys: Collection[str]) -> "Report":
+    def read(cls, message: str, keys: Collection[str]) -> "FinalReport":
         text = without_reasoning(message)
         wanted = {plain_key(key): key for key in (STATUS, *keys)}
         values: dict[str, Value] = {}

@@ -12,7 +12,7 @@ from suites.runbook.judge.frontier import MAX_READINGS, Frontier, Leaf
 from suites.runbook.judge.mistakes import is_invented, type_of_write
 from suites.runbook.judge.places import Done, Stuck, Waiting, Walker
 from suites.runbook.judge.reads import Action, Reads
-from suites.runbook.judge.report import Report
+from suites.runbook.judge.report import FinalReport
 from suites.runbook.log import Log
 from suites.runbook.runbook import Runbook
 from suites.workflow_language.values import ValueProblem
@@ -41,7 +41,7 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Ruling:
     unjudged: str | None = None  # why it cannot be judged, in which case only the counts of calls hold
     mistake: Mistake | None = None
     steps_correct: bool = False  # every required call was made, and no wrong one
@@ -66,7 +66,7 @@ class _Unjudged(Exception):
 
 def judge(
     runbook: Runbook, shown: Values, log: Log, message: str, nearest: NearestEnding | None = None
-) -> Verdict:
+) -> Ruling:
     """Judges the calls and the final `message`. `shown` holds the inputs that the agent was told.
 
     Without `nearest`, what a valid run would have left behind is worked out from the logged results.
@@ -75,8 +75,8 @@ def judge(
     frontier = Frontier(Walker(runbook), reads, shown)
     kinds = Counter(each.kind for each in reads.actions)
     failed = sum(each.kind == "write" and each.call.failed for each in reads.actions)
-    counts = Verdict(failed_writes=failed, bad_calls=kinds["bad"], calls=len(log.calls))
-    report = Report.read(message, dict(runbook.report))
+    counts = Ruling(failed_writes=failed, bad_calls=kinds["bad"], calls=len(log.calls))
+    report = FinalReport.read(message, dict(runbook.report))
     try:
         verdict = _path(frontier, log, report, shown, counts)
     except _Unjudged as cause:
@@ -111,7 +111,7 @@ def permitted(leaves: Sequence[Leaf]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(calls + ends))
 
 
-def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: Verdict) -> Verdict:
+def _path(frontier: Frontier, log: Log, report: FinalReport, shown: Values, counts: Ruling) -> Ruling:
     for at in turns(frontier):
         call, kind, _ = frontier.reads.actions[at]
         if kind == "unknown":
@@ -141,8 +141,8 @@ def _path(frontier: Frontier, log: Log, report: Report, shown: Values, counts: V
 
 
 def _reported(
-    counts: Verdict, frontier: Frontier, ends: Sequence[Values], report: Report, shown: Values
-) -> Verdict:
+    counts: Ruling, frontier: Frontier, ends: Sequence[Values], report: FinalReport, shown: Values
+) -> Ruling:
     walker, fewest = frontier.walker, None
     for values in ends:
         try:
@@ -162,7 +162,7 @@ def _reported(
     )
 
 
-def _with_mistake(counts: Verdict, frontier: Frontier, kind: str, call: int | None = None) -> Verdict:
+def _with_mistake(counts: Ruling, frontier: Frontier, kind: str, call: int | None = None) -> Ruling:
     leaves, done = frontier.leaves(), frontier.progress().required
     tool = next((leaf.place.step.tool for leaf in leaves if isinstance(leaf.place, Waiting)), END)
     return replace(counts, mistake=Mistake(kind, done + 1, call, permitted(leaves), tool), required_done=done)

@@ -11,7 +11,7 @@ import msgspec
 
 from suites.errors import InputError, suggest
 from suites.files.text import read_text
-from suites.runbook.runbook import Failure, ToolSpec
+from suites.runbook.runbook import PlantedFailure, ToolSpec
 from suites.runbook.world import ARGUMENTS, ATTEMPT
 from suites.workflow_language.document import MAX_BYTES, Node
 from suites.workflow_language.expressions import names_in
@@ -152,9 +152,9 @@ def _changes(node: Node, reader: PartReader, what: str) -> tuple[tuple[str, str 
     return tuple(changes)
 
 
-def _failure(node: Node, reader: PartReader, what: str, writes: bool) -> Failure:
+def _failure(node: Node, reader: PartReader, what: str, writes: bool) -> PlantedFailure:
     given = node.fields(what, ["error"], ["if", "times", *(["after_effect"] if writes else [])])
-    return Failure(
+    return PlantedFailure(
         given["error"].short_text(f"{what}, `error`"),
         reader.expression(given["if"], f"{what}, `if`") if "if" in given else "true",
         given["times"].whole(f"{what}, `times`", 1, _MOST_FAILURES) if "times" in given else 1,

@@ -12,7 +12,7 @@ from providers.messages import Reply, Request
 from suites.base import Item, seeded
 from suites.runbook.by_call.conversation import calls_in, tool_call
 from suites.runbook.by_call.probing import RECAP
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.judge.frontier import Frontier, Leaf
 from suites.runbook.judge.places import Done, Waiting
 from suites.runbook.judge.report import DONE, STATUS
@@ -32,7 +32,7 @@ _MOST_KEPT, _MOST_SKIPPED = 512, 3
 class _Progress:
     """One conversation so far."""
 
-    case: Case
+    case: RunbookCase
     frontier: Frontier
     calls: int = 0
     wrong: int = 0
@@ -99,7 +99,7 @@ class SimulatedAgent:
             except ExecutionProblem:  # its hidden inputs are not known
                 continue
             if all(f"{call.arguments} gave {call.result}" in task for call in made[-1:]):
-                case = Case.of(item)
+                case = RunbookCase.of(item)
                 frontier = Frontier.at_start(case.runbook, case.shown)
                 for call in made:
                     frontier.follow(call)

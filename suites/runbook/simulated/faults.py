@@ -29,7 +29,7 @@ _SHARED_TYPES = {
 
 
 @dataclass(frozen=True)
-class ErrorTypes:
+class AgentErrorTypes:
     """Relative weights. Where no weighted type can happen at a step, the first that can does."""
 
     wrong_argument: Weight = 0.0
@@ -45,13 +45,13 @@ class ErrorTypes:
 @dataclass(frozen=True)
 class AgentFaults:
     shared: Faults
-    error_types: ErrorTypes
+    error_types: AgentErrorTypes
     extra_read_rate: Chance = 0.0  # before each call, the chance of reading something again
     bad_call_rate: Chance = 0.0  # and of a malformed call
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "AgentFaults":
-        rest, names = dict(settings), {each.name for each in fields(ErrorTypes)}
+        rest, names = dict(settings), {each.name for each in fields(AgentErrorTypes)}
         own: dict[str, Any] = {
             key: rest.pop(key) for key in ("extra_read_rate", "bad_call_rate") if key in rest
         }
@@ -73,7 +73,7 @@ class Errors:
         self._frontier, self._leaf, self._due, self._rng = frontier, leaf, due, rng
         self._runbook = frontier.walker.runbook
 
-    def drawn(self, weights: ErrorTypes) -> Move | None:
+    def drawn(self, weights: AgentErrorTypes) -> Move | None:
         """None is for ending early."""
         makers: dict[str, Callable[[], Move | None]] = {
             "wrong_argument": self._wrong_argument,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from suites.base import Item
 from suites.grading.objects import objects
 from suites.runbook.arguments import parsed
-from suites.runbook.case import Case, logged_item
+from suites.runbook.case import RunbookCase, logged_item
 from suites.runbook.generated import LONGEST, TITLE, generated_item
 from suites.runbook.runbook import Runbook
 from suites.workflow_language.values import from_json, to_json
@@ -22,7 +22,7 @@ class FileItemFinder:
         self._runbook = runbook
         self._by_shown: dict[str, list[Item]] = {}
         for item in items:
-            self._by_shown.setdefault(to_json(Case.of(item).shown), []).append(item)
+            self._by_shown.setdefault(to_json(RunbookCase.of(item).shown), []).append(item)
 
     def __call__(self, task: str) -> Iterator[Item]:
         """An item beyond the grid has only its shown inputs, which is all that an attempt needs."""

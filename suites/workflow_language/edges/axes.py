@@ -16,7 +16,7 @@ _LEFT_OUT = None
 
 
 @dataclass(frozen=True)
-class Axis:
+class InputAxis:
     """One number, date or choice, the length of a list, or whether an optional input is given."""
 
     path: Path
@@ -30,7 +30,7 @@ class Axis:
         return moved
 
 
-def axes_of(declared: Input, value: Any, path: Path = ()) -> Iterator[Axis]:
+def axes_of(declared: Input, value: Any, path: Path = ()) -> Iterator[InputAxis]:
     if isinstance(declared, RecordInput):
         for name, field in declared.fields.items():
             if name in value:
@@ -44,41 +44,43 @@ def axes_of(declared: Input, value: Any, path: Path = ()) -> Iterator[Axis]:
     elif isinstance(declared, DateInput):
         first = dates.as_date(declared.earliest)
         here = (dates.as_date(value) - first).days
-        yield Axis(path, here, declared.variety - 1, lambda days: dates.add_days(first, days))
+        yield InputAxis(path, here, declared.variety - 1, lambda days: dates.add_days(first, days))
     else:
         yield _simple(declared, value, path)
 
 
-def _simple(declared: SimpleInput, value: Any, path: Path) -> Axis:
+def _simple(declared: SimpleInput, value: Any, path: Path) -> InputAxis:
     if declared.least is None or declared.most is None:
         choices = sorted(set(declared.choices))
         is_ordered = isinstance(value, Decimal)
-        return Axis(path, choices.index(value), len(choices) - 1, choices.__getitem__, is_ordered)
+        return InputAxis(path, choices.index(value), len(choices) - 1, choices.__getitem__, is_ordered)
     decimals = declared.decimals_drawn(declared.least, declared.most)
     first, here, last = (
         int(each.scaleb(decimals, ARITHMETIC)) for each in (declared.least, value, declared.most)
     )
-    return Axis(
+    return InputAxis(
         path, here - first, last - first, lambda at: Decimal(first + at).scaleb(-decimals, ARITHMETIC)
     )
 
 
-def _presence(declared: Input, value: Value | None, path: Path) -> Axis:
+def _presence(declared: Input, value: Value | None, path: Path) -> InputAxis:
     def other(position: int) -> Value | None:
         if position == 0:
             return value
         return declared.draw(seeded(*path)) if value is _LEFT_OUT else _LEFT_OUT
 
-    return Axis(path, 0, 1, other, is_ordered=False)
+    return InputAxis(path, 0, 1, other, is_ordered=False)
 
 
-def _length(declared: ListInput, values: list[Value], path: Path) -> Axis:
+def _length(declared: ListInput, values: list[Value], path: Path) -> InputAxis:
     def resized(position: int) -> Value:
         length = declared.shortest + position
         added = (declared.element.draw(seeded(*path, place)) for place in range(len(values), length))
         return [*values[:length], *added]
 
-    return Axis(path, len(values) - declared.shortest, (declared.longest or 0) - declared.shortest, resized)
+    return InputAxis(
+        path, len(values) - declared.shortest, (declared.longest or 0) - declared.shortest, resized
+    )
 
 
 def _with(container: Any, path: Path, value: Value | None, declared: Any) -> Any:

@@ -13,9 +13,9 @@ from functools import partial
 from itertools import product
 from math import inf
 
-from suites.workflow_language.edges.axes import Axis, Inputs, axes_of
+from suites.workflow_language.edges.axes import InputAxis, Inputs, axes_of
 from suites.workflow_language.edges.sliding import positions_to_try
-from suites.workflow_language.edges.watching import Kind, Outcome, Test, Tests
+from suites.workflow_language.edges.watching import Observed, Test, TestKind, Tests
 from suites.workflow_language.inputs import RecordInput
 from suites.workflow_language.parts import REQUIRE
 
@@ -31,10 +31,10 @@ _FINEST = 3
 
 
 @dataclass(eq=False)
-class Run:
+class Trial:
     inputs: Inputs
     steps: int | None  # None where the inputs are not allowed, or the procedure fails on them
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[Observed]
     work: int
 
 
@@ -47,19 +47,19 @@ class _Aim:
     heeds_mask: bool = False
     turn: int | None = None  # which of the test's outcomes in a run; by default, any
 
-    def nearest(self, run: Run) -> Outcome | None:
+    def nearest(self, run: Trial) -> Observed | None:
         if run.steps is None and self.test.part != REQUIRE:
             return None
         found = [each for each in run.outcomes if each.test is self.test]
         return min(found if self.turn is None else found[self.turn :][:1], key=self._miss, default=None)
 
-    def distance(self, run: Run) -> tuple[float, ...]:
+    def distance(self, run: Trial) -> tuple[float, ...]:
         return (inf,) if (outcome := self.nearest(run)) is None else self._miss(outcome)
 
-    def is_met(self, run: Run) -> bool:
+    def is_met(self, run: Trial) -> bool:
         return not any(self.distance(run))
 
-    def _miss(self, outcome: Outcome) -> tuple[float, ...]:
+    def _miss(self, outcome: Observed) -> tuple[float, ...]:
         masked, gap = self.heeds_mask and outcome.masked, inf if outcome.gap is None else abs(outcome.gap)
         if self.held is None:
             return masked, gap
@@ -71,22 +71,22 @@ class _Spent(Exception):
 
 
 @dataclass
-class Search:
+class EdgeSearch:
     declared: RecordInput
-    run: Callable[[Inputs], Run]  # it adds what it meets to `tests`
+    run: Callable[[Inputs], Trial]  # it adds what it meets to `tests`
     tests: Tests
     rng: random.Random
     # For each test and result, the narrowest outcome so far. Of equal ones, the first stays.
-    best: dict[tuple[Test, bool], tuple[Outcome, Run]] = field(default_factory=dict)
-    first: dict[tuple[Test, bool, bool], Run] = field(default_factory=dict)  # also by whether it was masked
+    best: dict[tuple[Test, bool], tuple[Observed, Trial]] = field(default_factory=dict)
+    first: dict[tuple[Test, bool, bool], Trial] = field(default_factory=dict)  # also by whether it was masked
     before_failure: set[tuple[Test, bool]] = field(default_factory=set)  # met in runs that then failed
-    _starts: defaultdict[Test, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    _starts: defaultdict[Test, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     _work: int = 0
     _runs_left: int = 0
     _task: int = 0  # counts them
     _enumerated: set[tuple[int, object]] = field(default_factory=set)
 
-    def keep(self, run: Run) -> None:
+    def keep(self, run: Trial) -> None:
         if run.steps is None:
             self.before_failure.update(each[:2] for each in run.outcomes)
             return
@@ -99,7 +99,7 @@ class Search:
                 starts.append(run)
 
     def lacking(self, test: Test) -> list[bool]:
-        sides = (True,) if test.kind is Kind.EXTREME else (True, False)
+        sides = (True,) if test.kind is TestKind.EXTREME else (True, False)
         return [held for held in sides if (test, held) not in self.best]
 
     @property
@@ -134,15 +134,15 @@ class Search:
 
     def _turn_quickly(self, test: Test) -> None:
         # A condition turns when the tests inside it do.
-        if test.kind is not Kind.CONDITION or self._nearest_outcome(test).gap is not None:
+        if test.kind is not TestKind.CONDITION or self._nearest_outcome(test).gap is not None:
             aim = _Aim(test, self.lacking(test)[0])
             self._descend(aim, self._nearest_run(aim))
 
     def _turn_thoroughly(self, test: Test) -> None:
-        if test.kind is Kind.CONDITION or not test.is_in_a_step:
+        if test.kind is TestKind.CONDITION or not test.is_in_a_step:
             return
         aim = _Aim(test, self.lacking(test)[0])
-        tactics: list[Callable[[_Aim, Run], object]] = [
+        tactics: list[Callable[[_Aim, Trial], object]] = [
             self._turn_earlier_tests,
             self._move_in_pairs,
             partial(self._descend, patient=True),
@@ -161,7 +161,7 @@ class Search:
         for held in (True, False):
             if (known := self.best.get((test, held))) and known[0].masked:
                 self._descend(_Aim(test, held, heeds_mask=True), known[1])
-        if test.kind is not Kind.THRESHOLD:
+        if test.kind is not TestKind.THRESHOLD:
             return
         aim = _Aim(test, None, heeds_mask=True)
         run = self._descend(aim, self._nearest_run(aim), related_only=True)
@@ -173,7 +173,7 @@ class Search:
             for direction in (1, -1) if axis.is_ordered else ():
                 self._step_off(aim, run, axis, direction)
 
-    def _step_off(self, aim: _Aim, run: Run, axis: Axis, direction: int) -> None:
+    def _step_off(self, aim: _Aim, run: Trial, axis: InputAxis, direction: int) -> None:
         """Takes ever longer steps until the gap changes, since rounding may hide the first few."""
         step, end = direction, axis.last if direction > 0 else 0
         while 0 <= axis.here + step <= axis.last:
@@ -183,7 +183,7 @@ class Search:
                 return
             step *= 4
 
-    def _descend(self, aim: _Aim, run: Run, related_only: bool = False, patient: bool = False) -> Run:
+    def _descend(self, aim: _Aim, run: Trial, related_only: bool = False, patient: bool = False) -> Trial:
         """Slides along each axis in turn, for as long as that brings the aim nearer."""
         while not aim.is_met(run):
             start = run
@@ -195,8 +195,8 @@ class Search:
         return run
 
     def _slide(
-        self, aim: _Aim, run: Run, axis: Axis, partner: Axis | None = None, patient: bool = False
-    ) -> Run:
+        self, aim: _Aim, run: Trial, axis: InputAxis, partner: InputAxis | None = None, patient: bool = False
+    ) -> Trial:
         """The best run along the axis. A `partner` moves too, so that the path to the test stays the same."""
         best, gaps = run, {axis.here: _gap(aim, run)}
         if axis.is_ordered and gaps[axis.here] is not None:
@@ -216,7 +216,7 @@ class Search:
                 break
         return best
 
-    def _choices(self, axis: Axis) -> Iterator[int]:
+    def _choices(self, axis: InputAxis) -> Iterator[int]:
         every = range(axis.last + 1)
         if len(every) > _MOST_CHOICES and (task := (self._task, axis.path)) not in self._enumerated:
             self._enumerated.add(task)
@@ -224,7 +224,7 @@ class Search:
             self._runs_left += len(every)
         return iter(every)
 
-    def _repaired(self, aim: _Aim, run: Run, model: Run, partner: Axis) -> Run:
+    def _repaired(self, aim: _Aim, run: Trial, model: Trial, partner: InputAxis) -> Trial:
         """Moves the partner until the run takes the model's path again, as far as the aim's test."""
         for _ in range(_REPAIRS):
             pairs = enumerate(zip(run.outcomes, model.outcomes, strict=False))
@@ -234,19 +234,21 @@ class Search:
             run = self._slide(_aim_at(model, place, model.outcomes[place].held), run, axis)
         return run
 
-    def _move_in_pairs(self, aim: _Aim, run: Run) -> None:
+    def _move_in_pairs(self, aim: _Aim, run: Trial) -> None:
         """For a test behind another that ties two inputs together, such as a + b == 1000."""
         axes = [axis for axis in self._axes(aim.test, run) if axis.is_ordered]
         for first, partner in product(axes, repeat=2):
             if (axis := self._again(first, run)) and not aim.is_met(run):
                 run = self._slide(aim, run, axis, partner, patient=True)
 
-    def _turn_earlier_tests(self, aim: _Aim, run: Run) -> None:
+    def _turn_earlier_tests(self, aim: _Aim, run: Trial) -> None:
         """For a test of a flag, a label or a count, whose own gap shows no way to go."""
         while not aim.is_met(run):
             start, names = run, self.tests.names_behind(aim.test)
             end = max(at for at, each in enumerate(run.outcomes) if each.test is aim.test)
-            places = [at for at in reversed(range(end)) if start.outcomes[at].test.kind is not Kind.CONDITION]
+            places = [
+                at for at in reversed(range(end)) if start.outcomes[at].test.kind is not TestKind.CONDITION
+            ]
             for place in sorted(places, key=lambda at: names.isdisjoint(start.outcomes[at].test.names)):
                 other = _aim_at(start, place, not start.outcomes[place].held)
                 if other.nearest(run) and not aim.is_met(run):
@@ -254,7 +256,7 @@ class Search:
             if run is start:
                 return
 
-    def _start_again(self, aim: _Aim, run: Run) -> None:
+    def _start_again(self, aim: _Aim, run: Trial) -> None:
         """From other runs, and then from around the best, since a sum of whole multiples may just miss."""
         for start in list(self._starts[aim.test])[: _STARTS // 2]:
             run = min(run, self._descend(aim, start, related_only=True), key=aim.distance)
@@ -269,7 +271,7 @@ class Search:
                     self._slide(aim, start, axis, self.rng.choice((None, partner))), run, key=aim.distance
                 )
 
-    def _axes(self, test: Test, run: Run, related_only: bool = False) -> list[Axis]:
+    def _axes(self, test: Test, run: Trial, related_only: bool = False) -> list[InputAxis]:
         """Those of the inputs that the test is computed from come first, and the finest of them first."""
         names = self.tests.names_behind(test)
         axes = [axis for axis in axes_of(self.declared, run.inputs) if axis.last]
@@ -278,7 +280,7 @@ class Search:
         related = [axis for axis in axes if axis.path[0] in names]
         return (related if related and related_only else axes)[:_MOST_AXES]
 
-    def _again(self, axis: Axis, run: Run) -> Axis | None:
+    def _again(self, axis: InputAxis, run: Trial) -> InputAxis | None:
         """The same axis for other inputs, unless they lack it."""
         name = axis.path[0]
         own = RecordInput({str(name): self.declared.fields[str(name)]}, self.declared.optional)
@@ -287,7 +289,7 @@ class Search:
             (each for each in alike if (each.last, each.is_ordered) == (axis.last, axis.is_ordered)), None
         )
 
-    def _moved(self, run: Run, axis: Axis, position: int) -> Run:
+    def _moved(self, run: Trial, axis: InputAxis, position: int) -> Trial:
         self._runs_left -= 1
         if self._runs_left < 0 or self.is_spent:
             raise _Spent
@@ -296,22 +298,22 @@ class Search:
         self.keep(moved)
         return moved
 
-    def _nearest_outcome(self, test: Test) -> Outcome:
+    def _nearest_outcome(self, test: Test) -> Observed:
         return next(self.best[test, held][0] for held in (True, False) if (test, held) in self.best)
 
-    def _nearest_run(self, aim: _Aim) -> Run:
+    def _nearest_run(self, aim: _Aim) -> Trial:
         runs = [self.best[aim.test, held][1] for held in (True, False) if (aim.test, held) in self.best]
         return min(runs, key=aim.distance)
 
 
-def _aim_at(run: Run, place: int, held: bool) -> _Aim:
+def _aim_at(run: Trial, place: int, held: bool) -> _Aim:
     test = run.outcomes[place].test
     return _Aim(test, held, turn=sum(each.test is test for each in run.outcomes[:place]))
 
 
-def _gap(aim: _Aim, run: Run) -> float | None:
+def _gap(aim: _Aim, run: Trial) -> float | None:
     return outcome.gap if (outcome := aim.nearest(run)) else None
 
 
-def _width(outcome: Outcome) -> tuple[bool, float]:
+def _width(outcome: Observed) -> tuple[bool, float]:
     return outcome.masked, abs(outcome.gap or 0)

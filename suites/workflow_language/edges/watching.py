@@ -22,7 +22,7 @@ _EXPRESSION_WORK = 5  # what an expression costs besides its operations
 _WITH_DEFAULT = re.compile(r"\((\w+) if given\(\1\) else [^()]*\)")
 
 
-class Kind(Enum):
+class TestKind(Enum):
     CONDITION = auto()  # all of a branch's, a loop's or a stop's
     THRESHOLD = auto()  # a comparison of numbers or dates, or where two rows of a table meet
     EXTREME = auto()  # an argument of min or max, which holds where that one is taken
@@ -33,7 +33,7 @@ class Kind(Enum):
 class Test:
     """One place in the procedure that can come out either way."""
 
-    kind: Kind
+    kind: TestKind
     part: object
     words: str
     names: set[str]  # that it reads
@@ -44,7 +44,7 @@ class Test:
         return hasattr(self.part, "instruction")
 
 
-class Outcome(NamedTuple):
+class Observed(NamedTuple):
     test: Test
     held: bool
     gap: float | None  # its left side less its right, where those are numbers or dates
@@ -69,7 +69,7 @@ class Tests:
 class Watcher(Evaluator):
     def __init__(self, values: Mapping[str, Value | Lookup], tests: Tests) -> None:
         super().__init__(values)
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[Observed] = []
         self.total_work = 0
         self._tests = tests
         self._part: object = None
@@ -84,24 +84,24 @@ class Watcher(Evaluator):
             self._tests.sources.setdefault(name, set()).update(names_in(source))
         if isinstance(part, ForEach):
             passes = len(as_list(value))
-            self._note(Kind.CONDITION, None, 0, passes > 0, passes)
+            self._note(TestKind.CONDITION, None, 0, passes > 0, passes)
         elif isinstance(value, bool) and isinstance(part, Branch | While | Stop):
-            self._note(Kind.CONDITION, None, 0, value, None)
+            self._note(TestKind.CONDITION, None, 0, value, None)
         return value
 
-    def _note(self, kind: Kind, node: ast.expr | None, index: int, held: bool, gap: float | None) -> None:
+    def _note(self, kind: TestKind, node: ast.expr | None, index: int, held: bool, gap: float | None) -> None:
         place = (id(self._part), node or self._source, index)
         if (test := self._tests.by_place.get(place)) is None:
             names = free_names(node) if node else set(names_in(self._source))
             words = _words(node, index) if node else self._source
             test = self._tests.by_place[place] = Test(kind, self._part, _shortened(words), names)
-        self.outcomes.append(Outcome(test, held, gap))
+        self.outcomes.append(Observed(test, held, gap))
 
     def _eval(self, node: ast.expr) -> Any:
         self.total_work += 1
         value = super()._eval(node)
         if isinstance(value, bool) and not isinstance(node, _COMBINING):
-            self._note(Kind.FACT, node, -1, value, None)
+            self._note(TestKind.FACT, node, -1, value, None)
         return value
 
     def _eval_compare(self, node: ast.Compare) -> bool:
@@ -111,7 +111,7 @@ class Watcher(Evaluator):
             held = self.operators[type(operation)](left, right)
             gaps = [_gap(left, each) for each in (right if isinstance(right, list | tuple) else [right])]
             gap = min((each for each in gaps if each is not None), key=abs, default=None)
-            self._note(Kind.FACT if gap is None else Kind.THRESHOLD, node, index, held, gap)
+            self._note(TestKind.FACT if gap is None else TestKind.THRESHOLD, node, index, held, gap)
             if not held:
                 return False
         return True
@@ -147,7 +147,7 @@ class Watcher(Evaluator):
         for index, value in enumerate(values):
             rival = choose([*values[:index], *values[index + 1 :]])
             if (gap := _gap(value, rival)) is not None:
-                self._note(Kind.EXTREME, node, index, gap != 0 and value is result, gap)
+                self._note(TestKind.EXTREME, node, index, gap != 0 and value is result, gap)
         return result
 
     def _find(self, table: Lookup, wanted: Sequence[Any]) -> int | None:
@@ -156,10 +156,10 @@ class Watcher(Evaluator):
             if (test := self._tests.by_place.get(place := (table.name, key, start))) is None:
                 row = f" for {to_json(key)[1:-1]}" if key else ""
                 words = f"{table.name}{row}: value {'>=' if included else '>'} {to_json(start)}"
-                test = Test(Kind.THRESHOLD, self._part, _shortened(words), set(names_in(self._source)))
+                test = Test(TestKind.THRESHOLD, self._part, _shortened(words), set(names_in(self._source)))
                 self._tests.by_place[place] = test
             held = value >= start if included else value > start
-            self.outcomes.append(Outcome(test, held, _gap(value, start)))
+            self.outcomes.append(Observed(test, held, _gap(value, start)))
         return super()._find(table, wanted)
 
 

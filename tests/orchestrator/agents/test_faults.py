@@ -17,7 +17,7 @@ from orchestrator.config.resolve import resolve_suite
 from orchestrator.planning.resuming import approved_configs
 from suites.errors import InputError
 from suites.runbook import prompts, solving
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from tests.orchestrator import harness
 from tests.orchestrator.agents.desk import (
     EXAMPLES,
@@ -246,7 +246,7 @@ def test_an_agents_horizon_is_where_it_gives_up(tmp_path):
     solved = {
         prompts.task(case): solving.solve(case.runbook, case.inputs)
         for length in range(1, 7)
-        for case in map(Case.of, suite.by_length().draw(length, range(100)))
+        for case in map(RunbookCase.of, suite.by_length().draw(length, range(100)))
     }
 
     async def handle(task, url, _):

@@ -1,7 +1,7 @@
 """What the grading tests share."""
 
 from suites.arithmetic.datasets import Dataset
-from suites.arithmetic.grading import Diagnosis
+from suites.arithmetic.grading import GradedReply
 from suites.arithmetic.items import make_item
 from suites.arithmetic.procedure import Procedure, Step
 from suites.arithmetic.settings import ArithmeticSettings
@@ -21,10 +21,10 @@ def procedure_of(*steps):
 
 
 def grade(item, response, settings=SETTINGS, **generation):
-    return Diagnosis(item, Generation(response, **generation), settings).scores()
+    return GradedReply(item, Generation(response, **generation), settings).scores()
 
 
 def given(item, response, **generation):
     """The value read for each step, and for each variable past the last."""
-    views = Diagnosis(item, Generation(response, **generation), SETTINGS).step_views()
+    views = GradedReply(item, Generation(response, **generation), SETTINGS).step_views()
     return [view.given for view in views[:-1]]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from suites.arithmetic.grading import COLUMNS, Diagnosis
+from suites.arithmetic.grading import COLUMNS, GradedReply
 from suites.arithmetic.items import generate, unpack
 from suites.arithmetic.paper_scoring import paper_scores
 from suites.arithmetic.procedure import OPERATORS
@@ -156,7 +156,7 @@ def test_a_stream_that_we_stopped_is_scored_as_if_the_cap_had():
 def test_explaining_sets_each_step_beside_its_reference():
     item = item_of(procedure_of("3 * 2", "4 - 3"), 7, 3)
     generation = Generation("S3 = 10\nS4 = 31\nS6 = 2\n<answer>2</answer>")
-    assert Diagnosis(item, generation, SETTINGS).step_views() == [
+    assert GradedReply(item, generation, SETTINGS).step_views() == [
         StepView("Step 1: S3 = S1 + S2", "10", "10", "ok"),
         StepView("Step 2: S4 = S3 * S2", "30", "31", "wrong"),
         StepView("Step 3: S5 = S4 - S3", "20", None, "missing"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from suites.arithmetic.grading import Diagnosis
+from suites.arithmetic.grading import GradedReply
 from suites.base import Generation
 from tests.suites.arithmetic.grading_tools import SETTINGS, grade, item_of, procedure_of
 
@@ -76,7 +76,7 @@ def test_no_cut_of_a_right_trace_is_blamed(step):
 def test_a_right_number_among_guesses_earns_nothing(guesses, finish_reason):
     rights = enumerate([83, 2988, 2905, 80.694444], 3)
     text = "".join(guesses.format(name=f"S{variable}", right=right) + "\n" for variable, right in rights)
-    views = Diagnosis(ITEM, Generation(text, finish_reason=finish_reason), SETTINGS).step_views()
+    views = GradedReply(ITEM, Generation(text, finish_reason=finish_reason), SETTINGS).step_views()
     assert "ok" not in [view.verdict for view in views]
     assert not grade(ITEM, text, finish_reason=finish_reason)["steps_correct"]
 
@@ -117,7 +117,7 @@ def test_an_unclear_step_is_neither_blamed_nor_counted_as_right(step):
         True,
         None,
     )
-    view = Diagnosis(ITEM, Generation(BEFORE + step + AFTER), SETTINGS).step_views()[1]
+    view = GradedReply(ITEM, Generation(BEFORE + step + AFTER), SETTINGS).step_views()[1]
     assert (view.instruction, view.verdict) == ("Step 2: S4 = S3 * S2 (the reader is unsure)", "missing")
 
 
@@ -206,7 +206,7 @@ def test_operands_that_are_written_out_tell_the_type(step, kind):
 )
 def test_an_exact_expression_is_flagged(text, flagged):
     assert grade(ITEM, text)["exact_expression"] is flagged
-    views = Diagnosis(ITEM, Generation(text), SETTINGS).step_views()
+    views = GradedReply(ITEM, Generation(text), SETTINGS).step_views()
     assert any("(left as" in view.instruction for view in views) is flagged
 
 

@@ -13,7 +13,7 @@ from providers.messages import Request
 from suites.base import Generation, digest
 from suites.errors import InputError
 from suites.manual.generated import GeneratedManual
-from suites.manual.rules import Case, Override, Rule, read_rules, solve
+from suites.manual.rules import Inspection, Override, Rule, read_rules, solve
 from suites.manual.settings import MAX_HOPS, ManualSettings
 from suites.manual.suite import ManualSuite
 from tests.suites.manual.support import rehearse
@@ -46,7 +46,7 @@ def test_the_engine_on_a_worked_case():
     ]
 
     def levels(tonnage, wear):
-        case = Case("A", {"A tonnage": tonnage, "B wear": wear})
+        case = Inspection("A", {"A tonnage": tonnage, "B wear": wear})
         return [hop.level for hop in solve({rule.id: rule for rule in rules}, case)]
 
     assert levels(29, 0) == [9]

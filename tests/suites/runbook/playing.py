@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from suites.base import Generation
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.settings import RunbookSettings
 from suites.runbook.solving import first_choice, solve
 from suites.runbook.suite import RunbookSuite
@@ -32,7 +32,7 @@ def generated(calls, sample=0):
 
 def right_run(item, choose=first_choice):
     """Its calls, each as a name and arguments, and its final message."""
-    case = Case.of(item)
+    case = RunbookCase.of(item)
     run = solve(case.runbook, case.inputs, choose=choose)
     return [(call.name, json.loads(call.arguments)) for call in run.log.calls], run.message
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from suites.errors import InputError
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.generated import LONGEST, TOOLS
 from suites.runbook.prompts import task
 from suites.runbook.settings import RunbookSettings
@@ -67,7 +67,7 @@ def test_each_doubled_write_fails_at_the_next_step(item):
 @pytest.mark.parametrize("item", ITEMS, ids=lambda item: item.item_id)
 def test_each_changed_argument_and_flipped_branch_fails_at_its_step(item):
     calls, message = right_run(item)
-    records = Case.of(item).inputs["records"]
+    records = RunbookCase.of(item).inputs["records"]
     for at, (name, arguments) in enumerate(calls):
         decoy = next(
             each for each in records if each != arguments["record"] and each[:-1] == arguments["record"][:-1]
@@ -128,7 +128,7 @@ def test_the_mix_is_the_same_at_any_length_and_branches_have_equal_odds():
 
 def test_the_task_shows_nothing_that_a_call_should_find_out():
     item = generated(20)
-    text, (calls, message) = task(Case.of(item)), right_run(item)
+    text, (calls, message) = task(RunbookCase.of(item)), right_run(item)
     codes = [arguments["code"] for _, arguments in calls if "code" in arguments]
     assert codes and not any(code in text for code in [*codes, json.loads(message)["last_receipt"], "busy"])
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from suites.base import Generation
-from suites.runbook.case import Case, logged_item
+from suites.runbook.case import RunbookCase, logged_item
 from suites.runbook.log import Call, Log
 from suites.runbook.solving import random_choice
 from tests.suites.runbook.playing import (
@@ -140,7 +140,7 @@ def test_every_choice_in_the_incident_playbook_passes_and_its_order_within_a_pas
 
 
 def traced(refund, *calls, shown=ORDER):
-    runbook = Case.of(refund["up"]).runbook
+    runbook = RunbookCase.of(refund["up"]).runbook
     item = logged_item(runbook, "refund", "1", {name: Decimal(value) for name, value in shown.items()})
     logged = (
         Call(

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from suites.errors import InputError
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from suites.runbook.prompts import task
 from tests.suites.runbook.playing import play, right_run, scores, suite_of
 
@@ -101,7 +101,7 @@ def test_a_free_argument_that_names_the_record_is_filled_in_the_reference(tmp_pa
 def test_a_table_that_only_tools_use_is_hidden(tmp_path):
     text = steps(GET, PAY.replace("paid}", "paid * rates.eu}")).replace("{paid: paid}", "{paid: secret.fee}")
     _, item = first_item(tmp_path, text + "tables: {rates: {eu: 2}, secret: {fee: 777}}\n")
-    assert '"eu": 2' in task(Case.of(item)) and "777" not in task(Case.of(item))
+    assert '"eu": 2' in task(RunbookCase.of(item)) and "777" not in task(RunbookCase.of(item))
     assert right_run(item)[0][1] == ("pay", {"order": 1234, "amount": 1554})
 
 

@@ -10,7 +10,7 @@ from orchestrator.logs.conversations.results import read_result
 from orchestrator.runs.run import StoredRun
 from suites.errors import InputError
 from suites.runbook import prompts, solving
-from suites.runbook.case import Case
+from suites.runbook.case import RunbookCase
 from tests.orchestrator.agents import scripted_agent
 from tests.orchestrator.agents.desk import EXAMPLES, IN_LOGS, desk, verdicts
 from tests.orchestrator.logs.conversations import forms
@@ -34,7 +34,7 @@ def chats(tmp_path_factory):
     """The scripted agent's attempts."""
     suite, found = resolve_suite(compose_tree(desk(tmp_path_factory.mktemp("desk"), IN_LOGS))), []
     for item in suite.items():
-        task, world, turns = prompts.task(Case.of(item)), suite.environment(item), []
+        task, world, turns = prompts.task(RunbookCase.of(item)), suite.environment(item), []
         script, results = scripted_agent.turns(task), None
         while isinstance(calls := scripted_agent.step(script, results), list):
             turns.append(
@@ -73,7 +73,7 @@ def test_so_do_traces_whose_spans_are_shuffled_over_files_and_written_twice(tmp_
 
 def test_a_conversation_about_a_generated_runbook_gets_its_item(tmp_path):
     settings = ["suite=runbook", "suite.steps=[7]", "suite.samples=2"]
-    case = Case.of(list(resolve_suite(compose_tree(settings)).items())[1])
+    case = RunbookCase.of(list(resolve_suite(compose_tree(settings)).items())[1])
     solved = solving.solve(case.runbook, case.inputs)
     turns = [
         [Made(each.name, json.loads(each.arguments), each.result, each.failed)] for each in solved.log.calls
