@@ -78,8 +78,10 @@ def respond(request: Request, faults: Mapping[str, Any], rng: random.Random) -> 
 
 def worked_reply(item: Item, request: Request) -> Reply | None:
     """A flawless reply in the form that the prompt asks for, and without a float's noise, as in 0.1 + 0.2."""
-    is_whole = item.data["expected_output"].lstrip("-").isdigit()
-    reply = respond(request, {"digits": None if is_whole else _WORKED_DIGITS}, seeded(item.item_id))
+    answer = item.data["expected_output"]
+    # The paper's scoring asks for three decimals of even the largest answer.
+    needs_every_digit = answer.lstrip("-").isdigit() or abs(float(answer)) > 1e5
+    reply = respond(request, {"digits": None if needs_every_digit else _WORKED_DIGITS}, seeded(item.item_id))
     if reply and "<steps>" in last_prompt(request):
         work, _, ending = reply.text.partition("\n\n")
         reply.text = f"<steps>\n{work}\n</steps>\n{ending}"

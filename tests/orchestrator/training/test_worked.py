@@ -105,6 +105,11 @@ def test_a_worked_reply_has_the_form_that_its_prompt_asks_for_and_no_float_noise
         assert "00000" not in reply and "99999" not in reply
 
 
+def test_a_huge_answer_is_worked_to_every_digit(few_held_out):
+    keys = "suite=arithmetic suite.inputs=[float_10_100] suite.operations=[multiply] suite.samples=3"
+    assert len(stepsweep.training_data("worked", *keys.split(), "suite.steps=[12]")) == 3
+
+
 def test_an_item_with_no_flawless_reply_is_left_out(few_held_out):
     # One search cannot find a long path.
     keys = ["suite=manual", "suite.hops=[1,16]", "suite.samples=3", "suite.sections=100", "suite.top_k=4"]
