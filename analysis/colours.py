@@ -6,6 +6,8 @@ from colorsys import hls_to_rgb
 from itertools import cycle
 from zlib import crc32
 
+from suites.probing import CONDITIONS
+
 GREY = "#B8BEC6"
 # Only success is green, and it is the palest, so that the failures stand out for colour-blind readers too.
 _OUTCOMES = {
@@ -24,7 +26,10 @@ _OUTCOMES = {
     "wrong": "#E3C567",
     "out_of_steps": "#8E2C68",
     "truncated": "#F4A582",
+    "looping": "#2B2B2B",
+    "scoring_differs": "#C9CDD2",
 }
+WAY_COLOURS = dict(zip(CONDITIONS, ("#C2E3F5", "#6699CC", "#EE8866", "#DDCC77"), strict=True))
 # For the values of other scores: Paul Tol's colours, less his greens.
 _AREAS = (
     *("#88CCEE", "#332288", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#EE8866", "#6699CC"),

@@ -7,9 +7,11 @@ from functools import cached_property
 import polars as pl
 
 from analysis import pages
+from analysis.questions.wording import paragraphs
 from analysis.results import Results
 from analysis.statistics.sample import Sample
 from analysis.tables import notes
+from analysis.tables.answers import answer_tables
 from analysis.tables.run_tables import RunTables
 from analysis.tables.terminal import printed_tables
 
@@ -35,12 +37,13 @@ class Report:
         return [RunTables(Sample(results.without_pilots())) for results in self.runs]
 
     def _repr_html_(self) -> str:
-        blocks = [
-            pages.Block(
-                f"{each.sample.results.name}: {notes.size(each.sample)}",
-                each.overview() if each.sample.count("ok") else None,
-                notes.warnings(each.sample),
+        blocks = []
+        for each in self._run_tables:
+            sample, results = each.sample, each.sample.results
+            tables = answer_tables(each) or ([each.overview()] if sample.count("ok") else [])
+            said = paragraphs(results.study, results.address) if results.study else []
+            lines = [*map(" ".join, said), *notes.warnings(sample)]
+            blocks.append(
+                pages.Block(f"{results.name}: {notes.size(sample)}", next(iter(tables), None), lines)
             )
-            for each in self._run_tables
-        ]
         return pages.for_notebook([*blocks, pages.Block(f"Report: {self.path}")] if self.path else blocks)

@@ -58,19 +58,30 @@ class Results:
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that decide how hard its items are
     axis: Axis = field(default_factory=Axis)  # where its models stand, as by training step or size
+    address: str = "RUN"  # as the commands that an answer suggests name the run
     imported: tuple[str, ...] = ()  # the models whose rows come from logs
     pilot_rows: int = 0  # that `without_pilots` left out
     pools: Callable[[], Sequence[PoolRecord]] = tuple  # of each sweep that served a model; reads the disk
     # These two read the run's items, and give `Suite.content_key` and `Suite.optional_steps` by item_key.
     content_keys: Callable[[], Mapping[str, str]] = dict
     optional_steps: Callable[[], Iterable[tuple[str, Mapping[str, bool]]]] = tuple
+    # By item_key, the name of each step in the order of running, where `first_error_name` is one of them.
+    step_names: Callable[[], Iterable[tuple[str, Sequence[str]]]] = tuple
+
+    @property
+    def is_probe(self) -> bool:
+        return self.study is not None and self.study.question == "probe"
+
+    @property
+    def has_only_pilots(self) -> bool:
+        return bool(self.study and self.study.pilots and self.rows.select(self.study.is_pilot().all()).item())
 
     def without_pilots(self) -> "Results":
         """What tables and figures show. A run that has got no further than its pilots keeps them."""
-        if self.study is None or not self.study.pilots:
+        if self.study is None or not self.study.pilots or self.has_only_pilots:
             return self
         rows = self.rows.filter(~self.study.is_pilot())
-        return replace(self, rows=rows, pilot_rows=len(self.rows) - len(rows)) if len(rows) else self
+        return replace(self, rows=rows, pilot_rows=len(self.rows) - len(rows))
 
     def unreached_steps(self, item_keys: Container[str]) -> list[str]:
         """The steps that none of these items reaches."""

@@ -47,9 +47,9 @@ def sentences(
 
 def _where(asked: HorizonQuestion, found: Horizon) -> str:
     level, unit = f"{asked.level:.0%}", asked.unit
-    low = _shown(found.low) if found.low else f"below {asked.shortest:,}"
+    low = shown(found.low) if found.low else f"below {asked.shortest:,}"
     if found.place == "unmeasured":
-        high = f"and {_shown(found.high)} {unit}" if found.high else f"{unit} and any greater length"
+        high = f"and {shown(found.high)} {unit}" if found.high else f"{unit} and any greater length"
         return f"has a horizon that could not be measured: it falls to {level} anywhere between {low} {high}"
     if found.low >= asked.longest:
         return f"is still above {level} at {length(asked.longest, unit)}, the longest length on offer"
@@ -62,9 +62,9 @@ def _where(asked: HorizonQuestion, found: Horizon) -> str:
             else "too little is known to say more"
         )
         return f"was not seen to fall to {level}; {held}"
-    high = _shown(found.high) if found.high else f"beyond {asked.longest:,}"
+    high = shown(found.high) if found.high else f"beyond {asked.longest:,}"
     place = (
-        f"at about {_shown(found.horizon)} {unit}"
+        f"at about {shown(found.horizon)} {unit}"
         if found.horizon
         else f"before {length(asked.shortest, unit)}"
     )
@@ -94,12 +94,12 @@ def _trend(trend: Trend) -> str:
         "unclear": "It is unclear whether its errors come at a steady or a rising rate",
     }[trend.verdict]
     return (
-        f"{verdict}: a first error is {_shown(trend.ratio)} times as likely at step {trend.at:,} "
-        f"as at step 1 ({CONFIDENCE:.0%} interval: {_shown(trend.low or 0)} to {_shown(trend.high or 0)})."
+        f"{verdict}: a first error is {shown(trend.ratio)} times as likely at step {trend.at:,} "
+        f"as at step 1 ({CONFIDENCE:.0%} interval: {shown(trend.low or 0)} to {shown(trend.high or 0)})."
     )
 
 
-def _shown(number: float) -> str:
+def shown(number: float) -> str:
     if number >= 20:
         return f"{number:,.0f}"
     return f"{number:.1f}" if number >= 1 else f"{number:.2g}"

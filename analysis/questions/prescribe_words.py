@@ -8,6 +8,8 @@ from analysis.questions.unmeasured import listed
 from analysis.statistics.vote_planning import MOST_VOTES, confirmable_target, confirmation
 from analysis.tables.display import counted, marked, number, percent
 from suites.measures import is_simulated
+from suites.strategies.prescribed import setting_of
+from suites.strategies.variants import VARIANT_MARK
 
 
 def sentences(asked: PrescribeQuestion, advice: Advice, run: str) -> Iterator[str]:
@@ -51,6 +53,10 @@ def setting_in_words(chunk_steps: int, votes: int) -> str:
     return f"{counted(chunk_steps, 'step')} a call and a lead of {counted(votes, 'vote')}"
 
 
+def setting_named(strategy: str) -> str:
+    return setting_in_words(*setting_of(strategy)) if VARIANT_MARK in strategy else f"plain {strategy}"
+
+
 def _verdict(asked: PrescribeQuestion, advice: Advice) -> str:
     name, goal = name_of(advice.model), goal_of(asked)
     if advice.plain_is_enough and advice.status != "confirmed":
@@ -82,7 +88,7 @@ def _prediction(advice: Advice) -> Iterator[str]:
             yield f"From {chunks}, the pilot predicts {_likely(chosen.success)} with {_setting(chosen)}."
         else:
             yield f"The pilot saw no error in {chunks}, so {_setting(chosen)} may be enough."
-        cost = _amount(advice.items * chosen.cost, advice.unit)
+        cost = amount(advice.items * chosen.cost, advice.unit)
         yield f"Confirming that takes {advice.items:,} fresh items, and about {cost}."
 
 
@@ -100,7 +106,7 @@ def _too_close(asked: PrescribeQuestion, advice: Advice, chosen: Prescription, r
     if advice.pilot.repeating:
         yield from _repeating(advice.pilot)
     yield (
-        f"Confirming that would take {items:,} items and about {_amount(items * chosen.cost, advice.unit)}, "
+        f"Confirming that would take {items:,} items and about {amount(items * chosen.cost, advice.unit)}, "
         f"and pass only {percent(chance, 0)}% of the time, so it was not tried."
     )
     if not advice.plain_is_enough and (lower := confirmable_target(chosen.success)):
@@ -138,8 +144,8 @@ def _setting(chosen: Prescription) -> str:
 def _result(measured: Measured, unit: str) -> str:
     said = f"{measured.right:,} of {measured.n:,} items were right (lower limit {percent(measured.low)}%)"
     if measured.cost_per_correct is None:
-        return f"{said}, at {_amount(measured.cost / measured.n, unit)} each{_lost(measured)}"
-    return f"{said}, at {_amount(measured.cost_per_correct, unit)} for each correct result{_lost(measured)}"
+        return f"{said}, at {amount(measured.cost / measured.n, unit)} each{_lost(measured)}"
+    return f"{said}, at {amount(measured.cost_per_correct, unit)} for each correct result{_lost(measured)}"
 
 
 def _lost(measured: Measured) -> str:
@@ -150,5 +156,5 @@ def _lost(measured: Measured) -> str:
     )
 
 
-def _amount(value: float, unit: str) -> str:
+def amount(value: float, unit: str) -> str:
     return f"${number(value)}" if unit == "usd" else f"{value:,.0f} {unit}"

@@ -1,6 +1,7 @@
 """What a report holds for each run, and in what order."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -8,16 +9,19 @@ import polars as pl
 
 from analysis.colours import Palettes
 from analysis.marking import Marked
-from analysis.report import breakdowns, charts, figures, gpus, series
+from analysis.questions.wording import paragraphs
+from analysis.report import answers, breakdowns, charts, figures, gpus, series
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
 from analysis.results import Results
 from analysis.statistics import intervals, metrics
+from analysis.statistics.metrics import FAILURE, SCORING_DIFFERS, failure, failures
 from analysis.statistics.sample import HAS_LENGTH, IS_OK, SERIES, Sample
 from analysis.statistics.series import curves_of
 from analysis.tables import display, notes
+from analysis.tables.answers import answer_tables, by_kind_of_step
 from analysis.tables.commonest import commonest, tally
-from analysis.tables.display import Row, Table, capital
+from analysis.tables.display import Row, Table, capital, inline
 from analysis.tables.run_tables import RunTables
 from analysis.tables.series import position_table
 from suites.measures import is_simulated
@@ -34,13 +38,22 @@ class Section:
     # These are folded away on the page.
     more: Sequence[Table] = ()
     more_pictures: Sequence[Picture] = ()
-    example: "Example | None" = None
+    more_title: str = ""  # what the fold holds. Without one, it is named by the titles of its contents
+    examples: Sequence["Example"] = ()
+    about_examples: str = ""
+
+    @property
+    def fold(self) -> str:
+        titles = [*(each.caption.title for each in self.more_pictures), *(each.title for each in self.more)]
+        return self.more_title or "; ".join(dict.fromkeys(titles))
 
 
 @dataclass(frozen=True)
 class Example:
+    title: str
     failure: str
     marked: Marked
+    why_chosen: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,47 +61,71 @@ class Chapter:
     results: Results
     size: str
     warnings: Sequence[str]
+    answer: Sequence[Sequence[str]]  # the paragraphs that the command of a question prints
+    evidence: Section  # the figure and the table that go with them
     findings: Sequence[Finding]
     sections: Sequence[Section]
-    models: Sequence[Section]
     examples: Sequence[Example]
+    facts: Mapping[str, str]
     run_tables: RunTables
 
 
 def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
-    sample = Sample(results.without_pilots())
+    sample, study = Sample(results.without_pilots()), results.study
     run_tables = RunTables(sample, palettes)
-    drafts = [_unfinished(run_tables)]
-    if sample.count("ok"):
-        drafts = [
-            make(run_tables) for make in (_lengths, _unfinished, _failures, _first_errors, _scores, _costs)
-        ]
-    found = findings(run_tables)
-    if sample.results.axis.series and (curves := curves_of(sample.results)):
+    tables = [table for table in answer_tables(run_tables) if table.rows]
+    evidence = Section(
+        "Answer", [each for table in tables for each in answers.pictures(run_tables, table)], tables
+    )
+    drafts = [make(run_tables) for make in _section_makers(sample)]
+    found = [] if study else findings(run_tables)
+    if results.axis.series and (curves := curves_of(sample.results)):
         table = position_table(curves)
         drafts.insert(0, Section(table.title, list(series.series_figures(run_tables, curves)), [table]))
         found = [*series.series_findings(curves), *found]
     if pools := gpus.pools_with_gpus(results.pools()):
         timeline = gpus.gpu_timeline(pools, run_tables.palettes.lines)
         drafts.append(Section("GPUs", [timeline], [gpus.gpu_table(pools)]))
-    sections = [
-        replace(
-            each,
-            tables=[table for table in each.tables if table.rows],
-            more=[table for table in each.more if table.rows],
-        )
-        for each in drafts
-    ]
     return Chapter(
         results,
         notes.size(sample),
         notes.warnings(sample),
+        paragraphs(study, results.address) if study else (),
+        evidence,
         found,
-        [section for section in sections if section.tables or section.more],
-        list(_models(run_tables)),
-        list(_examples(sample)),
+        [
+            each
+            for each in map(_without_empty_tables, drafts)
+            if each.pictures or each.tables or each.more or each.examples
+        ],
+        () if sample.results.has_only_pilots else list(_shortest_examples(sample)),
+        _facts(results),
         run_tables,
     )
+
+
+def _section_makers(sample: Sample) -> Sequence[Callable[[RunTables], Section]]:
+    """A question's run leaves out whatever would answer it a second time, in another way."""
+    results = sample.results
+    if not sample.count("ok") or results.has_only_pilots:
+        return [_unfinished]
+    if results.is_probe:
+        return [_kinds_of_step, _unfinished]
+    if results.study and results.study.prescribed_for:
+        return [_unfinished, _models, _first_errors, _scores]
+    return [_lengths, _models, _unfinished, _failures, _first_errors, _scores, _costs]
+
+
+def _without_empty_tables(section: Section) -> Section:
+    tables, more = ([table for table in each if table.rows] for each in (section.tables, section.more))
+    return replace(section, tables=tables, more=more)
+
+
+def _facts(results: Results) -> dict[str, str]:
+    lengths = results.rows.filter(HAS_LENGTH, IS_OK | (pl.col("status") == "failed"))["steps"].unique().sort()
+    if results.is_probe or lengths.is_empty():
+        return dict(results.facts)
+    return {f"lengths run, in {results.measures.length_title}": ", ".join(map(str, lengths)), **results.facts}
 
 
 def side_by_side(chapters: Sequence[Chapter]) -> Section:
@@ -96,7 +133,9 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     rows, frames = [], []
     for each in chapters:
         name, measures = each.results.name, each.results.measures
-        scores = each.run_tables.overview().data.filter(metric=measures.headline)
+        scores = each.run_tables.by_model([each.run_tables.headline])
+        if each.results.study:
+            scores = scores.clear()  # only its own answer speaks for it
         labels = [pl.lit(name).alias("run"), pl.col("model", "strategy").cast(pl.String)]
         frames.append(scores.select(*labels, "metric", *intervals.ESTIMATE))
         title = f"{each.results.suite}: {measures.scores[measures.headline].title}"
@@ -111,7 +150,8 @@ def side_by_side(chapters: Sequence[Chapter]) -> Section:
     table = Table(
         "runs", "Headline scores", header, rows, data, 4, said, any(map(is_simulated, data["model"]))
     )
-    return Section("Runs side by side", list(_shared_curves(chapters)), more=[table])
+    swept = [each for each in chapters if not each.results.study or each.results.study.searched_for]
+    return _without_empty_tables(Section("Runs side by side", list(_shared_curves(swept)), more=[table]))
 
 
 def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
@@ -145,11 +185,18 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
 
 def _lengths(run_tables: RunTables) -> Section:
     sample = run_tables.sample
-    tables, more = [run_tables.overview()], [*map(run_tables.overview, metrics.on_subset(sample))]
     if sample.searches:
-        more = []
-    elif len(sample.strategies) > 1:
+        grids = [
+            run_tables.grid(
+                "steps", run_tables.judged_by if sample.judged_by != run_tables.headline.name else None
+            )
+        ]
+        return Section("Each length", more=grids)
+    tables, more = [run_tables.overview()], [*map(run_tables.overview, metrics.on_subset(sample))]
+    held = [inline(each.title) for each in metrics.on_subset(sample)]
+    if len(sample.strategies) > 1:
         more += [run_tables.gains(), *map(run_tables.gains, run_tables.second_scoring)]
+        held.insert(0, f"gains over {sample.strategies[0]}")
     if not sample.has_lengths:
         return Section("Accuracy", tables=tables, more=more)
     grid, models = run_tables.grid("steps"), len(sample.models)
@@ -158,30 +205,38 @@ def _lengths(run_tables: RunTables) -> Section:
     if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
         maps = list(figures.heat_map(run_tables, grid, "steps"))
     more += [grid, *(run_tables.grid("steps", metric) for metric in run_tables.main[1:])]
-    return Section("Accuracy and length", pictures, tables, more, maps)
+    return Section(
+        "Accuracy and length", pictures, tables, more, maps, "; ".join(["Each model at each length", *held])
+    )
 
 
-def _models(run_tables: RunTables) -> Iterator[Section]:
-    """Each model's failures by length, and one of its longest generations with the commonest of them."""
-    sample = run_tables.sample
-    failed = sample.ok.filter(pl.col("outcome") != "correct")
-    worst = commonest(failed, "outcome")
+def _kinds_of_step(run_tables: RunTables) -> Section:
+    return Section("Kinds of step", more=[by_kind_of_step(run_tables)])
+
+
+def _models(run_tables: RunTables) -> Section:
+    """Each model's failures by length, and a generation with the commonest of them at its greatest length."""
+    sample, examples = run_tables.sample, []
+    failed = failures(sample).collect()
+    worst, scored = commonest(failed.lazy(), FAILURE), Counter(sample.ok.select(SERIES).collect().iter_rows())
+    longest = failed.filter(pl.col("steps") == pl.col("steps").max().over(SERIES))
+    worst_there = commonest(longest.lazy(), FAILURE)
     for model in sample.models:
-        pictures = list(figures.mix_by_length(run_tables, "outcome", model))
-        strategy = next((name for name in sample.strategies if (model, name) in worst), None)
-        if strategy is None:
-            yield from [Section(f"{model}: no failure", pictures)] * bool(pictures)
-            continue
-        found = worst[model, strategy]
-        own = failed.filter(model=model, strategy=strategy, outcome=found["names"][0])
-        longest = (
-            own.filter(pl.col("steps") == pl.col("steps").max())
-            .sort("output_tokens", "generation_id")
-            .collect()
-        )
-        under = f" under {strategy}" * (len(sample.strategies) > 1)
-        example = _example(sample, found["names"][0], longest.row(len(longest) // 2, named=True))
-        yield Section(f"{model}{under}: most often {tally(found)}", pictures, example=example)
+        if strategy := next((name for name in sample.strategies if (model, name) in worst), None):
+            found, there = worst[model, strategy], worst_there[model, strategy]
+            own = longest.filter(model=model, strategy=strategy, failure=there["names"][0])
+            row = own.sort("output_tokens", "generation_id").row(len(own) // 2, named=True)
+            who = f"{model} under {strategy}" if len(sample.strategies) > 1 else model
+            title = (
+                f"{who}: {found['total']:,} of {scored[model, strategy]:,} wrong, most often {tally(found)}"
+            )
+            length = display.length(row["steps"], sample.measures.length_title)
+            why = f"At {length}, the longest that it got wrong, the commonest failure is {tally(there)}."
+            examples.append(Example(title, row[FAILURE], _marked(sample, row), why if row["steps"] else ""))
+    said = f"These count what is wrong by {inline(run_tables.judged_by.title)}. Open one for a long example."
+    return Section(
+        "Each model", list(figures.outcomes_by_model(run_tables)), examples=examples, about_examples=said
+    )
 
 
 def _unfinished(run_tables: RunTables) -> Section:
@@ -195,7 +250,12 @@ def _scores(run_tables: RunTables) -> Section:
     pictures = list(figures.heat_map(run_tables, grids[0], run_tables.breakdowns[0])) if grids else []
     pictures += breakdowns.accuracy_by_axes(run_tables)
     tables = [*run_tables.summary_tables(), run_tables.grid("dataset"), *grids]
-    return Section("Scores", more=tables, more_pictures=pictures)
+    return Section(
+        "Scores",
+        more=tables,
+        more_pictures=pictures,
+        more_title=f"Every score, by model{_and_by(run_tables)}",
+    )
 
 
 def _failures(run_tables: RunTables) -> Section:
@@ -218,7 +278,15 @@ def _failures(run_tables: RunTables) -> Section:
             title = capital(measures.scores[name].title)
             more.append(run_tables.scores_by_model(name, title, chosen))
             more.append(run_tables.scores_by_axis(name, title, chosen, "steps"))
-    return Section("How generations fail", pictures[:1], more=[*tables, *more], more_pictures=pictures[1:])
+    held = f"The share of each outcome{' and flag' if flags else ''}, by model{_and_by(run_tables)}"
+    return Section("How generations fail", pictures[:1], (), [*tables, *more], pictures[1:], held)
+
+
+def _and_by(run_tables: RunTables) -> str:
+    titles = list(map(run_tables.axis_title, run_tables.axes))
+    if len(titles) > 3:
+        titles[2:] = [f"{len(titles) - 2} more"]
+    return "".join(f"{' and' if title is titles[-1] else ','} {title}" for title in titles)
 
 
 def _first_errors(run_tables: RunTables) -> Section:
@@ -229,9 +297,8 @@ def _first_errors(run_tables: RunTables) -> Section:
     kinds = [name for name in metrics.FIRST_ERRORS if name in run_tables.measures.scores]
     tallies = [run_tables.tally(name) for name in kinds if name not in run_tables.tallied]
     pictures = list(figures.first_errors(run_tables, banded))
-    return Section(
-        "The first wrong step", more=[run_tables.error_rates(), *tallies, *more], more_pictures=pictures
-    )
+    more = [run_tables.errors_by_name(), run_tables.error_rates(), *tallies, *more]
+    return Section("The first wrong step", (), (), more, pictures, "Its chance at each step, and its kinds")
 
 
 def _costs(run_tables: RunTables) -> Section:
@@ -240,18 +307,23 @@ def _costs(run_tables: RunTables) -> Section:
     return Section("Cost", more=[run_tables.per_correct()])
 
 
-def _examples(sample: Sample) -> Iterator[Example]:
+def _shortest_examples(sample: Sample) -> Iterator[Example]:
     """The shortest generation with each failure: the quickest to read, and the same one every time."""
-    measures = sample.measures
-    tests = {outcome: pl.col("outcome") == outcome for outcome in measures.outcomes[1:]}
-    tests |= {flag: pl.col(flag) for flag in measures.flags if flag not in tests}
-    order = ["steps", "output_tokens", "generation_id"]
-    for failure, test in tests.items():
-        found = sample.rows.lazy().with_row_index("_row").filter(IS_OK & test).select("_row", *order)
-        for index in found.sort(order, nulls_last=True).head(1).collect()["_row"]:
-            yield _example(sample, failure, sample.rows.row(index, named=True))
+    rows = (
+        sample.ok.with_columns(failure(sample))
+        .sort("steps", "output_tokens", "generation_id", nulls_last=True)
+        .collect()
+    )
+    tests = {name: pl.col(FAILURE) == name for name in (*sample.measures.outcomes[1:], SCORING_DIFFERS)}
+    tests |= {flag: pl.col(flag) for flag in sample.measures.flags if flag not in tests}
+    for name, index in (
+        rows.select(**{name: test.arg_true().first() for name, test in tests.items()})
+        .row(0, named=True)
+        .items()
+    ):
+        if index is not None:
+            yield Example(name, name, _marked(sample, rows.row(index, named=True)))
 
 
-def _example(sample: Sample, failure: str, row: Row) -> Example:
-    detail = sample.results.detail(row["generation_id"])
-    return Example(failure, Marked(row, detail, sample.measures, EXAMPLE_CHARACTERS))
+def _marked(sample: Sample, row: Row) -> Marked:
+    return Marked(row, sample.results.detail(row["generation_id"]), sample.measures, EXAMPLE_CHARACTERS)

@@ -2,14 +2,15 @@
 
 import base64
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from itertools import cycle, pairwise
 from math import ceil
-from typing import Any
+from textwrap import wrap
+from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
@@ -18,7 +19,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 from scipy.optimize import isotonic_regression
 
 from analysis.colours import Palette, marker_of
@@ -139,7 +140,7 @@ def line_chart(caption: Caption, lines: Lines) -> Picture:
         if lines.marks:
             _marks(axes, *lines.marks)
         axes.set(xlabel=printable(lines.x_title), ylabel=printable(lines.y_title))
-        _length_axis(axes, sorted({x for curve in curves.values() for x in curve["x"]}))
+        length_axis(axes, sorted({x for curve in curves.values() for x in curve["x"]}))
         share_axis(axes)
         _name_lines(axes, curves, colours, _LABEL_INCHES / (height - 0.8))
 
@@ -179,29 +180,60 @@ def heat_map(caption: Caption, cells: Cells, whole_scale: bool = True) -> Pictur
 
 
 def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequence[str]) -> Picture:
-    """A bar for each column, made of the rows, which are the same in every panel."""
-    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    """A bar for each column, made of the rows. Every panel has the same rows and columns."""
+    across = ceil(len(panels) / ceil(len(panels) / (3 if len(panels) < 10 else 5)))
     down = ceil(len(panels) / across)
+    columns = next(iter(panels.values())).columns
+    every = ceil(len(columns) * max(map(len, columns)) / (24 if across < 3 else 42 // across))
 
     def draw(figure: Figure) -> None:
         grid = figure.add_gridspec(down, across)
         for index, (title, cells) in enumerate(panels.items()):
-            axes = figure.add_subplot(grid[index])
+            axes = figure.add_subplot(grid[index], ylim=(0, 1))
             layers = _stack(axes, cells, colours)[::-1]
-            every = ceil(len(cells.columns) * max(map(len, cells.columns)) / (24 if across < 3 else 14))
-            axes.set_xticks(range(0, len(cells.columns), every), cells.columns[::every])
-            axes.set(title=shortened(title) if len(panels) > 1 else "", xlabel=printable(cells.x_title))
-            axes.set_yticks([0, 0.25, 0.5, 0.75, 1] if index % across == 0 else [])
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-            axes.set_ylim(0, 1)
-            if index == across - 1:
-                artists, names = [artist for artist, _ in layers], [shortened(name) for _, name in layers]
-                axes.legend(artists, names, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+            if len(panels) > 1:
+                # A title that is given no height looks for one, which is slow.
+                axes.set_title("\n".join(wrap(shortened(title), 76 // across)), y=1, size=8)
+            axes.yaxis.set_visible(index % across == 0)
+            axes.xaxis.set_visible(index // across == down - 1)
+            if axes.yaxis.get_visible():
+                axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+            if axes.xaxis.get_visible():
+                axes.set_xticks(range(0, len(columns), every), columns[::every])
+                axes.set_xlabel(printable(cells.x_title))
+        artists, names = [artist for artist, _ in layers], [shortened(name) for _, name in layers]
+        figure.legend(artists, names, loc="outside right center", handlelength=1)
 
-    return Picture(caption, (NARROW if across == 1 else WIDE, 0.6 + 2.1 * down), draw)
+    height = max(0.7 + (2.0 if across < 4 else 1.3) * down, 0.4 + 0.19 * len(colours))
+    return Picture(caption, (NARROW if across == 1 else WIDE, height), draw)
 
 
-def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artist, str]]:
+def stacked_rows(caption: Caption, cells: Cells, colours: Sequence[str]) -> Picture:
+    """One panel of `stacked_bars` on its side, for columns with long names."""
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        artists, names = zip(*_stack(axes, cells, colours, "horizontal"), strict=True)
+        axes.set_yticks(range(len(cells.columns)), map(shortened, cells.columns))
+        axes.set(xlim=(0, 1), ylim=(len(cells.columns) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        legend_below(figure, dict(zip(names, artists, strict=True)))
+
+    height = 0.8 + 0.25 * len(cells.columns) + 0.19 * ceil(len(colours) / 3)
+    return Picture(caption, (width_for(cells.columns), height), draw)
+
+
+def width_for(names: Iterable[str]) -> float:
+    """Of a figure with these names down its side. The narrower it is, the larger its text on a phone."""
+    return min(WIDE, NARROW + 0.07 * max(map(len, names)))
+
+
+def _stack(
+    axes: Axes,
+    cells: Cells,
+    colours: Sequence[str],
+    direction: Literal["vertical", "horizontal"] = "vertical",
+) -> list[tuple[Artist, str]]:
     """Each layer is one stepped shape, with a gap between columns: far quicker to draw than a bar each."""
     centres = np.arange(len(cells.columns))
     edges = np.column_stack([centres - 0.42, centres + 0.42]).ravel()
@@ -210,7 +242,8 @@ def _stack(axes: Axes, cells: Cells, colours: Sequence[str]) -> list[tuple[Artis
     for name, values, colour in zip(cells.rows, cells.values, colours, strict=True):
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
-        legend.append((axes.stairs(top, edges, baseline=bottom, fill=True, color=colour, lw=0), name))
+        shape = axes.stairs(top, edges, orientation=direction, baseline=bottom, fill=True, color=colour, lw=0)
+        legend.append((shape, name))
         bottom = top
     return legend
 
@@ -225,10 +258,10 @@ def draw_curve(axes: Axes, curve: pl.DataFrame, colour: str, banded: bool, dashe
     axes.plot(x, value, color=colour, ls=dashes, marker=marker_of(colour), ms=3.5, lw=1.6, zorder=3)
 
 
-def share_axis(axes: Axes) -> None:
+def share_axis(axes: Axes, most: float = 1.02) -> None:
     """Marks the upright axis in percent. It comes after the data are drawn."""
     low, high = axes.get_ylim()
-    axes.set_ylim(max(low, -0.02), min(high, 1.02))
+    axes.set_ylim(max(low, -0.02), min(high, most))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if high - low < 0.06 else 0))
     axes.grid(axis="y", color=RULE)
@@ -268,11 +301,12 @@ def _marks(axes: Axes, name: str, marks: Mapping[int, float]) -> None:
     axes.legend(stars, [printable(name)], loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
 
 
-def _length_axis(axes: Axes, lengths: Sequence[float]) -> None:
+def length_axis(axes: Axes, lengths: Sequence[float]) -> None:
     # Lengths that double would crowd into a corner.
     if len(lengths) > 2 and lengths[0] > 0 and lengths[-1] > 6 * lengths[len(lengths) // 3]:
         axes.set(xscale="log", xlabel=f"{axes.get_xlabel()} (log scale)")
         axes.minorticks_off()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if lengths[-1] < 300 * lengths[0] else (1,)))
         axes.xaxis.set_major_formatter("{x:,g}")
     places = np.log(lengths) if axes.get_xscale() == "log" else np.array(lengths)
     roomy = all(after - before > 0.05 * (places[-1] - places[0]) for before, after in pairwise(places))

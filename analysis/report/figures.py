@@ -1,7 +1,8 @@
 """A run's figures. Each has its own caveats, since it will be copied away from the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 
 import polars as pl
 
@@ -12,13 +13,13 @@ from analysis.statistics import metrics
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import HAS_LENGTH, Sample
 from analysis.tables import notes
-from analysis.tables.display import Table, capital, inline, marked, span
+from analysis.tables.display import Table, capital, inline, length, marked, span
 from analysis.tables.run_tables import FEWEST_IN_A_CELL, RunTables
-from suites.ordering import natural
 
 MOST_LINES = 6
 MOST_HEAT_COLUMNS = 30
 MOST_PANELS = 9
+MOST_SMALL_PANELS = 20
 MOST_LAYERS = 8
 BANDS = "Bands and bars are 95% intervals."
 
@@ -36,7 +37,9 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
     else:
         who = sample.models[0] if len(sample.models) == 1 else "average over models"
         named = {who: average.filter(metric=headline.name)}
-        beside = [] if other else run_tables.beside_headline
+        # Among many lines there is no room for a score that has a figure of its own.
+        drawn = run_tables.main if len(sample.models) > 1 else []
+        beside = [] if other else [each for each in run_tables.beside_headline if each not in drawn]
         named |= {inline(each.title): average.filter(metric=each.name) for each in beside}
         behind = curves(each, ["model"]) if len(sample.models) > 1 else None
     if len(each):
@@ -69,42 +72,74 @@ def heat_map(run_tables: RunTables, grid: Table, axis: str) -> Iterator[Picture]
         yield charts.heat_map(caption_of(run_tables, grid.name, grid.title, said), _transposed(grid))
 
 
-def mix_by_length(run_tables: RunTables, name: str, model: str | None = None) -> Iterator[Picture]:
-    """The shares of a text score's values, over all the models or for one."""
-    sample, length = run_tables.sample, run_tables.measures.length_title
-    if not (chosen := metrics.shares(sample, name)):
-        return
-    data = (
-        run_tables.by_model(chosen, "steps").filter(model=model)
-        if model
-        else run_tables.over_models(chosen, "steps")
-    )
+def mix_by_length(run_tables: RunTables, name: str) -> Iterator[Picture]:
+    """The shares of a text score's values, averaged over the models."""
+    chosen, said = _shares(run_tables, name)
+    if chosen:
+        title = f"{capital(run_tables.measures.scores[name].title)} by {run_tables.measures.length_title}"
+        words = caption_of(run_tables, f"{name}_by_length", title, [*said, *run_tables.averaging])
+        yield from _stacked(
+            run_tables, words, name, chosen, run_tables.over_models(chosen, "steps"), ["strategy"]
+        )
+
+
+def outcomes_by_model(run_tables: RunTables) -> Iterator[Picture]:
+    sample = run_tables.sample
+    if len(sample.models) > 1:
+        chosen, said = _shares(run_tables, "outcome")
+        title = f"Outcome by model and {run_tables.measures.length_title}"
+        words, data = (
+            caption_of(run_tables, "outcome_by_model", title, said),
+            run_tables.by_model(chosen, "steps"),
+        )
+        yield from _stacked(run_tables, words, "outcome", chosen, data, telling_keys(sample))
+
+
+def _shares(run_tables: RunTables, name: str) -> tuple[list[Metric], list[str]]:
+    """A share for each value of the score, and what must be said of them. Outcomes go by one scoring."""
+    sample = run_tables.sample
+    if name != "outcome":
+        return metrics.shares(sample, name), []
+    chosen = metrics.judged_outcomes(sample)
+    return chosen, [f"Correct means right by {inline(run_tables.judged_by.title)}."]
+
+
+def _stacked(
+    run_tables: RunTables,
+    words: Caption,
+    name: str,
+    chosen: list[Metric],
+    data: pl.DataFrame,
+    keys: list[str],
+) -> Iterator[Picture]:
+    """A panel for each value of the keys, in as many figures as it takes."""
     if (data := data.filter(HAS_LENGTH)).is_empty():
         return
+    layers = {each.title: [each.name] for each in chosen}
     if name == "outcome":
-        seen = set(data.filter(pl.col("value") > 0)["metric"])
-        layers = [([each], outcome_colour(each.title)) for each in chosen if each.name in seen]
+        colours = list(map(outcome_colour, layers))
     else:
-        colours = run_tables.palettes.areas.of(each.title for each in chosen[:MOST_LAYERS])
-        layers = [([each], colours[each.title]) for each in chosen[:MOST_LAYERS]]
+        layers = dict(list(layers.items())[:MOST_LAYERS])
+        colours = list(run_tables.palettes.areas.of(layers).values())
         if rest := chosen[MOST_LAYERS:]:
-            layers.append((rest, GREY))
-    parts = data.partition_by("strategy", as_dict=True)
-    panels = {str(key[0]): _layers(part, [each for each, _ in layers], length) for key, part in parts.items()}
-    title = f"{capital(run_tables.measures.scores[name].title)} by {length}, as a share of generations"
-    said = [f"n={span(min(data['n']), max(data['n']))} in a bar.", *(() if model else run_tables.averaging)]
-    said += notes.outcomes(sample) if name == "outcome" and not model else []
-    said += [f"These are {MOST_PANELS} of {len(panels)} strategies."] * (len(panels) > MOST_PANELS)
-    caption = caption_of(run_tables, f"{name}_by_length", title, said)
-    caption = replace(caption, labels=[each[0].title for each, _ in layers])
-    if model:
-        # The number keeps apart the files of models whose names differ only in signs or script.
-        number = sorted(sample.models, key=natural).index(model) + 1
-        caption = replace(
-            caption, name=f"{caption.name}_{number}_{model[:40]}", title=f"{model}: {inline(title)}"
+            layers, colours = layers | {f"{len(rest):,} more": [each.name for each in rest]}, [*colours, GREY]
+    lengths, unit = sorted(set(data["steps"])), run_tables.measures.length_title
+    panels = [(title, _layers(part, layers, lengths, unit)) for title, part in curves(data, keys).items()]
+    said = [f"A bar shows shares of n={span(min(data['n']), max(data['n']))} generations.", *words.notes]
+    words = replace(words, notes=said, labels=list(layers))
+    if len(lengths) == 1:
+        values = [[cells.values[layer][0] for _, cells in panels] for layer in range(len(layers))]
+        words = replace(words, title=f"{words.title}, all at {length(lengths[0], unit)}")
+        yield charts.stacked_rows(words, Cells(list(layers), [title for title, _ in panels], values), colours)
+        return
+    parts = ceil(len(panels) / MOST_SMALL_PANELS)
+    size = ceil(len(panels) / parts)
+    for part in range(parts):
+        numbered = replace(
+            words, name=f"{words.name}_{part + 1}", title=f"{words.title}, part {part + 1} of {parts}"
         )
-    shown = dict(list(panels.items())[:MOST_PANELS])
-    yield charts.stacked_bars(caption, shown, [colour for _, colour in layers])
+        shown = dict(panels[part * size : (part + 1) * size])
+        yield charts.stacked_bars(numbered if parts > 1 else words, shown, colours)
 
 
 def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
@@ -113,8 +148,8 @@ def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
     note = "Of the generations that reach a step with no error, the percentage that go wrong there."
     if len(table.header) - 1 > MOST_LINES:
         said = [note, f"A grey cell was reached by fewer than {FEWEST_IN_A_CELL} generations."]
-        caption = caption_of(run_tables, table.name, table.title, said)
-        yield charts.heat_map(caption, _transposed(table), whole_scale=False)
+        words = caption_of(run_tables, table.name, table.title, said)
+        yield charts.heat_map(words, _transposed(table), whole_scale=False)
     else:
         data = table.data.filter(pl.col("reached") >= FEWEST_IN_A_CELL)
         data = data.with_columns(x=(pl.col("step") + pl.col("last_step")) / 2)
@@ -147,9 +182,12 @@ def _transposed(grid: Table) -> Cells:
     return Cells(grid.header[1:], [row[0] for row in grid.rows], values, grid.header[0])
 
 
-def _layers(data: pl.DataFrame, layers: Sequence[Sequence[Metric]], x_title: str) -> Cells:
-    lengths = data.partition_by("steps")
-    shares = [dict(zip(part["metric"], part["value"].fill_null(0), strict=True)) for part in lengths]
-    values = [[sum(found.get(metric.name, 0) for metric in layer) for found in shares] for layer in layers]
-    titles = [layer[0].title if len(layer) == 1 else "others" for layer in layers]
-    return Cells(titles, [str(part["steps"][0]) for part in lengths], values, x_title)
+def _layers(data: pl.DataFrame, layers: Mapping[str, list[str]], lengths: list[int], unit: str) -> Cells:
+    shares = {
+        (metric, steps): value or 0 for metric, steps, value in data["metric", "steps", "value"].iter_rows()
+    }
+    values = [
+        [sum(shares.get((name, steps), 0) for name in names) for steps in lengths]
+        for names in layers.values()
+    ]
+    return Cells(list(layers), list(map(str, lengths)), values, unit)

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from analysis.questions import wording
 from analysis.report.figures import comparable_figures
 from analysis.statistics import rates
+from analysis.statistics.metrics import FAILURE, failures
 from analysis.statistics.sample import SHARED
 from analysis.tables import display, notes
 from analysis.tables.commonest import commonest, tally
@@ -17,11 +17,7 @@ from analysis.tables.display import Row, label, length, percent
 from analysis.tables.run_tables import RunTables
 
 MOST_NAMED = 4
-COMMONEST = {
-    "outcome": "failure",
-    "first_error_type": "kind of first error",
-    "first_error_name": "place of a first error",
-}
+FIRST_ERRORS = {"first_error_type": "kind", "first_error_name": "place"}
 
 
 @dataclass(frozen=True)
@@ -32,18 +28,9 @@ class Finding:
 
 def findings(run_tables: RunTables) -> list[Finding]:
     if not run_tables.sample.count("ok"):
-        return [*_answers(run_tables), Finding("Nothing has been scored yet, so there are no rates.")]
+        return [Finding("Nothing has been scored yet, so there are no rates.")]
     makers = [_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published]
-    if run_tables.sample.searches:
-        makers = [_failures]
-    return [finding for make in (_answers, *makers) for finding in make(run_tables)]
-
-
-def _answers(run_tables: RunTables) -> Iterator[Finding]:
-    """The answer of the question that made the run, in its command's own words."""
-    if study := run_tables.sample.results.study:
-        for answer, *more in wording.paragraphs(study):
-            yield Finding(answer, [sentence.strip() for sentence in more])
+    return [finding for make in makers for finding in make(run_tables)]
 
 
 def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
@@ -132,7 +119,7 @@ def _horizon(row: Row, unit: str) -> str:
     if (row["low"], row["high"]) == (-inf, inf):
         return f"has too few generations to show where it falls to {level}, so that is unknown"
     if row["value"] == inf:
-        return f"holds {level} to at least {length(floor(row['low']), unit)}, and where it falls is unknown"
+        return f"holds {level} to at least {length(floor(row['low']), unit)}, and was not seen to fall to it"
     if row["value"] == -inf:
         return f"is below {level} by {length(ceil(row['high']), unit)}, and may be from the start"
     interval = display.horizon_interval(row)
@@ -156,15 +143,21 @@ def _breakdown(run_tables: RunTables) -> Iterator[Finding]:
 
 def _failures(run_tables: RunTables) -> Iterator[Finding]:
     sample = run_tables.sample
-    rows = sample.ok.filter(pl.col("strategy") == sample.strategies[0])
-    said = []
-    for name, subject in COMMONEST.items():
+    baseline = pl.col("strategy") == sample.strategies[0]
+    title, who = (
+        display.inline(run_tables.headline.title),
+        "" if len(sample.models) == 1 else " of all models",
+    )
+    said = [
+        f"Of those that are wrong by {title}, the commonest failure is {tally(each)}."
+        for each in commonest(failures(sample).filter(baseline), FAILURE, ["strategy"]).values()
+    ]
+    for name, subject in FIRST_ERRORS.items():
         if name in run_tables.measures.scores:
-            found = commonest(rows.filter(pl.col(name) != "correct"), name, by=["strategy"])
-            said += [f"The commonest {subject} is {tally(each)}." for each in found.values()]
+            found = commonest(sample.ok.filter(baseline), name, ["strategy"]).values()
+            said += [f"The commonest {subject} of a first error is {tally(each)}." for each in found]
     if said:
-        who = "" if len(sample.models) == 1 else " of all models"
-        yield Finding(f"Among the failures{who}{_under(run_tables)}, by the suite's own diagnosis:", said)
+        yield Finding(f"How the generations{who} go wrong{_under(run_tables)}:", said)
 
 
 def _gains(run_tables: RunTables) -> Iterator[Finding]:

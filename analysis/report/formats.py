@@ -41,15 +41,23 @@ def markdown(table: Table, notes: Sequence[str]) -> str:
 def latex(table: Table, notes: Sequence[str], label: str) -> str:
     """As many floats as it takes for each to fit. One that is too wide for a column spans the page."""
     widths = [_latex_width(table, column) + LATEX_GAP for column in range(len(table.header))]
-    parts = product(table.split(widths, LATEX_LINE), range(0, len(table.rows), LATEX_ROWS))
-    floats = [
-        _float(
-            "table" + "*" * (sum(widths[each] for each in columns) > LATEX_COLUMN),
-            _caption([f"{table.heading}.", *notes], f"tab:{label}" + f"-{number}" * (number > 1)),
-            _tabular(table, columns, table.rows[start : start + LATEX_ROWS]),
+    groups, starts = table.split(widths, LATEX_LINE), range(0, len(table.rows), LATEX_ROWS)
+    floats = []
+    for number, (columns, start) in enumerate(product(groups, starts), 1):
+        rows, heading = table.rows[start : start + LATEX_ROWS], table.heading
+        held = []
+        if len(groups) > 1:
+            first, last = table.header[columns[table.labels]], table.header[columns[-1]]
+            held.append(f"column {first}" if first == last else f"columns {first} to {last}")
+        if len(starts) > 1:
+            held.append(f"rows {start + 1} to {start + len(rows)} of {len(table.rows)}")
+        if held:
+            heading += f", part {number} of {len(groups) * len(starts)}: {'; '.join(held)}"
+        kind = "table*" if sum(widths[each] for each in columns) > LATEX_COLUMN else "table"
+        own_label = f"tab:{label}-{number}" if number > 1 else f"tab:{label}"
+        floats.append(
+            _float(kind, _caption([f"{heading}.", *notes], own_label), _tabular(table, columns, rows))
         )
-        for number, (columns, start) in enumerate(parts, 1)
-    ]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats]) + "\n"
 
 

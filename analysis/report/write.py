@@ -33,7 +33,7 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
         f"{number}-{Path(each.name).name[:40]}-" * bool(overview) for number, each in enumerate(runs, 1)
     ]
     for chapter, prefix in zip(written, prefixes, strict=True):
-        for section in (*chapter.sections, *chapter.models):
+        for section in (chapter.evidence, *chapter.sections):
             files |= _files(section, prefix, chapter.warnings)
     page = pages.render(
         "report.html",
@@ -42,6 +42,7 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
         key=notes.KEY,
         glossary=Glossary(),
         slug=_slug,
+        beside_value=_beside_value,
     )
     try:
         _replace_files(folder, files | {REPORT: page.encode()})
@@ -54,7 +55,7 @@ def figures_of(results: Results) -> dict[str, Figure]:
     """By the name that the report gives their files."""
     chapter = chapters.chapter(results)
     pictures = (
-        one for each in (*chapter.sections, *chapter.models) for one in (*each.pictures, *each.more_pictures)
+        one for each in (chapter.evidence, *chapter.sections) for one in (*each.pictures, *each.more_pictures)
     )
     return {_slug(picture.caption.name): picture.figure for picture in pictures}
 
@@ -72,6 +73,12 @@ def _files(section: Section, prefix: str, warnings: Sequence[str]) -> dict[str, 
         files[f"{stem}.md"] = formats.markdown(table, said).encode()
         files[f"{stem}.tex"] = formats.latex(table, said, _slug(prefix + table.name)).encode()
     return files
+
+
+def _beside_value(cell: str) -> tuple[str, str]:
+    """Splits a cell before its interval or its count, which the page sets in smaller type."""
+    value, *rest = re.split(r" (?=\(|n=)", cell, maxsplit=1)
+    return value, "".join(rest)
 
 
 def _slug(name: str) -> str:

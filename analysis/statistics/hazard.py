@@ -3,7 +3,7 @@
 import polars as pl
 
 from analysis.statistics import intervals
-from analysis.statistics.sample import ITEM_WEIGHT, SERIES, WEIGHT, Sample
+from analysis.statistics.sample import ITEM, ITEM_WEIGHT, SERIES, WEIGHT, Sample
 
 _ERRED = pl.col("first_error_step").is_not_null()
 
@@ -60,6 +60,31 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
         .sort(*SERIES, "step")
         .collect()
     )
+
+
+def by_name(sample: Sample) -> pl.DataFrame:
+    """The rate at each named step that has `errors`. `n` counts the times that it ran with none before it."""
+    schema = {"item_key": pl.String, "name": pl.List(pl.String)}
+    ran = pl.DataFrame(list(sample.results.step_names()), schema, orient="row")
+    if ran.is_empty():
+        return pl.DataFrame()
+    name, place, blamed = pl.col("name"), pl.col("_place"), pl.col("first_error_name").cast(pl.String)
+    # A JSON reply may name its first wrong step, but give it no number.
+    last = pl.coalesce("first_error_step", place.filter(name == blamed).min().over("_row"))
+    steps = (
+        sample.reweighed(sample.ok.filter(blamed.is_not_null() | pl.col("steps_correct")))
+        .select(*SERIES, ITEM, WEIGHT, "first_error_step", blamed, pl.col("item_key").cast(pl.String))
+        .with_row_index("_row")
+        .join(ran.lazy().with_columns(_place=pl.int_ranges(1, name.list.len() + 1)), on="item_key")
+        .explode("name", "_place")
+        .with_columns(_erred=((place == last) & (name == blamed)).fill_null(False), _last=last)
+        .filter((place <= pl.col("_last")).fill_null(True))
+    )
+    keys = [*SERIES, "name"]
+    found = intervals.for_shares(intervals.moments(steps, keys, {"erred": pl.col("_erred")}, clustered=True))
+    errors = steps.filter("_erred").group_by(keys).agg(errors=pl.len().cast(pl.Int64)).collect()
+    found = found.select(*keys, *intervals.ESTIMATE).join(errors, on=keys)
+    return found.sort(*SERIES, -pl.col("value"), "name")
 
 
 def _at_risk(sample: Sample) -> pl.LazyFrame:

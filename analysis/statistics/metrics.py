@@ -10,6 +10,8 @@ from suites.errors import InputError, suggest
 
 FIRST_ERRORS = ("first_error_type", "first_error_name")  # the text scores that describe a first error
 STEPS_CORRECT = "steps_correct"
+FAILURE = "failure"
+LOOPING, SCORING_DIFFERS = "looping", "scoring_differs"  # the failures that are no outcome of a suite
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,43 @@ def shares(sample: Sample, name: str) -> list[Metric]:
     ]
 
 
+def failure(sample: Sample) -> pl.Expr:
+    """How a scored row failed, or null where the score that the run is judged by counts it as right.
+
+    `outcome` alone will not do, since a suite may work it out under another scoring.
+    """
+    outcome, flags = pl.col("outcome").cast(pl.String), sample.measures.flags
+    looped = pl.col(LOOPING) & pl.col("truncated") if {LOOPING, "truncated"} <= set(flags) else pl.lit(False)
+    kind = (
+        pl.when(outcome == "correct")
+        .then(pl.lit(SCORING_DIFFERS))
+        .when(looped)
+        .then(pl.lit(LOOPING))
+        .otherwise(outcome)
+    )
+    return pl.when(~pl.col(sample.judged_by).fill_null(False)).then(kind).alias(FAILURE)
+
+
+def failures(sample: Sample) -> pl.LazyFrame:
+    """The scored rows that count as wrong, each with its FAILURE."""
+    return sample.ok.with_columns(failure(sample)).drop_nulls(FAILURE)
+
+
+def judged_outcomes(sample: Sample) -> list[Metric]:
+    """The share that is correct, and that of each `failure` that occurs."""
+    outcome = failure(sample).fill_null("correct")
+    seen = set(sample.ok.select(outcome.unique()).collect().to_series())
+    order = dict.fromkeys(["correct", SCORING_DIFFERS, *values_of(sample, "outcome"), LOOPING])
+    return [Metric(f"judged_{each}", each, outcome == each) for each in order if each in seen]
+
+
 def _untraced(sample: Sample) -> list[pl.Expr]:
     """Each model and strategy that never shows a step, where no first error found does not mean none made."""
     if sample.measures.traced is None:
         return []
-    seen = (pl.col(sample.measures.traced) > 0) | pl.col("first_error_step").is_not_null()
+    seen = (pl.col(sample.measures.traced) > 0) | pl.any_horizontal(
+        pl.col("first_error_step", "first_error_type").is_not_null()
+    )
     series = sample.ok.group_by(SERIES).agg(_seen=seen.any()).filter(~pl.col("_seen")).collect()
     return [
         (pl.col("model") == model) & (pl.col("strategy") == name) for model, name, _ in series.iter_rows()

@@ -65,6 +65,7 @@ class Sample:
             (each.model, each.strategy): each for each in (study.horizons if study else ())
         }
         self.searched_score = study.searched_for.score if study and study.searched_for else None
+        self.judged_by = self.searched_score or self.measures.headline  # the score that failures go by
         self.is_searched = study.is_searched() if study else pl.lit(False)
         strategies = rows["strategy"].unique(maintain_order=True).cast(pl.String).to_list()
         strategies.sort(key=lambda name: name != PREFERRED_BASELINE)

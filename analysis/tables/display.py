@@ -1,9 +1,10 @@
 """A table as people read it, whether it ends in a terminal, a page or a paper."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
-from math import floor, inf, log10
+from functools import cached_property
+from math import ceil, floor, inf, log10
 from typing import Any
 
 import polars as pl
@@ -28,6 +29,10 @@ class Table:
     @property
     def heading(self) -> str:
         return marked(self.title, self.simulated, self.partial)
+
+    @cached_property
+    def label_widths(self) -> list[int]:
+        return [max(len(row[column]) for row in (self.header, *self.rows)) for column in range(self.labels)]
 
     def split(self, widths: Sequence[int], room: int) -> list[list[int]]:
         """Groups of columns that each fit in `room`, given every column's width. Each repeats the labels."""
@@ -88,22 +93,25 @@ def level(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-def horizon(row: Row | None) -> str:
-    """A length and its interval, with a bound such as `>95` for what lies outside the grid."""
+def horizon(row: Row | None, shown: Callable[[float], str] = "{:.1f}".format, brief: bool = False) -> str:
+    """A length and its interval. Outside the lengths measured, only the bound that is known, as `>95`."""
     if row is None:
         return NOTHING
     if row["value"] is None:
-        return f"unmeasured ({horizon_interval(row)})"
-    value = _bounded(row, "value")
-    return value if row["low"] == row["high"] else f"{value} ({horizon_interval(row)})"
+        return f"unmeasured ({horizon_interval(row, shown)})"
+    if (row["low"], row["high"]) == (-inf, inf):
+        return "unknown"
+    if row["value"] == inf:
+        return f">{floor(min(row['low'], row['longest']))}"
+    if row["value"] == -inf:
+        return f"<{ceil(max(row['high'], row['shortest']))}"
+    value = shown(row["value"])
+    return value if brief or row["low"] == row["high"] else f"{value} ({horizon_interval(row, shown)})"
 
 
-def horizon_interval(row: Row) -> str:
-    return f"{_bounded(row, 'low')} to {_bounded(row, 'high')}"
-
-
-def _bounded(row: Row, key: str) -> str:
-    return {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}.get(row[key], f"{row[key]:.1f}")
+def horizon_interval(row: Row, shown: Callable[[float], str] = "{:.1f}".format) -> str:
+    bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
+    return " to ".join(bounds.get(row[key]) or shown(row[key]) for key in ("low", "high"))
 
 
 def p_value(p: float) -> str:

@@ -42,9 +42,12 @@ def training(sample: Sample) -> list[str]:
 def partial(sample: Sample) -> list[str]:
     if not sample.unfinished:
         return []
+    whose = "They are in no rate."
+    if sample.results.study:
+        whose = "The answer says how it counts them, and they are in no other rate."
     return [
         f"Partial run: {sample.count('failed'):,} failed and {sample.count('missing'):,} missing, of "
-        f"{counted(sample.rows.height, 'generation')}. They are in no rate."
+        f"{counted(sample.rows.height, 'generation')}. {whose}"
     ]
 
 
@@ -67,6 +70,8 @@ def unfit(rows: pl.DataFrame) -> list[str]:
 def pilots(sample: Sample) -> list[str]:
     if count := sample.results.pilot_rows:
         return [f"Left out, since they only led to the prescription: {counted(count, 'generation')}."]
+    if sample.results.has_only_pilots:
+        return ["These are pilots, which only lead to a prescription. Their scores are no result."]
     return []
 
 
@@ -261,5 +266,5 @@ def horizons(sample: Sample) -> list[str]:
         return []
     return [
         f"A horizon is the length, in {sample.measures.length_title}, at which accuracy falls to that level; "
-        "< and > mark what lies outside the lengths measured."
+        "where that may lie outside the lengths measured, < and > give what is known of it."
     ]

@@ -30,6 +30,9 @@ class RunTables:
         self.palettes = palettes or Palettes()  # for the figures that are drawn from these tables
         self.measures = measures = sample.measures
         self.headline = metrics.headline(sample)
+        self.judged_by = (
+            metrics.score(sample, sample.searched_score) if sample.searched_score else self.headline
+        )
         # A text score with many values reads better down a table of its own than across every table.
         self.tallied = [
             name
@@ -156,10 +159,8 @@ class RunTables:
 
     def overview(self, other: Metric | None = None) -> Table:
         """The headline score and the steps', or else another, each with its horizons."""
-        chosen, levels = [other] if other else self.main, horizons.levels(self.sample)
-        asked = self.sample.searched_score
-        if asked and not other:
-            chosen = [metrics.score(self.sample, asked)]
+        asked, levels = self.sample.searched_score, horizons.levels(self.sample)
+        chosen = [other] if other else [self.judged_by] if asked else self.main
         counted = self.sample.ok.filter(chosen[0].value.is_not_null())
         series = counted.group_by(SERIES).agg(n=pl.len()).sort(SERIES).collect().to_dicts()
         rows = [[*(row[key] for key in self.series), f"{row['n']:,}"] for row in series]
@@ -189,7 +190,7 @@ class RunTables:
             name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
         elif asked:
             title = f"Horizons: {inline(chosen[0].title)}"
-        return self._table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
+        return self.table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
 
     def unfinished(self, *by: str) -> Table:
         data = rates.progress(self.sample, by)
@@ -212,7 +213,7 @@ class RunTables:
         ]
         header = [*counts.values(), "counted wrong", "counted right"]
         title = " by ".join([self.unfinished_title, *map(self.axis_title, by)])
-        return self._table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
+        return self.table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
     def gains(self, other: Metric | None = None) -> Table:
         data = _naming_averages(self.gains_in(other or self.headline))
@@ -238,7 +239,7 @@ class RunTables:
         name, title = "strategy_gains", f"Gain over {baseline}"
         if other:
             name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
-        return self._table(name, title, SERIES, header, rows, data, said)
+        return self.table(name, title, SERIES, header, rows, data, said)
 
     def per_correct(self) -> Table:
         titles = {"output_tokens": "output tokens", "tokens": "all tokens", "cost_usd": "US dollars"}
@@ -269,7 +270,26 @@ class RunTables:
         ]
         note = "First errors over the steps attempted up to them, in the generations that show their steps."
         title = "Chance of a first error at a step"
-        return self._table("first_error_rate", title, self.series, ["n", "per step"], rows, data, [note])
+        return self.table("first_error_rate", title, self.series, ["n", "per step"], rows, data, [note])
+
+    def errors_by_name(self) -> Table:
+        """Where steps have names, each at which a first error was made."""
+        data = hazard.by_name(self.sample)
+        rows = [
+            [
+                *(row[key] for key in (*self.series, "name")),
+                f"{row['errors']:,}",
+                f"{row['n']:,}",
+                display.estimate(row),
+            ]
+            for row in data.iter_rows(named=True)
+        ]
+        said = [
+            "A step counts each time that it ran with no error before it. Where a reply leaves steps out, "
+            "an error in one of them is put on the next that it shows."
+        ]
+        header, keys = ["first errors", "times run", "percent"], [*self.series, "step"]
+        return self.table("first_error_by_name", "First errors at each step", keys, header, rows, data, said)
 
     def errors_by_step(self, width: int) -> Table:
         data = hazard.by_step(self.sample, width)
@@ -313,7 +333,7 @@ class RunTables:
             n = max(row["n"] for row in found.values())
             cells = [_cell(found.get(metric.name), n, metric.is_share) for metric in chosen]
             rows.append([*map(label, keys, values), f"{n:,}", *cells])
-        return self._table(name, title, keys, ["n", *(metric.title for metric in chosen)], rows, data, said)
+        return self.table(name, title, keys, ["n", *(metric.title for metric in chosen)], rows, data, said)
 
     def _down(self, name: str, title: str, data: pl.DataFrame, key: str, labels: Mapping[Any, str]) -> Table:
         """A column for each model and strategy."""
@@ -330,10 +350,10 @@ class RunTables:
             key: row["value"] for key, row in found.items() if row.get("reached", inf) >= FEWEST_IN_A_CELL
         }
         shades = [[telling.get((value, each)) for each in columns] for value in labels]
-        table = self._table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
+        table = self.table(name, title, ["" if key == "metric" else key], columns, rows, data, said)
         return replace(table, shades=shades)
 
-    def _table(
+    def table(
         self,
         name: str,
         title: str,

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil, floor, inf
+from math import ceil, floor
 
 import polars as pl
 from rich.console import Console
 
 from analysis.results import Results
 from analysis.statistics import rates
-from analysis.statistics.metrics import STEPS_CORRECT, Metric
+from analysis.statistics.metrics import FAILURE, STEPS_CORRECT, Metric, failures
 from analysis.statistics.sample import HAS_LENGTH, SERIES, WEIGHT, Sample
 from analysis.tables import display, notes
 from analysis.tables.commonest import commonest, tally
@@ -78,15 +78,15 @@ class _Summary:
             if self.lengths and (is_first or "second horizon" in shown):
                 halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
                 found = {_series(row): row for row in halves.to_dicts()}
-                columns.append(
-                    ("horizon", [_horizon(found.get(each), "details" in shown) for each in self._counts])
-                )
+                brief = "details" not in shown
+                cells = [display.horizon(found.get(each), "{:.0f}".format, brief) for each in self._counts]
+                columns.append(("horizon", cells))
             if has_curves and (is_first or "second curve" in shown):
                 curves = self._curves(metric, self.lengths).values()
                 columns.append(("curve", ["".join(map(self._bar, each)) for each in curves]))
-        failures = commonest(self._sample.ok.filter(pl.col("outcome") != "correct"), "outcome")
+        worst = commonest(failures(self._sample), FAILURE)
         columns.append(
-            ("commonest failure", [_failure(failures.get(each), "details" in shown) for each in self._counts])
+            ("commonest failure", [_failure(worst.get(each), "details" in shown) for each in self._counts])
         )
         rows = [
             [*series[: len(self._keys)], *(cells[place] for _, cells in columns)]
@@ -193,14 +193,6 @@ def _rate(row: Row | None, with_interval: bool) -> str:
         return display.percent(row["value"])
     low, high = floor(round(100 * row["low"], 6)), ceil(round(100 * row["high"], 6))
     return f"{display.percent(row['value'])} ({low}-{high})"
-
-
-def _horizon(row: Row | None, with_interval: bool) -> str:
-    if row is None:
-        return NOTHING
-    bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
-    value, low, high = (bounds.get(row[key], f"{row[key]:.0f}") for key in ("value", "low", "high"))
-    return f"{value} ({low} to {high})" if with_interval and row["low"] != row["high"] else value
 
 
 def _failure(row: Row | None, with_count: bool) -> str:

@@ -8,10 +8,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from analysis.escaping import printable
+from analysis.questions.wording import paragraphs
 from analysis.results import Results
 from analysis.statistics.sample import Sample
 from analysis.statistics.series import curves_of
-from analysis.tables import notes
+from analysis.tables import answers, notes
 from analysis.tables.display import Table
 from analysis.tables.run_tables import RunTables
 from analysis.tables.series import position_table
@@ -31,6 +32,10 @@ def print_tables(results: Results, console: Console) -> None:
     for table in printed_tables(RunTables(sample)):
         print_table(table, console, [note for note in table.notes if note not in said])
         said.update(note for note in table.notes if not note.startswith("n="))
+    for sentences in paragraphs(results.study, results.address) if results.study else ():
+        console.print()
+        for sentence in sentences:
+            say(console, sentence)
     if warnings := notes.warnings(sample):
         console.print()
         for warning in warnings:
@@ -42,20 +47,25 @@ def printed_tables(run_tables: RunTables) -> list[Table]:
 
 
 def _tables(run_tables: RunTables) -> Iterator[Table]:
-    sample = run_tables.sample
-    if sample.count("ok"):
+    sample, study = run_tables.sample, run_tables.sample.results.study
+    if sample.count("ok") and sample.results.is_probe:
+        yield answers.by_kind_of_step(run_tables)
+    elif sample.count("ok") and not sample.results.has_only_pilots:
         yield from run_tables.summary_tables()
+        yield run_tables.errors_by_name()
         if len(sample.models) > 1 and sample.has_lengths:
             yield run_tables.grid("steps")
             yield from (run_tables.grid("steps", metric) for metric in run_tables.main[1:])
         if sample.repeats > 1:
             yield run_tables.with_repeats()
-        yield run_tables.overview()
         if sample.results.axis.series and (curves := curves_of(sample.results)):
             yield position_table(curves)
+    if sample.count("ok") and not study:
+        yield run_tables.overview()
         if len(sample.strategies) > 1:
             yield run_tables.gains()
             yield from map(run_tables.gains, run_tables.second_scoring)
+    yield from answers.answer_tables(run_tables)
     yield run_tables.unfinished()
 
 

@@ -21,6 +21,8 @@ TERMS = {
     "extra_steps": "the reply has steps that the procedure does not",
     "no_trace": "the reply shows no step",
     "unreadable": "the reply is not in a form that can be read",
+    "scoring_differs": "the score in use counts it as wrong, though the suite's diagnosis finds its first "
+    "answer right",
     "lucky": "the answer is right, though a step is wrong",
     "truncated": "the output cap ended the reply",
     "looping": "the reply repeats itself",

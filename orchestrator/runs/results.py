@@ -82,10 +82,12 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         study=study_of(run, rows),
         task=_task(run),
         axis=axis_of_run(run.manifest),
+        address=run.folder.address,
         imported=tuple(run.manifest.imported),
         pools=partial(pool_records, run.folder),
         content_keys=partial(_content_keys, run),
         optional_steps=partial(_optional_steps, run),
+        step_names=partial(_step_names, run),
     )
 
 
@@ -123,6 +125,13 @@ def _optional_steps(run: StoredRun) -> Iterator[tuple[str, Mapping[str, bool]]]:
     if type(run.suite).optional_steps is not Suite.optional_steps:
         for key, item in _keyed_items(run):
             yield key, run.suite.optional_steps(item)
+
+
+def _step_names(run: StoredRun) -> Iterator[tuple[str, list[str]]]:
+    suite = run.suite
+    if suite.stepper_type and "first_error_name" in suite.measures.scores:
+        for key, item in _keyed_items(run):
+            yield key, list(map(suite.stepper_type(item).kind, suite.reference(item)))
 
 
 class _ItemCache:

@@ -49,7 +49,9 @@ def test_copies_of_some_items_move_no_figure():
                 for each in (run, copied)
             )
         )
-    seen = [[row["accuracy"].split()[0] for row in Selector(each, list).progress] for each in (run, copied)]
+    seen = [
+        [row["accuracy"][0].split()[0] for row in Selector(each, list).progress] for each in (run, copied)
+    ]
     assert seen[0] == seen[1]
 
 

@@ -47,7 +47,7 @@ def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, mon
     )
     assert pooled.rows() == [(None, None, None)] * 2
     assert comparison.overall.is_empty()
-    assert [row["accuracy"] for row in Selector(results, list).progress] == ["", ""]
+    assert [row["accuracy"] for row in Selector(results, list).progress] == [[], []]
 
     assert stepsweep.gate(run, model="sim-05", min=0.6, up_to=int(found.low))
     assert not stepsweep.gate(run, model="sim-05", min=0.6, up_to=int(found.low) + 1)
