@@ -4,6 +4,7 @@ import pytest
 
 import stepsweep
 from analysis.compare import print_comparison
+from analysis.questions.horizon_words import shown
 from analysis.questions.wording import paragraphs
 from analysis.report import charts
 from analysis.report.chapters import chapter
@@ -33,7 +34,12 @@ def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, mon
         assert f"{found.horizon:.1f} ({found.low:.1f} to {found.high:.1f})" in text
         assert "60% horizon" in text and "90% horizon" not in text and "judged together" not in text
     written = chapter(results)
-    assert [each.text for each in written.findings[:2]] == [each[0] for each in paragraphs(results.study)]
+    assert written.answer == paragraphs(results.study) and not written.findings
+    (picture,) = written.evidence.pictures
+    assert f"{shown(found.horizon)} ({shown(found.low)} to {shown(found.high)})" in [
+        text.get_text() for text in picture.figure.axes[1].texts
+    ]
+    assert written.facts["lengths run, in steps"] == ", ".join(map(str, sorted(set(results.rows["steps"]))))
 
     tables = [table for each in written.sections for table in (*each.tables, *each.more)]
     accuracies = [

@@ -16,6 +16,7 @@ from analysis.statistics.sample import Sample
 from analysis.statistics.scores import table
 from analysis.tables.display import percent
 from analysis.tables.run_tables import RunTables
+from analysis.tables.summary import print_summary
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.measures import Column, Subset
@@ -60,7 +61,9 @@ def test_models_are_ranked_on_the_items_that_they_share():
 
 
 def test_a_horizon_claims_no_more_than_its_interval():
-    text = " ".join(said(make_run({"a": 0}, lengths=(2, 25), samples=2)))
+    few = make_run({"a": 0}, lengths=(2, 25), samples=2)
+    text = " ".join(said(few))
+    assert RunTables(Sample(few)).overview().rows[0][-2:] == ["unknown", ">25"]
     assert "where it falls to 90%, so that is unknown" in text and "still holds 90%" not in text
     assert "still holds 90% at 25 steps" in " ".join(said(make_run({"a": 0}, lengths=(2, 25))))
 
@@ -109,6 +112,57 @@ def test_the_names_of_many_lines_do_not_overlap():
     assert len(heights) == 17 and points >= 8.5
 
 
+def test_a_horizon_past_the_longest_length_is_given_by_its_lower_limit_everywhere(printed):
+    run = make_run({"a": 0.012}, lengths=(2, 40), samples=15)
+    (row,) = RunTables(Sample(run)).horizons_of(RunTables(Sample(run)).headline).filter(level=0.5).to_dicts()
+    low = int(row["low"])
+    assert 2 < low < 40 < row["value"] and f"holds 50% to at least {low} steps" in " ".join(said(run))
+    assert RunTables(Sample(run)).overview().rows[0][-1] == f">{low}"
+    assert f" >{low} " in printed(print_summary, run)
+
+
+def two_scorings():
+    """Of 100: 30 that accuracy counts as right, 25 that only the diagnosis does, and 45 with neither."""
+    run = make_run({"a": 0}, lengths=(5, 25), datasets=1)
+    long = pl.col("steps") == 25
+    outcome = pl.when(SAMPLE < 15).then(pl.lit("self_corrected")).when(~long & (SAMPLE < 40))
+    outcome = outcome.then(pl.lit("correct")).otherwise(pl.lit("step_error"))
+    looped = long & (SAMPLE >= 30)
+    scores = {**run.measures.scores, "truncated": Column(bool, "cut off")}
+    run = replace(run, measures=replace(run.measures, scores=scores, flags=("looping", "truncated")))
+    return with_columns(run, correct=SAMPLE < 15, outcome=outcome, looping=looped, truncated=looped)
+
+
+def test_failures_are_those_that_accuracy_counts_as_wrong(printed):
+    run = two_scorings()
+    commonest = "a tie of scoring_differs and step_error (25 each of 70)"
+    assert f"wrong by accuracy, the commonest failure is {commonest}" in " ".join(said(run))
+    sections = {each.title: each for each in chapters.chapter(run).sections}
+    (example,) = sections["Each model"].examples
+    assert example.title == f"a: 70 of 100 wrong, most often {commonest}"
+    assert example.why_chosen.endswith("the commonest failure is looping (20 of 35).")
+    assert (example.marked.row["steps"], example.marked.row["looping"]) == (25, True)
+    (picture,) = sections["How generations fail"].pictures
+    assert picture.figure.axes[0].patches[0].get_data().values[::2] == pytest.approx([0.3, 0.3])
+    assert "Correct means right by accuracy." in picture.caption.notes
+
+    never_right = with_columns(make_run({"a": 0}), correct=False)
+    assert "scoring_differs (300 of 300)" in printed(print_summary, never_right, 120)
+
+
+def test_each_fold_is_named_for_what_it_holds():
+    folds = [
+        each.fold for each in chapters.chapter(make_run(strategies={"x": 1, "y": 2})).sections if each.more
+    ]
+    assert folds == [
+        "Each model at each length; gains over x; accuracy on sound items",
+        "The share of each outcome and flag, by model, steps and look-back",
+        "Its chance at each step, and its kinds",
+        "Every score, by model, steps and look-back",
+        "Spent per correct answer",
+    ]
+
+
 def colours_of(picture):
     return {text.get_text(): text.get_color() for text in picture.figure.axes[0].texts}
 
@@ -138,4 +192,4 @@ def test_the_api_gives_the_figures_of_a_real_run(tmp_path):
     assert {text.get_text() for text in drawn["steps_correct_by_length"].axes[0].texts} == set(
         run.scores()["model"]
     )
-    assert sum(name.startswith("outcome_by_length_") for name in drawn) == 3
+    assert {axes.get_title() for axes in drawn["outcome_by_model"].axes} == set(run.scores()["model"])

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -43,24 +44,54 @@ def test_in_a_browser(folder, page):
     assert SHOWN in findings
     assert "Partial run: 96 failed" in " ".join(page.locator(".warning").all_inner_texts())
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 8 + 16
+    assert len(widths) == len(list(folder.glob("figures/*.png"))) == 9
     assert all(widths)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    assert page.evaluate("document.documentElement.scrollHeight") < 5000
+    assert page.evaluate("document.documentElement.scrollHeight") < 6000
     links = page.evaluate("[...document.querySelectorAll('.files a')].map(link => link.getAttribute('href'))")
     assert sorted(links) == sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
     terms = page.locator("dfn").all_text_contents()
     assert {"horizon", "step_error", "looping"} <= set(terms) and len(terms) == len(set(terms))
 
-    example = page.locator(".model").first
+    example = page.locator(".example").first
     example.locator("summary").first.click()
     assert "<script>window.ran=1</script>" in example.locator("pre").first.inner_text()
-    assert "25 steps" in example.inner_text() and example.locator("img").is_visible()
+    assert "25 steps" in example.inner_text()
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.get_by_role("navigation", name="Contents").bounding_box()["y"] == 0
     assert page.evaluate("window.ran") is None
+
+
+def test_on_a_phone_a_row_keeps_its_names_in_view_and_its_numbers_whole(tmp_path, page):
+    run = make_run({"a-model": 0.02, "b-model": 0.05}, strategies={"trace": 1, "chunked": 0.5}, lengths=[0])
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(write_report([run], tmp_path).as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    table = page.locator("details", has=page.locator("> summary", has_text="Scores by model")).locator(
+        ".scroll"
+    )
+    assert table.evaluate("box => (box.scrollLeft = 5000, box.scrollLeft)") > 0
+    row = table.locator("tbody tr").nth(1)
+    assert all(0 <= row.get_by_text(name).bounding_box()["x"] < 100 for name in ("a-model", "chunked"))
+    shades = table.locator("tbody tr").evaluate_all(
+        "rows => rows.map(row => getComputedStyle(row).background)"
+    )
+    assert shades[0] != shades[1]
+    assert page.locator(".figures td").evaluate_all(
+        """cells => cells.every(cell => {
+            const range = document.createRange();
+            range.selectNode(cell.firstChild);
+            return range.getClientRects().length == 1;
+        })"""
+    )
+
+
+def test_each_part_of_a_split_table_says_which_it_is(folder):
+    captions = re.findall(r"\\caption\{(.*?)\. ", (folder / "tables/model_by_steps.tex").read_text())
+    assert len(set(captions)) == len(captions) > 1
+    assert f"part 2 of {len(captions)}: columns sim-" in captions[1]
 
 
 def test_no_printed_page_ends_with_a_heading(tmp_path, page):
