@@ -15,10 +15,11 @@ from analysis.colours import WAY_COLOURS, marker_of
 from analysis.questions import probe_words
 from analysis.questions.horizon_words import shown
 from analysis.questions.prescribe_words import goal_of
+from analysis.questions.tables import CHOSEN, NOT_SHOWN, PREDICTED, READABLE_ONLY
 from analysis.report import charts, figures
 from analysis.report.charts import MUTED, WIDE, Picture, shortened, width_for
 from analysis.statistics import rates
-from analysis.tables import answers, display
+from analysis.tables import display
 from analysis.tables.display import Row, Table, capital, inline
 from analysis.tables.run_tables import RunTables
 
@@ -127,7 +128,7 @@ def _four_ways(run_tables: RunTables, table: Table) -> Picture:
     said = [
         "A step that is hard goes wrong even alone. A fall after a right history shows a long context, "
         "and a further fall after a corrupted one shows imitation.",
-        f"Lines are 95% intervals. {answers.READABLE_ONLY}",
+        f"Lines are 95% intervals. {READABLE_ONLY}",
     ]
     caption = figures.caption_of(
         run_tables, table.name, "The steps that had gone wrong, asked for again", said
@@ -165,7 +166,7 @@ def _cost_and_reliability(run_tables: RunTables, asked: PrescribeQuestion, table
 
     said = ["A line runs down from what was measured to its lower limit, which must reach the target."]
     said.append("A star is chosen, a filled point passes, and a hollow one was not shown to.")
-    if answers.PREDICTED in points["verdict"]:
+    if PREDICTED in points["verdict"]:
         said.append("A cross is only the pilot's prediction.")
     width = WIDE if len(panels) > 1 else width_for(colours) + 0.4
     title = f"Cost against reliability, for {goal_of(asked)}"
@@ -187,8 +188,8 @@ def _setting(axes: Axes, row: Row, colour: str) -> None:
 
 
 def _look(row: Row, colour: str) -> Mapping[str, Any]:
-    marker, size = {answers.CHOSEN: ("*", 14), answers.PREDICTED: ("x", 7)}.get(row["verdict"], ("o", 7))
-    fill = "white" if row["verdict"] == answers.NOT_SHOWN else colour
+    marker, size = {CHOSEN: ("*", 14), PREDICTED: ("x", 7)}.get(row["verdict"], ("o", 7))
+    fill = "white" if row["verdict"] == NOT_SHOWN else colour
     return {"marker": marker, "ms": size, "color": colour, "mfc": fill}
 
 

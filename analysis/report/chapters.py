@@ -9,6 +9,7 @@ import polars as pl
 
 from analysis.colours import Palettes
 from analysis.marking import Marked
+from analysis.questions.tables import answer_tables, by_kind_of_step
 from analysis.questions.wording import paragraphs
 from analysis.report import answers, breakdowns, charts, figures, gpus, series
 from analysis.report.charts import Picture
@@ -19,7 +20,6 @@ from analysis.statistics.metrics import FAILURE, SCORING_DIFFERS, failure, failu
 from analysis.statistics.sample import HAS_LENGTH, IS_OK, SERIES, Sample
 from analysis.statistics.series import curves_of
 from analysis.tables import display, notes
-from analysis.tables.answers import answer_tables, by_kind_of_step
 from analysis.tables.commonest import commonest, tally
 from analysis.tables.display import Row, Table, capital, inline
 from analysis.tables.run_tables import RunTables

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from analysis.tables.terminal import print_tables
+from analysis.overview import print_tables
 from orchestrator.api.reviewing import report
 from orchestrator.cli import DONE
 

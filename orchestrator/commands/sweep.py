@@ -71,8 +71,8 @@ def show(config: "Config", left: int) -> int:
     run = StoredRun.open(config.out)
     if config.run.score:
         # These bring in SciPy, for which the first request need not wait.
+        from analysis.overview import print_tables
         from analysis.tables.summary import print_summary
-        from analysis.tables.terminal import print_tables
 
         results = results_of(run)
         if (results.rows["status"] == "ok").any():

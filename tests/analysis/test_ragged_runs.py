@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from analysis.gate import Rule, judge
+from analysis.overview import print_tables
 from analysis.report import charts, write_report
 from analysis.statistics.scores import table
 from analysis.tables.summary import print_summary
-from analysis.tables.terminal import print_tables
 from tests.analysis.runs import make_run, with_status
 
 IS_A, IS_TRACE, IS_SHORT = pl.col("model") == "a", pl.col("strategy") == "trace", pl.col("steps") == 5

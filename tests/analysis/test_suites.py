@@ -5,10 +5,10 @@ from math import log
 import polars as pl
 import pytest
 
+from analysis.overview import print_tables
 from analysis.statistics import hazard, horizons
 from analysis.statistics.sample import Sample
 from analysis.statistics.scores import table
-from analysis.tables.terminal import print_tables
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.manual.settings import ManualSettings

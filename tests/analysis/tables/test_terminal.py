@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 from rich.console import Console
 
+from analysis.overview import print_tables
 from analysis.statistics.sample import Sample
 from analysis.tables.run_tables import RunTables
-from analysis.tables.terminal import print_tables
 from suites.measures import Column
 from tests.analysis.runs import FIFTEEN, HOSTILE, MEASURES, make_run, with_columns, with_status
 
