@@ -51,6 +51,15 @@ class HorizonQuestion:
     longest: int
     score_title: str
     unit: str  # of length, such as steps
+    neighbours: bool = True  # whether a search may start from those of its series
+
+
+class Ends(NamedTuple):
+    """A horizon and its interval, with the same meanings as in `Horizon`."""
+
+    horizon: float | None
+    low: float
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,14 @@ class Horizon:
     unmeasured: dict[str, int] = field(default_factory=dict)  # generations with no verdict, by cause
     unmeasured_from: int | None = None  # the shortest length that has one
     doubted: int = 0  # scored generations that may be the server's fault, which `high` also counts as right
+    before_leaning: Ends | None = (
+        None  # where it started from its neighbours, and so leans towards their trend
+    )
+
+    @property
+    def own(self) -> Ends:
+        """What `compare` and `gate` use, so that no neighbour's horizon can hide a change."""
+        return self.before_leaning or Ends(self.horizon, self.low, self.high)
 
 
 class ProbeRate(NamedTuple):

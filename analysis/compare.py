@@ -108,7 +108,10 @@ class Comparison:
     @property
     def horizons(self) -> list[str]:
         found = {letter: side.horizons(self.metric) for letter, side in self.sides.items()}
-        return [f"{letter}, on all its items: {reached}" for letter, reached in found.items() if reached]
+        said = [f"{letter}, on all its items: {reached}" for letter, reached in found.items() if reached]
+        for letter, side in self.sides.items() if self.ratio else ():
+            said += compare_horizons.without_lean(side, letter)
+        return said
 
     @property
     def warnings(self) -> list[str]:

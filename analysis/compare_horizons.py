@@ -1,14 +1,14 @@
 """Whether two searches can be compared, the ratio of their horizons, and that ratio in words."""
 
 from collections.abc import Iterator
-from math import inf
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from analysis.answers import Horizon
+from analysis.answers import HorizonQuestion
+from analysis.questions.horizon_words import in_figures
 from analysis.statistics import horizon_ratio
-from analysis.statistics.horizon_ratio import Ends, Ratio, Verdicts
+from analysis.statistics.horizon_ratio import Ratio, Verdicts
 from analysis.statistics.sample import IS_OK, ITEM
 from analysis.tables import display
 from suites.errors import short_list
@@ -35,7 +35,7 @@ def ratio_of(first: "Series", second: "Series") -> Ratio:
     assert one and other
     # Such generations widen an interval by more than chance does, and nothing offsets that.
     has_gaps = any(each.unmeasured or each.doubted for each in (one, other))
-    return horizon_ratio.ratio(_ends(one), _ends(other), (_verdicts(first), _verdicts(second)), has_gaps)
+    return horizon_ratio.ratio(one.own, other.own, (_verdicts(first), _verdicts(second)), has_gaps)
 
 
 def amount(ratio: Ratio, whose: str) -> str:
@@ -69,27 +69,36 @@ def caveats(series: "Series", subject: str) -> Iterator[str]:
     assert found
     if found.place == "unmeasured":
         yield f"{subject}'s horizon could not be measured, so only its bounds are used."
-    elif found.high is None:
+    elif found.own.high is None:
         yield f"{subject}'s horizon has no upper bound. Raise horizon.longest, or horizon.level."
-    elif not found.low:
+    elif not found.own.low:
         yield f"{subject}'s horizon may lie below the shortest length. Lower horizon.level."
     if found.limit != "model":
         yield f"{subject}'s horizon was set by the {found.limit}, and not by the model."
 
 
+def without_lean(series: "Series", subject: str) -> list[str]:
+    """Says which figures stand for a horizon that leans towards its neighbours'."""
+    own = series.search.before_leaning if series.search else None
+    if own is None:
+        return []
+    figures = in_figures(own, _question(series))
+    return [f"{subject}'s horizon is taken without its lean towards its neighbours: {figures}."]
+
+
 def _settings(series: "Series") -> dict[str, Any]:
-    results = series.sample.results
-    assert results.study and results.study.searched_for
-    asked = results.study.searched_for
-    return {"horizon.level": asked.level, "horizon.score": asked.score, **results.task}
+    asked = _question(series)
+    return {"horizon.level": asked.level, "horizon.score": asked.score, **series.sample.results.task}
+
+
+def _question(series: "Series") -> HorizonQuestion:
+    study = series.sample.results.study
+    assert study and study.searched_for
+    return study.searched_for
 
 
 def _shown(value: Any) -> str:
     return short_list(map(str, value)) if isinstance(value, list) else display.label("", value)
-
-
-def _ends(found: Horizon) -> Ends:
-    return Ends(found.horizon, found.low, found.high or inf)
 
 
 def _verdicts(series: "Series") -> Verdicts:

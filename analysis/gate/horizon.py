@@ -37,6 +37,7 @@ def checks(series: Series, before: Series, metric: Metric, rule: Rule) -> Iterat
         if found.generations < rule.min_samples:
             yield too_few(subject, found.generations, rule)
         yield from (Check(True, text, is_warning=True) for text in compare_horizons.caveats(side, subject))
+        yield from (Check(True, text) for text in compare_horizons.without_lean(side, subject))
     yield _fall(compare_horizons.ratio_of(before, series), before, metric, rule)
 
 

@@ -44,9 +44,11 @@ def by_search(series: Series, metric: Metric, rule: Rule) -> Check | None:
         return None
     if rule.least > asked.level and (rule.minimum is not None or rule.baseline is None):
         return None
-    passed, unit = series.search.low >= rule.up_to, series.sample.measures.length_title
+    passed, unit = series.search.own.low >= rule.up_to, series.sample.measures.length_title
     reaches = f"{'reaches' if passed else 'does not reach'} {rule.up_to} {unit}"
-    return Check(passed, f"The search's {series.horizons(metric)}: its lower end {reaches}.")
+    own = f", which is {series.search.own.low:.1f} without its lean towards its neighbours,"
+    lower_end = f"its lower end{own if series.search.before_leaning else ''}"
+    return Check(passed, f"The search's {series.horizons(metric)}: {lower_end} {reaches}.")
 
 
 def checks(series: Series, rows: pl.DataFrame, metric: Metric, rule: Rule) -> Iterator[Check]:

@@ -116,6 +116,7 @@ def _horizon(asked: HorizonQuestion, found: Horizon) -> dict[str, Any]:
         "horizon": None if found.horizon is None else round(found.horizon, 2),
         "low": round(found.low, 2),
         "high": None if found.high is None else round(found.high, 2),
+        "before_leaning": found.before_leaning._asdict() if found.before_leaning else None,
         "settled": found.settled,
         "limit": found.limit,
         "errors": asdict(found.trend),

@@ -4,10 +4,11 @@ from math import inf
 
 import polars as pl
 
-from analysis.answers import Horizon, HorizonQuestion, Limit, Place
+from analysis.answers import Ends, Horizon, HorizonQuestion, Limit, Place
 from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
 from analysis.statistics.error_trend import error_trend
-from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
+from analysis.statistics.horizon_curves import Start, Tally
+from analysis.statistics.horizon_search import Estimate, HorizonSearch
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.measures import Measures
 
@@ -62,22 +63,17 @@ def tallies(rows: pl.DataFrame, unmeasured_are_right: bool = False) -> dict[int,
 
 
 def horizon_of(
-    model: str, strategy: str, rows: pl.DataFrame, search: HorizonSearch, asked: HorizonQuestion
+    rows: pl.DataFrame, search: HorizonSearch, asked: HorizonQuestion, start: Start | None
 ) -> Horizon:
-    """`rows` are the `outcomes` of this model and strategy."""
-    worst, best = search.estimate(tallies(rows)), search.estimate(tallies(rows, unmeasured_are_right=True))
-    place = _place(worst, best, asked) if rows["right"].count() else "unmeasured"
+    """`rows` are the `outcomes` of one model and strategy."""
+    worst, place, ends = _estimate(rows, search, asked, start)
     followed, unmeasured = rows.filter(pl.col("last_step") > 0), rows.drop_nulls("unmeasured")
     at = min(worst.horizon, max(followed["steps"], default=0)) or asked.shortest
-    undoubted = rows.with_columns(right=pl.col("right") | pl.col("doubted"))
-    high = max(worst.high, search.estimate(tallies(undoubted, unmeasured_are_right=True)).high)
     return Horizon(
-        model,
-        strategy,
+        rows["model"][0],
+        rows["strategy"][0],
         place,
-        horizon=worst.horizon if place == "within" else None,
-        low=worst.low,
-        high=high if high < inf else None,
+        *ends,
         settled=worst.settled and place != "unmeasured",
         limit=_limit(rows, worst),
         trend=error_trend(followed["last_step"].to_list(), followed["erred"].to_list(), round(at)),
@@ -88,6 +84,23 @@ def horizon_of(
         unmeasured=by_cause(rows),
         unmeasured_from=min(unmeasured["steps"], default=None),
         doubted=int(rows["doubted"].sum()),
+        before_leaning=_estimate(rows, search, asked, start.shape_alone())[2] if start else None,
+    )
+
+
+def _estimate(
+    rows: pl.DataFrame, search: HorizonSearch, asked: HorizonQuestion, start: Start | None
+) -> tuple[Estimate, Place, Ends]:
+    """The estimate that counts generations with no verdict as wrong, and what is reported."""
+    worst = search.estimate(tallies(rows), start)
+    best = search.estimate(tallies(rows, unmeasured_are_right=True), start)
+    place = _place(worst, best, asked) if rows["right"].count() else "unmeasured"
+    undoubted = rows.with_columns(right=pl.col("right") | pl.col("doubted"))
+    high = max(worst.high, search.estimate(tallies(undoubted, unmeasured_are_right=True), start).high)
+    return (
+        worst,
+        place,
+        Ends(worst.horizon if place == "within" else None, worst.low, high if high < inf else None),
     )
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from analysis.answers import Horizon, HorizonQuestion, Trend
+from analysis.answers import Ends, Horizon, HorizonQuestion, Trend
 from analysis.questions.unmeasured import listed
 from analysis.statistics.error_trend import CONFIDENCE
 from analysis.tables.display import counted, inline, length, marked
@@ -33,6 +33,11 @@ def sentences(
         )
     elif found.cut_off:
         yield f"The cap or the context cut {counted(found.cut_off, 'generation')} short, too few to matter."
+    if own := found.before_leaning:
+        yield (
+            "It started from its neighbours in the series, and leans towards their trend. "
+            f"Without that lean, as compare and gate take it, it is {in_figures(own, asked)}."
+        )
     yield _trend(found.trend)
     if found.right_steps_only > found.generations / 10:
         yield (
@@ -42,6 +47,17 @@ def sentences(
     yield (
         f"This is {inline(asked.score_title)}, "
         f"from {counted(found.generations, 'generation')} with {found.steps:,} {asked.unit}."
+    )
+
+
+def in_figures(ends: Ends, asked: HorizonQuestion) -> str:
+    """Such as `32 steps (26 to 40)`."""
+    low = _shown(ends.low) if ends.low else f"below {asked.shortest:,}"
+    high = _shown(ends.high) if ends.high else "any greater length"
+    return (
+        f"{_shown(ends.horizon)} {asked.unit} ({low} to {high})"
+        if ends.horizon
+        else f"from {low} {asked.unit} to {high}"
     )
 
 

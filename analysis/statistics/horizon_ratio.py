@@ -7,20 +7,13 @@ narrow the interval.
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from math import copysign, exp, inf, log, sqrt
+from math import copysign, exp, log, sqrt
 from statistics import fmean
-from typing import NamedTuple
+
+from analysis.answers import Ends
 
 # Whether each item was right, by its length and then by any key that both searches know it by.
 Verdicts = Mapping[int, Mapping[Hashable, bool]]
-
-
-class Ends(NamedTuple):
-    """A horizon and its interval. 0 stands for below the shortest length, and inf for beyond the longest."""
-
-    horizon: float | None  # None where it is only bounded
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -36,15 +29,16 @@ class Ratio:
 def ratio(first: Ends, second: Ends, verdicts: tuple[Verdicts, Verdicts], has_gaps: bool = False) -> Ratio:
     """Where a horizon is only bounded, or `has_gaps` in its verdicts, end is simply divided by end."""
     shared, together = _correlation(*verdicts)
-    low, high = second.low / first.high, second.high / first.low if first.low else inf
+    low = second.low / first.high if first.high else 0.0
+    high = second.high / first.low if second.high and first.low else None
     if first.horizon is None or second.horizon is None:
-        return Ratio(None, low, high if high < inf else None, shared)
+        return Ratio(None, low, high, shared)
     value = second.horizon / first.horizon
-    if low and not has_gaps:
+    if first.high and second.low and not has_gaps:
         low = value / _combined(first.high / first.horizon, second.horizon / second.low, together)
-    if high < inf and not has_gaps:
+    if second.high and first.low and not has_gaps:
         high = value * _combined(first.horizon / first.low, second.high / second.horizon, together)
-    return Ratio(value, low, high if high < inf else None, shared)
+    return Ratio(value, low, high, shared)
 
 
 def _combined(one: float, other: float, correlation: float) -> float:

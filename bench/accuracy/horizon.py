@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.statistics.error_trend import error_trend
-from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
+from analysis.statistics.horizon_curves import Tally
+from analysis.statistics.horizon_search import Estimate, HorizonSearch
 from suites.arithmetic.procedure import MAX_STEPS
 
 HORIZONS = (3, 10, 30, 100, 300, 1000, 3000)
@@ -24,6 +25,10 @@ class Planted:
     lapse: float = 0.0  # the chance of failing at any length, with no wrong step
     cap: float = inf  # every longer generation is cut off
 
+    def chance(self, length: int) -> float:
+        """Of a right generation."""
+        return float(self.clean[length]) * (1 - self.lapse) if length <= self.cap else 0.0
+
 
 def planted(kind: str, horizon: float, level: float = 0.5) -> Planted:
     """A model whose success falls to the level at that length."""
@@ -35,6 +40,8 @@ def planted(kind: str, horizon: float, level: float = 0.5) -> Planted:
             return Planted(level ** ((share + 2 * share**2) / 3))
         case "steep":
             return Planted(level ** (share**4))
+        case "mixed":  # each item has a steady rate of its own, and these vary as a gamma of shape 3
+            return Planted((1 + (level ** (-1 / 3) - 1) * share) ** -3)
         case "lapsing":
             return Planted((level / 0.8) ** share, lapse=0.2)
         case "capped":

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from analysis.statistics.horizon_search import Estimate, HorizonSearch, Tally
+from analysis.statistics.horizon_curves import Tally
+from analysis.statistics.horizon_search import Estimate, HorizonSearch
 from providers.messages import Reply, Request
 from suites.runbook.generated import LONGEST
 from suites.runbook.settings import RunbookSettings

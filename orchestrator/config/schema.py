@@ -181,6 +181,7 @@ class HorizonConfig:
     precision: Annotated[float, Meta(ge=1.05, le=10)] = 1.25
     longest: Count | None = None  #: The longest item to ask for. Unset, the suite's longest.
     score: Name | None = None  #: A yes-or-no score in place of accuracy, such as steps_correct.
+    neighbours: bool = True  #: A search in a series of models starts from those of its neighbours.
 
 
 @dataclass(frozen=True)

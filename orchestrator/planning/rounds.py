@@ -35,6 +35,7 @@ class Work:
     strategy: str
     items: Sequence[Item]
     repeats: int = 1
+    is_put_off: bool = False  # it has no items yet, and the model is to be asked again after this round
 
 
 class Rounds(ABC):
@@ -133,13 +134,16 @@ class StudySchedule:
         rows = self._planned_rows(stored)
         busy = set(rows.filter(to_send)["model"])
         failing = rows.group_by("model").agg(pl.col("waiting").mean()).filter(pl.last() > _MOST_FAILED)
+        put_off = set()
         if ready := [each for each in self._active if each.label not in {*busy, *failing["model"]}]:
             for work in self._rounds.next_round(self._run, ready):
                 self._add(work)
+                if work.is_put_off:
+                    put_off.add(work.model)
         jobs = self._planned_rows(stored).filter(
             to_send, pl.col("model").is_in([m.label for m in self._active])
         )
-        self._active = [model for model in self._active if model.label in jobs["model"]]
+        self._active = [model for model in self._active if model.label in {*jobs["model"].unique(), *put_off}]
         self._queue(jobs)
 
     def _add(self, work: Work) -> None:

@@ -1,6 +1,6 @@
 """Gathers from a run what its question's answer rests on. The rounds and every reader use this one way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import cache
 from math import inf
@@ -16,10 +16,12 @@ from analysis.questions.horizon import horizon_of, outcomes
 from analysis.questions.piloting import LONGEST_ITEM
 from analysis.questions.prescribe import Adviser, Wanted
 from analysis.results import Detail, Results
+from analysis.statistics.horizon_curves import Start, Tally
 from analysis.statistics.horizon_search import HorizonSearch
 from analysis.statistics.vote_planning import Pilot, pooled
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.study import is_waiting
+from orchestrator.store.manifest import ModelEntry, Neighbour
 from orchestrator.store.rows import OK
 from orchestrator.store.verdicts import is_too_long
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
@@ -44,6 +46,7 @@ def horizon_question(suite: Suite[Any], settings: Mapping[str, Any], lengths: li
         longest=lengths[-1],
         score_title=measures.scores[score].title,
         unit=measures.length_title,
+        neighbours=settings.get("neighbours", True),
     )
 
 
@@ -86,7 +89,10 @@ def answered(run: StoredRun, rows: pl.DataFrame, study: Study) -> Study:
     if asked := study.searched_for:
         search = HorizonSearch([asked.shortest, asked.longest], asked.level, asked.precision)
         series = search_outcomes(run, rows, asked).group_by("model", "strategy", maintain_order=True)
-        found = (horizon_of(str(model), str(name), own, search, asked) for (model, name), own in series)
+        found = (
+            horizon_of(own, search, asked, start_of(run, str(model), str(name), search, asked))
+            for (model, name), own in series
+        )
         return replace(study, horizons=tuple(found), config_names=_config_names(run))
     if wanted := study.prescribed_for:
         stock, pilots = _stock_of(run.suite), tuple(sorted(set(rows.filter(IS_PILOT)["strategy"])))
@@ -96,6 +102,23 @@ def answered(run: StoredRun, rows: pl.DataFrame, study: Study) -> Study:
     known = {each.model: each for each in study.probes}
     probes = (probe.answered(known.get(label, Probe(label)), rows.filter(model=label)) for label in labels)
     return replace(study, probes=tuple(probes))
+
+
+def start_of(
+    run: StoredRun, label: str, strategy: str, search: HorizonSearch, asked: HorizonQuestion
+) -> Start | None:
+    """What a search took from its neighbours, if it started from any."""
+    stored = run.manifest.models.get(label, ModelEntry()).started_from.get(strategy, ())
+    return start_from([each for each in stored if asked.neighbours and each.score == asked.score], search)
+
+
+def start_from(neighbours: Iterable[Neighbour], search: HorizonSearch) -> Start | None:
+    return search.curves.start_from(
+        [
+            (each.away, {length: Tally(*counts) for length, counts in each.tallies.items()})
+            for each in neighbours
+        ]
+    )
 
 
 def search_outcomes(run: StoredRun, rows: pl.DataFrame, asked: HorizonQuestion) -> pl.DataFrame:

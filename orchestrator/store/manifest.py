@@ -24,6 +24,15 @@ class Planned(msgspec.Struct):
     items: str  # a file under items/
 
 
+class Neighbour(msgspec.Struct):
+    """A finished search that another started from, as it stood then."""
+
+    model: str
+    away: int  # places in the series, with a sign
+    score: str
+    tallies: dict[int, tuple[int, int]]  # by length: how many were right, and of how many
+
+
 class ModelEntry(msgspec.Struct, omit_defaults=True):
     """What was asked of one model. Only a sweep of that model changes it."""
 
@@ -34,6 +43,8 @@ class ModelEntry(msgspec.Struct, omit_defaults=True):
     grids: dict[str, Settings] = {}  # by strategy: the keys of the config that last chose its items
     planned: list[Planned] = []
     earlier: list[Planned] = []  # grids that were asked for before, which may have been wider
+    # By strategy. They are copies, so that adding or dropping a model changes no other's horizon.
+    started_from: dict[str, list[Neighbour]] = {}
     precision: float | None = None
     sampling_since: int = 0  # when early stopping began on this grid, in microseconds since 1970
     swept_at: int = 0
