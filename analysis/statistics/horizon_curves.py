@@ -32,10 +32,10 @@ _CURVES = np.array(list(product(_SHAPES, _LAPSES, _GUESSES)))
 _WEIGHTS = np.prod(list(product(_SHAPES.values(), _LAPSES.values(), _GUESSES.values())), axis=1)
 _PRIOR = _WEIGHTS / _WEIGHTS.sum()
 _SURPRISE = 0.002  # no curve rules out a result, so one odd result cannot rule out a curve
-_NEW_SHAPE = 0.04  # the chance that a model's curve is unlike its neighbour's
+_NEW_SHAPE = 0.02  # the chance that a model's curve is unlike its neighbour's
 # A prediction weighs this share of a search's own results, and moves its estimate by at most this many
-# standard errors. With a normal likelihood, the interval then covers any horizon at least 94% of the time.
-_LEAN, _MOST_LEAN = 0.25, 0.55
+# standard errors. With a normal likelihood, the interval then covers any horizon about 95% of the time.
+_LEAN, _MOST_LEAN = 0.22, 0.48
 MOST_NEIGHBOURS, _IN_TREND = 8, 5
 
 

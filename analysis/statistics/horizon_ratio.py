@@ -27,18 +27,28 @@ class Ratio:
 
 
 def ratio(first: Ends, second: Ends, verdicts: tuple[Verdicts, Verdicts], has_gaps: bool = False) -> Ratio:
-    """Where a horizon is only bounded, or `has_gaps` in its verdicts, end is simply divided by end."""
+    """End is simply divided by end where an interval is not one of chance alone.
+
+    That is where a horizon is only bounded, stands at a cliff, or `has_gaps` in its verdicts.
+    """
     shared, together = _correlation(*verdicts)
     low = second.low / first.high if first.high else 0.0
     high = second.high / first.low if second.high and first.low else None
     if first.horizon is None or second.horizon is None:
         return Ratio(None, low, high, shared)
     value = second.horizon / first.horizon
-    if first.high and second.low and not has_gaps:
+    if has_gaps or _is_cliff(first.horizon, verdicts[0]) or _is_cliff(second.horizon, verdicts[1]):
+        return Ratio(value, low, high, shared)
+    if first.high and second.low:
         low = value / _combined(first.high / first.horizon, second.horizon / second.low, together)
-    if second.high and first.low and not has_gaps:
+    if second.high and first.low:
         high = value * _combined(first.horizon / first.low, second.high / second.horizon, together)
     return Ratio(value, low, high, shared)
+
+
+def _is_cliff(horizon: float, verdicts: Verdicts) -> bool:
+    """Whether nothing was right past the horizon. It may then stand anywhere between two lengths."""
+    return not any(any(items.values()) for length, items in verdicts.items() if length > horizon)
 
 
 def _combined(one: float, other: float, correlation: float) -> float:

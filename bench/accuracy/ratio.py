@@ -20,7 +20,7 @@ SERIES, JUMPS = 30, 200  # trials a row
 RISING = tuple(30 * 1.12**place for place in range(12))
 # The correlation between two models of an item's difficulty, on a normal scale.
 APART, ALIKE, TWINS = 0.0, 0.7, 0.98
-SEARCH = HorizonSearch(range(1, 3001))
+SEARCH = HorizonSearch(range(1, 1001))
 _MOST_ITEMS = 1500  # at one length
 
 
@@ -137,7 +137,7 @@ def _series_row(name: str, kind: str, alike: float, horizons: Sequence[float]) -
 
 def _jump_rows(alike: float) -> None:
     rng = np.random.default_rng(0)
-    jumps = [("steady", "steady", times) for times in (0.1, 0.5, 0.75, 1, 1.4, 2, 10)]
+    jumps = [("steady", "steady", times) for times in (0.1, 0.5, 0.7, 1.4, 2, 10)]
     jumps += [("steady", "steep", 1), ("steady", "lapsing", 1), ("steep", "steady", 1)]
     pairs = defaultdict(list)
     for _ in range(JUMPS):
@@ -157,9 +157,10 @@ def run(_scratch: Path) -> None:
     print(
         "Horizons rise from 30 by 12% a checkpoint, unless the row says otherwise. Ratios are of neighbours."
     )
-    print(
-        f"{'':26} | cost over separate | horizon in a series | horizon, separate  | ratio in a series | ratio, separate"
+    titles = (
+        "cost over separate| horizon, in series | horizon, separate  | ratio, in series  | ratio, separate"
     )
+    print(f"{'':26} | {titles}")
     horizon, of_two = " cover width error", " cover width same"
     print(f"{'errors':20} alike | steps  gens rounds| {horizon} | {horizon} | {of_two} | {of_two}")
     for kind in ("steady", "rising", "mixed", "lapsing", "steep", "capped"):
