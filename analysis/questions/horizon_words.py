@@ -52,10 +52,10 @@ def sentences(
 
 def in_figures(ends: Ends, asked: HorizonQuestion) -> str:
     """Such as `32 steps (26 to 40)`."""
-    low = _shown(ends.low) if ends.low else f"below {asked.shortest:,}"
-    high = _shown(ends.high) if ends.high else "any greater length"
+    low = shown(ends.low) if ends.low else f"below {asked.shortest:,}"
+    high = shown(ends.high) if ends.high else "any greater length"
     return (
-        f"{_shown(ends.horizon)} {asked.unit} ({low} to {high})"
+        f"{shown(ends.horizon)} {asked.unit} ({low} to {high})"
         if ends.horizon
         else f"from {low} {asked.unit} to {high}"
     )
