@@ -23,6 +23,7 @@ from suites.strategies.stepwise import CHUNK_NOTE, STOPPED_NOTE, VOTES_NOTE
 # A float written with all its digits, or a whole one with its point.
 _NOISY_FLOAT = re.compile(r"-?(?:\d{1,12}\.0|(?=[\d.]{17})\d+\.\d+(?:e[-+]?\d+)?)")
 _LONGEST_COMPARED = 2000
+_LEAST_ALIKE = 0.65
 _FOLLOWS_OWN = "ok: follows from its own earlier values"
 
 
@@ -252,7 +253,12 @@ def _is_copy(given: str, result: str) -> bool:
 def differences(text: str, other: str) -> list[Piece]:
     if max(len(text), len(other)) > _LONGEST_COMPARED:
         return [Piece(text)]
-    changes = SequenceMatcher(None, text, other, autojunk=False).get_opcodes()
+    matcher = SequenceMatcher(None, text, other, autojunk=False)
+    if matcher.ratio() < _LEAST_ALIKE:
+        # Digits that agree by chance would only speckle it.
+        same = next((at for at, letter in enumerate(text) if letter != other[at : at + 1]), len(text))
+        return [each for each in (Piece(text[:same]), Piece(text[same:], "differs")) if each.text]
+    changes = matcher.get_opcodes()
     return [Piece(text[i:j], "" if kind == "equal" else "differs") for kind, i, j, _, _ in changes if i < j]
 
 

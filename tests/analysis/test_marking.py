@@ -30,6 +30,7 @@ def test_the_characters_that_differ_are_marked_in_the_text():
         ("5", "passage"),
     ]
     assert differences("same", "same") == [Piece("same")]
+    assert differences("0.549285", "0.410509") == [Piece("0."), Piece("549285", "differs")]
 
 
 def test_a_long_text_keeps_its_mark():
