@@ -1,89 +1,106 @@
-"""The viewer on 770,000 rows, beside a tenth of them. The rows are 5,500 simulated generations, copied."""
+"""The viewer on 770,000 rows, beside a tenth of them. The rows are 5,500 simulated generations, copied.
 
+Set STEPSWEEP_BASELINE to a checkout of another version to measure it in the same run.
+"""
+
+import json
 import re
 import subprocess
 import time
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from urllib.request import urlopen
 
-import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
+import pyarrow.parquet as pq
 
-from bench.measure import STEPSWEEP, measure
-from orchestrator.runs.run import StoredRun
-from orchestrator.runs.scores import ScoreCache
+from bench.measure import checkouts, measure, stepsweep_of
 from orchestrator.store import shards
-from orchestrator.store.manifest import Planned
 
+LABELS = [f"sim-{number:02}" for number in range(1, 15)]
+_SWEPT = "sim-05"
 _PAGES = {
     "the list": "",
     "filtered and counted": "?model=sim-03&outcome=step_error&look_back=3&count=first_error_type",
     "sorted": "?sort=-first_error_step",
-    "a generation": "generation?sort=-first_error_step&id={id}",
-    "an item": "item?key={key}",
+    "a generation": "generation?sort=-first_error_step&id={generation_id}",
+    "an item": "item?key={item_key}",
     "a search": "?search=step+95:+s97",
 }
 
 
-def run(scratch: Path) -> None:
-    settings = ["models=[sim_05]", "suite=arithmetic", "suite.samples=10", "report=false", "out=run"]
-    measure([STEPSWEEP, *settings, "models.sim_05.extra_body.simulate={latency_s:0,token_s:0}"], scratch)
-    stored = StoredRun.open(scratch / "run")
-    folder, cache = stored.folder, ScoreCache(stored.suite)
+def run(scratch: Path, sizes: tuple[int, ...] = (1, 10)) -> None:
+    columns = {}
+    for place, (name, checkout) in enumerate(checkouts().items()):
+        command, folder = stepsweep_of(checkout), scratch / f"run-{place}"
+        settings = [
+            "models=[sim_05]",
+            "suite=arithmetic",
+            "suite.samples=10",
+            "report=false",
+            f"out={folder}",
+        ]
+        measure([*command, *settings, "models.sim_05.extra_body.simulate={latency_s:0,token_s:0}"], scratch)
+        for count, example in _grown(folder, sizes):
+            columns[name, count] = _timed([*command, "view", folder], example)
+    print(f"{'':22}" + "".join(f"{name:>14}" for name, _ in columns))
+    print(f"{'Simulated rows':22}" + "".join(f"{count:14,}" for _, count in columns))
+    for row in next(iter(columns.values())):
+        print(f"{row:22}" + "".join(f"{column[row]:14.2f}" for column in columns.values()))
+
+
+def _grown(folder: Path, sizes: tuple[int, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Copies the run's files until every model has each number of repeats. Gives the count, and one row."""
     rows, scores = (
-        pa.concat_tables(shards.scan(folder, subfolders, shards.row_groups))
-        for subfolders in (shards.GENERATION_FOLDERS, [cache.subfolder])
+        pa.concat_tables(map(pq.read_table, folder.glob(pattern)))
+        for pattern in (f"{shards.FINAL}/*.parquet", "scores/*/*.parquet")
     )
-    labels, copies = [f"sim-{number:02}" for number in range(1, 15)], {("sim-05", 0)}
-    seconds = []
-    for repeats in (1, 10):
-        for label, repeat in {(label, repeat) for label in labels for repeat in range(repeats)} - copies:
+    (scores_folder,) = folder.glob("scores/*/")
+    manifest, copies = json.loads((folder / "run.json").read_text()), {(_SWEPT, 0)}
+    for repeats in sizes:
+        for label, repeat in set(product(LABELS, range(repeats))) - copies:
             copies.add((label, repeat))
             names = pc.binary_join_element_wise(rows["generation_id"], str(len(copies)), "-")
-            changes = {
-                "model": [label] * len(rows),
-                "repeat": np.full(len(rows), repeat),
-                "generation_id": names,
-            }
-            shards.write(folder, shards.FINAL, [_copied(rows, len(copies), changes)])
-            shards.write(folder, cache.subfolder, [_copied(scores, len(copies), {})])
-        manifest = stored.manifest
-        entry = manifest.models["sim-05"]
-        manifest.models = {
-            label: replace(entry, planned=[Planned(label, "trace", repeats, entry.planned[0].items)])
-            for label in labels
-        }
-        manifest.save(folder)
-        seconds.append(_timed(scratch, rows["generation_id"][0].as_py(), rows["item_key"][0].as_py()))
-    print("Simulated rows          77,000  770,000  ratio")
-    for name, small in seconds[0].items():
-        print(f"{name:22}{small:8.2f} {seconds[1][name]:8.2f} {seconds[1][name] / small:6.1f}")
+            changes = {"model": [label] * len(rows), "repeat": [repeat] * len(rows), "generation_id": names}
+            _write_copy(rows, folder / shards.FINAL, len(copies), changes)
+            _write_copy(scores, scores_folder, len(copies), {})
+        (folder / "run.json").write_text(json.dumps(manifest | _planned(manifest, repeats)))
+        yield len(copies) * len(rows), rows.slice(0, 1).to_pylist()[0]
 
 
-def _copied(table: pa.Table, number: int, changes: dict[str, object]) -> pa.Table:
+def _planned(manifest: dict, repeats: int) -> dict[str, object]:
+    """The keys of a run's manifest that give every model the swept one's grid."""
+    entry = manifest["models"][_SWEPT]
+    if manifest["format"] == 1:
+        planned = [manifest["planned"][0] | {"model": label, "repeats": repeats} for label in LABELS]
+        return {"models": dict.fromkeys(LABELS, entry), "planned": planned}
+    grids = {label: entry["planned"][0] | {"model": label, "repeats": repeats} for label in LABELS}
+    return {"models": {label: entry | {"planned": [grid]} for label, grid in grids.items()}}
+
+
+def _write_copy(table: pa.Table, folder: Path, number: int, changes: dict[str, object]) -> None:
     for name, values in (changes | {"row_id": pc.add(table["row_id"], number)}).items():
         field = table.schema.field(name)
         column = values if isinstance(values, pa.ChunkedArray) else pa.array(values, field.type)
         table = table.set_column(table.schema.get_field_index(name), field, column)
-    return table
+    (folder / f"copy-{number}.parquet").write_bytes(shards.encode(table))
 
 
-def _timed(scratch: Path, generation_id: str, item_key: str) -> dict[str, float]:
+def _timed(command: list[object], example: dict[str, str]) -> dict[str, float]:
     began = time.monotonic()
-    with subprocess.Popen(
-        [STEPSWEEP, "view", "run"], cwd=scratch, stdout=subprocess.PIPE, text=True
-    ) as viewer:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as viewer:
         try:
             (address,) = re.findall(r"http://\S+", viewer.stdout.readline() if viewer.stdout else "")
-            found = {"starting, s": time.monotonic() - began}
+            found, process = {"starting, s": time.monotonic() - began}, psutil.Process(viewer.pid)
             for name, page in _PAGES.items():
-                began = time.monotonic()
-                with urlopen(address + page.format(id=generation_id, key=item_key)) as response:
+                began, cpu_before = time.monotonic(), sum(process.cpu_times()[:2])
+                with urlopen(address + page.format(**example)) as response:
                     response.read()
                 found[f"{name}, s"] = time.monotonic() - began
-            return found | {"memory, GB": psutil.Process(viewer.pid).memory_info().rss / 1e9}
+            found["the search's CPU, s"] = sum(process.cpu_times()[:2]) - cpu_before
+            return found | {"memory, GB": process.memory_info().rss / 1e9}
         finally:
             viewer.terminate()
