@@ -139,6 +139,8 @@ class Suite(ABC, Generic[SettingsT]):
         self.embedder = embedder
         # False in a stored run whose `code_files` this user has not approved. None of them may then be run.
         self.may_run_code = True
+        # False where its items are only counted and priced. It may then leave out axes that take time.
+        self.needs_axes = True
 
     @property
     def module(self) -> str:
@@ -256,6 +258,10 @@ class Suite(ABC, Generic[SettingsT]):
     def record(self, item: Item) -> dict[str, Any]:
         """The item as `stepsweep datasets` writes it."""
         return {"id": item.item_id, "steps": item.steps, **item.axes, **item.data}
+
+    def records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The dataset and the `record` of each of `items`."""
+        return ((item.dataset, self.record(item)) for item in self.items())
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         """A simulated model's reply, or None where the request is not one of this suite's."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import polars as pl
-from scipy.special import stdtrit
 
 from analysis.statistics.sample import ITEM, WEIGHT
 
@@ -111,4 +110,6 @@ def standard_error() -> pl.Expr:
 
 
 def _student(groups: pl.DataFrame) -> pl.Expr:
+    from scipy.special import stdtrit  # slow to import, and most commands never need it
+
     return pl.lit(pl.Series(stdtrit(groups["items"].to_numpy() - 1, 0.975), dtype=pl.Float64).fill_nan(None))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import polars as pl
-from scipy.special import bdtr, stdtr
 
 from analysis.statistics import intervals, metrics, rates
 from analysis.statistics.efficiency import TOKENS
@@ -66,6 +65,8 @@ def differences(pairs: pl.LazyFrame, by: Sequence[str], metric: Metric) -> pl.Da
 
 
 def _p_value(row: dict[str, float]) -> float:
+    from scipy.special import bdtr, stdtr  # slow to import, and most commands never need it
+
     discordant = row["better"] + row["worse"]
     if discordant == 0:
         return 1.0

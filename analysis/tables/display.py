@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cached_property
 from math import ceil, floor, inf, log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 Row = Mapping[str, Any]
 NOTHING = "-"
@@ -19,7 +20,7 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    data: pl.DataFrame  # the same figures, unrounded
+    data: "pl.DataFrame"  # the same figures, unrounded
     labels: int = 1  # how many leading columns name the row
     notes: Sequence[str] = ()
     simulated: bool = False

@@ -18,7 +18,7 @@ def worker_config(plan: Plan) -> WorkerConfig:
     return WorkerConfig(
         folder=plan.folder,
         suite=config.suite,
-        items=plan.items,
+        items=plan.items.combine_chunks(),
         strategies=list(plan.strategies.items()),
         targets=[
             ModelTarget(

@@ -153,7 +153,7 @@ class Grid:
             # Where the suite has since gained an axis, the same items are drawn again, with it.
             if set(self._config.suite.measures.axes) <= set(table.column_names):
                 self._items_are_stored = True
-                return table.combine_chunks()
+                return table
         earlier = chain.from_iterable(stored_grids(self._run.folder))
         suite = self._config.suite
         items = items_of_split(suite) if suite.evaluation else suite.items_following(earlier)
@@ -163,7 +163,7 @@ class Grid:
             raise InputError("The suite's settings select no item.")
         if len(twice := names.filter(names.is_duplicated())):
             raise InputError("The dataset {} has two items called {}.".format(*twice.row(0)))
-        return table.combine_chunks()
+        return table
 
 
 def under_way(left: pl.DataFrame, logged: set[str]) -> list[int]:

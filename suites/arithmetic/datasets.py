@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from suites.arithmetic.procedure import Value
 from suites.errors import InputError
@@ -28,6 +29,7 @@ class InputRange:
     high: int
 
     @classmethod
+    @cache
     def parse(cls, name: str) -> "InputRange":
         match = _INPUTS.fullmatch(name)
         if not match or int(match[2]) >= int(match[3]):

@@ -22,6 +22,7 @@ from suites.errors import InputError
 
 FIRST_STEP = Step(1, "+", 2)
 _Y = 2
+_step = lru_cache(maxsize=32_768)(Step)  # looking one up is quicker than making it
 _EXACT_ATTEMPTS = 50
 _LARGEST_ANSWER = 1e4
 _SOUND_STEP_BUDGET = 500_000  # steps tried for one item before giving up: a few seconds
@@ -65,19 +66,20 @@ def _choose(rng: random.Random, operators: int, look_back: int, length: int) -> 
 
     It consumes the same random bits as the authors' calls of `random.choice`, at a third of the cost.
     """
-    pools = (min(done, look_back) + 1 for done in range(1, length))
     getrandbits = rng.getrandbits
     choices = []
-    for size, bits in (each for pool in pools for each in _sizes(operators, pool)):
+    for size, bits in _sizes(operators, look_back, length):
         while (choice := getrandbits(bits)) >= size:
             pass
         choices.append(choice)
     return choices
 
 
-@cache
-def _sizes(operators: int, pool: int) -> tuple[tuple[int, int], ...]:
-    return tuple((size, size.bit_length()) for size in (operators, pool, pool - 1))
+@lru_cache(maxsize=16)
+def _sizes(operators: int, look_back: int, length: int) -> tuple[tuple[int, int], ...]:
+    """For each choice, the number of options and the bits that it takes."""
+    pools = (min(done, look_back) + 1 for done in range(1, length))
+    return tuple((size, size.bit_length()) for pool in pools for size in (operators, pool, pool - 1))
 
 
 def _assemble(choices: Sequence[int], symbols: str, look_back: int) -> Procedure:
@@ -87,7 +89,7 @@ def _assemble(choices: Sequence[int], symbols: str, look_back: int) -> Procedure
         before_pool = max(len(steps) - look_back, 0) + _Y
         right += right >= left
         steps.append(
-            Step(before_pool + left if left else _Y, symbols[symbol], before_pool + right if right else _Y)
+            _step(before_pool + left if left else _Y, symbols[symbol], before_pool + right if right else _Y)
         )
     return Procedure(tuple(steps))
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+import msgspec
+
 from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, Dataset
 from suites.arithmetic.drawing import Draw, Undrawable, draw_paper, draw_sound
 from suites.arithmetic.forgiveness import forgiveness, largest_value
@@ -14,31 +16,45 @@ from suites.arithmetic.strict import draw_strict
 from suites.base import Item
 from suites.by_length import dataset_order
 from suites.errors import InputError
+from suites.measures import Scalar
 
 _DRAW = {"paper": draw_paper, "sound": draw_sound, "strict": draw_strict}
 
 
 def make_item(
-    procedure: Procedure, x: Value, y: Value, dataset: Dataset, sample: int = 0, item_id: str | None = None
+    procedure: Procedure,
+    x: Value,
+    y: Value,
+    dataset: Dataset,
+    sample: int = 0,
+    item_id: str | None = None,
+    *,
+    with_value_axes: bool = True,
 ) -> Item:
-    """The id is `<steps>-<sample>` unless one is given."""
+    """The id is `<steps>-<sample>` unless one is given. The axes of its values take most of the time."""
     values = procedure.evaluate(x, y)
     reference, steps = values[-1], len(procedure.steps)
+    axes: dict[str, Scalar] = {
+        "inputs": dataset.inputs,
+        "operation": dataset.operation,
+        "look_back": dataset.look_back,
+    }
+    if with_value_axes:
+        axes["soundness"] = soundness(procedure, x, y, reference)
+        axes["forgiveness"] = forgiveness(procedure, values)
+        axes["largest_value"] = largest_value(values)
     return Item(
         dataset=dataset.name,
-        item_id=f"{steps}-{sample}" if item_id is None else item_id,
+        item_id=id_of(procedure, sample) if item_id is None else item_id,
         steps=steps,
         sample=sample,
-        axes={
-            "inputs": dataset.inputs,
-            "operation": dataset.operation,
-            "look_back": dataset.look_back,
-            "soundness": soundness(procedure, x, y, reference),
-            "forgiveness": forgiveness(procedure, values),
-            "largest_value": largest_value(values),
-        },
+        axes=axes,
         data={"algorithm": procedure.render(), "x": x, "y": y, "expected_output": str(reference)},
     )
+
+
+def id_of(procedure: Procedure, sample: int) -> str:
+    return f"{len(procedure.steps)}-{sample}"
 
 
 def unpack(item: Item) -> Draw:
@@ -62,8 +78,18 @@ def generate(
     samples: int = PAPER_SAMPLES,
     seed: int = PAPER_SEED,
     variant: str = "paper",
+    *,
+    with_value_axes: bool = True,
 ) -> Iterator[Item]:
     """Dataset by dataset, each in the authors' row order: by length, then by sample."""
+    for draw, dataset, sample in draws(datasets, lengths, samples, seed, variant):
+        yield make_item(*draw, dataset, sample, with_value_axes=with_value_axes)
+
+
+def draws(
+    datasets: Iterable[Dataset], lengths: Iterable[int], samples: int, seed: int, variant: str
+) -> Iterator[tuple[Draw, Dataset, int]]:
+    """What each item of a grid is made from, with its dataset and its sample."""
     ascending = sorted(set(lengths))
     # Datasets that differ only in their inputs share their procedures, so they come together.
     ordered = sorted(datasets, key=lambda each: (each.operation, each.look_back))
@@ -82,7 +108,7 @@ def generate(
         list(drawn(dataset, product(ascending[-1:], [0])))
     for dataset in () if faults else ordered:
         for place, draw in enumerate(drawn(dataset, product(ascending, range(samples)))):
-            yield make_item(*draw, dataset, place % samples)
+            yield draw, dataset, place % samples
     if faults:
         raise _refusal(faults)
 
@@ -104,15 +130,29 @@ def _refusal(faults: Mapping[Dataset, tuple[int, str]]) -> InputError:
 
 
 def record(item: Item) -> dict[str, Any]:
+    return record_of(unpack(item), item.item_id)
+
+
+def record_of(draw: Draw, item_id: str) -> dict[str, Any]:
     """The authors' fields, and `soundness`."""
-    procedure, x, y = unpack(item)
+    procedure, x, y = draw
+    values = procedure.evaluate(x, y)
+    texts = _texts(values)
     return {
-        "id": item.item_id,
-        "num_steps": item.steps,
-        "algorithm": item.data["algorithm"],
+        "id": item_id,
+        "num_steps": len(procedure.steps),
+        "algorithm": procedure.render(),
         "x": x,
         "y": y,
-        "intermediate_values": [str(value) for value in procedure.evaluate(x, y)],
-        "expected_output": item.data["expected_output"],
-        "soundness": item.axes["soundness"],
+        "intermediate_values": texts,
+        "expected_output": texts[-1],
+        "soundness": soundness(procedure, x, y, values[-1]),
     }
+
+
+def _texts(values: list[Value]) -> list[str]:
+    """What `str` gives for each. msgspec is many times quicker, and agrees wherever no exponent is needed."""
+    texts = msgspec.json.encode(values).decode()[1:-1].split(",")
+    return [
+        text if 1e-4 <= abs(value) < 1e16 else str(value) for value, text in zip(values, texts, strict=True)
+    ]

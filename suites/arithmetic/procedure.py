@@ -1,5 +1,6 @@
 """A procedure: its steps, its text and its reference values."""
 
+import itertools
 import math
 import operator
 import re
@@ -23,6 +24,8 @@ MAX_STEPS = 10_000
 MAX_DIGITS = 4_000  # of an exact integer; Python will not print one of more than 4,300
 _TOO_LARGE = 10**MAX_DIGITS
 
+# Procedures are written and parsed by the thousand, and a few thousand lines make up all of the paper's.
+_CACHED_LINES = 32_768
 _HEADER = ("function(x, y):", "Let S1 = x", "Let S2 = y")
 _STEP = re.compile(r"Step ?([0-9]{1,9}) ?: ?S([0-9]{1,9}) ?= ?S([0-9]{1,9}) ?([-+*/]) ?S([0-9]{1,9})")
 
@@ -83,6 +86,17 @@ class Procedure:
         )
         return max(reaches, default=1)
 
+    @cached_property
+    def needed_steps(self) -> tuple[tuple[int, Callable[[Any, Any], Any], int, int], ...]:
+        """The steps that the answer depends on, each as its variable, its operation and its two operands."""
+        needed, found = {self.last_variable}, []
+        for variable in range(self.last_variable, FIRST_RESULT - 1, -1):
+            if variable in needed:
+                left, symbol, right = self.steps[variable - FIRST_RESULT]
+                needed.update((left, right))
+                found.append((variable, OPERATORS[symbol], left, right))
+        return tuple(reversed(found))
+
     def instruction(self, number: int) -> str:
         """The line of one step, counted from 1."""
         return _line(number, self.steps[number - 1])
@@ -92,7 +106,7 @@ class Procedure:
 
     @cached_property
     def _text(self) -> str:
-        lines = (_line(number, step) for number, step in enumerate(self.steps, 1))
+        lines = map(_line, itertools.count(1), self.steps)
         return "\n".join((*_HEADER, *lines, f"Final Step: Return S{self.last_variable}"))
 
     def evaluate(self, x: Value, y: Value) -> list[Value]:
@@ -130,6 +144,7 @@ def as_float(value: Value) -> float:
         return math.inf if value > 0 else -math.inf
 
 
+@lru_cache(maxsize=_CACHED_LINES)
 def _line(number: int, step: Step) -> str:
     return f"Step {number}: S{number + FIRST_RESULT - 1} = {step}"
 
@@ -139,8 +154,7 @@ def _expect(line: str, expected: str) -> None:
         raise InputError(f"The procedure has {line[:60]!r} where {expected!r} should be.")
 
 
-# Grading parses a procedure for every generation, and a few thousand lines make up all of the paper's.
-@lru_cache(maxsize=32_768)
+@lru_cache(maxsize=_CACHED_LINES)
 def _parse_step(number: int, line: str) -> Step:
     variable = number + FIRST_RESULT - 1
     match = _STEP.fullmatch(" ".join(line.split()))

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from decimal import Context, Decimal, localcontext
+from decimal import Context, Decimal, DivisionByZero, localcontext
+from functools import lru_cache
 
-from suites.arithmetic.procedure import OPERATORS, Procedure, Value
+from suites.arithmetic.procedure import Procedure, Value
 from suites.grading.numbers import decimal_context, is_rounding
 
 TOLERANCE = 1e-4
@@ -13,9 +14,11 @@ _AMPLE_DIGITS = 60
 _LAST_WORKING_DIGIT = 1e-7  # one unit of it, at most, as a share of the number
 _FLOAT_NOISE = 1e-13
 NEAR_ZERO = Decimal("1e-9")
+_UNDEFINED = Decimal("NaN")
 EXACT_BELOW = 10**8
 
 
+_as_decimal = lru_cache(maxsize=16)(Decimal)  # for tolerances, since a float is slow to convert
 AMPLE = decimal_context(_AMPLE_DIGITS)
 _WORKING = decimal_context(WORKING_DIGITS)
 
@@ -31,7 +34,7 @@ def matches(value: Decimal, reference: Value, tolerance: float = TOLERANCE) -> b
         return value.is_nan() and target.is_nan()
     if must_be_exact(reference):
         return value == target
-    allowed = AMPLE.multiply(target.copy_abs(), Decimal(tolerance)) if target else NEAR_ZERO
+    allowed = AMPLE.multiply(target.copy_abs(), _as_decimal(tolerance)) if target else NEAR_ZERO
     return AMPLE.subtract(value, target).copy_abs() <= allowed
 
 
@@ -70,10 +73,10 @@ def soundness(procedure: Procedure, x: Value, y: Value, reference: Value) -> str
 
 
 def _decimal_answer(procedure: Procedure, x: Value, y: Value, context: Context) -> Decimal:
-    values = [Decimal(str(x)), Decimal(str(y))]
-    with localcontext(context):
-        for left, symbol, right in procedure.steps:
-            divisor = values[right - 1]
-            undefined = symbol == "/" and not divisor
-            values.append(Decimal("NaN") if undefined else OPERATORS[symbol](values[left - 1], divisor))
-    return values[-1]
+    values = [_UNDEFINED] * (procedure.last_variable + 1)  # by variable
+    values[1], values[2] = Decimal(str(x)), Decimal(str(y))
+    with localcontext(context) as used:
+        used.clear_flags()
+        for variable, operation, left, right in procedure.needed_steps:
+            values[variable] = operation(values[left], values[right])
+    return _UNDEFINED if used.flags[DivisionByZero] else values[-1]

@@ -103,13 +103,14 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def items(self) -> Iterator[Item]:
         settings = self.settings
-        return items.generate(
-            settings.datasets(), settings.steps, settings.samples, settings.seed, settings.variant
-        )
+        grid = settings.datasets(), settings.steps, settings.samples
+        return items.generate(*grid, settings.seed, settings.variant, with_value_axes=self.needs_axes)
 
     def published_items(self) -> Iterator[Item]:
         paper = ArithmeticSettings()
-        return items.generate(paper.datasets(), set(paper.steps) & set(self.settings.steps))
+        return items.generate(
+            paper.datasets(), set(paper.steps) & set(self.settings.steps), with_value_axes=False
+        )
 
     def item_count(self) -> int | None:
         settings = self.settings
@@ -150,6 +151,13 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
 
     def record(self, item: Item) -> dict[str, Any]:
         return items.record(item)
+
+    def records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """No item is made, so each procedure is neither parsed nor worked out twice."""
+        settings = self.settings
+        grid = settings.datasets(), settings.steps, settings.samples
+        for draw, dataset, sample in items.draws(*grid, settings.seed, settings.variant):
+            yield dataset.name, items.record_of(draw, items.id_of(draw.procedure, sample))
 
     def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
         return simulated.respond(request, faults, rng)

@@ -115,8 +115,9 @@ def _estimate(
 
 def _dry_run(plan: Plan) -> pl.DataFrame:
     """Runs each strategy against the suite's flawless simulated model, on a few items of each length."""
-    chosen = to_frame(plan.items).sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)
-    items, suite = items_of(chosen.to_arrow()), plan.config.suite
+    keys = to_frame(plan.items.select(["item_key", "steps"])).with_row_index("row")
+    chosen = keys.sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)["row"]
+    items, suite = [item for row in chosen for item in items_of(plan.items.slice(row, 1))], plan.config.suite
     rows = [
         {"strategy": name, "steps": item.steps, **_usage(run_to_end(flawless_calls(strategy, item, suite)))}
         for name, strategy in plan.strategies.items()

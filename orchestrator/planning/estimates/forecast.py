@@ -14,7 +14,6 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import Config, Model, resolve
 from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.estimates.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
-from orchestrator.planning.estimates.first_request import first_requests
 from orchestrator.planning.estimates.gpu_hours import (
     GpuWork,
     gpu_work,
@@ -189,6 +188,8 @@ def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path 
 
 def requests_to_show(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> str:
     """The first request under each strategy, as it would be sent."""
+    from orchestrator.planning.estimates.first_request import first_requests  # it imports the HTTP client
+
     plan = _plan(_configs(overrides, config_dir, run)[-1])
     return "\n".join(readable(plan.config.scrub(text)) for text in first_requests(plan))
 
@@ -208,6 +209,7 @@ def _plan(config: Config) -> Plan:
         )
     if config.suite.embedder:
         config.suite.embedder = replace(config.suite.embedder, embed=_without_sending)
+    config.suite.needs_axes = False
     return Plan(config, folder)
 
 

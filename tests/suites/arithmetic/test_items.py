@@ -2,6 +2,7 @@ import hashlib
 import json
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from suites.arithmetic.items import generate, generate_item, record, unpack
 from suites.arithmetic.procedure import Procedure
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.soundness import matches, working_answer
+from suites.arithmetic.suite import ArithmeticSuite
 from suites.errors import InputError
 from tests.suites.arithmetic.grading_tools import procedure_of
 
@@ -53,6 +55,20 @@ def test_the_papers_grid_is_the_authors_with_its_known_confounds():
         "zero scores": (4_545, 125, 525),
     }
     assert [round(eight_digits[steps] / 55, 1) for steps in (5, 95)] == [95.1, 69.0]
+
+
+@pytest.mark.parametrize("variant", ["paper", "strict"])
+def test_the_quick_ways_to_records_and_to_a_plan_change_no_item(variant):
+    """The paper's grid has values that are undefined, and some that are written with an exponent."""
+    settings = ArithmeticSettings(steps=(5, 95), samples=2, look_back=(1, 3), variant=variant)
+    suite = ArithmeticSuite(settings)
+    every, records = list(suite.items()), list(suite.records())
+    assert records == [(item.dataset, suite.record(item)) for item in every]
+    for item, (_, found) in zip(every, records, strict=True):
+        procedure, x, y = unpack(item)
+        assert found["intermediate_values"] == list(map(str, procedure.evaluate(x, y)))
+    suite.needs_axes = False
+    assert [replace(item, axes={}) for item in suite.items()] == [replace(item, axes={}) for item in every]
 
 
 def test_a_record_has_the_authors_fields():
