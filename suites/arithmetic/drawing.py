@@ -10,9 +10,9 @@ from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, S
 from suites.arithmetic.procedure import (
     FIRST_RESULT,
     MAX_DIGITS,
+    Calculation,
     IntegerTooLarge,
     Procedure,
-    Step,
     Value,
     apply,
 )
@@ -20,9 +20,9 @@ from suites.arithmetic.soundness import soundness, working_answer
 from suites.base import seeded
 from suites.errors import InputError
 
-FIRST_STEP = Step(1, "+", 2)
+FIRST_STEP = Calculation(1, "+", 2)
 _Y = 2
-_step = lru_cache(maxsize=32_768)(Step)  # looking one up is quicker than making it
+_step = lru_cache(maxsize=32_768)(Calculation)  # looking one up is quicker than making it
 _EXACT_ATTEMPTS = 50
 _LARGEST_ANSWER = 1e4
 _SOUND_STEP_BUDGET = 500_000  # steps tried for one item before giving up: a few seconds
@@ -160,7 +160,7 @@ def _in_range_procedure(
         else:
             return None
         values.append(value)
-        steps.append(Step(left, symbol, right))
+        steps.append(Calculation(left, symbol, right))
     return Procedure(tuple(steps)) if 0.01 <= abs(values[-1]) <= _LARGEST_ANSWER else None
 
 

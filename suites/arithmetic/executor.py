@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, OPERATORS, Step, apply
+from suites.arithmetic.procedure import FIRST_RESULT, MAX_DIGITS, OPERATORS, Calculation, apply
 from suites.arithmetic.soundness import WORKING_DIGITS
 from suites.grading.numbers import decimal_context
 from suites.simulation.faults import ErrorTypes
@@ -84,13 +84,13 @@ class Executor:
         self.texts[variable] = text
         self._values[variable] = self._arithmetic.read("nan" if text == "undefined" else text)
 
-    def do(self, variable: int, step: Step) -> None:
+    def do(self, variable: int, step: Calculation) -> None:
         values, arithmetic = self._values, self._arithmetic
         values[variable] = value = arithmetic.apply(step.operator, values[step.left], values[step.right])
         text = arithmetic.show(value)
         self.texts[variable] = _WORDS.get(text, text)
 
-    def misread(self, variable: int, step: Step, mix: ErrorTypes) -> Step | None:
+    def misread(self, variable: int, step: Calculation, mix: ErrorTypes) -> Calculation | None:
         """Draws an error among the types that can happen here: the step done instead, or None for a slip.
 
         Its value is one that neither the right step nor a type that the diagnosis tries earlier would give.
@@ -108,7 +108,7 @@ class Executor:
             del weights[kind]
         return None
 
-    def slip(self, variable: int, step: Step) -> None:
+    def slip(self, variable: int, step: Calculation) -> None:
         """Gives the variable a value that no other type of error explains. An undefined one stays so."""
         others = (one for _, steps in self._misreadings(variable, step) for one in steps)
         self.set(variable, self.wrong(self._text(step), [self._estimate(one) for one in others]))
@@ -126,22 +126,25 @@ class Executor:
             scale *= 2
         return text
 
-    def _misreadings(self, variable: int, step: Step) -> Iterator[tuple[str, list[Step]]]:
+    def _misreadings(self, variable: int, step: Calculation) -> Iterator[tuple[str, list[Calculation]]]:
         """Each type's ways of getting the step wrong, in the order in which the diagnosis tries them."""
         left, symbol, right = step
-        yield "swapped_operands", [Step(right, symbol, left)]
-        yield "wrong_operation", [Step(left, other, right) for other in OPERATORS if other != symbol]
+        yield "swapped_operands", [Calculation(right, symbol, left)]
+        yield "wrong_operation", [Calculation(left, other, right) for other in OPERATORS if other != symbol]
         recent = range(max(FIRST_RESULT, variable - _RECENT_RESULTS), variable)
         others = [other for other in (1, 2, *recent) if other in self._values]
-        lefts = [Step(other, symbol, right) for other in others if other != left]
-        yield "wrong_operand", lefts + [Step(left, symbol, other) for other in others if other != right]
+        lefts = [Calculation(other, symbol, right) for other in others if other != left]
+        yield (
+            "wrong_operand",
+            lefts + [Calculation(left, symbol, other) for other in others if other != right],
+        )
 
-    def _text(self, step: Step) -> str:
+    def _text(self, step: Calculation) -> str:
         value = self._arithmetic.apply(step.operator, self._values[step.left], self._values[step.right])
         text = self._arithmetic.show(value)
         return _WORDS.get(text, text)
 
-    def _estimate(self, step: Step) -> float:
+    def _estimate(self, step: Calculation) -> float:
         try:
             return float(OPERATORS[step[1]](float(self._values[step[0]]), float(self._values[step[2]])))
         except ArithmeticError:

@@ -34,7 +34,7 @@ class IntegerTooLarge(InputError):
     """Repeated multiplication took an exact integer past MAX_DIGITS."""
 
 
-class Step(NamedTuple):
+class Calculation(NamedTuple):
     """`S<left> <operator> S<right>`. Its place in the procedure says which variable it sets."""
 
     left: int
@@ -47,7 +47,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Procedure:
-    steps: tuple[Step, ...]
+    steps: tuple[Calculation, ...]
 
     @staticmethod
     def parse(text: str) -> "Procedure":
@@ -145,7 +145,7 @@ def as_float(value: Value) -> float:
 
 
 @lru_cache(maxsize=_CACHED_LINES)
-def _line(number: int, step: Step) -> str:
+def _line(number: int, step: Calculation) -> str:
     return f"Step {number}: S{number + FIRST_RESULT - 1} = {step}"
 
 
@@ -155,7 +155,7 @@ def _expect(line: str, expected: str) -> None:
 
 
 @lru_cache(maxsize=_CACHED_LINES)
-def _parse_step(number: int, line: str) -> Step:
+def _parse_step(number: int, line: str) -> Calculation:
     variable = number + FIRST_RESULT - 1
     match = _STEP.fullmatch(" ".join(line.split()))
     if not match or (int(match[1]), int(match[2])) != (number, variable):
@@ -163,7 +163,7 @@ def _parse_step(number: int, line: str) -> Step:
             f"The procedure has {line[:60]!r} where a line such as "
             f"'Step {number}: S{variable} = S{variable - 1} + S1' should be."
         )
-    step = Step(int(match[3]), match[4], int(match[5]))
+    step = Calculation(int(match[3]), match[4], int(match[5]))
     if not (0 < step.left < variable and 0 < step.right < variable):
         raise InputError(f"The procedure's line {line[:60]!r} uses a variable that no earlier line sets.")
     return step

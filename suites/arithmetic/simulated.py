@@ -9,7 +9,7 @@ from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
 from suites.arithmetic.executor import Executor
-from suites.arithmetic.procedure import FIRST_RESULT, Procedure, Step
+from suites.arithmetic.procedure import FIRST_RESULT, Calculation, Procedure
 from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
 from suites.arithmetic.strategies import calculator, constrained
 from suites.arithmetic.strategies.catalog import SCRATCHPAD_FORM
@@ -43,7 +43,7 @@ _TABLE_HEAD = "| Step | Variable | Calculation | Value |\n| --- | --- | --- | --
 class _Task:
     known: Mapping[int, str]
     first_variable: int
-    steps: Sequence[Step]
+    steps: Sequence[Calculation]
     wants_answer: bool = True
 
     @property
@@ -108,7 +108,7 @@ def _chunk(prompt: str) -> _Task | None:
     if not lines:
         return None
     first = int(lines[0][0])
-    steps = [Step(int(left), symbol, int(right)) for _, left, symbol, right in lines]
+    steps = [Calculation(int(left), symbol, int(right)) for _, left, symbol, right in lines]
     task = _Task(known, first, steps, wants_answer=GIVE_ANSWER in prompt)
     return task if all(each in known or first <= each < variable for variable, each in task.reads()) else None
 
@@ -152,7 +152,7 @@ class _ReplyBuilder:
                 return self._call(variable, step)
         return self._reply(self._lines(list(self.task.steps)))
 
-    def _call(self, variable: int, step: Step) -> Reply:
+    def _call(self, variable: int, step: Calculation) -> Reply:
         if self.rng.random() < self.faults.error_chance(variable - FIRST_RESULT + 1, self.look_back):
             step = self.executor.misread(variable, step, self.faults.error_types) or step
         left, right = self.executor.texts[step.left], self.executor.texts[step.right]
@@ -160,7 +160,7 @@ class _ReplyBuilder:
         call = ToolCall(f"call_{variable}", calculator.TOOL.name, arguments)
         return Reply("", finish_reason="tool_calls", tool_calls=(call,))
 
-    def _execute(self) -> list[Step]:
+    def _execute(self) -> list[Calculation]:
         """Returns the steps as they were done."""
         task, executor = self.task, self.executor
         errors = self.faults.draw_errors(self.rng, len(task.steps), self.look_back)
@@ -181,7 +181,7 @@ class _ReplyBuilder:
                 executor.slip(variable, step)
         return done
 
-    def _fixed_error(self, variable: int, step: Step) -> str | None:
+    def _fixed_error(self, variable: int, step: Calculation) -> str | None:
         left, right = self.executor.texts[step.left], self.executor.texts[step.right]
         if not self.faults.has_fixed_error(step.operator, variable, left, right):
             return None
@@ -192,11 +192,11 @@ class _ReplyBuilder:
     def _skipped(self) -> int:
         return max(self.before_lapse - 1, 0)
 
-    def _lines(self, steps: list[Step]) -> list[str]:
+    def _lines(self, steps: list[Calculation]) -> list[str]:
         if self.lapse == "extra_steps" and self.task.wants_answer:
             last = self.task.variables[-1]
             for variable in range(last + 1, last + self.rng.randint(2, 4)):
-                steps.append(Step(variable - 1, "+", variable - 1))
+                steps.append(Calculation(variable - 1, "+", variable - 1))
                 self.executor.do(variable, steps[-1])
         write, texts = _NOTATIONS[self.faults.notation].format, self.executor.texts
         return [

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from suites.arithmetic.datasets import SYMBOLS, Dataset, InputRange
 from suites.arithmetic.drawing import FIRST_STEP, Draw, Undrawable
 from suites.arithmetic.paper_scoring import EXAMPLE_ANSWER
-from suites.arithmetic.procedure import Procedure, Step, Value, apply
+from suites.arithmetic.procedure import Calculation, Procedure, Value, apply
 from suites.arithmetic.soundness import EXACT_BELOW, TOLERANCE
 from suites.base import seeded
 
@@ -104,7 +104,7 @@ class _Chain:
         return "*" in self._symbols and is_short and abs(self._y) * self._limit * _NOTICED <= 1
 
     def _with_y(self, symbol: str) -> None:
-        self.steps.append(Step(len(self._values), symbol, _Y))
+        self.steps.append(Calculation(len(self._values), symbol, _Y))
         self._values.append(apply(symbol, self._values[-1], self._y))
         self._scale = abs(self._y) if symbol == "*" else 1
 
@@ -125,15 +125,15 @@ class _Chain:
     def _add_step(self, link: _Link, start: int) -> bool:
         first, values = start + link.first, self._values
         if link.second is not None:
-            options = [Step(first, "+" if link.sign > 0 else "-", start + link.second)]
+            options = [Calculation(first, "+" if link.sign > 0 else "-", start + link.second)]
         elif link.sign < 0:
-            options = [Step(_Y, "-", first)]
+            options = [Calculation(_Y, "-", first)]
         elif "+" not in self._symbols:
-            options = [Step(first, "-", _Y)]
+            options = [Calculation(first, "-", _Y)]
         else:
             draw = self._rng.random()
-            added = Step(first, "+", _Y) if draw % 0.5 < 0.25 else Step(_Y, "+", first)
-            options = [added, Step(first, "-", _Y)][:: 1 if draw < 0.5 else -1]
+            added = Calculation(first, "+", _Y) if draw % 0.5 < 0.25 else Calculation(_Y, "+", first)
+            options = [added, Calculation(first, "-", _Y)][:: 1 if draw < 0.5 else -1]
         for step in options:
             value = apply(step.operator, values[step.left - 1], values[step.right - 1])
             if self._floor * self._scale <= abs(value) < self._limit * self._scale:

@@ -1,12 +1,10 @@
 """The arithmetic suite."""
 
-import random
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from providers.messages import Reply, Request
 from suites.arithmetic import importing, items, simulated, stepping
 from suites.arithmetic.grading import COLUMNS, FLAGS, GradedReply
 from suites.arithmetic.procedure import MAX_STEPS
@@ -19,7 +17,6 @@ from suites.errors import InputError
 from suites.grading import taxonomy
 from suites.grading.version import code_version
 from suites.measures import Column, Measures, Published, Scalar, Subset
-from suites.stepping import StepValue
 
 _AXES = {
     "inputs": Column(str, "Inputs"),
@@ -49,6 +46,10 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     stepper_type = stepping.ArithmeticStepper
     by_length_settings = (("variant", "strict"),)
     steps_are_alike = True
+    reference = staticmethod(stepping.reference)
+    record = staticmethod(items.record)
+    simulate = staticmethod(simulated.respond)
+    worked_reply = staticmethod(simulated.worked_reply)
 
     @cached_property
     def measures(self) -> Measures:
@@ -146,24 +147,12 @@ class ArithmeticSuite(Suite[ArithmeticSettings]):
     def misworked_steps(self, item: Item, generation: Generation) -> int:
         return GradedReply(item, generation, self.settings).misworked_steps()
 
-    def reference(self, item: Item) -> list[StepValue]:
-        return stepping.reference(item)
-
-    def record(self, item: Item) -> dict[str, Any]:
-        return items.record(item)
-
     def records(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """No item is made, so each procedure is neither parsed nor worked out twice."""
         settings = self.settings
         grid = settings.datasets(), settings.steps, settings.samples
         for draw, dataset, sample in items.draws(*grid, settings.seed, settings.variant):
             yield dataset.name, items.record_of(draw, items.id_of(draw.procedure, sample))
-
-    def simulate(self, request: Request, faults: Mapping[str, Any], rng: random.Random) -> Reply | None:
-        return simulated.respond(request, faults, rng)
-
-    def worked_reply(self, item: Item, request: Request) -> Reply | None:
-        return simulated.worked_reply(item, request)
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
         return importing.read_generations(path, self.settings)

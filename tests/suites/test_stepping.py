@@ -12,7 +12,7 @@ import pytest
 from providers.messages import Reply
 from suites.arithmetic.datasets import Dataset
 from suites.arithmetic.items import make_item
-from suites.arithmetic.procedure import Procedure, Step
+from suites.arithmetic.procedure import Calculation, Procedure
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation
@@ -167,9 +167,9 @@ def test_a_stepper_works_without_the_reference(name, monkeypatch):
 
 def test_the_state_stays_small_over_ten_thousand_steps():
     steps = [
-        Step(1, "+", 2),
+        Calculation(1, "+", 2),
         *(
-            Step(variable, "+", max(2, variable - 7) if variable % 900 == 0 else 1)
+            Calculation(variable, "+", max(2, variable - 7) if variable % 900 == 0 else 1)
             for variable in range(3, 10_002)
         ),
     ]

@@ -3,7 +3,7 @@
 from suites.arithmetic.datasets import Dataset
 from suites.arithmetic.grading import GradedReply
 from suites.arithmetic.items import make_item
-from suites.arithmetic.procedure import Procedure, Step
+from suites.arithmetic.procedure import Calculation, Procedure
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation
 
@@ -17,7 +17,7 @@ def item_of(procedure, x, y):
 def procedure_of(*steps):
     """From steps such as "3 * 2", which stands for S3 * S2. The usual first step is put before them."""
     parts = (step.split() for step in ("1 + 2", *steps))
-    return Procedure(tuple(Step(int(left), operator, int(right)) for left, operator, right in parts))
+    return Procedure(tuple(Calculation(int(left), operator, int(right)) for left, operator, right in parts))
 
 
 def grade(item, response, settings=SETTINGS, **generation):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from providers.messages import Reply, Request
 from suites.arithmetic.datasets import Dataset
 from suites.arithmetic.items import make_item
-from suites.arithmetic.procedure import Procedure, Step
+from suites.arithmetic.procedure import Calculation, Procedure
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.base import Generation
@@ -16,7 +16,7 @@ from tests.providers.servers import client
 
 def item_of(x, y, *steps):
     """Each step is written as "3 * 2", for S3 * S2."""
-    parsed = (Step(int(left), symbol, int(right)) for left, symbol, right in map(str.split, steps))
+    parsed = (Calculation(int(left), symbol, int(right)) for left, symbol, right in map(str.split, steps))
     return make_item(Procedure(tuple(parsed)), x, y, Dataset("int_1_10", "mixed", 2))
 
 

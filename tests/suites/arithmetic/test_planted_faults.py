@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from suites.arithmetic.items import generate_item, unpack
-from suites.arithmetic.procedure import OPERATORS, Step
+from suites.arithmetic.procedure import OPERATORS, Calculation
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.grading.numbers import decimal_context
 from tests.suites.arithmetic.grading_tools import grade
@@ -50,7 +50,7 @@ def do(step, values):
 def misreadings(step, variable):
     others = [1, 2, *range(max(3, variable - 8), variable)]
     return {
-        "swapped_operands": [Step(step.right, step.operator, step.left)],
+        "swapped_operands": [Calculation(step.right, step.operator, step.left)],
         "wrong_operation": [step._replace(operator=each) for each in OPERATORS if each != step.operator],
         "wrong_operand": [step._replace(**{side: each}) for side in ("left", "right") for each in others],
     }
