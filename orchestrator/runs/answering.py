@@ -114,10 +114,7 @@ def start_of(
 
 def start_from(neighbours: Iterable[Neighbour], search: HorizonSearch) -> Start | None:
     return search.curves.start_from(
-        [
-            (each.away, {length: Tally(*counts) for length, counts in each.tallies.items()})
-            for each in neighbours
-        ]
+        [(each.away, {length: Tally(*counts) for length, *counts in each.tallies}) for each in neighbours]
     )
 
 

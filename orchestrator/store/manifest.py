@@ -30,7 +30,7 @@ class Neighbour(msgspec.Struct):
     model: str
     away: int  # places in the series, with a sign
     score: str
-    tallies: dict[int, tuple[int, int]]  # by length: how many were right, and of how many
+    tallies: list[tuple[int, int, int]]  # a length, how many were right there, and of how many
 
 
 class ModelEntry(msgspec.Struct, omit_defaults=True):

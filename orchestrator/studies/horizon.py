@@ -125,7 +125,8 @@ class _Searches:
             seen, start = tallies(rows), self._start(other, strategy)
             is_over = not self._search.next_round(seen, start=start)
             if is_over and 0 < self._search.estimate(seen, start).horizon < inf:
-                yield Neighbour(other, places.index(other) - places.index(label), self._asked.score, {**seen})
+                counts = [(length, *tally) for length, tally in seen.items()]
+                yield Neighbour(other, places.index(other) - places.index(label), self._asked.score, counts)
 
     def _start(self, label: str, strategy: str) -> Start | None:
         return start_of(self._run, label, strategy, self._search, self._asked)
