@@ -35,6 +35,6 @@ def test_mlflow_holds_each_checkpoints_figures_at_its_step(tmp_path, monkeypatch
     client, frame = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db"), run.by_position()
     (logged,) = client.search_runs(["0"])
     assert list(map(isfinite, frame["horizon"])) == [False, True, False]
-    for name in ("horizon", "paper_first_correct", "paper_first_correct_low", "outcome_step_error"):
+    for name in ("horizon", "paper_first_correct", "paper_first_correct_low", "share_step_error"):
         history = [(each.step, each.value) for each in client.get_metric_history(logged.info.run_id, name)]
         assert sorted(history) == [row for row in frame.select("position", name).rows() if isfinite(row[1])]

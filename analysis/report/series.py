@@ -25,7 +25,7 @@ from analysis.tables.series import at_length, position_text, score_notes
 from suites.errors import short_list
 
 _MOST_TICKS = 7
-_OUTSIDE = {-inf: ("v", "below the shortest"), inf: ("^", "beyond the longest")}
+_OUTSIDE = {-inf: ("v", "less than this"), inf: ("^", "more than this")}
 Frames = Mapping[str, pl.DataFrame]
 
 
@@ -44,7 +44,7 @@ def series_figures(run_tables: RunTables, curves: Curves) -> Iterator[Picture]:
     def caption(name: str, title: str, *said: str) -> Caption:
         notes = [*said, figures.BANDS]
         if absent:
-            notes.append(f"Not drawn, for want of a score or of models.NAME.position: {short_list(absent)}.")
+            notes.append(f"Not drawn, since they have no score or are in no series: {short_list(absent)}.")
         return figures.caption_of(run_tables, f"{name}_by_position", f"{title}, by {axis.title}", notes)
 
     if reach := _of(lines, HORIZON):
@@ -101,21 +101,27 @@ def series_findings(curves: Curves) -> Iterator[Finding]:
 
 
 def _horizons(caption: Caption, lines: Frames, colours: Mapping[str, str], kind: str, title: str) -> Picture:
-    """A horizon outside the lengths measured is a triangle at their end. An open interval meets the edge."""
-    measured = pl.col("shortest"), pl.col("longest")
-    ends = pl.concat(lines.values()).select(pl.col("low", "high").clip(*measured))
+    """A horizon outside the lengths measured is a triangle at its bound. An open interval meets the edge."""
+    value, low, high, shortest, longest = map(pl.col, ("value", "low", "high", "shortest", "longest"))
+    lines = {
+        name: line.with_columns(pl.when((low > -inf) | (high < inf)).then(value))
+        for name, line in lines.items()
+    }
+    ends = pl.concat(lines.values()).select(pl.col("low", "high").clip(shortest, longest))
     known = [*ends["low"], *ends["high"]]
     is_log = max(known) > 8 * min(known)
     bottom, top = (min(known) / 1.4, max(known) * 1.4) if is_log else (0, max(known) * 1.15)
-    shown = pl.col("value").clip(*measured), pl.col("low", "high").clip(bottom, top)
+    # No line runs through a bound, since it would show a rise or a fall that was not measured.
+    shown = pl.when(value.is_finite()).then(value), low.clip(bottom, longest), high.clip(shortest, top)
+    bound = pl.when(value == inf).then(low).otherwise(high).clip(shortest, longest).alias("value")
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         keys = _draw_lines(axes, {name: line.with_columns(shown) for name, line in lines.items()}, colours)
-        for value, (marker, meaning) in _OUTSIDE.items():
+        for end, (marker, meaning) in _OUTSIDE.items():
             style: dict[str, Any] = {"marker": marker, "ls": "", "ms": 7, "mfc": "white", "zorder": 4}
             for name, line in lines.items():
-                if len(outside := line.filter(pl.col("value") == value).with_columns(shown)):
+                if len(outside := line.filter(value == end).with_columns(bound)):
                     axes.plot(outside["position"], outside["value"], color=colours[name], **style)
                     keys[meaning] = Line2D([], [], color="black", **style)
         axes.set(yscale="log" if is_log else "linear", ylim=(bottom, top))
@@ -193,7 +199,10 @@ def _position_axis(axes: Axes, lines: Frames, kind: str, most_ticks: int = _MOST
     ):
         axes.set_xscale("symlog", linthresh=above_zero[0], linscale=0.3)
     axes.set_xlabel(kind + (" (log scale)" if axes.get_xscale() == "symlog" else ""))
-    places = axes.xaxis.get_transform().transform(np.array(positions))
+    scale = axes.xaxis.get_transform()
+    places = scale.transform(np.array(positions))
+    margin = 0.05 * (places[-1] - places[0]) or 1
+    axes.set_xlim(*scale.inverted().transform(np.array([places[0] - margin, places[-1] + margin])))
     room, ticks = (places[-1] - places[0]) / most_ticks, [0]
     for index, place in enumerate(places):
         if index and place - places[ticks[-1]] >= room:

@@ -37,18 +37,17 @@ def curves_of(results: Results) -> Curves | None:
     if not (rows["status"] == "ok").any() or (study and not study.searched_for):
         return None
     sample = Sample(replace(results, rows=rows, study=study and study.of_models(places)))
-    judged = metrics.find(sample, sample.searched_score)
+    judged = metrics.find(sample, sample.judged_by)
     scores = [judged, *(each for each in metrics.on_steps(sample) if each.name != judged.name)]
-    failures = [each for each in metrics.shares(sample, "outcome") if each.title != "correct"]
+    kinds = [each for each in metrics.judged_outcomes(sample) if each.title != "correct"]
     if study and study.searched_for:
         level, steps = study.searched_for.level, _commonest_length(sample)
-        failures = [replace(each, name=f"failure_{each.title}") for each in failures]
-        parts = [
-            rates.by_model(sample, scores, ["steps"]).filter(steps=steps),
-            _of_failures(sample, failures),
-        ]
+        failures = [replace(each, name=f"failure_share_{each.title}") for each in kinds]
+        parts = [rates.by_model(sample, scores, ["steps"]).filter(steps=steps)]
+        parts += [_of_failures(sample, failures)] if failures else []
     else:
         level, steps = _LEVEL, None
+        failures = [replace(each, name=f"share_{each.title}") for each in kinds]
         parts = [rates.by_model(sample, [*scores, *failures], shared=True)]
     reach = horizons.horizons(sample, judged).filter(level=level).with_columns(metric=pl.lit(HORIZON))
     estimates = pl.concat([reach, *parts], how="diagonal_relaxed")
@@ -85,9 +84,8 @@ def _commonest_length(sample: Sample) -> int:
 
 def _of_failures(sample: Sample, kinds: list[Metric]) -> pl.DataFrame:
     """A search keeps accuracy near its level, so only the shares among its failures tell anything."""
-    failed = sample.ok.filter(pl.col("outcome") != "correct")
     values = {each.name: each.value for each in kinds}
-    found = intervals.for_shares(intervals.moments(failed, SERIES, values, clustered=False))
+    found = intervals.for_shares(intervals.moments(metrics.failures(sample), SERIES, values, clustered=False))
     return found.select(*SERIES, "metric", *intervals.ESTIMATE)
 
 

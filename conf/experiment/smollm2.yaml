@@ -3,10 +3,3 @@
 defaults:
   - override /models: [smollm2_1_7b, smollm2_360m_llamacpp, smollm2_135m]
   - override /suite: arithmetic_strict
-
-# No GPU is used. Each server holds the one that Ray is told of, so they take turns and do not fight for cores.
-ray:
-  gpus: 1
-model_defaults:
-  serve:
-    gpus: 1

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,8 @@ def converted_model(wanted: Wanted, env: Mapping[str, str]) -> Path:
             return folder / next(iter(files.weights))
         if (converted := _converted_path(wanted, files.commit or _stamp(folder, files))).exists():
             return converted
+        if not any(re.search("tokenizer|tekken|vocab", name) for name in files.settings):
+            raise PreparationError(f"{wanted.name} has no tokenizer. Save its tokenizer beside the weights.")
         if not all(find_spec(module) for module in ("torch", "transformers", "sentencepiece")):
             raise PreparationError("converting weights needs the local extra: pip install '.[local]'")
         print(f"Converting {wanted.name} to {wanted.quantization}, once.", flush=True)

@@ -41,7 +41,7 @@ def test_the_frame_holds_each_checkpoints_planted_horizon_accuracy_and_failures(
         accuracy = sum(holds**steps for steps in (5, 15, 25, 45)) / 4
         assert row["horizon_low"] < log(0.5) / log(holds) < row["horizon_high"]
         assert row["correct_low"] < accuracy < row["correct_high"] and row["correct_n"] == 800
-        assert row["outcome_step_error_low"] < 0.7 * (1 - accuracy) < row["outcome_step_error_high"]
+        assert row["share_step_error_low"] < 0.7 * (1 - accuracy) < row["share_step_error_high"]
 
 
 def test_a_checkpoint_that_has_had_only_the_short_items_does_not_lead():
@@ -61,8 +61,8 @@ def test_the_figures_show_the_frames_numbers_and_name_what_they_leave_out():
     curve, below, beyond = drawn(found["horizon_by_position"])
     assert curve[1:3] == frame[1:3].select("position", "horizon").to_numpy().tolist()
     assert (below, beyond) == ([[0, 5]], [[1000, 45]])
-    assert [y for _, y in drawn(found["outcome_by_position"])[1]] == frame["outcome_step_error"].to_list()
-    assert found["horizon_by_position"].caption.notes[-1].endswith("models.NAME.position: other.")
+    assert [y for _, y in drawn(found["outcome_by_position"])[1]] == frame["share_step_error"].to_list()
+    assert found["horizon_by_position"].caption.notes[-1].endswith("in no series: other.")
     assert "goes from <5 at 0 to >45 at 1,000" in written.findings[0].points[0]
     assert [each for each in written.run_tables.sample.models if each != "other"] == IN_ORDER
 
@@ -84,7 +84,9 @@ def test_a_search_is_never_pooled_and_gives_shares_of_its_failures():
         (None, inf, 15, 200),
         (11, 13, 15, 200),
     ]
-    assert (frame["failure_step_error"] + frame["failure_under_executed"]).to_list() == pytest.approx([1, 1])
+    assert (
+        frame["failure_share_step_error"] + frame["failure_share_under_executed"]
+    ).to_list() == pytest.approx([1, 1])
     figure = pictures(run)["horizon_by_position"].figure
     assert figure.axes[0].get_ylabel().startswith("80% horizon")
 

@@ -10,8 +10,10 @@ import pytest
 
 import stepsweep as api
 from orchestrator.servers import llamacpp
+from orchestrator.servers.llamacpp.prepare import PreparationError, converted_model, server_path
 from orchestrator.store.folder import Folder
 from orchestrator.store.pool_log import pool_records
+from orchestrator.weights.files import Wanted
 from tests.orchestrator.harness import finish, generations, grid, start
 from tests.providers.real_servers import require_llamacpp, snapshot
 
@@ -54,3 +56,12 @@ def test_with_no_ceiling_two_slots_settle_at_a_few_requests_in_flight(tmp_path):
     assert 2 <= median(in_flight) <= max(in_flight) <= 5
     (replica,) = pool_records(Folder.at(str(tmp_path / "run")))[0].replicas
     assert replica.saturated_s > 0
+
+
+def test_a_checkpoint_with_no_tokenizer_is_told_so(tmp_path):
+    if not server_path().exists():
+        pytest.skip("llama.cpp is not built")
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(PreparationError, match="has no tokenizer"):
+        converted_model(Wanted(str(tmp_path)), {})
