@@ -13,8 +13,7 @@ import stepsweep
 from orchestrator.config.schema import DecodingConfig
 from orchestrator.logs.inspect_ai import outcome
 from orchestrator.runs.imports.logs import judged_row
-from orchestrator.runs.imports.records import Key
-from orchestrator.store.rows import OK, Row
+from orchestrator.store.rows import OK, Key, Row
 from suites.base import Imported
 
 _ROLES = {"system": ChatMessageSystem, "user": ChatMessageUser}

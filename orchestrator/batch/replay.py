@@ -18,7 +18,7 @@ from orchestrator.reply_validation.guard import Control
 from orchestrator.store.batches import CallId
 from orchestrator.store.calls import CallLog, StoredCall
 from orchestrator.store.rows import generation_id
-from orchestrator.store.spend import SpendLog, spent_so_far
+from orchestrator.store.spend import SPEND, spent_so_far
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.direct_permits import DirectPermits
@@ -154,7 +154,7 @@ class Replayer:
         self.call_log.refresh()
         self._writer = RowWriter(config, self._on_stored)
         # Checks go live, since each would otherwise hold up the sweep for a round.
-        budget = Budget(self._budget_usd, spent_so_far(config.folder), SpendLog(config.folder).record)
+        budget = Budget(self._budget_usd, spent_so_far(config.folder), config.folder.new_record(SPEND))
         permits = DirectPermits(target.config, target.config.addresses[0], budget)
         live = ModelConnection(
             self._model,

@@ -1,7 +1,7 @@
 """Between plain config trees and frozen dataclasses, with errors that name the key."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -52,6 +52,16 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def grid_of(source: Tree) -> Tree:
+    """The keys that choose what is asked. The others say whom to ask, and how."""
+    keys = ("suite", "strategies", "repeats", "variants", "stepwise", "savers")
+    return {key: source[key] for key in keys if key in source}
+
+
+def with_models(source: Tree, names: Iterable[str]) -> Tree:
+    return source | {"models": {name: source["models"][name] for name in names}}
 
 
 def _to_value(hint: Any, value: object, key: str) -> Any:

@@ -12,8 +12,7 @@ from orchestrator.driver.worker_pool import WorkersFailed, last_line
 from orchestrator.placement.choice import placed
 from orchestrator.placement.interface import Lost, Placement
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.runs.scores import score_rows
-from orchestrator.runs.scoring import Grader, in_window
+from orchestrator.runs.scoring import Grader, in_window, score_rows
 
 
 class Engine:

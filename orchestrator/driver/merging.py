@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from orchestrator.planning.plan import Plan
-from orchestrator.runs.scores import ScoreCache
+from orchestrator.runs.scoring import ScoreCache
 from orchestrator.store import shards
 from orchestrator.store.calls import merge_calls
 from orchestrator.store.folder import StorageError

@@ -25,7 +25,7 @@ from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.servers.manager import ServerManager
 from orchestrator.servers.polling import MetricsPoller
 from orchestrator.store.lease import HeldLease
-from orchestrator.store.spend import Spend, SpendLog, spent_so_far
+from orchestrator.store.spend import SPEND, Spend, spent_so_far
 from orchestrator.worker.task import sockets_for_each_model
 
 _TICK_S = 0.25
@@ -137,7 +137,7 @@ class Supervisor:
             [ModelWork(each.model.config, pool_name(each.model), each.queue) for each in model_plans],
             plan.codec,
             # Batches and embeddings may have spent some since the last round.
-            Budget(plan.config.run.budget.usd, spent_so_far(plan.folder), SpendLog(plan.folder).record),
+            Budget(plan.config.run.budget.usd, spent_so_far(plan.folder), plan.folder.new_record(SPEND)),
             [calls if isinstance(calls, int) else None for calls in stated],
         )
         if self._dispatcher:

@@ -20,7 +20,7 @@ from orchestrator.planning.estimates.demands import grid_notices
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.preflight import check_budget, notices, obstacle
 from orchestrator.planning.rounds import Rounds
-from orchestrator.runs.scores import ScoreCache
+from orchestrator.runs.scoring import ScoreCache
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import merge_calls, prune_calls
 from orchestrator.store.folder import Folder, StorageError

@@ -14,8 +14,9 @@ from orchestrator.logs import inspect_ai, inspect_files, lm_eval, nested, openai
 from orchestrator.logs.conversations.files import ConversationFiles
 from orchestrator.logs.conversations.recorded import Unread
 from orchestrator.logs.masking import masked_line
+from orchestrator.logs.paths import LogPaths
 from orchestrator.logs.sample import LoggedSample, Origin, json_lines
-from orchestrator.logs.table_log import Reading, TableLog
+from orchestrator.logs.table_log import TableLog
 from suites.acting import ActedOut
 from suites.arithmetic.importing import AUTHORS_FILE
 from suites.base import Imported, Item, Suite, digest
@@ -49,13 +50,15 @@ class Log:
 class LogReader:
     """A file that is no other tool's log holds an agent's conversations, or a table for the suite."""
 
-    def __init__(self, suite: Suite[Any], paths: Sequence[Path], reading: Reading, scratch: Path) -> None:
+    def __init__(
+        self, suite: Suite[Any], sources: Sequence[Path], paths: LogPaths, allow_unfit: bool, scratch: Path
+    ) -> None:
         """`scratch` is a folder that lasts for as long as the logs are read."""
-        self._suite, self._reading, self._scratch = suite, reading, scratch
+        self._suite, self.paths, self.allow_unfit, self._scratch = suite, paths, allow_unfit, scratch
         self._keys = cache(_first_keys)
-        self._conversations = ConversationFiles(partial(nested.as_conversation, paths=reading.paths))
+        self._conversations = ConversationFiles(partial(nested.as_conversation, paths=paths))
         self.skipped: list[Path] = []
-        files = list({each.resolve(): each for path in paths for each in self._files(path)}.values())
+        files = list({each.resolve(): each for path in sources for each in self._files(path)}.values())
         self.skipped = [path for path in self.skipped if path not in files]
         inputs = [path for path in files if self._keys(path) >= openai_batch.INPUT_KEYS]
         with _naming_the_format(", ".join(map(str, inputs))):
@@ -66,7 +69,7 @@ class LogReader:
 
     def requests(self) -> Iterator[Logged]:
         """The requests of every batch input that was given."""
-        return self._read("the batch's input", partial(openai_batch.requests, self._asked))
+        return self._read("the batch's input", openai_batch.requests, self._asked)
 
     def _files(self, path: Path) -> list[Path]:
         files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else []
@@ -81,23 +84,21 @@ class LogReader:
         return logs or [path]
 
     def _log(self, path: Path) -> Log:
-        def reading(
-            read: Callable[..., Iterator[LoggedSample]], *more: Any
-        ) -> Callable[[], Iterator[Logged]]:
-            return partial(self._read, str(path), partial(read, path, *more))
-
+        source = str(path)
         if inspect_files.is_log(path):
-            with _naming_the_format(str(path)):
-                return Log(path, reading(inspect_ai.read), task=inspect_ai.task_of(path))
+            with _naming_the_format(source):
+                return Log(
+                    path, partial(self._read, source, inspect_ai.read, path), task=inspect_ai.task_of(path)
+                )
         keys = self._keys(path)
         if keys >= lm_eval.KEYS:
-            return Log(path, reading(lm_eval.read))
+            return Log(path, partial(self._read, source, lm_eval.read, path))
         if keys >= openai_batch.OUTPUT_KEYS:
-            return Log(path, reading(openai_batch.read, self._asked), is_batch=True)
+            return Log(path, partial(self._read, source, openai_batch.read, path, self._asked), is_batch=True)
         if isinstance(self._suite, ActedOut):
             self._conversations.paths.append(path)
             return Log(path, partial(self._read_conversations, self._suite, path))
-        return Log(path, TableLog(path, self._read_table, self._reading, self._scratch).read)
+        return Log(path, TableLog(path, self._read_table, self.paths, self.allow_unfit, self._scratch).read)
 
     def _read_conversations(self, suite: ActedOut, path: Path) -> Iterator[Logged]:
         with _naming_the_format(str(path)):
@@ -128,15 +129,15 @@ class LogReader:
             raise row.error(f"it names no one item of the {self._suite.name} suite. Give id and dataset.")
         return item
 
-    def _read(self, source: str, samples: Callable[[], Iterable[LoggedSample]]) -> Iterator[Logged]:
+    def _read(self, source: str, read: Callable[..., Iterable[LoggedSample]], *what: Any) -> Iterator[Logged]:
         prompts = PromptReader(
             lambda prompt: self._suite.logged_item(prompt, {}),
-            lambda: (prompt for sample in samples() for prompt in sample.prompts),
+            lambda: (prompt for sample in read(*what) for prompt in sample.prompts),
         )
         seen: dict[str, Item] = {}
         strategy = IMPORTED
         with _naming_the_format(source):
-            for number, sample in enumerate(samples()):
+            for number, sample in enumerate(read(*what)):
                 if sample.origin.absent and not sample.prompts:
                     item = seen.get(sample.id or "") or self._unlogged_item(sample.id, number)
                     imported = Imported(item, sample.generation, sample.model or IMPORTED, strategy)

@@ -1,7 +1,7 @@
 """A log that its suite reads as a table, with each row that does not fit in its place."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,25 +17,22 @@ from suites.importing import UnfitRows
 _ADVICE = "Say where an input stands with log.inputs.NAME=PATH, or leave PATH empty if the log never has it."
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How the user wants logs to be read."""
-
-    paths: LogPaths
-    allow_unfit: bool = False
-
-
 class TableLog:
     def __init__(
-        self, path: Path, read: Callable[[Path], Iterator[Imported]], reading: Reading, scratch: Path
+        self,
+        path: Path,
+        read: Callable[[Path], Iterator[Imported]],
+        paths: LogPaths,
+        allow_unfit: bool,
+        scratch: Path,
     ) -> None:
-        self._path, self._read, self._reading = path, read, reading
+        self._path, self._read, self._allow_unfit = path, read, allow_unfit
         self._table = path
         # A flat log is copied too, where that lets its broken lines be passed over.
-        may_be_broken = reading.allow_unfit and path.name != AUTHORS_FILE
-        if has_whole_records(path) and (reading.paths or may_be_broken or nested.is_nested(path)):
+        may_be_broken = allow_unfit and path.name != AUTHORS_FILE
+        if has_whole_records(path) and (paths or may_be_broken or nested.is_nested(path)):
             self._table = scratch / f"{digest(str(path))}.jsonl"
-            nested.write_flat(path, reading.paths, self._table)
+            nested.write_flat(path, paths, self._table)
 
     def read(self) -> Iterator[tuple[Imported, Origin]]:
         for imported in self._in_order():
@@ -43,7 +40,7 @@ class TableLog:
 
     def _in_order(self) -> Iterator[Imported]:
         """Rows that are to be stored must keep their places, or a log that has grown would not be known."""
-        known, place = self._unfit if self._reading.allow_unfit else {}, 0
+        known, place = self._unfit if self._allow_unfit else {}, 0
         try:
             for row in self._fitting():
                 while place in known:
@@ -79,8 +76,5 @@ class TableLog:
         """Messages name the user's own file, and not its flat copy."""
         if self._table == self._path:
             return message
-        return message.replace(f"{self._table}, line", self._place).replace(str(self._table), str(self._path))
-
-    @cached_property
-    def _place(self) -> str:
-        return f"{self._path}, {'row' if is_parquet(self._path) else 'line'}"
+        place = f"{self._path}, {'row' if is_parquet(self._path) else 'line'}"
+        return message.replace(f"{self._table}, line", place).replace(str(self._table), str(self._path))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from suites.files.records import column_key
 
@@ -18,13 +18,7 @@ _SINCE_1970 = re.compile(r"([1-9]\d{9})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0)?)")
 _key = lru_cache(maxsize=1024)(column_key)
 
 
-class Trace(NamedTuple):
-    trace_id: str | None
-    logged_at: str | None
-    release: str | None
-
-
-def trace_in(cells: Mapping[str, Any]) -> Trace:
+def trace_in(cells: Mapping[str, Any]) -> tuple[str | None, str | None, str | None]:
     if isinstance(metadata := cells.get("metadata"), dict):
         cells = {**metadata, **cells}
     plain = {_key(name): cell for name, cell in cells.items() if not isinstance(cell, dict | list | None)}
@@ -33,7 +27,7 @@ def trace_in(cells: Mapping[str, Any]) -> Trace:
         return next(filter(None, (str(plain.get(name, "")).strip() for name in names)), None)
 
     time = first(_TIMES)
-    return Trace(first(_TRACE_IDS), time and _in_iso_form(time), first(_RELEASES))
+    return first(_TRACE_IDS), time and _in_iso_form(time), first(_RELEASES)
 
 
 def _in_iso_form(time: str) -> str:

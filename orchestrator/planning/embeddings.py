@@ -15,7 +15,7 @@ from orchestrator.config.listed_prices import listing
 from orchestrator.config.resolve import Config
 from orchestrator.store.calls import CallLog, StoredCall, write_calls
 from orchestrator.store.folder import Folder
-from orchestrator.store.spend import Spend, SpendLog, spent_so_far
+from orchestrator.store.spend import SPEND, Spend, spent_so_far
 from providers.failures import Failure, RequestError
 from providers.messages import Reply
 from suites.base import digest
@@ -59,7 +59,7 @@ class _FolderAccount:
     """For the calls that are made before there is a dispatcher."""
 
     def __init__(self, folder: Folder, limit: float | None) -> None:
-        self._folder, self._limit, self._log = folder, limit, SpendLog(folder)
+        self._folder, self._limit, self._save = folder, limit, folder.new_record(SPEND)
         self._spent = Spend()
 
     async def hold(self, most: float) -> None:
@@ -77,7 +77,7 @@ class _FolderAccount:
 
     def _add(self, spend: Spend) -> None:
         self._spent += spend
-        self._log.record(self._spent)
+        self._save(self._spent)
 
 
 class _StoredEmbeddings:

@@ -14,10 +14,9 @@ from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.jobs import JobCodec
 from orchestrator.planning.recorder import Recorder
 from orchestrator.runs.expected import against_plan
-from orchestrator.runs.identity import stored_grids
 from orchestrator.store.batches import waiting_batches
 from orchestrator.store.calls import CallLog
-from orchestrator.store.index import KEY, to_frame
+from orchestrator.store.index import KEY
 from orchestrator.store.items import item_key, items_table, read_items, write_items
 from orchestrator.store.manifest import ModelEntry, Planned
 from orchestrator.store.rows import ITEM_KEY_PREFIX, OK, generation_id
@@ -88,7 +87,7 @@ class Grid:
     @cached_property
     def _jobs(self) -> pl.DataFrame:
         """One model's jobs in the order of sending: each cell's first item, then its second, and so on."""
-        items = to_frame(self.items.select(["item_key", "sample", "steps"])).with_row_index("item")
+        items = pl.DataFrame(self.items.select(["item_key", "sample", "steps"])).with_row_index("item")
         strategies = pl.DataFrame({"strategy": self._config.strategies}).with_row_index("index")
         repeats = pl.DataFrame({"repeat": pl.int_range(self._config.run.repeats, dtype=pl.Int32, eager=True)})
         grid = repeats.join(items, how="cross").join(strategies, how="cross")
@@ -123,7 +122,7 @@ class Grid:
 
     def _withdrawn(self) -> list[str]:
         """The keys of the run's cases that the user's list no longer holds."""
-        suite, earlier = self._config.suite, chain.from_iterable(stored_grids(self._run.folder))
+        suite, earlier = self._config.suite, chain.from_iterable(self._run.grids())
         return sorted({item_key(item) for item in earlier if not suite.still_lists(item)})
 
     def _replan(self, label: str, entry: ModelEntry, begun: Collection[tuple[str, str]]) -> None:
@@ -154,11 +153,11 @@ class Grid:
             if set(self._config.suite.measures.axes) <= set(table.column_names):
                 self._items_are_stored = True
                 return table
-        earlier = chain.from_iterable(stored_grids(self._run.folder))
+        earlier = chain.from_iterable(self._run.grids())
         suite = self._config.suite
         items = items_of_split(suite) if suite.evaluation else suite.items_following(earlier)
         table = items_table(items, suite.measures)
-        names = to_frame(table.select(["dataset", "item_id"]))
+        names = pl.DataFrame(table.select(["dataset", "item_id"]))
         if not len(names):
             raise InputError("The suite's settings select no item.")
         if len(twice := names.filter(names.is_duplicated())):

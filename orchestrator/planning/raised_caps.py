@@ -70,15 +70,11 @@ def _cut_off(run: StoredRun, results: pl.DataFrame, unchanged_cap: int | None) -
         at_cap = unchanged_cap is not None and (output_tokens or 0) >= unchanged_cap
         return finish_reason == FINISH_CONTEXT or (finish_reason == FINISH_LENGTH and not at_cap)
 
-    for batch in run.with_text(results, ["turns"]):
-        for row_id, finish, tokens, text in batch[
-            "row_id", "finish_reason", "output_tokens", "turns"
-        ].iter_rows():
-            calls = [(turn.finish_reason, turn.output_tokens) for turn in turns_of(text)] or [
-                (finish, tokens)
-            ]
-            if finish == FINISH_CONTEXT or any(was_cut(*call) for call in calls):
-                yield row_id
+    for row in run.each_with_text(results, ["turns"]):
+        calls = [(turn.finish_reason, turn.output_tokens) for turn in turns_of(row["turns"])]
+        calls = calls or [(row["finish_reason"], row["output_tokens"])]
+        if row["finish_reason"] == FINISH_CONTEXT or any(was_cut(*call) for call in calls):
+            yield row["row_id"]
 
 
 def _samples(manifest: Manifest, model: Model, strategy: str) -> bool:

@@ -6,22 +6,20 @@ from dataclasses import replace
 
 import polars as pl
 
+from orchestrator.config.convert import grid_of, with_models
 from orchestrator.config.resolve import Config, Model
 from orchestrator.config.sampling_defaults import is_neutral
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.planning.model_changes import refuse_model_change
 from orchestrator.planning.raised_caps import raised_caps, rows_to_redo, withdrawals
 from orchestrator.planning.server_changes import why_server_differs
-from orchestrator.runs.identity import restate_identity
 from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
 from orchestrator.store.change import changing
 from orchestrator.store.folder import Folder
-from orchestrator.store.labels import spelled_as_in
-from orchestrator.store.manifest import Manifest, ModelEntry, Settings, refuse_change
+from orchestrator.store.manifest import Manifest, ModelEntry, Settings, refuse_change, spelled_as_in
 from orchestrator.store.merge import upgrade
 from orchestrator.store.rows import OK, OtherCause
-from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.verdicts import first_served_models
 from suites.base import Strategy
 from suites.errors import InputError
@@ -38,7 +36,7 @@ class Recorder:
         self.with_results = stored.filter(is_result).select("model", "strategy").unique()
         self.served_models = first_served_models(stored)
         self.config = replace(config, models=tuple(map(self._as_begun, config.models)))
-        restate_identity(self.run, config.suite)
+        self.run.restate_identity(config.suite)
         # By label, the caps that this sweep raises, and the rows that must therefore be made again.
         self.to_redo: dict[str, tuple[dict[str, int], pl.DataFrame]] = {}
         self.begun_at = time.time_ns() // 1000

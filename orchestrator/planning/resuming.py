@@ -11,14 +11,12 @@ from analysis.escaping import printable
 from orchestrator.config import overrides as grammar
 from orchestrator.config.approvals import Action, actions_of, user_agrees
 from orchestrator.config.compose import compose_tree
-from orchestrator.config.convert import Tree, leaves, to_tree
+from orchestrator.config.convert import Tree, grid_of, leaves, to_tree, with_models
 from orchestrator.config.model_names import Choice, read_choices
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.config.secrets import warn_of_stored_secrets
-from orchestrator.runs.identity import restate_identity
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.sources import grid_of, with_models
 from orchestrator.store.trust import check_suite
 from suites.errors import InputError
 
@@ -119,7 +117,7 @@ def _holds_run_of(path: Path, config: Config) -> bool:
     with suppress(InputError):
         run = StoredRun.open(path)
         if run.manifest.config.get("decoding") == to_tree(config.run.decoding):
-            restate_identity(run, config.suite)
+            run.restate_identity(config.suite)
             return run.manifest.identity == config.identity()
     return False
 

@@ -15,7 +15,7 @@ from orchestrator.planning.recorder import Recorder
 from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.run import MISSING, StoredRun
 from orchestrator.runs.study import is_waiting, save_study, stored_study
-from orchestrator.store.index import KEY, to_frame
+from orchestrator.store.index import KEY
 from orchestrator.store.items import items_table, read_items, write_items
 from orchestrator.store.manifest import Planned
 from orchestrator.store.rows import OK
@@ -161,11 +161,11 @@ class StudySchedule:
         self.strategies, self.strategy_names = {name: made[name] for name in names}, tuple(names)
         manifest.save(self._run.folder)
         files = {each.items for each in manifest.planned if each.model in jobs["model"]}
-        tables = (to_frame(read_items(self._run.folder, name)) for name in sorted(files))
+        tables = (pl.DataFrame(read_items(self._run.folder, name)) for name in sorted(files))
         wanted = (table.join(jobs, on="item_key", how="semi") for table in tables)
         # The items of a user's sheet have its own columns, besides those of every item.
         empty = items_table([], self._config.suite.measures)
-        items = pl.concat([to_frame(empty), *wanted], how="diagonal")
+        items = pl.concat([pl.DataFrame(empty), *wanted], how="diagonal")
         items = items.unique("item_key").sort("sample", "item_key")
         own_axes = [pa.field(name, pa.string()) for name in items.columns if name not in empty.column_names]
         self.items = items.to_arrow().cast(pa.schema([*empty.schema, *own_axes])).combine_chunks()

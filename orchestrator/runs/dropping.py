@@ -1,5 +1,6 @@
 """Removes a model's or a strategy's generations from a run, and frees the name. Its spend stays counted."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,8 +12,7 @@ from orchestrator.store.calls import remove_calls
 from orchestrator.store.change import changing
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.index import read_index
-from orchestrator.store.labels import spelled_as_in
-from orchestrator.store.manifest import Manifest
+from orchestrator.store.manifest import Manifest, spelled_as_in
 from orchestrator.store.merge import remove_rows, upgrade
 from orchestrator.store.rows import FAILED, OK, generation_id
 from suites.errors import InputError, suggest
@@ -65,9 +65,9 @@ def what_would_go(run: StoredRun, selection: Selection) -> pl.DataFrame:
     rows = run.every_stored(["cost_usd"]).filter(selection.rows())
     planned = [(each.model, each.strategy) for each in run.manifest.planned]
     series = pl.DataFrame(planned, {"model": pl.String, "strategy": pl.String}, orient="row")
-    waiting = dict.fromkeys(run.manifest.models, 0)
+    waiting = Counter(dict.fromkeys(run.manifest.models, 0))
     for batch in _batches(run, selection):
-        waiting[batch.model] = waiting.get(batch.model, 0) + len(batch.lines)
+        waiting[batch.model] += len(batch.lines)
     in_batches = pl.col("model").replace_strict(waiting, default=0, return_dtype=pl.Int64)
     return (
         pl.concat([rows, series.filter(selection.rows())], how="diagonal")

@@ -6,10 +6,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.runs.early_stopping import CELL
 from orchestrator.runs.run import MISSING, StoredRun
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import KEY, to_frame
+from orchestrator.store.index import KEY
 from orchestrator.store.items import read_items
 from orchestrator.store.manifest import Planned
 from orchestrator.store.rows import OK
@@ -17,7 +18,6 @@ from orchestrator.store.rows import OK
 OUTSIDE_GRID = "outside_grid"
 _IMPORTED = "imported.parquet"
 _KEYS = pl.DataFrame(schema=dict(zip(KEY, (pl.String, pl.String, pl.Int32, pl.String), strict=True)))
-_CELL = ("model", "strategy", "steps")
 
 
 def against_plan(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
@@ -39,11 +39,8 @@ def _imported(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     """Every generation that was imported, whether or not its row is still there."""
     if not run.manifest.imported:
         return _KEYS
-    known = [
-        rows.filter(pl.col("model").is_in(run.manifest.imported)).select(KEY),
-        listed_imports(run.folder),
-    ]
-    return pl.concat(known).unique(maintain_order=True)
+    stored = rows.filter(pl.col("model").is_in(run.manifest.imported)).select(KEY)
+    return pl.concat([stored, listed_imports(run.folder)]).unique(maintain_order=True)
 
 
 def write_listed_imports(folder: Folder, keys: Iterable[tuple[str, str, int, str]]) -> None:
@@ -54,7 +51,7 @@ def write_listed_imports(folder: Folder, keys: Iterable[tuple[str, str, int, str
 
 def listed_imports(folder: Folder) -> pl.DataFrame:
     try:
-        return to_frame(pq.read_table(pa.BufferReader(folder.read(_IMPORTED))))
+        return pl.DataFrame(pq.read_table(pa.BufferReader(folder.read(_IMPORTED))))
     except (OSError, pa.ArrowException):
         return _KEYS
 
@@ -68,14 +65,14 @@ def _of_wider_grids(run: StoredRun, outside: pl.DataFrame, expected: pl.DataFram
     # Jobs are sent in this order, so any before the last that was stored had been sent too.
     order = (pl.col("repeat").cast(pl.Int64) * 2**32 + pl.col("sample")).alias("order")
     stored = outside.select(*KEY, "status").join(items, on="item_key")
-    cells = stored.group_by(_CELL).agg(last=order.max(), reported=(pl.col("status") == OK).any())
+    cells = stored.group_by(CELL).agg(last=order.max(), reported=(pl.col("status") == OK).any())
     earlier = [each for entry in run.manifest.models.values() for each in entry.earlier]
     sent = (
         pl.concat([stored.select(KEY), _grid(run, earlier)])
         .unique(maintain_order=True)
         .join(expected, on=KEY, how="anti", maintain_order="left")
         .join(items, on="item_key", maintain_order="left")
-        .join(cells.filter("reported"), on=_CELL, maintain_order="left")
+        .join(cells.filter("reported"), on=CELL, maintain_order="left")
         .filter(order <= pl.col("last"))
     )
     return sent.select(KEY).join(outside, on=KEY, how="left", maintain_order="left")
@@ -83,7 +80,7 @@ def _of_wider_grids(run: StoredRun, outside: pl.DataFrame, expected: pl.DataFram
 
 def _grid(run: StoredRun, plans: Sequence[Planned]) -> pl.DataFrame:
     names = {each.items for each in plans}
-    items = {name: to_frame(read_items(run.folder, name, ["data"])) for name in names}
+    items = {name: pl.DataFrame(read_items(run.folder, name, ["data"])) for name in names}
     grids = [
         _keys(items[each.items], each.model, each.strategy, repeat)
         for each in plans

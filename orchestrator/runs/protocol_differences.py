@@ -68,4 +68,4 @@ def _filled_in(entry: ModelEntry) -> Iterator[str]:
 
 def _listed(labels: Sequence[str]) -> str:
     more = len(labels) - _NAMED
-    return ", ".join(labels[:_NAMED]) + f" and {more} more" * (more > 0)
+    return ", ".join(labels[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,8 +1,8 @@
 """A stored run, as the analysis and the export want it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -13,12 +13,10 @@ from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.positions import axis_of_run
 from orchestrator.runs.protocol_differences import departures
 from orchestrator.runs.run import SKIPPED, StoredRun
-from orchestrator.runs.scoring import Grader
 from orchestrator.runs.stopped_loops import with_estimated_usage
 from orchestrator.runs.study import study_of
 from orchestrator.runs.thinking import as_reasoning
 from orchestrator.runs.user_columns import with_log_axes
-from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import OK, SCHEMA, TEXT_COLUMNS, generation_of
@@ -47,18 +45,18 @@ _NOT_THE_TASK = ("command", "suite.seed", "savers.", "prompt.", "temperature", "
 _ALLOWANCES = ("tolerance", "max_calls", "max_steps")  # `suite.*` keys that decide what counts as right
 
 
-def grid_rows(run: StoredRun, grader: Grader | None = None) -> pl.DataFrame:
+def grid_rows(run: StoredRun) -> pl.DataFrame:
     """A row for each generation that is planned or stored, with scores and no text."""
     logged = _LOGGED if run.manifest.imported else ()
-    rows = against_plan(run, run.scored((*_MEASURED, *logged), grader))
+    rows = against_plan(run, run.scored((*_MEASURED, *logged)))
     rows = rows.join(run.items(without=["data", "sample"]), on="item_key", how="left", maintain_order="left")
     if run.manifest.precision:
         rows = _mark_skipped(rows, run)
     return rows
 
 
-def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
-    rows = with_estimated_usage(run, grid_rows(run, grader))
+def results_of(run: StoredRun) -> Results:
+    rows = with_estimated_usage(run, grid_rows(run))
     rows, measures = with_log_axes(rows, run.measures)
     places = rows.select(
         "generation_id",
@@ -75,7 +73,7 @@ def results_of(run: StoredRun, grader: Grader | None = None) -> Results:
         suite=run.suite.name,
         measures=measures,
         rows=rows.drop(*_PLACE, OUTSIDE_GRID),
-        detail=partial(_detail, run, places, _ItemCache(run)),
+        detail=partial(_detail, run, places, cache(run.items)),
         departures=departures(run.suite.measures.published, run.manifest),
         facts=_facts(run),
         precision=run.manifest.precision,
@@ -105,7 +103,7 @@ def export_batches(run: StoredRun) -> Iterator[pl.DataFrame]:
     on_disk = [name for name in SCHEMA.names if name not in (*rows.columns, "supersedes")]
     short = [name for name in SCHEMA.names if name not in (*TEXT_COLUMNS, "row_id", "supersedes")]
     order = [*short, *axes.drop("item_key").columns, *run.measures.scores, *TEXT_COLUMNS]
-    yield rows.clear().hstack(to_frame(SCHEMA.empty_table().select(on_disk))).select(order)
+    yield rows.clear().hstack(pl.DataFrame(SCHEMA.empty_table().select(on_disk))).select(order)
     for batch in run.with_text(rows, on_disk):
         yield batch.select(order)
 
@@ -134,23 +132,13 @@ def _step_names(run: StoredRun) -> Iterator[tuple[str, list[str]]]:
             yield key, list(map(suite.stepper_type(item).kind, suite.reference(item)))
 
 
-class _ItemCache:
-    def __init__(self, run: StoredRun) -> None:
-        self._run = run
-        self._items: pl.DataFrame | None = None
-
-    def __getitem__(self, key: str) -> pl.DataFrame:
-        if self._items is None:
-            self._items = self._run.items()
-        return self._items.filter(item_key=key)
-
-
-def _detail(run: StoredRun, places: pl.DataFrame, items: _ItemCache, generation_id: str) -> Detail:
-    batch = next(run.with_text(places.filter(generation_id=generation_id), TEXT_COLUMNS), None)
-    if batch is None:
+def _detail(
+    run: StoredRun, places: pl.DataFrame, items: Callable[[], pl.DataFrame], generation_id: str
+) -> Detail:
+    row = next(run.each_with_text(places.filter(generation_id=generation_id), TEXT_COLUMNS), None)
+    if row is None:
         raise InputError(f"{run.name} no longer holds the generation {generation_id}.")
-    row = batch.row(0, named=True)
-    generation, (item,) = generation_of(row), items_of(items[row["item_key"]].to_arrow())
+    generation, (item,) = generation_of(row), items_of(items().filter(item_key=row["item_key"]).to_arrow())
     if len(run.thinking.filter(model=row["model"], strategy=row["strategy"])):
         generation = as_reasoning(generation) or generation
     steps = run.suite.explain(item, generation) if row["status"] == OK else []

@@ -1,6 +1,7 @@
 """Reads a run, finished or not. It takes no lock, and so works beside a sweep."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,17 @@ import polars as pl
 from orchestrator.config.approvals import importing
 from orchestrator.config.suite_loading import load_suite
 from orchestrator.runs import user_columns
-from orchestrator.runs.scores import ScoreCache
-from orchestrator.runs.scoring import Grader, cached_scores, grade
+from orchestrator.runs.scoring import Grader, ScoreCache
 from orchestrator.runs.thinking import IS_CUT_OFF, SERIES, thinking_series
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import read_index, read_rows, to_frame, winners
+from orchestrator.store.index import read_index, read_rows, winners
 from orchestrator.store.items import item_files, items_of, read_items
 from orchestrator.store.manifest import MANIFEST_FILE, Manifest
 from orchestrator.store.rows import OK
 from orchestrator.store.trust import check_suite
-from suites.base import Suite
+from suites.base import Item, Suite
 from suites.errors import InputError
+from suites.importing import is_known
 from suites.measures import Column, Measures
 
 MISSING, SKIPPED = "missing", "skipped"
@@ -55,7 +56,9 @@ class StoredRun:
         return suite
 
     def items(self, without: Sequence[str] = ()) -> pl.DataFrame:
-        frames = {name: to_frame(read_items(self.folder, name, without)) for name in item_files(self.folder)}
+        frames = {
+            name: pl.DataFrame(read_items(self.folder, name, without)) for name in item_files(self.folder)
+        }
         if not frames:
             raise InputError(f"{self.folder.address} has no items yet. Run its sweep again.")
         # An item's axes may change between sweeps, and a suite may gain some.
@@ -66,6 +69,18 @@ class StoredRun:
         items = pl.concat((_with_axes(frames[name], axes) for name in best_first), how="diagonal_relaxed")
         items = items.unique("item_key", keep="first", maintain_order=True)
         return user_columns.with_plain_names(items, self.suite.measures)
+
+    def grids(self) -> Iterator[list[Item]]:
+        """The items of each of its files. A damaged one is passed over, since a sweep writes it again."""
+        for name in item_files(self.folder):
+            with suppress(InputError):
+                yield list(filter(is_known, items_of(read_items(self.folder, name))))
+
+    def restate_identity(self, suite: Suite[Any]) -> None:
+        """Brings the identity that an earlier release stored up to date, so that the run can go on."""
+        manifest = self.manifest
+        if manifest.identity.get("suite") == suite.name:
+            manifest.identity = dict(suite.restated_identity(manifest.identity, manifest.suite, self.grids()))
 
     @cached_property
     def measures(self) -> Measures:
@@ -98,7 +113,7 @@ class StoredRun:
         """`stored`, with the suite's scores."""
         while True:
             rows = self.stored([*columns, "finish_reason"])
-            self.thinking = thinking_series(rows, self.manifest.models, self.with_text)
+            self.thinking = thinking_series(rows, self.manifest.models, self.each_with_text)
             cut_off = rows.filter(IS_CUT_OFF).join(self.thinking, on=SERIES, how="semi")
             scores = self._scores(rows.filter(status=OK), grader, thinking=False)
             as_thought = self._scores(cut_off, grader, thinking=True)
@@ -112,15 +127,11 @@ class StoredRun:
 
     def _scores(self, rows: pl.DataFrame, grader: Grader | None, thinking: bool) -> pl.DataFrame | None:
         """The scores of these rows alone, or None if a sweep merged some away before they were graded."""
-        ids = rows.select("row_id")
-        scores = cached_scores(self.folder, ScoreCache(self.suite, thinking)).join(
-            ids, on="row_id", how="semi"
-        )
+        cache = ScoreCache(self.suite, thinking)
+        scores = cache.read(self.folder).join(rows.select("row_id"), on="row_id", how="semi")
         if len(scores) < len(rows):
             unscored = rows.join(scores.select("row_id"), on="row_id", how="anti")
-            scores = pl.concat(
-                [scores, grade(self.folder, self.suite, unscored, self.items(), grader, thinking)]
-            )
+            scores = pl.concat([scores, cache.grade(self.folder, unscored, self.items(), grader)])
         return scores if len(scores) >= len(rows) else None
 
     def with_text(self, rows: pl.DataFrame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -135,13 +146,17 @@ class StoredRun:
                         batch = part.slice(done, table.num_rows)
                         done += table.num_rows
                         read.append(batch["row_id"])
-                        yield batch.hstack(to_frame(table))
+                        yield batch.hstack(pl.DataFrame(table))
                 return
             except FileNotFoundError:
                 # A sweep merged the file away, so look up where the rest now stand.
                 places = self.stored().select("row_id", "file", "position")
                 left = left.filter(~pl.col("row_id").is_in(pl.concat(read).implode()))
                 left = left.drop("file", "position").join(places, on="row_id")
+
+    def each_with_text(self, rows: pl.DataFrame, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """`with_text`, a row at a time."""
+        return (row for batch in self.with_text(rows, columns) for row in batch.iter_rows(named=True))
 
 
 def _with_axes(items: pl.DataFrame, axes: Mapping[str, Column]) -> pl.DataFrame:

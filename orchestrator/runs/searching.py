@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
-from orchestrator.store.index import to_frame
 from suites.turns import turns_of
 
 _TEXTS, _AS_JSON = ("response", "reasoning", "error"), ("turns", "notes")

@@ -15,7 +15,7 @@ from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.batches import BatchRecord, waiting_batches
 from orchestrator.store.check_log import checks_so_far
-from orchestrator.store.lease import current_lease
+from orchestrator.store.lease import is_being_written
 from orchestrator.store.manifest import ModelEntry
 from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import FAILED, OK
@@ -53,8 +53,7 @@ def status_of(run: StoredRun) -> dict[str, Any]:
     totals[OUTSIDE_GRID] = len(rows.filter(OUTSIDE_GRID, unfinished))
     totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
     totals["withdrawn"] = len(run.every_stored()) - len(run.stored()) if run.manifest.withdrawn else 0
-    lease, spent = current_lease(run.folder), spent_so_far(run.folder)
-    running = bool(lease and lease.is_live())
+    running, spent = is_being_written(run.folder), spent_so_far(run.folder)
     pools = pool_records(run.folder) if running else []
     # An older record is that of a sweep which was killed.
     pool = pools[-1] if pools and time.time() - pools[-1].until < _FRESH_S else PoolRecord(0, 0)
@@ -166,5 +165,5 @@ def checks_in_words(status: dict[str, Any]) -> Iterator[str]:
             cost = sum(each["cost_usd"] or 0 for each in checks)
             features = " and ".join(dict.fromkeys(each["feature"] for each in checks))
             price = f", {dollars(cost)}" if cost else ""
-            took = f"1 call{price}" if calls == 1 else f"{calls:,} calls{price}"
+            took = counted(calls, "call") + price
             yield f"{label}: checks of {features} took {took}, counted in no generation."

@@ -17,13 +17,12 @@ def with_estimated_usage(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     loops = rows.filter("usage_estimated").select("model", "row_id", "file", "position")
     prices = {label: entry.config.get("price", {}) for label, entry in run.manifest.models.items()}
     estimates = []
-    for batch in run.with_text(loops, _TEXT):
-        for model, row_id, *texts in batch.select("model", "row_id", *_TEXT).iter_rows():
-            sent, *written = (likely_tokens(text or "") for text in texts)
-            price, cost = prices.get(model, {}), None
-            if price.get("input") is not None:
-                cost = (sent * price["input"] + sum(written) * price["output"]) / 1e6
-            estimates.append((row_id, sent, sum(written), cost))
+    for row in run.each_with_text(loops, _TEXT):
+        sent, *written = (likely_tokens(row[name] or "") for name in _TEXT)
+        price, cost = prices.get(row["model"], {}), None
+        if price.get("input") is not None:
+            cost = (sent * price["input"] + sum(written) * price["output"]) / 1e6
+        estimates.append((row["row_id"], sent, sum(written), cost))
     if not estimates:
         return rows
     schema = {name: rows.schema[name] for name in ("row_id", "input_tokens", "output_tokens", "cost_usd")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from suites.grading.answers import reasoning_mark, starts_inside_reasoning
 SERIES = ("model", "strategy")
 IS_CUT_OFF = (pl.col("status") == OK) & pl.col("finish_reason").is_in([FINISH_LENGTH, FINISH_LOOP])
 _SAMPLE = 20
-WithText = Callable[[pl.DataFrame, Sequence[str]], Iterable[pl.DataFrame]]
+WithText = Callable[[pl.DataFrame, Sequence[str]], Iterable[Mapping[str, Any]]]
 
 
 def thinking_series(
@@ -33,12 +34,9 @@ def thinking_series(
         .collect()
     )
     signs: dict[tuple[str, str], list[tuple[bool, bool]]] = {}
-    for batch in with_text(sample, ["response", "reasoning"]):
-        for model, strategy, response, reasoning in batch.select(
-            *SERIES, "response", "reasoning"
-        ).iter_rows():
-            sign = starts_inside_reasoning(response or ""), bool(reasoning)
-            signs.setdefault((model, strategy), []).append(sign)
+    for row in with_text(sample, ["response", "reasoning"]):
+        sign = starts_inside_reasoning(row["response"] or ""), bool(row["reasoning"])
+        signs.setdefault((row["model"], row["strategy"]), []).append(sign)
     shown = {series: _thinks_first(each) for series, each in signs.items()}
     # Where every reply under a strategy was cut off, the model's other strategies tell.
     thinkers = {model for (model, _), thinks in shown.items() if thinks}

@@ -8,7 +8,7 @@ from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.searching import search
 from orchestrator.store import shards
-from orchestrator.store.lease import current_lease
+from orchestrator.store.lease import is_being_written
 from orchestrator.store.spend import spent_so_far
 from suites.base import digest
 from suites.registry import PROBE
@@ -34,10 +34,10 @@ def _results(address: str) -> Results:
 def _state(address: str) -> RunState:
     run = StoredRun.open(address)
     names = sorted(entry.name for entry in shards.listed(run.folder, shards.GENERATION_FOLDERS))
-    lease, spent = current_lease(run.folder), spent_so_far(run.folder)
+    spent = spent_so_far(run.folder)
     return RunState(
         digest(*names, repr(run.manifest)),
-        bool(lease and lease.is_live()),
+        is_being_written(run.folder),
         str(spent) if spent.total else "",
         tuple(
             f"{label} stopped: {entry.stopped}"

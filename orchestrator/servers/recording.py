@@ -8,14 +8,14 @@ from analysis.gpu_use import NodeRecord, PoolRecord, ReplicaRecord
 from orchestrator.placement.interface import Node
 from orchestrator.servers.group import ServerGroup
 from orchestrator.store.folder import Folder, StorageError
-from orchestrator.store.pool_log import PoolLog
+from orchestrator.store.pool_log import POOL
 
 _WRITE_EVERY_S = 5.0
 
 
 class Recorder:
     def __init__(self, folder: Folder) -> None:
-        self._log, self._written = PoolLog(folder), 0.0
+        self._save, self._written = folder.new_record(POOL), 0.0
         now = time.time()
         self.pool = PoolRecord(now, now)
 
@@ -50,4 +50,4 @@ class Recorder:
             self._written = now
             # The workers stop the sweep if the disk stays away.
             with suppress(StorageError):
-                self._log.record(pool)
+                self._save(pool)

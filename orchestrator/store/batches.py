@@ -1,11 +1,10 @@
 """One file for each batch. It is written before the batch is created, and says in the end what it cost."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
-from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.folder import Folder
 from providers.messages import Reply
 
 _BATCHES = "batches"
@@ -43,22 +42,15 @@ class BatchRecord(msgspec.Struct):
         return f"{self.token}-{position}"
 
     def save(self, folder: Folder) -> None:
-        folder.write(self.file, msgspec.json.encode(self))
+        folder.save(self.file, self)
 
 
 def batch_records(folder: Folder) -> list[BatchRecord]:
-    records = []
-    for entry in folder.entries(_BATCHES, ".json"):
-        try:
-            # A sweep removes the record of a batch that the vendor refused.
-            with suppress(FileNotFoundError):
-                records.append(msgspec.json.decode(folder.read(entry.name), type=BatchRecord))
-        except (ValueError, RecursionError):
-            raise StorageError(
-                f"{folder.address}/{entry.name} is damaged. Delete it, and its batch is given up: "
-                "its spend is no longer counted, and what it has not delivered is paid for again."
-            ) from None
-    return sorted(records, key=lambda record: record.sent_at)
+    loss = (
+        "its batch is given up: its spend is no longer counted, "
+        "and what it has not delivered is paid for again"
+    )
+    return sorted(folder.records(_BATCHES, BatchRecord, loss).values(), key=lambda record: record.sent_at)
 
 
 def waiting_batches(folder: Folder) -> list[BatchRecord]:

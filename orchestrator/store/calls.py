@@ -18,7 +18,7 @@ from orchestrator.reply_validation.fair_try import Cause
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
-from orchestrator.store.index import read_index, to_frame
+from orchestrator.store.index import read_index
 from orchestrator.store.rows import OK, new_row_id, to_json, to_table
 from providers.messages import Reply
 from suites.files.atomic import TEMPORARY_SUFFIX
@@ -149,7 +149,7 @@ def prune_calls(folder: Folder) -> None:
     useless_until = dict(ends.iter_rows())
 
     def needed(table: pa.Table) -> list[bool]:
-        calls = to_frame(table.select(["generation_id", "answered_at"])).iter_rows()
+        calls = pl.DataFrame(table.select(["generation_id", "answered_at"])).iter_rows()
         return [each not in done and at > useless_until.get(each, 0) for each, at in calls]
 
     for entry in entries:

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import msgspec
-
 from orchestrator.store.folder import JOURNAL, STAGED, Folder, Journal, StorageError
-from orchestrator.store.lease import LeaseLost, current_lease
+from orchestrator.store.lease import LeaseLost, lease_token
 
 
 class Change:
@@ -28,14 +26,14 @@ def changing(folder: Folder) -> Iterator[Change]:
     not its files have been moved into place, and the next writer moves any that are left.
     """
     folder.finish_change()
-    change, holder = Change(folder), _holder(folder)
+    change, holder = Change(folder), lease_token(folder)
     try:
         yield change
         added = change.folder.all_files()
-        if _holder(folder) != holder:
+        if lease_token(folder) != holder:
             raise LeaseLost(f"Another command has taken over {folder.address}, so this one changed nothing.")
         removed = sorted(set(change.removed) - set(added))
-        folder.write(JOURNAL, msgspec.json.encode(Journal(added, removed)))
+        folder.save(JOURNAL, Journal(added, removed))
     except LeaseLost:
         raise  # What is staged may now be the other command's.
     except BaseException:
@@ -46,8 +44,3 @@ def changing(folder: Folder) -> Iterator[Change]:
         folder.finish_change()
     except StorageError as error:
         raise StorageError(f"{error} The change itself was made, and the run is whole.") from None
-
-
-def _holder(folder: Folder) -> str | None:
-    lease = current_lease(folder)
-    return lease.token if lease else None

@@ -38,16 +38,12 @@ class CheckRecord(msgspec.Struct):
             self.cost_usd = (self.cost_usd or 0) + cost_usd
 
 
-def record_check(folder: Folder, record: CheckRecord) -> None:
-    folder.write(record.file, msgspec.json.encode(record))
-
-
 def checks_so_far(folder: Folder) -> list[CheckRecord]:
     """Oldest first."""
     records = []
-    for name in sorted(entry.name for entry in folder.entries(_CHECKS, ".json")):
+    for entry in folder.entries(_CHECKS, ".json"):
         # Their cost is in spend/ too, so a damaged record loses nothing that is needed.
         with suppress(msgspec.MsgspecError):
-            tree = msgspec.json.decode(folder.read(name), type=dict)
-            records.append(msgspec.convert(tree | {"name": PurePosixPath(name).stem}, CheckRecord))
+            tree = msgspec.json.decode(folder.read(entry.name), type=dict)
+            records.append(msgspec.convert(tree | {"name": PurePosixPath(entry.name).stem}, CheckRecord))
     return records

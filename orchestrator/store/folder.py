@@ -1,11 +1,13 @@
 """A run's folder, on a disk or on S3."""
 
 import os
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -17,6 +19,7 @@ from suites.files.atomic import write_atomically
 # Where a change of several files waits until they are all in place; see change.py.
 _PENDING = "pending-change"
 STAGED, JOURNAL = f"{_PENDING}/files", f"{_PENDING}/journal.json"
+T = TypeVar("T")
 
 
 class StorageError(Exception):
@@ -100,6 +103,26 @@ class Folder:
                 with self._system.open_output_stream(self._path(name), None) as stream:
                     stream.write(content)
 
+    def save(self, name: str, record: object) -> None:
+        self.write(name, msgspec.json.encode(record))
+
+    def new_record(self, subfolder: str) -> Callable[[object], None]:
+        """Gives the function that saves a record, and saves it again, in a file that nobody else writes."""
+        return partial(self.save, f"{subfolder}/{uuid.uuid4().hex[:16]}.json")
+
+    def records(self, subfolder: str, kind: type[T], loss: str) -> dict[str, T]:
+        """Reads a subfolder's records, by file. `loss` says what follows if a damaged one is deleted."""
+        found = {}
+        for entry in self.entries(subfolder, ".json"):
+            try:
+                with suppress(FileNotFoundError):  # a sweep has just removed it
+                    found[entry.name] = msgspec.json.decode(self.read(entry.name), type=kind)
+            except (msgspec.MsgspecError, ValueError, RecursionError):
+                raise StorageError(
+                    f"{self.address}/{entry.name} is damaged. Delete it, and {loss}."
+                ) from None
+        return found
+
     def move(self, name: str, new_name: str) -> None:
         with self._errors("move", name):
             if self.local_path:
@@ -141,9 +164,8 @@ class Folder:
         try:
             journal = msgspec.json.decode(self._read(JOURNAL), type=Journal)
             # A run may be a stranger's, and must not have files outside itself moved or deleted.
-            if any(
-                ".." in name.split("/") or name.startswith("/") for name in journal.added + journal.removed
-            ):
+            names = journal.added + journal.removed
+            if any(".." in name.split("/") or name.startswith("/") for name in names):
                 raise ValueError("it names a file outside the run")
         except FileNotFoundError:
             return Journal()

@@ -9,15 +9,11 @@ import pyarrow.parquet as pq
 from orchestrator.store import migration, shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.rows import OK, SCHEMA, with_columns
+from orchestrator.store.rows import OK, SCHEMA, Key, with_columns
 
-KEY = ("model", "strategy", "repeat", "item_key")
+KEY = Key._fields
 _RANKING = ("status", "finished_at", "row_id", "supersedes")
 _ALWAYS_READ = (*KEY, *_RANKING, "error", "cause", "doubt", "served_model")
-
-
-def to_frame(table: pa.Table) -> pl.DataFrame:
-    return pl.DataFrame(table)
 
 
 def read_index(folder: Folder, columns: Sequence[str] = ()) -> pl.DataFrame:
@@ -72,4 +68,4 @@ def winners(index: pl.DataFrame) -> pl.DataFrame:
 
 
 def _placed(table: pa.Table, name: str) -> pl.DataFrame:
-    return to_frame(table).with_row_index("position").with_columns(file=pl.lit(name))
+    return pl.DataFrame(table).with_row_index("position").with_columns(file=pl.lit(name))

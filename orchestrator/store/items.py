@@ -1,8 +1,7 @@
 """A run's own copy of its items."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
 
 import msgspec
 import pyarrow as pa
@@ -25,13 +24,14 @@ def item_key(item: Item) -> str:
 
 
 def items_table(items: Iterable[Item], measures: Measures) -> pa.Table:
-    first, items = _peeked(items)
-    own = [name for name in (first.axes if first else ()) if name.startswith(OWN_AXIS)]
+    rest = iter(items)
+    first = list(islice(rest, 1))
+    own = [name for item in first for name in item.axes if name.startswith(OWN_AXIS)]
     names = list(dict.fromkeys([*measures.axes, *own]))
     kinds = _COMMON | {name: measures.axes[name].kind if name in measures.axes else str for name in names}
     schema = pa.schema([(name, ARROW_TYPES[kind]) for name, kind in kinds.items()])
     tables, records = [], []
-    for item in items:
+    for item in chain(first, rest):
         key, data = _keyed(item)
         axes = [item.axes.get(name) for name in names]
         records.append((key, item.dataset, item.item_id, item.steps, item.sample, data, *axes))
@@ -44,9 +44,10 @@ def items_table(items: Iterable[Item], measures: Measures) -> pa.Table:
 def items_of(table: pa.Table) -> list[Item]:
     columns = table.to_pydict()
     axes = [name for name in columns if name not in _COMMON]
+    columns["data"] = [msgspec.json.decode(text) for text in columns["data"]]
     common = zip(*(columns[name] for name in ("dataset", "item_id", "steps", "sample", "data")), strict=True)
     return [
-        Item(dataset, item_id, steps, sample, {axis: columns[axis][at] for axis in axes}, _decode(data))
+        Item(dataset, item_id, steps, sample, {axis: columns[axis][at] for axis in axes}, data)
         for at, (dataset, item_id, steps, sample, data) in enumerate(common)
     ]
 
@@ -71,16 +72,6 @@ def read_items(folder: Folder, name: str, without: Sequence[str] = ()) -> pa.Tab
         ) from None
 
 
-def _peeked(items: Iterable[Item]) -> tuple[Item | None, Iterable[Item]]:
-    rest = iter(items)
-    return (first, chain([first], rest)) if (first := next(rest, None)) else (None, ())
-
-
 def _keyed(item: Item) -> tuple[str, bytes]:
     data = msgspec.json.encode(item.data)
     return digest(item.dataset, item.item_id, data), data
-
-
-def _decode(data: str) -> dict[str, Any]:
-    decoded: dict[str, Any] = msgspec.json.decode(data)
-    return decoded

@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -49,7 +49,7 @@ class LeaseLost(StorageError):
 
 class HeldLease:
     def __init__(self, folder: Folder, lease: Lease) -> None:
-        self.token, self.pid, self.lost = lease.token, lease.pid, False
+        self.token, self.lost = lease.token, False
         self._folder, self._lease = folder, lease
 
     @property
@@ -62,16 +62,21 @@ class HeldLease:
             raise LeaseLost(f"Another sweep has taken over {self._folder.address}, so this one has stopped.")
 
     def renew(self) -> None:
-        found = current_lease(self._folder)
-        self.lost |= found is None or found.token != self.token
+        self.lost |= lease_token(self._folder) != self.token
         if not self.lost and time.time() - self._lease.renewed >= _RENEW_S:
             renewed = replace(self._lease, renewed=time.time())
-            _write(self._folder, renewed)
+            self._folder.save(LEASE_FILE, renewed)
             self._lease = renewed
 
 
-def current_lease(folder: Folder) -> Lease | None:
-    return _read(folder, LEASE_FILE)
+def lease_token(folder: Folder) -> str | None:
+    lease = _read(folder)
+    return lease.token if lease else None
+
+
+def is_being_written(folder: Folder) -> bool:
+    lease = _read(folder)
+    return lease is not None and lease.is_live()
 
 
 @contextmanager
@@ -80,9 +85,9 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
         lease = Lease(uuid.uuid4().hex, _host(), os.getpid(), psutil.Process().create_time(), time.time())
         is_locked = folder.local_path and _lock(folder, folder.local_path, stack)
         with nullcontext() if is_locked else _claimed(folder, lease):
-            if (other := current_lease(folder)) and other.is_live():
+            if (other := _read(folder)) and other.is_live():
                 raise _refusal(folder, other)
-            _write(folder, lease)
+            folder.save(LEASE_FILE, lease)
         held, released = HeldLease(folder, lease), threading.Event()
         renewer = threading.Thread(target=_renew, args=(held, released), daemon=True)
         renewer.start()
@@ -93,7 +98,7 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
             released.set()
             renewer.join()
             with suppress(StorageError):
-                if (found := current_lease(folder)) and found.token == lease.token:
+                if lease_token(folder) == lease.token:
                     folder.delete(LEASE_FILE)
 
 
@@ -107,7 +112,7 @@ def _claimed(folder: Folder, lease: Lease) -> Iterator[None]:
     name = f"{_CLAIM_PREFIX}{lease.token}.json"
     for _ in range(_CLAIM_TRIES):
         try:
-            _write(folder, lease, name)
+            folder.save(name, lease)
             if not (rival := _rival(folder, name)):
                 yield
                 return
@@ -119,11 +124,8 @@ def _claimed(folder: Folder, lease: Lease) -> Iterator[None]:
 
 def _rival(folder: Folder, own_claim: str) -> Lease | None:
     for entry in folder.entries("", ".json"):
-        if (
-            entry.name.startswith(_CLAIM_PREFIX)
-            and entry.name != own_claim
-            and (claim := _read(folder, entry.name))
-        ):
+        is_anothers = entry.name.startswith(_CLAIM_PREFIX) and entry.name != own_claim
+        if is_anothers and (claim := _read(folder, entry.name)):
             if claim.is_live():
                 return claim
             folder.delete(entry.name)
@@ -140,7 +142,7 @@ def _lock(folder: Folder, path: Path, stack: ExitStack) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise _refusal(folder, current_lease(folder)) from None
+        raise _refusal(folder, _read(folder)) from None
     except OSError:
         return False
     return True
@@ -152,15 +154,11 @@ def _renew(held: HeldLease, released: threading.Event) -> None:
             held.renew()
 
 
-def _read(folder: Folder, name: str) -> Lease | None:
+def _read(folder: Folder, name: str = LEASE_FILE) -> Lease | None:
     try:
         return Lease(**json.loads(folder.read(name)))
     except (FileNotFoundError, ValueError, TypeError):
         return None
-
-
-def _write(folder: Folder, lease: Lease, name: str = LEASE_FILE) -> None:
-    folder.write(name, json.dumps(asdict(lease)).encode())
 
 
 def _host() -> str:

@@ -1,6 +1,7 @@
 """run.json: what a run is, and what may not be mixed into it."""
 
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -98,6 +99,18 @@ class Manifest(msgspec.Struct):
     def save(self, folder: Folder) -> None:
         self.format, self.versions = FORMAT_VERSION, list(dict.fromkeys([*self.versions, __version__]))
         folder.write(MANIFEST_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def plain_label(label: str) -> str:
+    """With accents composed, invisible characters dropped, and every kind of space a single plain one."""
+    visible = "".join(char for char in label if unicodedata.category(char) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def spelled_as_in(label: str, known: Iterable[str]) -> str:
+    """The spelling that a run already has for this label, or else the plain one."""
+    plain = plain_label(label)
+    return next((each for each in known if plain_label(each) == plain), plain)
 
 
 def refuse_change(

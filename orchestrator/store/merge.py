@@ -131,4 +131,4 @@ def _remember_verified(folder: Folder, names: Sequence[str]) -> None:
     known, added = _verified(folder), set(names)
     entries = shards.listed(folder, shards.GENERATION_FOLDERS)
     stamps = [_stamp(entry) for entry in entries if entry.name in added or _stamp(entry) in known]
-    folder.write(_VERIFIED, json.dumps(stamps).encode())
+    folder.save(_VERIFIED, stamps)

@@ -9,16 +9,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.config.convert import Tree
+from orchestrator.config.convert import Tree, grid_of, with_models
 from orchestrator.config.secrets import masked
-from orchestrator.reply_validation.fair_try import Cause, Evidence, other_model
+from orchestrator.reply_validation.fair_try import Cause, Evidence, Unfair, other_model
 from orchestrator.reply_validation.feature_checks import ECHO, NO_TOOL_CALL
 from orchestrator.store import shards
 from orchestrator.store.change import Change
 from orchestrator.store.folder import Folder
 from orchestrator.store.rows import FAILED, OK, SCHEMA, Row, rows_of, rows_to_table, to_json, with_columns
-from orchestrator.store.sources import grid_of, with_models
-from orchestrator.store.verdicts import first_served_models, judge_row, may_need_judging
+from orchestrator.store.verdicts import first_served_models, judge_row, may_need_judging, overrule
 from providers.errors.classify import TOO_LONG
 from providers.failures import Failure
 from suites.strategies.variants import VARIANT_MARK
@@ -135,9 +134,7 @@ def _judge(row: Row, was_checked: bool) -> None:
         row.turns = to_json(turns[: turns.index(check)])
     judge_row(row, was_checked)
     if check and row.status == OK and not check.tool_calls and check.finish_reason == "stop":
-        finished_at = row.finished_at
-        row.fail(Cause.UNSUPPORTED, NO_TOOL_CALL)
-        row.finished_at = finished_at
+        overrule(row, Unfair(Cause.UNSUPPORTED, NO_TOOL_CALL))
     row.turns = whole
 
 

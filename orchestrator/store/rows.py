@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from orchestrator.reply_validation.fair_try import Cause
 from providers.failures import Failure
 from providers.messages import valid_unicode
-from suites.base import Generation, digest
+from suites.base import Generation, Item, digest
 from suites.turns import turns_of
 
 OK, FAILED = "ok", "failed"
@@ -31,6 +31,15 @@ class OtherCause(StrEnum):
 
 
 RowCause = Cause | Failure | OtherCause
+
+
+class Key(NamedTuple):
+    """What names a generation."""
+
+    model: str
+    strategy: str
+    repeat: int
+    item_key: str
 
 
 def new_row_id() -> int:
@@ -75,6 +84,12 @@ class Row(msgspec.Struct, gc=False):
     finished_at: int = 0  # microseconds since 1970
     row_id: int = msgspec.field(default_factory=new_row_id)
     supersedes: int | None = None  # the `row_id` of a row that no longer counts, now that this one is stored
+
+    @classmethod
+    def empty(cls, suite: str, item: Item, key: Key) -> "Row":
+        model, strategy, repeat, item_key = key
+        identity = generation_id(model, item_key, strategy, repeat)
+        return cls(identity, model, suite, item.dataset, item.item_id, item_key, item.steps, strategy, repeat)
 
     def finish(self, generation: Generation) -> None:
         self.response, self.reasoning = generation.response, generation.reasoning

@@ -6,13 +6,14 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.store.folder import Entry, Folder, StorageError
-from orchestrator.store.rows import TEXT_COLUMNS
+from orchestrator.store.rows import TEXT_COLUMNS, Row, rows_to_table
 
 T = TypeVar("T")
 WORKING, FINAL, DAMAGED = "shards", "generations", "damaged"
@@ -21,6 +22,7 @@ GENERATION_FOLDERS = (WORKING, FINAL)
 _NAME_TIME = "%Y%m%dT%H%M%S"  # a file's name starts with the time at which it was written, in UTC
 ROW_GROUP_BYTES = 16 * 2**20
 FILE_BYTES = 64 * 2**20
+_ROWS_AT_A_TIME = 200
 _UNIQUE_COLUMNS = {*TEXT_COLUMNS, "data", "generation_id", "row_id", "finished_at", "latency_s", "elapsed_s"}
 _READ_ERRORS = (OSError, pa.ArrowException, UnicodeDecodeError)
 
@@ -63,6 +65,11 @@ def write(folder: Folder, subfolder: str, tables: Iterable[pa.Table]) -> list[st
         names.append(new_name(subfolder))
         folder.write(names[-1], sink.getvalue())
     return names
+
+
+def write_rows(folder: Folder, rows: Iterator[Row]) -> None:
+    """Writes rows of any number into generations/, holding only a few at a time."""
+    write(folder, FINAL, map(rows_to_table, iter(lambda: list(islice(rows, _ROWS_AT_A_TIME)), [])))
 
 
 def new_name(subfolder: str) -> str:

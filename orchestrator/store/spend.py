@@ -1,20 +1,17 @@
 """What every attempt at a run has spent, including those that crashed with requests in flight."""
 
-import json
-import uuid
-from dataclasses import asdict, dataclass, field
+import msgspec
 
 from orchestrator.store.batches import batch_records
-from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.folder import Folder
 
-_SPEND = "spend"
+SPEND = "spend"
 
 
-@dataclass(frozen=True)
-class Spend:
+class Spend(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     confirmed: float = 0.0  # from the token counts that servers reported
     unconfirmed: float = 0.0  # the most that requests with no such report can have cost
-    by_model: dict[str, float] = field(default_factory=dict, compare=False)  # of `confirmed`, by label
+    by_model: dict[str, float] = {}  # of `confirmed`, by label
 
     @property
     def total(self) -> float:
@@ -35,17 +32,6 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
-class SpendLog:
-    """One attempt's own file."""
-
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._name = f"{_SPEND}/{uuid.uuid4().hex[:16]}.json"
-
-    def record(self, spend: Spend) -> None:
-        self._folder.write(self._name, json.dumps(asdict(spend)).encode())
-
-
 def spent_so_far(folder: Folder) -> Spend:
     total = Spend()
     for batch in batch_records(folder):
@@ -55,12 +41,4 @@ def spent_so_far(folder: Folder) -> Spend:
 
 def spend_by_file(folder: Folder) -> dict[str, Spend]:
     """What each attempt has spent on live requests."""
-    found = {}
-    for entry in folder.entries(_SPEND, ".json"):
-        try:
-            found[entry.name] = Spend(**json.loads(folder.read(entry.name)))
-        except (ValueError, TypeError):
-            raise StorageError(
-                f"{folder.address}/{entry.name} is damaged. Delete it, and its spend is no longer counted."
-            ) from None
-    return found
+    return folder.records(SPEND, Spend, "its spend is no longer counted")

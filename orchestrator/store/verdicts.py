@@ -24,6 +24,7 @@ from suites.acting import AGENT_CRASHED, AGENT_ENDED
 from suites.strategies.turns import joined
 from suites.turns import exchanges, turns_of
 
+_FULL_WINDOW = Reply("", finish_reason=FINISH_CONTEXT)
 _MAY_DESCRIBE_AN_ATTEMPT = (
     *(Cause.PROMPT_CUT, OtherCause.LOGGED),
     *(Failure.REJECTED, Failure.CONTEXT_EXCEEDED, Failure.SERVER_ERROR, Failure.BROKEN_REPLY),
@@ -57,9 +58,9 @@ def judge_row(row: Row, was_checked: bool = False) -> None:
     for number, (request, reply) in enumerate(calls):
         if unfair := None if was_checked else why_unfair(request, reply, evidence, tokens_before):
             if number and unfair.cause is Cause.PROMPT_CUT:
-                _end_at_full_window(row, [each for _, each in calls[:number]])
+                _set_text(row, [*(each for _, each in calls[:number]), _FULL_WINDOW])
             else:
-                _fail(row, unfair)
+                overrule(row, unfair)
             return
         row.doubt = row.doubt or doubt_about(request, reply)
         tokens_before = reply.input_tokens
@@ -78,7 +79,8 @@ def may_need_judging() -> pl.Expr:
     ).fill_null(False)
 
 
-def _fail(row: Row, unfair: Unfair) -> None:
+def overrule(row: Row, unfair: Unfair) -> None:
+    """Fails a stored row, which keeps the time at which it ended."""
     finished_at = row.finished_at
     row.fail(unfair.cause, unfair.detail)
     row.finished_at = finished_at
@@ -99,15 +101,11 @@ def _restore_attempt(row: Row) -> bool:
         cause = Failure.CONTEXT_EXCEEDED if re.search(TOO_LONG, detail, re.IGNORECASE) else cause
         prompt_tokens = (answered[-1].input_tokens or 0) + (answered[-1].output_tokens or 0)
         if ran_out_of_context(cause, detail, row.max_tokens, prompt_tokens):
-            _end_at_full_window(row, answered)
+            _set_text(row, [*answered, _FULL_WINDOW])
             return True
     if reply := reply_in_error(detail):
         _set_text(row, [*answered, reply])
     return reply is not None
-
-
-def _end_at_full_window(row: Row, answered: Sequence[Reply]) -> None:
-    _set_text(row, [*answered, Reply("", finish_reason=FINISH_CONTEXT)])
 
 
 def _set_text(row: Row, replies: Sequence[Reply]) -> None:

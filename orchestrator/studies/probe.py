@@ -79,15 +79,14 @@ def _cases(
 ) -> Iterator[tuple[str, Case]]:
     table = source.items().join(rows, on="item_key", how="semi")
     items = dict(zip(table["item_key"], items_of(table.to_arrow()), strict=True))
-    for batch in source.with_text(rows, TEXT_COLUMNS):
-        for row in batch.iter_rows(named=True):
-            item, number = items[row["item_key"]], row["first_error_step"]
-            if row["prompt"] and row["model"] in source.manifest.imported:
-                question = [Message("user", row["prompt"])]
-            else:
-                question = list(run_to_end(opening_requests(asking, item))[0].messages)
-            own_text = text_before(suite, item, generation_of(row), number)
-            yield row["generation_id"], Case(item, number, question, own_text)
+    for row in source.each_with_text(rows, TEXT_COLUMNS):
+        item, number = items[row["item_key"]], row["first_error_step"]
+        if row["prompt"] and row["model"] in source.manifest.imported:
+            question = [Message("user", row["prompt"])]
+        else:
+            question = list(run_to_end(opening_requests(asking, item))[0].messages)
+        own_text = text_before(suite, item, generation_of(row), number)
+        yield row["generation_id"], Case(item, number, question, own_text)
 
 
 def text_before(suite: Suite[Any], item: Item, generation: Generation, number: int) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from orchestrator.reply_validation.fair_try import Cause
 from orchestrator.reply_validation.guard import UnfairReply, cause_of
 from orchestrator.store.items import items_of
-from orchestrator.store.rows import OtherCause, Row, generation_id
+from orchestrator.store.rows import Key, OtherCause, Row
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from providers.failures import RequestError
@@ -43,11 +43,7 @@ def jobs_of(config: WorkerConfig, label: str, numbers: Sequence[int]) -> Iterato
     keys = chosen["item_key"].to_pylist()
     for number, (repeat, index, _), item, key in zip(numbers, decoded, items_of(chosen), keys, strict=True):
         name, strategy = config.strategies[index]
-        identity = generation_id(label, key, name, repeat)
-        row = Row(
-            identity, label, config.suite.name, item.dataset, item.item_id, key, item.steps, name, repeat
-        )
-        yield Job(number, item, strategy, row)
+        yield Job(number, item, strategy, Row.empty(config.suite.name, item, Key(label, name, repeat, key)))
 
 
 async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubber) -> Outcome:

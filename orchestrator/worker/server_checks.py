@@ -10,7 +10,7 @@ from orchestrator.dispatcher.check_board import Check
 from orchestrator.reply_validation.control import ask_control
 from orchestrator.reply_validation.doubts import Doubt
 from orchestrator.reply_validation.feature_checks import CHECKS, Finding
-from orchestrator.store.check_log import CheckRecord, record_check
+from orchestrator.store.check_log import CheckRecord
 from orchestrator.store.folder import Folder
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.fetching import LiveFetcher, ModelConnection, lone_call
@@ -104,4 +104,4 @@ class ServerChecks:
         record = self._record_of(feature)
         record.works, record.detail = finding.works, self._scrub(finding.detail)
         async with self._locks["record"]:
-            await asyncio.to_thread(record_check, self._folder, record)
+            await asyncio.to_thread(self._folder.save, record.file, record)

@@ -22,7 +22,7 @@ from orchestrator.reply_validation.feature_checks import Finding
 from orchestrator.reply_validation.guard import ReplyGuard, cause_of
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
-from orchestrator.store.lease import current_lease
+from orchestrator.store.lease import lease_token
 from orchestrator.worker.agent_attempt import AgentAttempt
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
@@ -39,14 +39,13 @@ _POLL_S = 0.05
 _RESERVED_FILES = 96
 
 
-def check_node(folder: Folder, lease_token: str, version: str) -> str | None:
+def check_node(folder: Folder, token: str, version: str) -> str | None:
     """What keeps this node from taking part, if anything."""
     if version != __version__:
         return f"has stepsweep {__version__}, and the driver has {version}."
     check = f".{uuid.uuid4().hex}{TEMPORARY_SUFFIX}"
     try:
-        lease = current_lease(folder)
-        if lease is None or lease.token != lease_token:
+        if lease_token(folder) != token:
             return f"does not see {folder.address}. Set out to a folder that all nodes share, or to s3://."
         folder.write(check, b"")
         folder.delete(check)

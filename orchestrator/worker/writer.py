@@ -12,11 +12,11 @@ import pyarrow as pa
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from orchestrator.dispatcher.messages import StoredJob
-from orchestrator.runs.scores import ScoreCache
+from orchestrator.runs.scoring import ScoreCache
 from orchestrator.store import shards
 from orchestrator.store.calls import CallRecord, StoredCall, write_records
 from orchestrator.store.folder import StorageError
-from orchestrator.store.rows import OK, Row, rows_to_table
+from orchestrator.store.rows import OK, Row, rows_to_table, to_table
 from orchestrator.worker.config import WorkerConfig
 from suites.base import Generation, Item
 from suites.measures import Scalar
@@ -114,7 +114,7 @@ class RowWriter:
             if self._scores and ((self._closing and not self._ungraded) or time.monotonic() > scores_due):
                 scores, self._scores, scores_due = self._scores, [], time.monotonic() + _SCORES_FLUSH_S
                 with suppress(pa.ArrowException, OverflowError):
-                    await self._write_table(self._cache.subfolder, self._cache.table(scores))
+                    await self._write_table(self._cache.subfolder, to_table(scores, self._cache.schema))
 
     def _grew(self, characters: int) -> None:
         self._unwritten_size += characters

@@ -12,7 +12,6 @@ from orchestrator.config.variants import run_wide
 from orchestrator.planning.estimates.dry_run import DryCall, flawless_calls
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import fitted_cap
-from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from suites.base import Suite
 from suites.strategies import stepwise
@@ -23,7 +22,7 @@ from suites.waiting import run_to_end
 class Demands:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        lengths = to_frame(plan.items.select(["steps"])).with_row_index("row")
+        lengths = pl.DataFrame(plan.items.select(["steps"])).with_row_index("row")
         self._rows = dict(lengths.group_by("steps").agg(pl.col("row").first()).sort("steps").iter_rows())
         self.lengths: list[int] = list(self._rows)
         self._calls: dict[tuple[str, int], list[DryCall]] = {}

@@ -10,7 +10,6 @@ from orchestrator.planning.estimates.dry_run import DryCall, flawless_calls
 from orchestrator.planning.estimates.pricing import billed_price
 from orchestrator.planning.plan import ModelPlan, Plan
 from orchestrator.planning.tokens import fitted_cap
-from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import OK
 from suites.waiting import run_to_end
@@ -38,7 +37,7 @@ class Estimate:
 def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
     seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK)
     dry, bounds = _dry_run(plan), Bounds(plan)
-    items = to_frame(plan.items.select(["dataset", "steps"]))
+    items = pl.DataFrame(plan.items.select(["dataset", "steps"]))
     results = []
     for model_plan in model_plans:
         # Of an agent's attempts, only the time is known.
@@ -115,7 +114,7 @@ def _estimate(
 
 def _dry_run(plan: Plan) -> pl.DataFrame:
     """Runs each strategy against the suite's flawless simulated model, on a few items of each length."""
-    keys = to_frame(plan.items.select(["item_key", "steps"])).with_row_index("row")
+    keys = pl.DataFrame(plan.items.select(["item_key", "steps"])).with_row_index("row")
     chosen = keys.sort("item_key").group_by("steps").head(_DRY_ITEMS_PER_LENGTH)["row"]
     items, suite = [item for row in chosen for item in items_of(plan.items.slice(row, 1))], plan.config.suite
     rows = [

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 import msgspec
+import polars as pl
 
 from orchestrator.config.resolve import Model
 from orchestrator.config.system_prompt import with_system_prompt
@@ -11,7 +12,6 @@ from orchestrator.planning.endpoints import endpoint_of
 from orchestrator.planning.estimates.dry_run import opening_requests, task_of
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import decoding_for, prompt_size
-from orchestrator.store.index import to_frame
 from orchestrator.store.items import items_of
 from providers.client import wire_body
 from providers.messages import Request, UnsupportedFeature
@@ -22,7 +22,9 @@ from suites.waiting import run_to_end
 
 def first_requests(plan: Plan) -> Iterator[str]:
     """The first model's first item, under each strategy and variant. Headers are left out: they hold keys."""
-    order = to_frame(plan.items.select(["sample", "item_key"])).with_row_index().sort("sample", "item_key")
+    order = (
+        pl.DataFrame(plan.items.select(["sample", "item_key"])).with_row_index().sort("sample", "item_key")
+    )
     (item,) = items_of(plan.items.slice(order["index"][0], 1))
     model = plan.config.models[0]
     for name, strategy in plan.strategies.items():

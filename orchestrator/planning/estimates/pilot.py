@@ -14,7 +14,6 @@ from analysis.gpu_use import ReplicaRecord
 from orchestrator.config.resolve import Model
 from orchestrator.planning.plan import Plan
 from orchestrator.runs.thinking import IS_CUT_OFF
-from orchestrator.store.index import to_frame
 from orchestrator.store.rows import OK
 
 PILOT_GENERATIONS = 1000  # for each model
@@ -47,7 +46,7 @@ def finished_passes(plan: Plan) -> pl.DataFrame:
 
     Short replies come back first, so a pass that was stopped halfway would understate the lengths.
     """
-    items = to_frame(plan.items.select(["item_key", "dataset", "steps", "sample"]))
+    items = pl.DataFrame(plan.items.select(["item_key", "dataset", "steps", "sample"]))
     rows = plan.run.stored(("output_tokens", "finish_reason"))
     rows = rows.join(items.with_columns(cells=pl.len().over("sample")), on="item_key")
     return rows.filter(pl.len().over("model", "strategy", "repeat", "sample") == pl.col("cells"))
@@ -126,6 +125,6 @@ def pilot_notes(
 
 def _samples_for(plan: Plan, generations: int) -> int | None:
     """How many items of each cell make that many generations for a model. None if that takes them all."""
-    samples = to_frame(plan.items.select(["sample"]))["sample"].sort()
+    samples = pl.DataFrame(plan.items.select(["sample"]))["sample"].sort()
     last = min(len(samples), math.ceil(generations / plan.codec.strategies)) - 1
     return int(samples[last]) + 1 if samples[last] < samples[-1] else None

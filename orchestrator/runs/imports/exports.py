@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,8 @@ import pyarrow as pa
 
 from orchestrator.logs.masking import masked_line
 from orchestrator.runs.expected import write_listed_imports
-from orchestrator.runs.identity import stored_grids
 from orchestrator.runs.imports.exported_grid import ExportedGrid, grid_of
 from orchestrator.runs.imports.joined_settings import NOT_EXPORTED
-from orchestrator.runs.imports.records import Key
 from orchestrator.runs.results import export_batches, grid_rows
 from orchestrator.runs.run import SKIPPED, StoredRun
 from orchestrator.store import shards
@@ -28,8 +25,8 @@ from orchestrator.store.batches import BatchRecord, batch_records
 from orchestrator.store.folder import Folder
 from orchestrator.store.items import item_key, items_table, write_items
 from orchestrator.store.manifest import Manifest, ModelEntry, Planned, Settings
-from orchestrator.store.rows import FAILED, OK, SCHEMA, OtherCause, Row, rows_to_table
-from orchestrator.store.spend import Spend, spend_by_file
+from orchestrator.store.rows import FAILED, OK, SCHEMA, Key, OtherCause, Row
+from orchestrator.store.spend import SPEND, Spend, spend_by_file
 from orchestrator.store.verdicts import judge_row
 from suites.base import Item, digest
 from suites.errors import InputError
@@ -43,7 +40,6 @@ _OPTIONAL = [name for name in SCHEMA.names if name not in (*_REQUIRED, "row_id",
 _GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠]|[\t\r])")  # what the export puts before a formula
 _FILE_NAME = re.compile(r"[\w-]+")
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_BATCH = 200
 _MOST_MISSING = 10**7
 
 
@@ -62,7 +58,7 @@ class _Facts(msgspec.Struct):
 
 def exported(run: StoredRun) -> Iterator[pl.DataFrame]:
     """`export_batches`, with what an import needs: on each model's first row, and its first of each item."""
-    items = {item_key(item): item for each in stored_grids(run.folder) for item in each}
+    items = {item_key(item): item for each in run.grids() for item in each}
     rows = grid_rows(run)
     grid = grid_of(run, rows, items)
     counts = rows.filter(pl.col("status") != SKIPPED).group_by("model", "strategy").len().rows()
@@ -131,8 +127,7 @@ def unpack(path: Path, folder: Folder, fallback: Callable[[], StoredRun]) -> Sto
             keys.append(Key(row.model, row.strategy, row.repeat, row.item_key))
             yield row
 
-    read = rows()
-    shards.write(folder, shards.FINAL, map(rows_to_table, iter(lambda: list(islice(read, _BATCH)), [])))
+    shards.write_rows(folder, rows())
     if len(set(keys)) < len(keys):
         raise InputError(
             f"{path} holds a generation twice, as when exports are put together. Import each alone."
@@ -149,7 +144,7 @@ def _write_money(folder: Folder, facts: _Facts, path: Path) -> None:
     if not all(map(_FILE_NAME.fullmatch, [*facts.spend, *(each.token for each in facts.batches)])):
         raise InputError(f"{path}: its column {_RUN} was edited. Export the run again.")
     for name, spend in facts.spend.items():
-        folder.write(f"spend/{name}.json", msgspec.json.encode(spend))
+        folder.save(f"{SPEND}/{name}.json", spend)
     for record in facts.batches:
         record.save(folder)
 
@@ -222,7 +217,7 @@ class _ItemFinder:
 
     @cached_property
     def _stored(self) -> dict[str, Item]:
-        grids = stored_grids(self._target.folder) if self._target else ()
+        grids = self._target.grids() if self._target else ()
         return {item_key(item): item for grid in grids for item in grid}
 
     @cached_property

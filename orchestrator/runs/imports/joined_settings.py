@@ -6,10 +6,8 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.runs.identity import restate_identity
 from orchestrator.runs.run import StoredRun
-from orchestrator.store.labels import spelled_as_in
-from orchestrator.store.manifest import Manifest, ModelEntry, Planned
+from orchestrator.store.manifest import Manifest, ModelEntry, Planned, spelled_as_in
 from suites.errors import InputError
 
 NOT_EXPORTED = "not-exported"  # starts the name of a file of items that stand in for those an export lacks
@@ -32,7 +30,7 @@ def join_settings(
     if ours.identity != theirs.identity:
         for each in (run, other):
             with suppress(InputError):  # the suite's files may be gone
-                restate_identity(each, each.suite)
+                each.restate_identity(each.suite)
     _refuse_difference(name, "", ours.identity, theirs.identity)
     for strategy, identity in theirs.strategies.items():
         _refuse_difference(

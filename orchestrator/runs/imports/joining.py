@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
-import msgspec
 import polars as pl
 import pyarrow as pa
 
@@ -21,11 +19,11 @@ from orchestrator.store.change import Change, changing
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import KEY
 from orchestrator.store.items import item_files, read_items, write_items
-from orchestrator.store.lease import current_lease, hold_lease
+from orchestrator.store.lease import hold_lease, is_being_written
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.merge import consolidate, upgrade
 from orchestrator.store.rows import OK, SCHEMA, generation_id, new_row_id
-from orchestrator.store.spend import Spend, SpendLog, spend_by_file, spent_so_far
+from orchestrator.store.spend import SPEND, Spend, spend_by_file, spent_so_far
 from suites.base import digest
 from suites.errors import InputError
 
@@ -41,7 +39,7 @@ def join_runs(folder: Folder, others: Mapping[str, StoredRun]) -> ImportResult:
     for name, other in others.items():
         if other.folder.address == folder.address:
             raise InputError(f"{name} is the run itself. Name another run to join to it.")
-        if (lease := current_lease(other.folder)) and lease.is_live():
+        if is_being_written(other.folder):
             raise InputError(f"{name} is being written. Join it once that has stopped.")
     with hold_lease(folder):
         upgrade(folder)
@@ -65,11 +63,14 @@ class _Join:
         self._unfinished = set(left.select("model", "strategy").iter_rows())
         self._ledger, self._row_ids = open_ledger(run)
         self._item_keys = {
-            name: _keys_in(read_items(run.folder, name, ["data"])) for name in item_files(run.folder)
+            name: read_items(run.folder, name, ["data"])["item_key"].to_pylist()
+            for name in item_files(run.folder)
         }
         self._spend = spend_by_file(run.folder)
         self._batches = {record.token: record for record in batch_records(run.folder)}
-        self._result = ImportResult(run.folder.address, 0, 0)
+        self._added = self._known = self._replaced = 0
+        self._models: dict[str, None] = {}
+        self._warnings: list[str] = []
 
     def add(self, name: str, other: StoredRun) -> None:
         theirs = other.every_stored(["cost_usd"])
@@ -84,32 +85,28 @@ class _Join:
         shards.write(self._staged, shards.FINAL, _whole_rows(other, rows))
         self._copy_money_and_calls(other)
         if not spent_so_far(other.folder).total and (cost := rows["cost_usd"].sum()):
-            SpendLog(self._staged).record(Spend(float(cost)))  # an old export has only the costs of its rows
+            # An old export has only the costs of its rows.
+            self._staged.new_record(SPEND)(Spend(float(cost)))
         rows = rows.with_columns(repeat="new_repeat")
         replaced = len(rows.join(self._held, on=KEY, how="semi"))
         self._held = pl.concat([self._held.join(rows, on=KEY, how="anti"), rows.select(_HELD)])
-        warnings = list(self._result.warnings)
         if twice:
-            warnings.append(
+            self._warnings.append(
                 f"{twice:,} generations were made both in this run and in {name}. This run's own are kept, "
                 "and the spend on both is counted."
             )
-        self._result = replace(
-            self._result,
-            added=self._result.added + len(rows) - replaced,
-            replaced=self._result.replaced + replaced,
-            known=self._result.known + len(theirs) - len(rows),
-            models=tuple(dict.fromkeys([*self._result.models, *other.manifest.models])),
-            warnings=tuple(warnings),
-        )
+        self._added += len(rows) - replaced
+        self._replaced += replaced
+        self._known += len(theirs) - len(rows)
+        self._models |= dict.fromkeys(other.manifest.models)
 
     def finish(self) -> ImportResult:
         save_ledger(self._ledger, self._staged)
         self._run.manifest.save(self._staged)
         missing = len(self._ledger.expected() - self._row_ids.keys())
-        return replace(
-            self._result, missing=missing, warnings=(*self._result.warnings, *self._ledger.warnings)
-        )
+        counts = self._added, self._known, self._replaced, missing
+        warnings = *self._warnings, *self._ledger.warnings
+        return ImportResult(self._run.folder.address, *counts, tuple(self._models), warnings)
 
     def _leave_out_own_rows(self, other: StoredRun, theirs: pl.DataFrame) -> None:
         """An old export does not say that its models were swept. Those of this very run add nothing."""
@@ -124,7 +121,7 @@ class _Join:
         is_ok, is_ok_here = pl.col("status") == OK, pl.col("status_here") == OK
         rows = both.filter(is_ok_here.is_null() | (is_ok & ~is_ok_here)).select(theirs.columns)
         twice = both.filter(is_ok, is_ok_here, pl.col("finished_at") != pl.col("finished_at_here"))
-        return _placed(rows, rows["repeat"].to_list(), [None] * len(rows), _row_ids(len(rows))), len(twice)
+        return _placed(rows, rows["repeat"].to_list(), [None] * len(rows)), len(twice)
 
     def _new_imported_rows(self, other: StoredRun, theirs: pl.DataFrame) -> pl.DataFrame:
         """Their logs are entered as if they were imported here, since a repeat's number means nothing."""
@@ -148,15 +145,16 @@ class _Join:
                 moves[ledger.new_key(key)] = key
         ledger.listed |= listed - recorded - places.keys()
         sources = {key: places[source] for key, source in moves.items() if source in places}
-        superseded, row_ids = [self._row_ids.get(key) for key in sources], _row_ids(len(sources))
-        self._row_ids.update(zip(sources, row_ids, strict=True))
-        return _placed(theirs[list(sources.values())], [key.repeat for key in sources], superseded, row_ids)
+        superseded = [self._row_ids.get(key) for key in sources]
+        rows = _placed(theirs[list(sources.values())], [key.repeat for key in sources], superseded)
+        self._row_ids.update(zip(sources, rows["new_row_id"], strict=True))
+        return rows
 
     def _copy_items(self, other: StoredRun) -> None:
         """A file gets another name where this run has other items under its own."""
         for name in item_files(other.folder):
             table = read_items(other.folder, name)
-            keys = _keys_in(table)
+            keys = table["item_key"].to_pylist()
             new_name = name if self._item_keys.get(name, keys) == keys else f"{digest(*keys)}.parquet"
             if new_name not in self._item_keys:
                 write_items(self._staged, new_name, table)
@@ -170,7 +168,7 @@ class _Join:
         """Each attempt and each batch has a file of its own, so one that both runs know counts once."""
         for name, spend in spend_by_file(other.folder).items():
             if name not in self._spend or spend.confirmed > self._spend[name].confirmed:
-                self._staged.write(name, msgspec.json.encode(spend))
+                self._staged.save(name, spend)
                 self._spend[name] = spend
         for record in batch_records(other.folder):
             ours = self._batches.get(record.token)
@@ -184,22 +182,12 @@ class _Join:
                     self._staged.write(file.name, other.folder.read(file.name))
 
 
-def _keys_in(items: pa.Table) -> list[str]:
-    return list(items["item_key"].to_pylist())
-
-
-def _row_ids(count: int) -> list[int]:
-    return [new_row_id() for _ in range(count)]
-
-
-def _placed(
-    rows: pl.DataFrame, repeats: list[int], superseded: list[int | None], row_ids: list[int]
-) -> pl.DataFrame:
+def _placed(rows: pl.DataFrame, repeats: list[int], superseded: list[int | None]) -> pl.DataFrame:
     """The other run's rows, with where each is to stand in this one."""
     return rows.with_columns(
         new_repeat=pl.Series(repeats, dtype=pl.Int32),
         supersedes=pl.Series(superseded, dtype=pl.Int64),
-        new_row_id=pl.Series(row_ids, dtype=pl.Int64),
+        new_row_id=pl.Series([new_row_id() for _ in repeats], dtype=pl.Int64),
     )
 
 

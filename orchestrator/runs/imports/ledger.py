@@ -6,8 +6,9 @@ from itertools import chain
 from pathlib import Path
 
 from orchestrator.runs.imports.older_rows import OlderRows
-from orchestrator.runs.imports.records import REQUESTS, Entry, Key, Record
+from orchestrator.runs.imports.records import REQUESTS, Entry, Record
 from orchestrator.runs.imports.same_log import has_own_ids, is_same_log, shared_rows
+from orchestrator.store.rows import Key
 
 Cell = tuple[str, str, str]
 

@@ -6,17 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.masking import masked_line, scrubber_of
 from orchestrator.logs.reader import Log, Logged, LogReader
-from orchestrator.logs.table_log import Reading
 from orchestrator.logs.tracing import trace_in
-from orchestrator.runs.identity import restate_identity
-from orchestrator.runs.imports.records import Entry, Key, Record, content_of
+from orchestrator.runs.imports.records import Entry, Record, content_of
 from orchestrator.runs.imports.result import ImportResult
 from orchestrator.runs.imports.stored_ledger import open_ledger, save_ledger
 from orchestrator.runs.run import StoredRun
@@ -24,29 +20,19 @@ from orchestrator.store import shards
 from orchestrator.store.change import changing
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.items import item_key, items_table, write_items
-from orchestrator.store.labels import plain_label, spelled_as_in
 from orchestrator.store.lease import hold_lease
-from orchestrator.store.manifest import Manifest, ModelEntry, refuse_change
+from orchestrator.store.manifest import Manifest, ModelEntry, plain_label, refuse_change, spelled_as_in
 from orchestrator.store.merge import consolidate, upgrade
-from orchestrator.store.rows import OtherCause, Row, generation_id, rows_to_table
+from orchestrator.store.rows import Key, OtherCause, Row
 from orchestrator.store.verdicts import judge_row
 from providers.finishes import SYNONYMS
 from suites.base import Imported, Item, Suite, digest
 from suites.errors import InputError, short_list
 from suites.importing import listed_unfit
 
-_BATCH = 200
-
 
 def import_logs(
-    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], paths: Sequence[Path], reading: Reading
-) -> ImportResult:
-    with TemporaryDirectory() as scratch:
-        return _import(folder, suite, identity, LogReader(suite, paths, reading, Path(scratch)), reading)
-
-
-def _import(
-    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], reader: LogReader, reading: Reading
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], reader: LogReader
 ) -> ImportResult:
     # Every file is read through once before the run is touched, and again for the text of its new rows.
     survey = _Survey(Manifest.load(folder) or Manifest())
@@ -54,14 +40,14 @@ def _import(
     requests = survey.requests(reader.requests())
     if not any(record.entries for _, record in found):
         raise InputError(f"{reader.logs[0].path} holds no generations.")
-    reading.paths.refuse_unused()
-    _refuse_unfit(survey.unfit, sum(len(record.entries) for _, record in found), reading.allow_unfit)
+    reader.paths.refuse_unused()
+    _refuse_unfit(survey.unfit, sum(len(record.entries) for _, record in found), reader.allow_unfit)
     with hold_lease(folder):
         upgrade(folder)
         manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
         run = StoredRun(folder, manifest)
         if identity != manifest.identity:
-            restate_identity(run, suite)
+            run.restate_identity(suite)
             refuse_change(manifest.identity, identity)
         for model in survey.models:
             if not manifest.models.get(model, ModelEntry(imported=True)).imported:
@@ -79,9 +65,7 @@ def _import(
             write_items(
                 change.folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures)
             )
-            rows = _rows(found, ledger.writes, row_ids, suite.name)
-            batches = iter(lambda: list(islice(rows, _BATCH)), [])
-            shards.write(change.folder, shards.FINAL, map(rows_to_table, batches))
+            shards.write_rows(change.folder, _rows(found, ledger.writes, row_ids, suite.name))
             save_ledger(ledger, change.folder)
             manifest.save(change.folder)
         with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
@@ -188,9 +172,7 @@ def _rows(
 
 def judged_row(imported: Imported, suite: str, key: Key) -> Row:
     """The row to store, with the verdict that a sweep would give it and no secret in its error."""
-    item, (model, strategy, repeat, item_key) = imported.item, key
-    identity = generation_id(model, item_key, strategy, repeat)
-    row = Row(identity, model, suite, item.dataset, item.item_id, item_key, item.steps, strategy, repeat)
+    row = Row.empty(suite, imported.item, key)
     row.input_tokens, row.output_tokens = imported.input_tokens, imported.output_tokens
     row.prompt, row.served_model = imported.prompt, imported.served_model
     row.finish(imported.generation)

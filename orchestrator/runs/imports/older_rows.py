@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from orchestrator.logs.lm_eval import model_of_folder
-from orchestrator.runs.imports.records import Key, Record
+from orchestrator.runs.imports.records import Record
+from orchestrator.store.rows import Key
 
 
 class OlderRows:

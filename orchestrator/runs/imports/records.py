@@ -3,11 +3,12 @@
 import re
 import uuid
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from orchestrator.store.folder import Folder
+from orchestrator.store.rows import Key
 from suites.base import digest
 from suites.errors import InputError
 
@@ -19,13 +20,6 @@ _CELL_CHARACTERS = 300
 _PARTS = re.compile(r"(\d{1,30}(?:[.,]\d+)?)|[^\W\d_]+")
 # What one program writes and another leaves out, as in 06:00:00Z and 6:00.
 _FILLERS = frozenset({"0", "t", "z", "utc", "none", "null", "nan", "na"})
-
-
-class Key(NamedTuple):
-    model: str
-    strategy: str
-    repeat: int
-    item_key: str
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -53,9 +47,6 @@ class Record(msgspec.Struct, eq=False):
     columns: list[str] = []
     entries: list[Entry] = []
     absent: list[Entry] = []
-
-    def save(self, folder: Folder) -> None:
-        folder.write(f"{RECORDS}/{self.name}.json", msgspec.json.encode(self))
 
     def cells_of(self, others: Mapping[str, Any]) -> tuple[str, ...]:
         """The row's other cells in the order of `columns`, which grows by any that are new."""

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.paths import PREFIX, LogPaths
-from orchestrator.logs.table_log import Reading
+from orchestrator.logs.reader import LogReader
 from orchestrator.runs.imports.exports import is_export, unpack
 from orchestrator.runs.imports.joining import join_runs
 from orchestrator.runs.imports.logs import import_logs
@@ -35,9 +35,9 @@ def import_sources(run: str | Path, sources: Sequence[str | Path], allow_unfit: 
     if len(logs) == len(names):
         if (target := settled()).suite.evaluation:
             raise InputError("A log may hold evaluation items, so none is imported on the training split.")
-        return import_logs(
-            folder, target.suite, target.manifest.identity, logs, Reading(LogPaths(mapping), allow_unfit)
-        )
+        with TemporaryDirectory() as scratch:
+            reader = LogReader(target.suite, logs, LogPaths(mapping), allow_unfit, Path(scratch))
+            return import_logs(folder, target.suite, target.manifest.identity, reader)
     if logs:
         raise InputError(f"{logs[0]} is no run or export. Import logs in a command of their own.")
     if mapping:

@@ -6,10 +6,11 @@ import polars as pl
 
 from orchestrator.runs.expected import listed_imports, write_listed_imports
 from orchestrator.runs.imports.ledger import Ledger
-from orchestrator.runs.imports.records import Key, content_of, read_records
+from orchestrator.runs.imports.records import RECORDS, content_of, read_records
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY
+from orchestrator.store.rows import Key
 
 
 def open_ledger(run: StoredRun, given: Collection[str] = ()) -> tuple[Ledger, dict[Key, int]]:
@@ -25,7 +26,7 @@ def open_ledger(run: StoredRun, given: Collection[str] = ()) -> tuple[Ledger, di
 
 def save_ledger(ledger: Ledger, folder: Folder) -> None:
     for name in ledger.changed:
-        ledger.records[name].save(folder)
+        folder.save(f"{RECORDS}/{name}.json", ledger.records[name])
     if expected := ledger.expected():
         write_listed_imports(folder, sorted(expected))
 

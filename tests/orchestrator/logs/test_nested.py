@@ -97,7 +97,7 @@ def test_each_shape_gives_the_same_generation(shape):
     ],
 )
 def test_a_time_is_never_guessed(time, kept):
-    assert trace_in({"Created At": time}).logged_at == kept
+    assert trace_in({"Created At": time}) == (None, kept, None)
 
 
 def test_a_log_is_grouped_by_release_in_any_container_and_keeps_its_ids_in_an_export():

@@ -11,7 +11,7 @@ import stepsweep
 from analysis.gpu_use import PoolRecord, ReplicaRecord
 from orchestrator.planning.estimates.pilot import lengths_of
 from orchestrator.store.folder import Folder
-from orchestrator.store.pool_log import PoolLog
+from orchestrator.store.pool_log import POOL
 from tests.orchestrator.harness import grid, reply, scripted
 from tests.orchestrator.sweeping import sweep_with
 
@@ -39,7 +39,7 @@ def replica(**changes):
 
 
 def record(run, *replicas):
-    PoolLog(Folder.at(run)).record(PoolRecord(0, 200, replicas=list(replicas)))
+    Folder.at(run).new_record(POOL)(PoolRecord(0, 200, replicas=list(replicas)))
 
 
 def store_replies(run, *overrides):

@@ -15,7 +15,7 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.store import merge, shards
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import read_index
-from orchestrator.store.lease import LEASE_FILE, LEASE_S, hold_lease
+from orchestrator.store.lease import LEASE_FILE, LEASE_S, hold_lease, lease_token
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.rows import Row, rows_to_table
 from suites.errors import InputError
@@ -179,7 +179,7 @@ def test_a_second_writer_is_refused_and_a_dead_one_never_blocks(folder):
             pass
         holder.kill()
     with hold_lease(folder) as lease:
-        assert lease.pid == os.getpid()
+        assert lease_token(folder) == lease.token
 
 
 def test_a_lease_from_another_host_blocks_until_it_runs_out(folder):
