@@ -14,7 +14,7 @@ from analysis.statistics.causes import diagnose
 from orchestrator.config.schema import ProbeConfig
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.studies.probe import text_before
-from orchestrator.studies.probe_suite import Case, ProbeSettings, ProbeSuite
+from orchestrator.studies.probe_suite import ProbeCase, ProbeSettings, ProbeSuite
 from providers.messages import Reply, Request
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
@@ -51,7 +51,7 @@ def probed(faults: Mapping[str, Any], seed: int, config: ProbeConfig) -> list[Ca
             if not isinstance(number := suite.grade(item, generation)["first_error_step"], int):
                 continue
             own_text = text_before(suite, item, generation, number)
-            case = Case(item, number, list(requests[-1].messages), own_text)
+            case = ProbeCase(item, number, list(requests[-1].messages), own_text)
             step = probe.item_of(case, "")
             for name, strategy in conditions.items():
                 if name != CORRUPTED_HISTORY or probe.step(case).corruptible:

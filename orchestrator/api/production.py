@@ -68,7 +68,7 @@ async def carry_out(
     prescribed = _prescribed(address, version, model, path and Path(path).resolve())
     item = prescribed.suite.live_item(inputs, prescribed.steps)
     strategy = prescribed.strategy(tools) if tools else prescribed.without_tools
-    caller = _Caller(prescribed.config, call)
+    caller = _Sender(prescribed.config, call)
     try:
         generation = await strategy.run(item, caller.ask)
     finally:
@@ -86,7 +86,7 @@ def _lead(ranks: Sequence[int | None]) -> int:
     return ranks.count(0) - ranks.count(1)
 
 
-class _Caller:
+class _Sender:
     """Makes each request the body that a sweep would send."""
 
     def __init__(self, config: ModelConfig, call: CallModel) -> None:

@@ -27,7 +27,7 @@ _SCHEMA = pl.Schema(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Download:
     model: "Model"
     wanted: Wanted
     env: dict[str, str]
@@ -59,7 +59,7 @@ def fetch(*overrides: str, config_dir: str | Path | None = None) -> pl.DataFrame
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
-def _jobs(config: "Config") -> list[_Job]:
+def _jobs(config: "Config") -> list[_Download]:
     from orchestrator.config.served_weights import environment_of, wanted_weights
 
     jobs, refusals = [], []
@@ -67,7 +67,7 @@ def _jobs(config: "Config") -> list[_Job]:
         if wanted := wanted_weights(model.config):
             env = environment_of(model.config)
             try:
-                jobs.append(_Job(model, wanted, env, _files(wanted, env)))
+                jobs.append(_Download(model, wanted, env, _files(wanted, env)))
             except Unavailable as error:
                 refusals.append(f"{model.label} cannot be fetched: {error}.")
         elif model.config.managed and "{stepsweep}" not in (model.config.serve.command or ""):
@@ -87,7 +87,7 @@ def _files(wanted: Wanted, env: dict[str, str]) -> Files:
         return cached
 
 
-def _check_room(jobs: Sequence[_Job]) -> None:
+def _check_room(jobs: Sequence[_Download]) -> None:
     by_cache: dict[Path, dict[tuple[str | None, str], int]] = {}
     for job in jobs:
         for name, size in job.lacking().items():
@@ -101,7 +101,7 @@ def _check_room(jobs: Sequence[_Job]) -> None:
             )
 
 
-def _fetched(job: _Job) -> tuple[str, str | None, str, int, int]:
+def _fetched(job: _Download) -> tuple[str, str | None, str, int, int]:
     from orchestrator.config.served_weights import LLAMACPP_LAUNCHER
     from orchestrator.servers.llamacpp.prepare import PreparationError, converted_model
 

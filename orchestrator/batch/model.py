@@ -12,8 +12,6 @@ from orchestrator.batch.replay import MissingCall, Paused, Replayer, generation_
 from orchestrator.batch.tracker import BatchTracker, EndedBatch
 from orchestrator.dispatcher.messages import ModelProgress, StoredJob
 from orchestrator.planning.plan import ModelPlan, Plan
-from orchestrator.reply_validation.fair_try import Evidence
-from orchestrator.reply_validation.guard import ReplyGuard
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId, waiting_batches
 from orchestrator.store.rows import OK
 from orchestrator.store.spend import spent_so_far
@@ -55,18 +53,12 @@ class BatchModel:
         say: Callable[[str], None],
         halted: Callable[[], bool],
     ) -> None:
-        self.model, self._queue, self._config, self._halted = (
-            model_plan.model,
-            model_plan.queue,
-            config,
-            halted,
-        )
+        self.model, self._queue = model_plan.model, model_plan.queue
+        self._config, self._halted = config, halted
         waiting = [record for record in waiting_batches(config.folder) if record.model == self.model.label]
         self.tracker = BatchTracker(self.model, waiting, config.folder, say)
         index = [target.label for target in config.targets].index(self.model.label)
-        settings = self.model.config
-        guard = ReplyGuard(Evidence(config.targets[index].served_model, settings.aliases, settings.context))
-        self._inbox = Inbox(self.model, self.tracker, guard)
+        self._inbox = Inbox(self.model, self.tracker, config.targets[index].new_guard())
         self._limit = plan.config.run.budget.usd
         self._replayer = Replayer(config, index, self._inbox, self.tracker.api, self._stored, self._limit)
         self._counts = ModelProgress(left=len(self._queue))
@@ -95,9 +87,10 @@ class BatchModel:
     def progress(self) -> ModelProgress:
         tracker, state = self.tracker, ""
         if batches := len(tracker.waiting):
-            answered = sum(tracker.answered.values())
-            state = f"{tracker.queued:,} requests wait in {batches:,} batch{'es' * (batches > 1)}"
-            state += f", {answered:,} of them answered" * bool(answered)
+            noun = "batch" if batches == 1 else "batches"
+            state = f"{tracker.queued:,} requests wait in {batches:,} {noun}"
+            if answered := sum(tracker.answered.values()):
+                state += f", {answered:,} of them answered"
         if tracker.failing and not tracker.stopped:
             state = "; ".join(filter(None, [state, f"trying again after {tracker.failing}"]))
         stopped = tracker.stopped or "; ".join(self._replayer.unsupported.values()) or None

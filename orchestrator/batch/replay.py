@@ -22,7 +22,7 @@ from orchestrator.store.spend import SPEND, spent_so_far
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.direct_permits import DirectPermits
-from orchestrator.worker.fetching import Call, ModelConnection
+from orchestrator.worker.fetching import ModelCall, ModelConnection
 from orchestrator.worker.generation import Job, generate, jobs_of
 from orchestrator.worker.replay import Replay
 from orchestrator.worker.server_checks import ServerChecks
@@ -72,7 +72,7 @@ class _BatchFetcher:
         """Whether only another batch can take its conversation further."""
         return bool(self.missing) and not self.replay.busy and not self._judging
 
-    async def fetch(self, call: Call) -> StoredCall:
+    async def fetch(self, call: ModelCall) -> StoredCall:
         """Never returns for a call that has no result yet."""
         # New replies come after the stored ones, as they will when they are replayed.
         while self.replay.busy:
@@ -93,7 +93,7 @@ class _BatchFetcher:
     def send_no_more(self) -> None:
         """Nothing is sent until the round ends."""
 
-    def _missing(self, call_id: CallId, call: Call) -> MissingCall:
+    def _missing(self, call_id: CallId, call: ModelCall) -> MissingCall:
         body = self._api.body(call.attempt.request, call.decoding)
         size = len(self._api.line(_LONGEST_LINE_ID, body)) + 1
         if size > self._api.most_bytes:
@@ -156,14 +156,8 @@ class Replayer:
         # Checks go live, since each would otherwise hold up the sweep for a round.
         budget = Budget(self._budget_usd, spent_so_far(config.folder), config.folder.new_record(SPEND))
         permits = DirectPermits(target.config, target.config.addresses[0], budget)
-        live = ModelConnection(
-            self._model,
-            target.config,
-            target.make_transport(),
-            permits,
-            guard=self._inbox.guard,
-            patient=False,
-        )
+        transport, guard = target.make_transport(), self._inbox.guard
+        live = ModelConnection(self._model, target.config, transport, permits, guard, patient=False)
         self._checks = ServerChecks(live, target.label, self._check_state, config.folder, config.scrub)
         priced = replace(target.config, price=self._inbox.price)
         self._connection = replace(
@@ -174,7 +168,7 @@ class Replayer:
             yield
         finally:
             self._writer.close()
-            await self._connection.transport.close()
+            await transport.close()
             await writing
 
     async def run(self, numbers: Sequence[int]) -> list[Paused]:

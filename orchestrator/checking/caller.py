@@ -1,10 +1,12 @@
 """Sends the check's requests to one address of one model, and counts what they took."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
+from analysis.tables.display import counted
 from orchestrator.config.resolve import Model
 from orchestrator.planning.endpoints import endpoint_of
+from orchestrator.store.spend import dollars
 from orchestrator.worker.direct_permits import DirectPermits
 from orchestrator.worker.fetching import LiveFetcher, ModelConnection, lone_call
 from providers.client import Client
@@ -14,21 +16,14 @@ from providers.transport import Watch
 _DEADLINE_S, _SLOWEST_TOKENS_PER_S, _MOST_TOKENS_AWAITED = 120, 3, 2000
 
 
-@dataclass
-class Tally:
-    requests: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    retried: list[str] = field(default_factory=list)  # the failures that another attempt mended
-    served_models: list[str] = field(default_factory=list)
-
-
 class Caller:
     """Make it inside the event loop."""
 
     def __init__(self, model: Model, address: str) -> None:
         self.model, self.config, self.address = model, model.config, address
-        self.tally = Tally()
+        self.requests = self._input_tokens = self._output_tokens = 0
+        self.retried: list[str] = []  # the failures that another attempt mended
+        self.served_models: list[str] = []
         self.context = model.config.context  # the server's real window, once that is known
         self.keeps_own_cap = False  # set where the server refuses a small one
         endpoint = endpoint_of(model)
@@ -58,9 +53,12 @@ class Caller:
         try:
             reply = (await fetcher.fetch(call)).reply
         finally:
-            self.tally.requests += call.attempts
-        self.tally.retried += [each.message for each in self._permits.results[-call.attempts : -1]]
-        self._count(reply)
+            self.requests += call.attempts
+        self.retried += [each.message for each in self._permits.results[-call.attempts : -1]]
+        self._input_tokens += reply.input_tokens or 0
+        self._output_tokens += reply.output_tokens or 0
+        if reply.served_model and reply.served_model not in self.served_models:
+            self.served_models.append(reply.served_model)
         return reply
 
     async def get(self, path: str, from_root: bool = False) -> Any:
@@ -72,8 +70,7 @@ class Caller:
         for client in self._clients.values():
             await client.close()
 
-    def _count(self, reply: Reply) -> None:
-        self.tally.input_tokens += reply.input_tokens or 0
-        self.tally.output_tokens += reply.output_tokens or 0
-        if reply.served_model and reply.served_model not in self.tally.served_models:
-            self.tally.served_models.append(reply.served_model)
+    def usage(self) -> str:
+        price, sent, written = self.config.price, self._input_tokens, self._output_tokens
+        cost = f", {dollars(price.of(sent, written))}" if price.known else ""
+        return f"{counted(self.requests, 'request')}, {sent:,} tokens in and {written:,} out{cost}"

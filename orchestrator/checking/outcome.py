@@ -7,20 +7,8 @@ import polars as pl
 
 from analysis.escaping import printable
 from analysis.tables.display import counted
-from orchestrator.checking.results import State
+from orchestrator.checking.results import Line, Mark
 from suites.measures import is_simulated
-
-USAGE = "used"
-
-
-@dataclass(frozen=True)
-class Line:
-    """One finding about one model. What its check used is a line too, with no state."""
-
-    model: str
-    topic: str
-    state: State | None
-    text: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +21,7 @@ class CheckOutcome:
     @property
     def ready(self) -> bool:
         """Whether all that the chosen strategies need works."""
-        return not any(line.state is State.FAILED for line in self.lines)
+        return not any(line.state is Mark.FAILED for line in self.lines)
 
     @property
     def table(self) -> pl.DataFrame:
@@ -50,7 +38,7 @@ class CheckOutcome:
             return f"Ready for {strategies}: {counted(self.models, 'model')} checked."
         failed: dict[str, dict[str, None]] = {}
         for line in self.lines:
-            if line.state is State.FAILED:
+            if line.state is Mark.FAILED:
                 failed.setdefault(line.model, {})[line.topic] = None
         causes = "; ".join(f"{label} ({', '.join(topics)})" for label, topics in failed.items())
         return f"Not ready for {strategies}: {causes}."

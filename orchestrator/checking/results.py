@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class State(StrEnum):
+class Mark(StrEnum):
     OK = "ok"
     FAILED = "FAILED"  # the sweep needs it
     NO = "no"  # it does not work, and the sweep does not need it
@@ -13,14 +13,17 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Result:
+class Line:
+    """One finding about one model. What its check used is a line too, with no state."""
+
     topic: str
-    state: State
+    state: Mark | None
     text: str
+    model: str = ""
 
     @classmethod
-    def of(cls, topic: str, works: bool | None, needed: bool, text: str) -> "Result":
+    def of(cls, topic: str, works: bool | None, needed: bool, text: str) -> "Line":
         """What is needed must be shown to work."""
         if works:
-            return cls(topic, State.OK, text)
-        return cls(topic, State.FAILED if needed else State.UNKNOWN if works is None else State.NO, text)
+            return cls(topic, Mark.OK, text)
+        return cls(topic, Mark.FAILED if needed else Mark.UNKNOWN if works is None else Mark.NO, text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 
 from orchestrator.checking.caller import Caller
-from orchestrator.checking.results import Result, State
+from orchestrator.checking.results import Line, Mark
 from orchestrator.reply_validation.prompt_cuts import was_cut
 from providers.failures import RequestError
 from providers.messages import Request
@@ -33,18 +33,18 @@ _WINDOW_IN_ERROR = re.compile(
 
 
 @dataclass(frozen=True)
-class Window:
+class ContextWindow:
     tokens: int
     how: str
     is_whole: bool = True  # or else the window is at least this large
 
 
-def window_in(error: RequestError) -> Window | None:
+def window_in(error: RequestError) -> ContextWindow | None:
     found = _WINDOW_IN_ERROR.search(str(error))
-    return Window(int(found[1].replace(",", "")), "as its refusal states") if found else None
+    return ContextWindow(int(found[1].replace(",", "")), "as its refusal states") if found else None
 
 
-async def measured_window(caller: Caller, needed: int) -> Window:
+async def measured_window(caller: Caller, needed: int) -> ContextWindow:
     """Sends ever longer prompts, until one is refused or cut."""
     config = caller.config
     is_free = not config.api_key_env and not config.price.known
@@ -59,7 +59,9 @@ async def measured_window(caller: Caller, needed: int) -> Window:
         except RequestError as error:
             if not error.kind.refused or not _TOO_LONG.search(str(error)):
                 raise
-            return window_in(error) or Window(held, f"or somewhat more: it refused a prompt of {size:,}")
+            return window_in(error) or ContextWindow(
+                held, f"or somewhat more: it refused a prompt of {size:,}"
+            )
         if tokens is None:
             held, how = size, "if it cut none: with no token counts, that cannot be seen"
         elif is_cut:
@@ -68,25 +70,25 @@ async def measured_window(caller: Caller, needed: int) -> Window:
             held, how = tokens, "and no longer prompt was tried"
         is_slow = (time.monotonic() - began) * _GROWTH > _QUICK_S
         if size >= largest or (is_slow and held >= needed):
-            return Window(held, how, is_whole=False)
+            return ContextWindow(held, how, is_whole=False)
         size = min(size * _GROWTH, needed if is_slow else largest, largest)
 
 
-def judged(window: Window, caller: Caller, needed: int) -> Result:
+def judged(window: ContextWindow, caller: Caller, needed: int) -> Line:
     config, key, tokens = caller.config, caller.model.key("context"), window.tokens
     said = f"{'' if window.is_whole else 'at least '}{tokens:,} tokens, {window.how}"
     longest = f"The longest item takes about {needed:,} with its reply"
     if window.is_whole and needed > tokens:
         fix = f"Raise the server's window ({_FLAGS}) and set {key} to match, or use shorter items"
-        return Result(TOPIC, State.FAILED, f"{said}. {longest}. {fix}")
+        return Line(TOPIC, Mark.FAILED, f"{said}. {longest}. {fix}")
     if window.is_whole and config.context and config.context > tokens:
         fix = f"Set {key}={tokens}, or raise the server's window ({_FLAGS})"
-        return Result(TOPIC, State.FAILED, f"{said}, but {key} is {config.context}. {fix}")
+        return Line(TOPIC, Mark.FAILED, f"{said}, but {key} is {config.context}. {fix}")
     if config.context and needed > config.context:
-        return Result(TOPIC, State.FAILED, f"{said}. {longest}, and {key} is {config.context}. Raise it")
+        return Line(TOPIC, Mark.FAILED, f"{said}. {longest}, and {key} is {config.context}. Raise it")
     if window.is_whole and not config.context and needed + config.decoding.max_tokens > tokens:
-        return Result(TOPIC, State.WARNING, f"{said}. A reply could pass that. Set {key}={tokens}")
-    return Result(TOPIC, State.OK, said)
+        return Line(TOPIC, Mark.WARNING, f"{said}. A reply could pass that. Set {key}={tokens}")
+    return Line(TOPIC, Mark.OK, said)
 
 
 async def _read_of(caller: Caller, size: int) -> tuple[int | None, bool]:
@@ -96,7 +98,7 @@ async def _read_of(caller: Caller, size: int) -> tuple[int | None, bool]:
     return tokens, was_cut(request, tokens, None, None)
 
 
-async def _window_that_cuts(caller: Caller, kept: int) -> Window:
+async def _window_that_cuts(caller: Caller, kept: int) -> ContextWindow:
     """Some servers keep a whole window of a long prompt. Others keep half of one, and two tokens."""
     _, is_cut = await _read_of(caller, kept * 3 // 2)
-    return Window(kept if is_cut else 2 * (kept - 2), "and it cuts longer prompts with no error")
+    return ContextWindow(kept if is_cut else 2 * (kept - 2), "and it cuts longer prompts with no error")

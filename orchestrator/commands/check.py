@@ -8,14 +8,13 @@ from analysis.escaping import printable
 from analysis.tables.display import marked
 from analysis.tables.terminal import say
 from orchestrator.checking.checks import check_all
-from orchestrator.checking.outcome import Line
-from orchestrator.checking.results import State
+from orchestrator.checking.results import Line, Mark
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from suites.measures import is_simulated
 
-_STYLES = {State.OK: "green", State.FAILED: "bold red", State.WARNING: "yellow"}
+_STYLES = {Mark.OK: "green", Mark.FAILED: "bold red", Mark.WARNING: "yellow"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,17 +34,17 @@ def main(args: Namespace) -> int:
             heading = found.model
             console.print()
             say(console, marked(heading, is_simulated(heading)), "bold")
-        _print(console, found.topic, found.state, found.text)
+        _print(console, found)
 
     outcome = check_all(resolve(compose_tree(args.overrides, args.config_dir)), show)
     console.print()
-    say(console, outcome.conclusion, "" if outcome.ready else _STYLES[State.FAILED])
+    say(console, outcome.conclusion, "" if outcome.ready else _STYLES[Mark.FAILED])
     return DONE if outcome.ready else UNFINISHED
 
 
-def _print(console: Console, topic: str, state: State | None, text: str) -> None:
-    shown = Text(f"{state or '':<9}", _STYLES.get(state, "") if state else "")
-    cells = Text(f"  {topic:<15}"), shown, Text(printable(text))
+def _print(console: Console, line: Line) -> None:
+    shown = Text(f"{line.state or '':<9}", _STYLES.get(line.state, "") if line.state else "")
+    cells = Text(f"  {line.topic:<15}"), shown, Text(printable(line.text))
     if not console.is_terminal:
         console.print(Text.assemble(*cells), soft_wrap=True)  # one line each, for grep
         return

@@ -77,7 +77,8 @@ def _strategies(config_dir: Path | None) -> Iterator[tuple[str, str]]:
         try:
             suite = resolve_suite(compose_tree([f"suite={name}"], config_dir))
             names = [
-                each + " (default)" * (each in suite.default_strategies) for each in strategies_of(suite)
+                f"{each} (default)" if each in suite.default_strategies else each
+                for each in strategies_of(suite)
             ]
         except InputError as error:
             yield name, str(error)

@@ -1,7 +1,6 @@
 import re
 import shlex
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -108,4 +107,4 @@ def _in_subfolder(config: "Config", varied: list[str]) -> "Config":
     name = name if name == ",".join(varied) and len(name) < 100 else f"{name[:80]}-{digest(*varied)[:8]}"
     if config.run.out is None or any(line.startswith("out=") for line in varied):
         return config
-    return replace(config, run=replace(config.run, out=f"{config.run.out.rstrip('/')}/{name}"))
+    return config.with_run(out=f"{config.run.out.rstrip('/')}/{name}")

@@ -82,6 +82,9 @@ class Config:
     # Each label and strategy that the sweeps of one resume ask between them. All of these stay planned.
     alongside: frozenset[tuple[str, str]] = frozenset()
 
+    def with_run(self, **changes: Any) -> "Config":
+        return replace(self, run=replace(self.run, **changes))
+
     def make_strategy(self, name: str) -> Strategy:
         return make_strategy(self.suite, *self.variants.get(name, (name, Variant())), self.run.stepwise)
 

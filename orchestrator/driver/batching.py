@@ -99,13 +99,8 @@ def _split(
             batched.append(model_plan)
         else:
             jobs = model_plan.queue.take(len(model_plan.queue))
-            is_sent = dict(
-                zip(
-                    jobs,
-                    (each in sent for each in generation_ids(worker_config(plan), model.label, jobs)),
-                    strict=True,
-                )
-            )
+            generations = generation_ids(worker_config(plan), model.label, jobs)
+            is_sent = {job: each in sent for job, each in zip(jobs, generations, strict=True)}
             live.append(_with_jobs(model_plan, [job for job in jobs if not is_sent[job]]))
             batched.append(_with_jobs(model_plan, [job for job in jobs if is_sent[job]]))
     return live, batched

@@ -115,7 +115,8 @@ class WorkerPool:
                 raise error
             self._deaths += 1
             if dispatcher is not None:
-                self._say(f"A worker died ({_first_sentence(error)}). Its unfinished work is sent again.")
+                cause = _described(error).splitlines()[0].partition(". ")[0]
+                self._say(f"A worker died ({cause}). Its unfinished work is sent again.")
                 if isinstance(error, NodeLost):
                     # Ray may list the node as alive for a while yet. If it is, it passes its check again.
                     self._cores.pop(worker.node, None)
@@ -150,10 +151,6 @@ class WorkerPool:
 
 def last_line(error: BaseException) -> str:
     return _described(error).splitlines()[-1]
-
-
-def _first_sentence(error: BaseException) -> str:
-    return _described(error).splitlines()[0].partition(". ")[0]
 
 
 def _described(error: BaseException) -> str:

@@ -35,9 +35,7 @@ class LoggedSample:
     output_tokens: int | None = None
     served_model: str | None = None
     origin: Origin = field(default_factory=Origin)
-    marks: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # the ids that its tool gave to the call or the run
+    marks: Mapping[str, Any] = field(default_factory=dict)  # its tool's ids for the call or the run
 
 
 def json_lines(path: Path, strict: bool = True) -> Iterator[tuple[str, Any]]:

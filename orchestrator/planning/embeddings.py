@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.spend import SPEND, Spend, spent_so_far
 from providers.failures import Failure, RequestError
 from providers.messages import Reply
-from suites.base import digest
+from suites.base import Suite, digest
 
 EMBEDDINGS = "embeddings"
 # A tokenizer may add a few of its own to each text.
@@ -53,6 +53,16 @@ def keep_embeddings(config: Config, folder: Folder) -> None:
         send = getattr(embedder.embed, "send", embedder.embed)  # a config may be swept twice
         stored = _StoredEmbeddings(embedder.model, send, folder, embedding_price(config), account)
         config.suite.embedder = replace(embedder, embed=stored)
+
+
+def send_no_embeddings(suite: Suite[Any]) -> None:
+    """Makes up every vector, since learning what the strategies ask must not embed a whole manual."""
+
+    async def made_up(texts: list[str]) -> Vectors:
+        return [[1.0] for _ in texts]
+
+    if suite.embedder:
+        suite.embedder = replace(suite.embedder, embed=made_up)
 
 
 class _FolderAccount:

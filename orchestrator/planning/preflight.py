@@ -39,8 +39,9 @@ def local_obstacle(model: Model, config: Config) -> str | None:
             or f"{os.environ.get('PATH')}{os.pathsep}{Path(sys.executable).parent}"
         )
         if "{" not in program and not shutil.which(program, path=path):
-            extra = ". It comes with the local extra: pip install '.[local]'" * (program == "transformers")
-            return f"{model.key('serve.command')} runs {program}, which is not installed{extra}"
+            lack = f"{model.key('serve.command')} runs {program}, which is not installed"
+            extra = "It comes with the local extra: pip install '.[local]'"
+            return f"{lack}. {extra}" if program == "transformers" else lack
     return None
 
 

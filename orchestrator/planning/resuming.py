@@ -48,11 +48,6 @@ def approved_configs(
     return configs
 
 
-def stored_config(address: str | Path, overrides: Sequence[str], config_dir: Path | None) -> Config:
-    """The config of the run's last sweep."""
-    return stored_configs(address, overrides, config_dir)[-1]
-
-
 def stored_configs(
     address: str | Path, overrides: Sequence[str], config_dir: Path | None, without: Collection[str] = ()
 ) -> list[Config]:
@@ -79,23 +74,17 @@ def stored_configs(
             raise InputError(
                 "A run is resumed where it stands, so out cannot be set. Move its folder instead."
             )
-        if not chooses_strategies:
-            # The others have since been dropped, or asked again on another grid.
-            config = replace(
-                config, strategies=tuple(each for each in config.strategies if each in sweep.strategies)
-            )
-        if config.strategies:
-            configs.append(
-                replace(
-                    config, run=replace(config.run, out=run.folder.address, redo=config.run.redo or "cut_off")
-                )
-            )
+        # The others have since been dropped, or asked again on another grid.
+        kept = tuple(each for each in config.strategies if chooses_strategies or each in sweep.strategies)
+        if kept:
+            config = config.with_run(out=run.folder.address, redo=config.run.redo or "cut_off")
+            configs.append(replace(config, strategies=kept))
     if not configs:
         raise InputError(f"{address} holds the config of none of its strategies. Add 'strategies=[NAME]'.")
     # A budget is the whole run's, so the latest holds.
     budgets = [config.run.budget for config in configs if config.run.budget.usd is not None]
     if budgets:
-        configs[:-1] = [replace(each, run=replace(each.run, budget=budgets[-1])) for each in configs[:-1]]
+        configs[:-1] = [each.with_run(budget=budgets[-1]) for each in configs[:-1]]
     asked = {(model.label, name) for each in configs for model in each.models for name in each.strategies}
     return [replace(each, alongside=frozenset(asked)) for each in configs]
 
@@ -110,7 +99,7 @@ def where_it_began(config: Config) -> Config:
         return config
     alike = default.parent.glob(default.name[:-8] + "[0-9a-f]" * 8)
     begun = [each for each in alike if _holds_run_of(each, config)]
-    return replace(config, run=replace(config.run, out=str(begun[0]))) if len(begun) == 1 else config
+    return config.with_run(out=str(begun[0])) if len(begun) == 1 else config
 
 
 def _holds_run_of(path: Path, config: Config) -> bool:
@@ -160,22 +149,19 @@ def _with_overrides(sweeps: Sequence[_Sweep], overrides: Sequence[str]) -> list[
     overrides = _for_each_model(overrides, known)
     shares = []
     for sweep in sweeps:
-        lines = _lines_for(
-            overrides, known - sweep.models.keys(), None if sweep is sweeps[-1] else sweep.models
-        )
-        if lines is not None:
+        only = None if sweep is sweeps[-1] else sweep.models
+        if (lines := _lines_for(overrides, known - sweep.models.keys(), only)) is not None:
             shares.append((sweep, lines))
     return shares
 
 
 def _chosen(overrides: Sequence[str]) -> list[Choice]:
     """The models that the overrides select."""
-    values = [
-        each.value() for each in grammar.parse([each for each in overrides if each.startswith("models=")])
-    ]
-    if not values or not values[-1] or not isinstance(values[-1], list | str):
+    parsed = grammar.parse([line for line in overrides if line.startswith("models=")])
+    value = parsed[-1].value() if parsed else None
+    if not value or not isinstance(value, list | str):
         return []
-    return read_choices(map(str, values[-1] if isinstance(values[-1], list) else values[-1:]))
+    return read_choices(map(str, value if isinstance(value, list) else [value]))
 
 
 def _for_each_model(overrides: Sequence[str], known: Collection[str]) -> list[str]:
@@ -222,12 +208,9 @@ def unapproved(config: Config, overrides: Sequence[str], config_dir: Path | None
 
 
 def _typed_keys(overrides: Sequence[str]) -> set[str]:
-    keys = set()
     parsed = grammar.parse(overrides)
     grammar.refuse_sweeps(parsed)
-    for override in parsed:
-        keys |= {key for key, _ in leaves({override.key_or_group: override.value()})}
-    return keys
+    return {key for each in parsed for key, _ in leaves({each.key_or_group: each.value()})}
 
 
 def _actions_of_model_files(

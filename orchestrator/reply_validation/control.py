@@ -10,7 +10,7 @@ from providers.failures import RequestError
 from providers.messages import Reply, Request, UnsupportedFeature
 from suites.base import Generation
 
-_GREETING = Request.of("Say hello, in one word.")
+HELLO = Request.of("Say hello, in one word.")
 # With no chat template a model continues its prompt, and may rightly take a finished sentence to be the end.
 _TO_CONTINUE = Request.of("Say hello five times: hello, hello,")
 # A model that thinks first needs the second cap to reach its answer.
@@ -34,7 +34,7 @@ AskWithCap = Callable[[Request, int], Awaitable[Reply]]
 
 async def ask_control(ask: AskWithCap, doubt: Doubt, provider: str, own_cap: int) -> Finding:
     """Whether the server is sound. It is not, only if it shows the very symptom that raised the doubt."""
-    request = _TO_CONTINUE if provider == "openai_completions" else _GREETING
+    request = _TO_CONTINUE if provider == "openai_completions" else HELLO
     for cap in (_BRIEF_CAP, max(_THINKING_CAP, own_cap)):
         # Anthropic refuses a cap that is below its thinking budget.
         with suppress(RequestError, UnsupportedFeature):

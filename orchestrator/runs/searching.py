@@ -59,7 +59,7 @@ class _Finder:
     def rows(self, _name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
         """The ids of each row, and whether it `holds` the text."""
         for group in range(file.num_row_groups):
-            rows = to_frame(
+            rows = pl.DataFrame(
                 file.read_row_group(group, [*_IDS, *self._texts, *self._as_json], use_threads=False)
             )
             holds = rows.select(self._holds).to_series()

@@ -15,7 +15,7 @@ STUDY_FILE = "study.json"
 QUESTIONS = ("horizon", "probe", "prescribe")
 
 
-class _Record(msgspec.Struct):
+class _StoredStudy(msgspec.Struct):
     study: Study
     evidence: str | None = None  # a digest of the rows that the answer rests on; None until there is one
 
@@ -43,7 +43,7 @@ def stored_study(run: StoredRun) -> Study | None:
 
 def save_study(run: StoredRun, study: Study, rows: pl.DataFrame | None = None) -> None:
     """Stores a question or, with the rows that it rests on, its answer."""
-    record = _Record(study, None if rows is None else _evidence(run, rows))
+    record = _StoredStudy(study, None if rows is None else _evidence(run, rows))
     run.folder.write(STUDY_FILE, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
@@ -60,9 +60,9 @@ def is_waiting() -> pl.Expr:
     return (pl.col("status") == MISSING) | ((pl.col("status") == FAILED) & ~is_final)
 
 
-def _load(run: StoredRun) -> _Record | None:
+def _load(run: StoredRun) -> _StoredStudy | None:
     try:
-        record = msgspec.json.decode(run.folder.read(STUDY_FILE), type=_Record)
+        record = msgspec.json.decode(run.folder.read(STUDY_FILE), type=_StoredStudy)
     except FileNotFoundError:
         return None
     except msgspec.MsgspecError as error:

@@ -16,7 +16,7 @@ from orchestrator.servers.exit_cause import may_pass
 from orchestrator.servers.gpus import GpuPool, why_unplaceable
 from orchestrator.servers.group import ServerGroup, groups_of
 from orchestrator.servers.process import ServerProcess, Started, server_environment
-from orchestrator.servers.recording import Recorder
+from orchestrator.servers.recording import PoolRecorder
 from orchestrator.servers.replica import ManagedReplica
 from orchestrator.store.folder import StorageError
 from suites.base import Suite
@@ -45,7 +45,7 @@ class ServerManager:
         self._plan, self._placement, self._say, self._clock = plan, placement, say, clock
         self._groups = groups_of(models)
         self._pool = GpuPool(placement, self._groups, plan.config.run.ray.gpus, clock)
-        self._recorder = Recorder(plan.folder)
+        self._recorder = PoolRecorder(plan.folder)
         self._wanted: list[ServerGroup] = []
         if self._groups:
             self._pool.look_for_nodes()

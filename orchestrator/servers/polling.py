@@ -10,7 +10,7 @@ from yarl import URL
 
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.dispatcher.window import ServerLoad
-from orchestrator.servers.probes import Answer, get, load_in
+from orchestrator.servers.probes import HttpAnswer, get, load_in
 
 _THREADS = 32
 
@@ -20,7 +20,7 @@ class MetricsPoller:
         """`keys` has each model's API key, which llama.cpp asks for. `wake` is called on a first reading."""
         self._keys, self._wake = keys, wake
         self._threads = ThreadPoolExecutor(_THREADS, "stepsweep-metrics")
-        self._reading: dict[str, Future[Answer]] = {}
+        self._reading: dict[str, Future[HttpAnswer]] = {}
         self._read_at: dict[str, float] = {}
 
     def readings(self) -> Iterator[tuple[str, ServerLoad | None, bool]]:
@@ -47,14 +47,14 @@ class MetricsPoller:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _read(self, address: str, model: int) -> Future[Answer]:
+    def _read(self, address: str, model: int) -> Future[HttpAnswer]:
         self._reading[address] = self._threads.submit(_metrics_at, address, self._keys[model])
         return self._reading[address]
 
 
-def _metrics_at(address: str, key: str | None) -> Answer:
+def _metrics_at(address: str, key: str | None) -> HttpAnswer:
     try:
         url = URL(address.strip())
         return get(str(url.with_path(f"{url.path.rstrip('/').removesuffix('/v1')}/metrics")), key)
     except ValueError:
-        return Answer(None)  # The first request to it says what is wrong with the address.
+        return HttpAnswer(None)  # The first request to it says what is wrong with the address.

@@ -27,7 +27,7 @@ _CLOCK_SLACK_S = 1  # Linux gives its time of booting in whole seconds
 _FORWARDERS = ("docker", "rootless", "podman")
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     status: int | None  # None if there was no answer
     body: bytes = b""
     refused: bool = False
@@ -37,20 +37,20 @@ class Answer(NamedTuple):
         return self.status is not None and HTTPStatus.OK <= self.status < HTTPStatus.MULTIPLE_CHOICES
 
 
-def get(url: str, key: str | None = None) -> Answer:
+def get(url: str, key: str | None = None) -> HttpAnswer:
     """Asks directly, with no proxy."""
     try:
         request = urllib.request.Request(url)
         if key:
             request.add_unredirected_header("Authorization", f"Bearer {key}")
         with _direct().open(request, timeout=_TIMEOUT_S) as response:
-            return Answer(response.status, response.read(_MOST_BYTES))
+            return HttpAnswer(response.status, response.read(_MOST_BYTES))
     except HTTPError as error:
         error.close()
-        return Answer(error.code)
+        return HttpAnswer(error.code)
     except (OSError, HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, URLError) else error
-        return Answer(None, refused=isinstance(cause, ConnectionRefusedError))
+        return HttpAnswer(None, refused=isinstance(cause, ConnectionRefusedError))
 
 
 def load_in(metrics: bytes) -> ServerLoad | None:

@@ -13,7 +13,7 @@ from orchestrator.store.pool_log import POOL
 _WRITE_EVERY_S = 5.0
 
 
-class Recorder:
+class PoolRecorder:
     def __init__(self, folder: Folder) -> None:
         self._save, self._written = folder.new_record(POOL), 0.0
         now = time.time()

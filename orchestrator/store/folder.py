@@ -27,7 +27,7 @@ class StorageError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     name: str  # relative to the run's folder
     size: int
     modified_ns: int
@@ -68,7 +68,7 @@ class Folder:
     def inside(self, subfolder: str) -> "Folder":
         return replace(self, address=f"{self.address}/{subfolder}", _root=self._path(subfolder))
 
-    def entries(self, subfolder: str = "", suffix: str = "") -> list[Entry]:
+    def entries(self, subfolder: str = "", suffix: str = "") -> list[FileEntry]:
         journal = self._journal()
         # The staged files are listed first, so that one which is being moved is not missed.
         staged = self.inside(STAGED)._listing(subfolder) if journal.added else {}
@@ -173,12 +173,12 @@ class Folder:
             raise StorageError(f"{self.address}/{JOURNAL} is damaged: {error}.") from None
         return journal
 
-    def _listing(self, subfolder: str) -> dict[str, Entry]:
+    def _listing(self, subfolder: str) -> dict[str, FileEntry]:
         selector = pafs.FileSelector(self._path(subfolder), allow_not_found=True)
         with self._errors("list", subfolder):
             found = self._system.get_file_info(selector)
         entries = (
-            Entry(f"{subfolder}/{info.base_name}".lstrip("/"), info.size or 0, info.mtime_ns or 0)
+            FileEntry(f"{subfolder}/{info.base_name}".lstrip("/"), info.size or 0, info.mtime_ns or 0)
             for info in found
             if info.type != pafs.FileType.NotFound
         )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from orchestrator.store import migration, shards
 from orchestrator.store.change import Change, changing
-from orchestrator.store.folder import Entry, Folder
+from orchestrator.store.folder import FileEntry, Folder
 from orchestrator.store.index import is_superseded, read_index, read_rows, winners
 from orchestrator.store.manifest import FORMAT_VERSION, Manifest
 from orchestrator.store.rows import with_columns
@@ -114,7 +114,7 @@ def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa
     return read_rows(folder, name, positions.to_arrow())
 
 
-def _stamp(entry: Entry) -> str:
+def _stamp(entry: FileEntry) -> str:
     return f"{entry.name.rpartition('/')[2]} {entry.size} {entry.modified_ns}"
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.store.folder import Entry, Folder, StorageError
+from orchestrator.store.folder import FileEntry, Folder, StorageError
 from orchestrator.store.rows import TEXT_COLUMNS, Row, rows_to_table
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ def new_name(subfolder: str) -> str:
     return f"{subfolder}/{time.strftime(_NAME_TIME, time.gmtime())}-{uuid.uuid4().hex[:16]}.parquet"
 
 
-def listed(folder: Folder, subfolders: Sequence[str]) -> list[Entry]:
+def listed(folder: Folder, subfolders: Sequence[str]) -> list[FileEntry]:
     entries = (entry for subfolder in subfolders for entry in folder.entries(subfolder, ".parquet"))
     return [entry for entry in entries if not entry.name.rpartition("/")[2].startswith(".")]
 

@@ -134,7 +134,7 @@ def _run(every: Sequence[Rounds], report: Reporter | None) -> Answer:
     for rounds in every:
         if not (config := rounds.config).run.out:
             name = digest(config.out, json.dumps(rounds.identity(), sort_keys=True))[:8]
-            rounds.config = replace(config, run=replace(config.run, out=f"runs/{rounds.command}-{name}"))
+            rounds.config = config.with_run(out=f"runs/{rounds.command}-{name}")
     left = sum(sweep(rounds.config, _notices(), rounds) for rounds in every)
     last = every[-1]
     run = StoredRun.open(last.config.out)

@@ -16,7 +16,7 @@ from orchestrator.planning.rounds import Rounds, Work
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.items import items_of
 from orchestrator.store.rows import FAILED, OK, TEXT_COLUMNS, generation_of
-from orchestrator.studies.probe_suite import Case, ProbeSuite
+from orchestrator.studies.probe_suite import ProbeCase, ProbeSuite
 from providers.messages import Message
 from suites.base import Generation, Item, Strategy, Suite
 from suites.errors import InputError
@@ -34,7 +34,7 @@ class WrongSteps:
     """A model's first wrong steps under one strategy."""
 
     probe: Probe  # what was chosen, and what was not
-    cases: dict[str, Case]  # by generation id
+    cases: dict[str, ProbeCase]  # by generation id
 
 
 def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
@@ -76,7 +76,7 @@ def wrong_steps(source: StoredRun, config: Config, label: str) -> WrongSteps:
 
 def _cases(
     source: StoredRun, suite: Suite[Any], rows: pl.DataFrame, asking: Strategy
-) -> Iterator[tuple[str, Case]]:
+) -> Iterator[tuple[str, ProbeCase]]:
     table = source.items().join(rows, on="item_key", how="semi")
     items = dict(zip(table["item_key"], items_of(table.to_arrow()), strict=True))
     for row in source.each_with_text(rows, TEXT_COLUMNS):
@@ -86,7 +86,7 @@ def _cases(
         else:
             question = list(run_to_end(opening_requests(asking, item))[0].messages)
         own_text = text_before(suite, item, generation_of(row), number)
-        yield row["generation_id"], Case(item, number, question, own_text)
+        yield row["generation_id"], ProbeCase(item, number, question, own_text)
 
 
 def text_before(suite: Suite[Any], item: Item, generation: Generation, number: int) -> str | None:
@@ -112,8 +112,7 @@ def probing_config(config: Config, out: str) -> Config:
         "prompt": to_tree(PromptFiles()),
         "variants": to_tree(Variants()),
     }
-    probing = resolve(config.source | changes, config.source)
-    return replace(probing, run=replace(probing.run, out=out, retry_all=config.run.retry_all))
+    return resolve(config.source | changes, config.source).with_run(out=out, retry_all=config.run.retry_all)
 
 
 class ProbeRounds(Rounds):

@@ -37,7 +37,7 @@ MEASURES = Measures(
 )
 
 
-class Case(msgspec.Struct):
+class ProbeCase(msgspec.Struct):
     """An item's data."""
 
     item: Item
@@ -84,13 +84,13 @@ class ProbeSuite(Suite[ProbeSettings]):
         """They come from the run that is probed."""
         return iter(())
 
-    def item_of(self, case: Case, generation_id: str) -> Item:
+    def item_of(self, case: ProbeCase, generation_id: str) -> Item:
         step, source = self.step(case), case.item
         axes = {"kind": step.kind, SOURCE: generation_id}
         name = f"{source.item_id}@{case.number}"
         return Item(source.dataset, name, case.number, source.sample, axes, msgspec.to_builtins(case))
 
-    def step(self, case: Case) -> Probed:
+    def step(self, case: ProbeCase) -> Probed:
         if isinstance(self.probed, CallByCall):
             return self.probed.probed(case.item, case.number, case.own_text)
         return ProbedStep(self.probed, case.item, case.number)
@@ -103,7 +103,7 @@ class ProbeSuite(Suite[ProbeSettings]):
         return {name: partial(Strategy, partial(self._ask, name), wording, 1) for name in probing.CONDITIONS}
 
     async def _ask(self, condition: str, item: Item, ask: Ask) -> Generation:
-        case = msgspec.convert(item.data, Case)
+        case = msgspec.convert(item.data, ProbeCase)
         request = self.step(case).request(condition, case.question, case.own_text)
         reply = await ask(replace(request, temperature_if_zero=self.settings.temperature))
         notes = {_CALLS_NOTE: [asdict(call) for call in reply.tool_calls]} if reply.tool_calls else None
@@ -120,7 +120,7 @@ class ProbeSuite(Suite[ProbeSettings]):
         }
 
     def explain(self, item: Item, generation: Generation) -> list[StepView]:
-        step = self.step(msgspec.convert(item.data, Case))
+        step = self.step(msgspec.convert(item.data, ProbeCase))
         calls = msgspec.convert((generation.notes or {}).get(_CALLS_NOTE, ()), tuple[ToolCall, ...])
         reply = Reply(
             generation.response, generation.reasoning, generation.finish_reason or "stop", tool_calls=calls

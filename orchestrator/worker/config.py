@@ -9,6 +9,8 @@ import pyarrow as pa
 from orchestrator.agents.attempts import Launch
 from orchestrator.config.schema import ModelConfig
 from orchestrator.planning.jobs import JobCodec
+from orchestrator.reply_validation.fair_try import Evidence
+from orchestrator.reply_validation.guard import ReplyGuard
 from orchestrator.store.folder import Folder
 from providers.scrubbing import Scrubber
 from providers.transport import Transport
@@ -23,6 +25,9 @@ class ModelTarget:
     served_model: str | None = None  # the name that its server gave in the results already stored
     settings: str = ""  # a digest of what shapes its replies
     agent: Launch | None = None
+
+    def new_guard(self) -> ReplyGuard:
+        return ReplyGuard(Evidence(self.served_model, self.config.aliases, self.config.context))
 
 
 @dataclass(frozen=True)

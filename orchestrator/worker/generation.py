@@ -58,11 +58,8 @@ async def generate(job: Job, conversation: Conversation, ask: Ask, scrub: Scrubb
     except (Exception, asyncio.CancelledError) as raised:
         conversation.fetcher.send_no_more()
         # A strategy that awaits a task which it cancelled itself has a bug, and is not being stopped.
-        if (
-            isinstance(raised, asyncio.CancelledError)
-            and (task := asyncio.current_task())
-            and task.cancelling()
-        ):
+        task = asyncio.current_task()
+        if isinstance(raised, asyncio.CancelledError) and task and task.cancelling():
             raise
         # Its other calls are being paid for, and a resume will replay them.
         await conversation.end()

@@ -13,13 +13,10 @@ from msgspec import msgpack
 from orchestrator import __version__
 from orchestrator.agents.attempts import AgentRunner
 from orchestrator.config.schema import ModelConfig
-from orchestrator.dispatcher.check_board import Check
 from orchestrator.dispatcher.messages import DispatcherReply, EndedJob
 from orchestrator.placement.interface import Actor, Lost
 from orchestrator.planning.embeddings import worker_account
-from orchestrator.reply_validation.fair_try import Evidence
-from orchestrator.reply_validation.feature_checks import Finding
-from orchestrator.reply_validation.guard import ReplyGuard, cause_of
+from orchestrator.reply_validation.guard import cause_of
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.lease import lease_token
@@ -76,8 +73,9 @@ class Worker:
         self._client = DispatcherClient()
         self._writer = RowWriter(config, self._client.stored, self._client.written)
         self._connections = [self._connect(model) for model in range(len(config.targets))]
+        board = partial(call_actor, dispatcher, "check_state", name)
         self._checks = [
-            ServerChecks(connection, target.label, self._check_state, config.folder, config.scrub)
+            ServerChecks(connection, target.label, board, config.folder, config.scrub)
             for connection, target in zip(self._connections, config.targets, strict=True)
         ]
         self._agents = {
@@ -120,10 +118,10 @@ class Worker:
 
     def _connect(self, model: int) -> ModelConnection:
         target = self._config.targets[model]
-        guard = ReplyGuard(Evidence(target.served_model, target.config.aliases, target.config.context))
-        transport, stop_loops, log = target.make_transport(), self._config.stop_loops, self._writer.add_call
+        transport, guard = target.make_transport(), target.new_guard()
+        stop_loops, log = self._config.stop_loops, self._writer.add_call
         return ModelConnection(
-            model, target.config, transport, self._client, stop_loops, guard, log, target.settings
+            model, target.config, transport, self._client, guard, stop_loops, log, target.settings
         )
 
     async def _follow_dispatcher(self, writing: asyncio.Task[None]) -> None:
@@ -162,10 +160,6 @@ class Worker:
         return _decode_reply(
             await call_actor(self._dispatcher, "exchange", self._name, msgpack.encode(update))
         )
-
-    async def _check_state(self, check: Check, finding: Finding | None) -> Finding | bool:
-        state: Finding | bool = await call_actor(self._dispatcher, "check_state", self._name, check, finding)
-        return state
 
     def _cancel_what_waits(self) -> None:
         """Ends the generations that will get no more permits, each once its requests have landed."""

@@ -30,7 +30,7 @@ _WRITE_TRIES = 3
 _GRADING_S = 0.02
 
 
-class _Finished(NamedTuple):
+class _FinishedJob(NamedTuple):
     model: int
     job: int
     row: Row
@@ -48,8 +48,8 @@ class RowWriter:
         self._config, self._on_stored, self._on_written = config, on_stored, on_written
         self._cache, self._headline = ScoreCache(config.suite), config.suite.measures.headline
         self._calls: dict[str, list[CallRecord]] = {}  # by generation
-        self._unwritten: list[_Finished] = []
-        self._ungraded: deque[_Finished] = deque()
+        self._unwritten: list[_FinishedJob] = []
+        self._ungraded: deque[_FinishedJob] = deque()
         self._scores: list[tuple[Scalar, ...]] = []
         self._unwritten_size = self._ungraded_size = 0
         self._closing = False
@@ -70,7 +70,7 @@ class RowWriter:
         if row.status == OK:
             # The row makes these needless, so a generation of one call never reaches the call log.
             self._unwritten_size -= sum(len(each[2]) for each in self._calls.pop(row.generation_id, ()))
-        self._unwritten.append(_Finished(model, job, row, graded))
+        self._unwritten.append(_FinishedJob(model, job, row, graded))
         self._grew(_size(row))
 
     def flush_soon(self) -> None:

@@ -15,6 +15,8 @@ import psutil
 import pytest
 from aiohttp import web
 
+from orchestrator.planning.resuming import stored_configs
+
 COMMAND = str(Path(sys.executable).with_name("stepsweep"))
 PATIENCE_S = 180
 # Runs a test twice, with `placement` as the overrides that put a small sweep in its own process or on Ray.
@@ -152,3 +154,8 @@ def scripted(script=None):
     app.router.add_post("/v1/chat/completions", server.handle)
     with serving(app) as server.url:
         yield server
+
+
+def stored_config(address, overrides, config_dir):
+    """The config of the run's last sweep."""
+    return stored_configs(address, overrides, config_dir)[-1]

@@ -10,14 +10,14 @@ from aiohttp import web
 import stepsweep
 from orchestrator.cli import main
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config, stored_configs
+from orchestrator.planning.resuming import stored_configs
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.batches import BatchLine, BatchRecord, CallId
 from orchestrator.store.folder import Folder
 from providers.messages import FINISH_LOOP
 from suites.base import Generation
 from suites.errors import InputError
-from tests.orchestrator.harness import grid, reply, scripted
+from tests.orchestrator.harness import grid, reply, scripted, stored_config
 from tests.orchestrator.store.faults import cut_short
 from tests.orchestrator.sweeping import chat, sweep_with
 

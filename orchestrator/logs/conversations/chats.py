@@ -18,7 +18,7 @@ _FIELD_KEYS = ("metadata", "inputs")
 
 
 @dataclass(frozen=True)
-class _Row:
+class _ChatRow:
     where: str
     events: list[Event]
     fields: Mapping[str, Any]
@@ -32,7 +32,7 @@ def read_chats(
         documents = [(documents[0][0], [value for _, value in documents])]
     rows = list(_rows(documents, reshape))
     # A log of requests repeats each conversation as it grows, and only the whole of it is an attempt.
-    requests = (row for row in rows if isinstance(row, _Row) and row.is_request)
+    requests = (row for row in rows if isinstance(row, _ChatRow) and row.is_request)
     continued = {start for row in requests for start in _starts(row)[:-1]}
     for row in rows:
         if isinstance(row, Unread):
@@ -46,7 +46,7 @@ def read_chats(
             yield Recorded(row.where, conversation, label, as_text(error) if error else None, marks)
 
 
-def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_Row | Unread]:
+def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_ChatRow | Unread]:
     responses: dict[str, list[Event]] = {}  # all that led up to each, by its id
     for where, value in _each_conversation(documents):
         try:
@@ -69,7 +69,7 @@ def _each_conversation(documents: Sequence[Document]) -> Iterator[Document]:
             yield where, value
 
 
-def _row(where: str, row: Mapping[str, Any], responses: dict[str, list[Event]]) -> _Row:
+def _row(where: str, row: Mapping[str, Any], responses: dict[str, list[Event]]) -> _ChatRow:
     request = _part(row, "request") or _part(row, "body") or row
     response = _part(row, "response") or row
     fields = {**request, **response, **row}
@@ -87,7 +87,7 @@ def _row(where: str, row: Mapping[str, Any], responses: dict[str, list[Event]]) 
         responses[response.get("id") or ""] = events if response.get("id") else []
     for key in _FIELD_KEYS:
         fields = {**(_part(fields, key) or {}), **fields}
-    return _Row(where, events, fields, is_request=bool(reply))
+    return _ChatRow(where, events, fields, is_request=bool(reply))
 
 
 def _part(row: Mapping[str, Any], key: str) -> Mapping[str, Any] | None:
@@ -115,7 +115,7 @@ def _reply(response: Mapping[str, Any], row: Mapping[str, Any]) -> Sequence[Mapp
     return [{"role": "assistant", "content": as_text(text)} for text in texts if text][:1]
 
 
-def _starts(row: _Row) -> list[str]:
+def _starts(row: _ChatRow) -> list[str]:
     """A digest of each start of the conversation."""
     return list(accumulate(row.events, lambda before, event: digest(before, _name_of(event)), initial=""))
 

@@ -1,9 +1,11 @@
 """What the rest of a grid is likely to take, from what the run has seen or else from a dry run."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
+from orchestrator.config.resolve import Model
 from orchestrator.planning.endpoints import pool_name
 from orchestrator.planning.estimates.bounds import Bound, Bounds
 from orchestrator.planning.estimates.dry_run import DryCall, flawless_calls
@@ -21,70 +23,60 @@ ASSUMED_TOKENS_PER_S = 30
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Workload:
+    """What one model has left."""
+
+    model: Model
+    stored: int
     left: int
     observed: int  # generations that it rests on
     input_tokens: float
     output_tokens: float
-    most_output_tokens: float
+    limited_output_tokens: float  # as `limits.tpm` counts them
     calls: float
     busy_s: float  # summed over requests
     usd: float
     bound: Bound | None  # None for a model with no price
-    left_by_cell: pl.DataFrame = field(default_factory=pl.DataFrame)  # strategy, dataset, steps and len
+    left_by_cell: pl.DataFrame  # strategy, dataset, steps and len
 
 
-def estimates(plan: Plan, model_plans: list[ModelPlan]) -> list[Estimate]:
+def workloads(plan: Plan) -> list[Workload]:
     seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK)
     dry, bounds = _dry_run(plan), Bounds(plan)
     items = pl.DataFrame(plan.items.select(["dataset", "steps"]))
     results = []
-    for model_plan in model_plans:
+    for model_plan in plan.model_plans():
+        model, codec = model_plan.model, plan.codec
         # Of an agent's attempts, only the time is known.
-        known = ["latency_s"] if model_plan.model.agent else _USAGE
-        own = seen.filter(model=model_plan.model.label).drop_nulls(known)
-        jobs = pl.Series(model_plan.queue.take(len(model_plan.queue)), dtype=pl.Int64).to_numpy()
-        strategies = pl.Series(plan.config.strategies).gather(
-            jobs // plan.codec.items % plan.codec.strategies
-        )
-        left = items[jobs % plan.codec.items].with_columns(strategy=strategies)
+        own = seen.filter(model=model.label).drop_nulls(["latency_s"] if model.agent else _USAGE)
+        jobs = pl.Series(model_plan.queue.take(len(model_plan.queue)), dtype=pl.Int64)
+        strategies = pl.Series(plan.config.strategies).gather(jobs // codec.items % codec.strategies)
+        left = items[jobs % codec.items].with_columns(strategy=strategies)
         left = left.group_by("strategy", "dataset", "steps").len()
-        model = model_plan.model
-        bound = bounds.of(model, pl.Series(jobs)) if model.config.price.known else None
-        cells = left.group_by(_CELL).agg(pl.col("len").sum()).join(dry, on=_CELL)
-        results.append(replace(_estimate(model_plan, cells, own, bound), left_by_cell=left))
+        bound = bounds.of(model, jobs) if model.config.price.known else None
+        results.append(_workload(model_plan, left, dry, own, bound))
     return results
 
 
-def seconds(model_plans: list[ModelPlan], estimated: list[Estimate]) -> list[float]:
-    """For each model, the time that its pool needs under the tightest of its limits."""
-    times = []
-    for model_plan in model_plans:
-        members = [
-            (s.model.config, e)
-            for s, e in zip(model_plans, estimated, strict=True)
-            if pool_name(s.model) == pool_name(model_plan.model)
-        ]
-        demands = {
-            "concurrency": sum(each.busy_s for _, each in members),
-            "rpm": 60 * sum(each.calls for _, each in members),
-            "tpm": 60
-            * sum(
-                each.input_tokens
-                + (each.most_output_tokens if config.limits.tpm_counts == "cap" else each.output_tokens)
-                for config, each in members
-            ),
-        }
-        limits = [(name, getattr(config.limits, name)) for config, _ in members for name in demands]
-        limits.append(("concurrency", min(config.usual_concurrency for config, _ in members)))
-        times.append(max(demands[name] / limit for name, limit in limits if limit))
-    return times
+def pool_seconds(model: Model, every: Sequence[Workload]) -> float:
+    """The time that the model's pool needs under the tightest of its limits."""
+    members = [each for each in every if pool_name(each.model) == pool_name(model)]
+    configs = [each.model.config for each in members]
+    demands = {
+        "concurrency": sum(each.busy_s for each in members),
+        "rpm": 60 * sum(each.calls for each in members),
+        "tpm": 60 * sum(each.input_tokens + each.limited_output_tokens for each in members),
+    }
+    limits = [(name, getattr(config.limits, name)) for config in configs for name in demands]
+    limits.append(("concurrency", min(config.usual_concurrency for config in configs)))
+    return max(demands[name] / limit for name, limit in limits if limit)
 
 
-def _estimate(
-    model_plan: ModelPlan, cells: pl.DataFrame, seen: pl.DataFrame, bound: Bound | None
-) -> Estimate:
-    config = model_plan.model.config
+def _workload(
+    model_plan: ModelPlan, left: pl.DataFrame, dry: pl.DataFrame, seen: pl.DataFrame, bound: Bound | None
+) -> Workload:
+    model, config = model_plan.model, model_plan.model.config
+    cells = left.group_by(_CELL).agg(pl.col("len").sum()).join(dry, on=_CELL)
     caps = [fitted_cap(config.decoding.max_tokens, config.context, round(size)) for size in cells["prompt"]]
     cells = cells.with_columns(cap=pl.Series(caps, dtype=pl.Int64) * pl.col("calls"))
     cells = cells.with_columns(pl.min_horizontal("output_tokens", "cap").alias("output_tokens"))
@@ -101,15 +93,16 @@ def _estimate(
     cells = cells.select("len", *map(expected, _USAGE))
     inputs, outputs, busy, calls = (float((cells[name] * cells["len"]).sum()) for name in _USAGE)
     # A tier goes by the length of one prompt, so each cell is priced by its mean call.
-    price = billed_price(model_plan.model)
+    price = billed_price(model)
     usd = sum(
         count * made * price.of(read / made, written / made)
         for count, read, written, _, made in cells.iter_rows()
         if made
     )
-    left = int(cells["len"].sum())
-    calls = left if model_plan.model.agent else calls  # limits.rpm counts its attempts
-    return Estimate(left, len(seen), inputs, outputs, max(most, outputs), calls, busy, usd, bound)
+    count = int(cells["len"].sum())
+    calls = count if model.agent else calls  # limits.rpm counts its attempts
+    tokens = inputs, outputs, max(most, outputs) if config.limits.tpm_counts == "cap" else outputs
+    return Workload(model, model_plan.stored, count, len(seen), *tokens, calls, busy, usd, bound, left)
 
 
 def _dry_run(plan: Plan) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """What is left of a sweep and what it is likely to take: the result of `stepsweep plan`. Nothing is sent."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ import polars as pl
 from analysis.escaping import printable, readable
 from analysis.tables.display import Table, counted, duration
 from orchestrator.config.compose import compose_tree
-from orchestrator.config.resolve import Config, Model, resolve
+from orchestrator.config.resolve import Config, resolve
+from orchestrator.planning.embeddings import send_no_embeddings
 from orchestrator.planning.estimates.demands import grid_notices
-from orchestrator.planning.estimates.estimate import ASSUMED_TOKENS_PER_S, Estimate, estimates, seconds
+from orchestrator.planning.estimates.estimate import ASSUMED_TOKENS_PER_S, Workload, pool_seconds, workloads
 from orchestrator.planning.estimates.gpu_hours import (
     GpuWork,
     gpu_work,
@@ -24,7 +25,7 @@ from orchestrator.planning.estimates.gpu_hours import (
     pools_table,
 )
 from orchestrator.planning.estimates.pilot import pilot_notes
-from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.plan import Plan
 from orchestrator.planning.preflight import download_notice, local_obstacle, notices
 from orchestrator.planning.resuming import stored_configs, where_it_began
 from orchestrator.runs.run import StoredRun
@@ -117,22 +118,19 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class _Sweep:
+class _Part:
     """One config's part of a forecast. A resume may run several, one after another."""
 
     plan: Plan
     rows: list[dict[str, Any]]
-    unfinished: list[tuple[Model, Estimate]]
+    unfinished: list[Workload]
     gpu_work: list[GpuWork]
 
     @classmethod
-    def of(cls, plan: Plan) -> "_Sweep":
-        model_plans = plan.model_plans()
-        estimated = estimates(plan, model_plans)
-        each_model = list(zip(model_plans, estimated, seconds(model_plans, estimated), strict=True))
-        unfinished = [(each.model, estimate) for each, estimate, _ in each_model if estimate.left]
-        rows = [_row(*each) for each in each_model]
-        return cls(plan, rows, unfinished, gpu_work(plan, model_plans, estimated))
+    def of(cls, plan: Plan) -> "_Part":
+        every = workloads(plan)
+        rows = [_row(each, pool_seconds(each.model, every)) for each in every]
+        return cls(plan, rows, [each for each in every if each.left], gpu_work(plan, every))
 
     @property
     def grid(self) -> str:
@@ -152,7 +150,7 @@ class _Sweep:
 
 def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Forecast:
     """With `run`, it covers all that a resume with these overrides would send."""
-    sweeps = [_Sweep.of(_plan(config)) for config in _configs(overrides, config_dir, run)]
+    sweeps = [_Part.of(_plan(config)) for config in _configs(overrides, config_dir, run)]
     plan, config = sweeps[-1].plan, sweeps[-1].plan.config
     needs = [(sweep.plan, each.pilot) for sweep in sweeps for each in sweep.gpu_work if each.pilot]
     items = (item for batch in plan.items.to_batches(1000) for item in items_of(batch))
@@ -207,29 +205,25 @@ def _plan(config: Config) -> Plan:
             f"stepsweep {command} made {folder.address}, and chooses its items as results arrive, so it has "
             "no grid to plan. stepsweep status shows what is left of its last round."
         )
-    if config.suite.embedder:
-        config.suite.embedder = replace(config.suite.embedder, embed=_without_sending)
+    send_no_embeddings(config.suite)
     config.suite.needs_axes = False
     return Plan(config, folder)
 
 
-async def _without_sending(texts: list[str]) -> list[list[float]]:
-    return [[1.0] for _ in texts]
-
-
-def _row(model_plan: ModelPlan, estimate: Estimate, time: float) -> dict[str, Any]:
-    is_agent = model_plan.model.agent is not None  # its calls to its own model are never seen
+def _row(estimate: Workload, time: float) -> dict[str, Any]:
+    model = estimate.model
     return {
-        "model": model_plan.model.label,
-        "simulated": is_simulated(model_plan.model.label),
-        "stored": model_plan.stored,
+        "model": model.label,
+        "simulated": is_simulated(model.label),
+        "stored": estimate.stored,
         "left": estimate.left,
         "observed": estimate.observed,
-        "input_tokens": None if is_agent else estimate.input_tokens,
-        "output_tokens": None if is_agent else estimate.output_tokens,
+        # An agent's calls to its own model are never seen.
+        "input_tokens": None if model.agent else estimate.input_tokens,
+        "output_tokens": None if model.agent else estimate.output_tokens,
         "usd": estimate.usd if estimate.bound else None,
         "most_usd": estimate.bound.usd if estimate.bound else None,
-        "seconds": 0 if not estimate.left else None if is_on_gpus(model_plan.model) else time,
+        "seconds": 0 if not estimate.left else None if is_on_gpus(model) else time,
     }
 
 
@@ -249,20 +243,18 @@ def _cells(row: dict[str, Any]) -> list[str]:
         row["model"],
         f"{row['stored']:,}",
         f"{row['left']:,}",
-        *(
-            "unknown" if row[name] is None else _tokens(row[name])
-            for name in ("input_tokens", "output_tokens")
-        ),
+        _tokens(row["input_tokens"]),
+        _tokens(row["output_tokens"]),
         *costs,
         "see below" if row["seconds"] is None else duration(row["seconds"]),
         f"{row['observed']:,} seen" if row["observed"] else "dry run",
     ]
 
 
-def _notes(sweeps: Sequence[_Sweep]) -> list[str]:
+def _notes(sweeps: Sequence[_Part]) -> list[str]:
     plan, config, notes = sweeps[-1].plan, sweeps[-1].plan.config, []
-    pairs = [pair for sweep in sweeps for pair in sweep.unfinished]
-    if any(not each.observed for _, each in pairs):
+    unfinished = [each for sweep in sweeps for each in sweep.unfinished]
+    if any(not each.observed for each in unfinished):
         has_simulator = type(config.suite).simulate is not Suite.simulate
         assumed = "a terse, flawless model" if has_simulator else "one reply as long as the prompt"
         note = (
@@ -272,16 +264,18 @@ def _notes(sweeps: Sequence[_Sweep]) -> list[str]:
         if (trial := config.suite.trial_setting) and not any(sweep.gpu_work for sweep in sweeps):
             note += f" Sweep {trial} first: the full grid reuses it, and plan then estimates from it."
         notes.append(note)
-    notes += _cost_notes([each for _, each in pairs])
+    notes += _cost_notes(unfinished)
     if (spent := spent_so_far(plan.folder)).total or config.run.budget.usd is not None:
         budget = "" if config.run.budget.usd is None else f" The budget is {dollars(config.run.budget.usd)}."
         notes.append(f"Spent so far: {spent}.{budget}")
-    if gpus := {model.label: model.config.serve.gpus for model, _ in pairs if is_on_gpus(model)}:
+    if gpus := {
+        each.model.label: each.model.config.serve.gpus for each in unfinished if is_on_gpus(each.model)
+    }:
         notes.append(
             f"The GPUs serve {counted(len(gpus), 'model')}. One node must have {max(gpus.values())}."
         )
     for sweep in sweeps:
-        models, config = [model for model, _ in sweep.unfinished], sweep.plan.config
+        models, config = [each.model for each in sweep.unfinished], sweep.plan.config
         notes += [
             f"{model.label} cannot run: {why}." for model in models if (why := local_obstacle(model, config))
         ]
@@ -300,7 +294,7 @@ def _edge_cases(plan: Plan) -> Iterator[str]:
         )
 
 
-def _cost_notes(estimated: list[Estimate]) -> Iterator[str]:
+def _cost_notes(estimated: list[Workload]) -> Iterator[str]:
     if not (bounds := [each.bound for each in estimated if each.bound]):
         return
     causes = list(dict.fromkeys(bound.why_none for bound in bounds if bound.usd is None))
@@ -317,6 +311,8 @@ def _cost_notes(estimated: list[Estimate]) -> Iterator[str]:
         yield f"There is no bound on the cost, because {cause}."
 
 
-def _tokens(count: float) -> str:
+def _tokens(count: float | None) -> str:
+    if count is None:
+        return "unknown"
     size, unit = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= pair[0]), (1, ""))
     return f"{count / size:.{int(size > 1)}f}{unit}"

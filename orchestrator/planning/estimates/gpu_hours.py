@@ -10,7 +10,7 @@ import polars as pl
 from analysis.tables.display import NOTHING, Table, duration, number, percent
 from orchestrator.config.resolve import Model
 from orchestrator.placement.policy import MOST_REPLICAS, Demand, predict
-from orchestrator.planning.estimates.estimate import Estimate
+from orchestrator.planning.estimates.estimate import Workload
 from orchestrator.planning.estimates.pilot import (
     PILOT_GENERATIONS,
     Lengths,
@@ -20,7 +20,7 @@ from orchestrator.planning.estimates.pilot import (
     replicas_of,
     speed_of,
 )
-from orchestrator.planning.plan import ModelPlan, Plan
+from orchestrator.planning.plan import Plan
 from orchestrator.planning.preflight import download_gb
 from orchestrator.store.pool_log import pool_records
 from suites.measures import is_simulated
@@ -84,25 +84,20 @@ def is_on_gpus(model: Model) -> bool:
     return model.config.managed and bool(model.config.serve.gpus)
 
 
-def gpu_work(plan: Plan, model_plans: Sequence[ModelPlan], estimated: Sequence[Estimate]) -> list[GpuWork]:
-    pairs = [
-        pair
-        for pair in zip(model_plans, estimated, strict=True)
-        if is_on_gpus(pair[0].model) and pair[1].left
-    ]
-    if not pairs:
+def gpu_work(plan: Plan, estimated: Sequence[Workload]) -> list[GpuWork]:
+    if not (on_gpus := [each for each in estimated if is_on_gpus(each.model) and each.left]):
         return []
     rows, work = finished_passes(plan), []
     replicas = [replica for record in pool_records(plan.folder) for replica in record.replicas]
-    for model_plan, estimate in pairs:
-        model, own = model_plan.model, replicas_of(model_plan.model, replicas)
+    for estimate in on_gpus:
+        model, own = estimate.model, replicas_of(estimate.model, replicas)
         lengths = lengths_of(rows.filter(model=model.label), estimate.left_by_cell)
         speed = speed_of(own)
         if speed:
             pilot = 0 if lengths else PILOT_GENERATIONS
         else:
             # What was too little to fill a server once would be too little again.
-            pilot = model_plan.stored + max(PILOT_GENERATIONS, 2 * sum(each.replies for each in own))
+            pilot = estimate.stored + max(PILOT_GENERATIONS, 2 * sum(each.replies for each in own))
         work.append(GpuWork(model, estimate.left, lengths, speed, pilot))
     return work
 

@@ -14,11 +14,11 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import overlay
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
 from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.folder import Folder
 from suites.errors import InputError
+from tests.orchestrator.harness import stored_config
 
 SECRET = "Zq81hunter2Xw"
 RANDOM = "9f8Kd72hQm4Lx0Pa5Zc3Vb6Nw1Er8Ty2"

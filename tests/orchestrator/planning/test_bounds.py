@@ -9,7 +9,7 @@ import pytest
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import overlay
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.estimates.estimate import estimates
+from orchestrator.planning.estimates.estimate import workloads
 from orchestrator.planning.estimates.forecast import _cost_notes
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import prompt_size
@@ -37,7 +37,7 @@ def plan_of(tree, folder, strategy, **keys):
 
 
 def estimate_of(plan):
-    return estimates(plan, plan.model_plans())[0]
+    return workloads(plan)[0]
 
 
 def wasteful_bill(plan):

@@ -11,14 +11,13 @@ import stepsweep
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
 from orchestrator.store.folder import Folder
 from orchestrator.store.items import items_of
 from providers.messages import Reply
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from suites.errors import InputError
-from tests.orchestrator.harness import serving
+from tests.orchestrator.harness import serving, stored_config
 from tests.orchestrator.sweeping import sweep
 from tests.suites.manual.support import MARKDOWN
 

@@ -8,9 +8,9 @@ import pytest
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
 from orchestrator.store.folder import Folder
 from suites.errors import InputError
+from tests.orchestrator.harness import stored_config
 
 RELEASED = Path(__file__).parents[2] / "store/runs/format-1/paper-models"
 DEFAULT_OUT = "runs/paper-62a5f10b"

@@ -15,7 +15,6 @@ import stepsweep
 from orchestrator.cli import main
 from orchestrator.config.suite_loading import load_suite
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
 from orchestrator.runs.run import StoredRun
 from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.folder import Folder
@@ -24,7 +23,7 @@ from orchestrator.store.merge import upgrade
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
 from suites.simulation import follow_ups
-from tests.orchestrator.harness import serving
+from tests.orchestrator.harness import serving, stored_config
 from tests.orchestrator.store.faults import cut_short
 
 RUNS = Path(__file__).parents[2] / "store" / "runs"

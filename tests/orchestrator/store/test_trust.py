@@ -11,8 +11,9 @@ from orchestrator import cli
 from orchestrator.config.approvals import actions_of, approve
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
-from orchestrator.planning.resuming import stored_config, unapproved
+from orchestrator.planning.resuming import unapproved
 from suites.registry import registered
+from tests.orchestrator.harness import stored_config
 
 RELEASED = Path(__file__).parents[2] / "store/runs/format-1/procbench"
 SUITE = """

@@ -11,13 +11,13 @@ import pytest
 import stepsweep
 from orchestrator.cli import main
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resuming import stored_config
 from orchestrator.store import shards
 from orchestrator.store.folder import Folder
 from orchestrator.store.merge import consolidate
 from orchestrator.store.rows import Row, rows_to_table
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
+from tests.orchestrator.harness import stored_config
 from tests.suites.arithmetic.running import item_of
 
 RELEASED = Path(__file__).parents[2] / "store/runs/format-1/arithmetic"
