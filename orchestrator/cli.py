@@ -43,7 +43,7 @@ COMMANDS = {
 _MODULES = {
     "import": "importing",
     "list": "listing",
-    **{name: f"questions.{name}" for name in ("horizon", "probe", "prescribe")},
+    **dict.fromkeys(("horizon", "probe", "prescribe"), "questions"),
 }
 _EXAMPLES = """examples:
   stepsweep                                  a small real model on this machine
@@ -126,6 +126,7 @@ def _dispatch(words: list[str]) -> int:
         parser.add_argument("--version", action="version", version=f"stepsweep {__version__}")
     else:
         parser = _Parser(f"stepsweep {name}", description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.")
+    parser.set_defaults(command=name)
     command.add_arguments(parser)
     status: int = command.main(parser.parse_intermixed_args(words))
     return status

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from orchestrator.api.runs import Run
+from orchestrator.api.runs import Run, address_of, path_of
 from orchestrator.runs import dropping
 from orchestrator.runs.imports.result import ImportResult
 from orchestrator.runs.imports.sources import import_sources
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import left_to_send, passed_over_by_resume
+from orchestrator.store.folder import Folder
 from orchestrator.store.lease import hold_lease
 from suites.errors import InputError
 
@@ -35,8 +36,7 @@ def resume(
 
     Failed requests do not raise: check `status()["finished"]`.
     """
-    folder = None if config_dir is None else Path(config_dir)
-    return Run(resumed(_address(run), overrides, folder, yes).config.out)
+    return Run(resumed(address_of(run), overrides, path_of(config_dir), yes).config.out)
 
 
 def resumed(address: str | Path, overrides: Sequence[str], config_dir: Path | None, yes: bool) -> Resumed:
@@ -57,21 +57,17 @@ def resumed(address: str | Path, overrides: Sequence[str], config_dir: Path | No
 
 def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:
     """Returns how many generations are left, of every model or of those that the overrides select."""
-    from rich.console import Console
-
-    from analysis.escaping import printable
+    from orchestrator.driver.progress import say
     from orchestrator.driver.sweep import sweep
     from orchestrator.planning.plan import Plan
-    from orchestrator.store.folder import Folder
 
-    notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     if overrides and len(configs) > 1:
         for config in configs:
             Plan(config, Folder.at(config.out))  # A change that one sweep refuses must be made by none.
     refusals = []
     for config in configs:
         try:
-            sweep(config, notices)
+            sweep(config)
         except InputError as error:
             refusals.append(str(error))
     if len(refusals) == len(configs):
@@ -85,7 +81,7 @@ def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:
         for model, strategy in sorted(set(left.iter_rows()) - swept)
     )
     for line in (*refusals, *unknown):
-        notices.print(printable(configs[-1].scrub(line)))
+        say(configs[-1].scrub(line))
     return len(left)
 
 
@@ -98,11 +94,7 @@ def import_generations(
     and `log.KEY=PATH` says where a nested record holds something. With `allow_unfit`, a row that does not fit
     is stored as failed, and does not stop the others.
     """
-    return import_sources(_address(run), [_address(each) for each in sources], allow_unfit)
-
-
-def _address(run: Run | str | Path) -> str | Path:
-    return run.path if isinstance(run, Run) else run
+    return import_sources(address_of(run), [address_of(each) for each in sources], allow_unfit)
 
 
 def drop(
@@ -116,7 +108,7 @@ def drop(
 
     `confirm` is shown that table first, and nothing is dropped unless it returns True.
     """
-    folder = StoredRun.open(_address(run)).folder
+    folder = StoredRun.open(address_of(run)).folder
     with hold_lease(folder):
         stored = StoredRun.open(folder.address)
         selection = dropping.select(stored, model, strategy)

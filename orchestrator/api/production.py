@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.answers import Measured, Study
-from orchestrator.api.runs import Run
+from orchestrator.api.runs import Run, address_of
 from orchestrator.config.convert import to_dataclass
 from orchestrator.config.schema import ModelConfig, PromptFiles
 from orchestrator.config.system_prompt import with_system_prompt
@@ -62,7 +62,7 @@ async def carry_out(
     It takes the model that the run chose, or else `model`. `path` is where the procedure's file is now, if it
     has moved. A runbook's calls are made through `tools`. Whatever `call` or `tools` raises is passed on.
     """
-    address = run.path if isinstance(run, Run) else str(run)
+    address = str(address_of(run))
     study_file = Path(address, STUDY_FILE)
     version = (study_file.resolve(), study_file.stat().st_mtime_ns) if study_file.is_file() else None
     prescribed = _prescribed(address, version, model, path and Path(path).resolve())

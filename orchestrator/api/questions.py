@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.api.runs import Run
+from orchestrator.api.runs import Run, address_of, config_of, path_of
 
 if TYPE_CHECKING:
     from analysis.questions.answer import Answer
@@ -20,16 +20,14 @@ def plan(
     """
     from orchestrator.planning.estimates.forecast import forecast
 
-    return forecast(overrides, _folder(config_dir), run.path if isinstance(run, Run) else run)
+    return forecast(overrides, path_of(config_dir), None if run is None else address_of(run))
 
 
 def check(*overrides: str, config_dir: str | Path | None = None) -> "CheckOutcome":
     """Sends each model of that sweep a few small requests, and says what works on its server."""
     from orchestrator.checking.checks import check_all
-    from orchestrator.config.compose import compose_tree
-    from orchestrator.config.resolve import resolve
 
-    return check_all(resolve(compose_tree(overrides, _folder(config_dir))))
+    return check_all(config_of(overrides, config_dir))
 
 
 def horizon(*overrides: str, config_dir: str | Path | None = None, yes: bool = False) -> "Answer":
@@ -39,7 +37,7 @@ def horizon(*overrides: str, config_dir: str | Path | None = None, yes: bool = F
     """
     from orchestrator.studies import asking
 
-    return asking.search("horizon", overrides, _folder(config_dir), yes)
+    return asking.search("horizon", overrides, path_of(config_dir), yes)
 
 
 def probe(
@@ -48,15 +46,11 @@ def probe(
     """Asks again for the steps that went wrong in a run, and names the cause. It writes no report."""
     from orchestrator.studies import asking
 
-    return asking.probe(run.path if isinstance(run, Run) else run, overrides, _folder(config_dir), yes)
+    return asking.probe(address_of(run), overrides, path_of(config_dir), yes)
 
 
 def prescribe(*overrides: str, config_dir: str | Path | None = None, yes: bool = False) -> "Answer":
     """Finds and confirms the cheapest chunks and votes that reach a target. It writes no report."""
     from orchestrator.studies import asking
 
-    return asking.search("prescribe", overrides, _folder(config_dir), yes)
-
-
-def _folder(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path)
+    return asking.search("prescribe", overrides, path_of(config_dir), yes)

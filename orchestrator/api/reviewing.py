@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from analysis.results import Results
-from orchestrator.api.runs import Run
+from orchestrator.api.runs import Run, address_of
 from orchestrator.runs.results import results_of, results_of_each
 from orchestrator.runs.run import StoredRun
 from suites.errors import InputError
@@ -129,7 +129,7 @@ def write_into_run(run: StoredRun, results: Results) -> str:
 
 
 def _opened(*runs: RunAddress | None) -> list[StoredRun]:
-    return [StoredRun.open(each.path if isinstance(each, Run) else each) for each in runs if each is not None]
+    return [StoredRun.open(address_of(each)) for each in runs if each is not None]
 
 
 def _sides(names: str | Sequence[str] | None) -> Sequence[str | None]:

@@ -14,6 +14,8 @@ from orchestrator.runs.status import status_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from orchestrator.config.resolve import Config
+
 
 class Run:
     """A run's folder. Each call reads it afresh, so it can be watched while a sweep writes it."""
@@ -86,14 +88,24 @@ def sweep(*overrides: str, config_dir: str | Path | None = None) -> Run:
 
     Failed requests do not raise: check `status()["finished"]`.
     """
-    from rich.console import Console
-
-    from orchestrator.config.compose import compose_tree
-    from orchestrator.config.resolve import resolve
     from orchestrator.driver import sweep as driver
     from orchestrator.planning.resuming import where_it_began
 
-    config = resolve(compose_tree(overrides, None if config_dir is None else Path(config_dir)))
-    config = where_it_began(config)
-    driver.sweep(config, Console(stderr=True))
+    config = where_it_began(config_of(overrides, config_dir))
+    driver.sweep(config)
     return Run(config.out)
+
+
+def address_of(run: Run | str | Path) -> str | Path:
+    return run.path if isinstance(run, Run) else run
+
+
+def path_of(config_dir: str | Path | None) -> Path | None:
+    return None if config_dir is None else Path(config_dir)
+
+
+def config_of(overrides: Sequence[str], config_dir: str | Path | None) -> "Config":
+    from orchestrator.config.compose import compose_tree
+    from orchestrator.config.resolve import resolve
+
+    return resolve(compose_tree(overrides, path_of(config_dir)))

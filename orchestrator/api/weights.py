@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from analysis.escaping import printable
+from orchestrator.api.runs import config_of
 from orchestrator.weights.cache import cache_folder, cached_files
 from orchestrator.weights.files import Files, Unavailable, Wanted
 from orchestrator.weights.hub import download, lacking, listed_files, locate
@@ -42,10 +43,7 @@ def fetch(*overrides: str, config_dir: str | Path | None = None) -> pl.DataFrame
 
     Nothing is downloaded unless all can be. It returns a row for each, with its commit, path and size.
     """
-    from orchestrator.config.compose import compose_tree
-    from orchestrator.config.resolve import resolve
-
-    config = resolve(compose_tree(overrides, None if config_dir is None else Path(config_dir)))
+    config = config_of(overrides, config_dir)
     jobs = _jobs(config)
     _check_room(jobs)
     rows, failures = [], []

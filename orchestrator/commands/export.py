@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -33,25 +34,23 @@ def main(args: Namespace) -> int:
             count += len(batch)
             yield batch
 
-    with replacing(args.file) as temporary:
-        write(counted(), temporary)
+    with replacing(args.file) as temporary, temporary.open("wb") as file:
+        write(counted(), file)
     print(f"Wrote {count:,} generations to {args.file}")
     return DONE
 
 
-def _parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
-    with path.open("wb") as file, shards.open_writer(file, next(batches).to_arrow().schema) as writer:
+def _parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    with shards.open_writer(file, next(batches).to_arrow().schema) as writer:
         for batch in batches:
             writer.write_table(batch.to_arrow())
 
 
-def _csv(batches: Iterator[pl.DataFrame], path: Path) -> None:
-    with path.open("wb") as file:
-        for index, batch in enumerate(batches):
-            batch.with_columns(csv_safe_columns()).write_csv(file, include_header=not index)
+def _csv(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for index, batch in enumerate(batches):
+        batch.with_columns(csv_safe_columns()).write_csv(file, include_header=not index)
 
 
-def _jsonl(batches: Iterator[pl.DataFrame], path: Path) -> None:
-    with path.open("wb") as file:
-        for batch in batches:
-            batch.write_ndjson(file)
+def _jsonl(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for batch in batches:
+        batch.write_ndjson(file)

@@ -32,19 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    result = gate(
-        args.run,
-        model=args.model,
-        strategy=args.strategy,
-        metric=args.metric,
-        min=args.min,
-        up_to=args.up_to,
-        baseline=args.baseline,
-        max_drop=args.max_drop,
-        min_samples=args.min_samples,
-        junit=args.junit,
-        markdown=args.markdown,
-    )
+    # Every other option is the function's parameter of that name.
+    result = gate(**{name: value for name, value in vars(args).items() if name not in ("command", "json")})
     if args.json:
         print(json.dumps(result.to_dict(), indent=2))
     else:

@@ -22,8 +22,8 @@ def main(args: Namespace) -> int:
     result = resumed(args.run, args.overrides, args.config_dir, args.yes)
     if result.answer is None:
         return sweep.show(result.config, result.left)
-    from orchestrator.commands.questions import printing
+    from orchestrator.commands import questions
 
     if result.config.run.report:
-        printing.write_report(StoredRun.open(args.run))
-    return printing.show(result.answer)
+        questions.write_report(StoredRun.open(args.run))
+    return questions.show(result.answer)

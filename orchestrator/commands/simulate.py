@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from orchestrator.cli import DONE, add_config_arguments, port_number
+from orchestrator.config.convert import to_dataclass
 from orchestrator.config.suite_loading import SUITE_VARIABLE, load_suite
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import serve
-from suites.base import Suite
 from suites.errors import InputError
 from suites.simulation import follow_ups
 
@@ -23,31 +23,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    if SUITE_VARIABLE in os.environ and not args.overrides:
-        suite, behaviour = load_suite(json.loads(os.environ[SUITE_VARIABLE])), Behaviour()
+    for_suite = [line for line in args.overrides if line.startswith(("suite.", "suite="))]
+    own = [line for line in args.overrides if line not in for_suite]
+    behaviour = _behaviour(own) if own else Behaviour()
+    if SUITE_VARIABLE in os.environ and not for_suite:
+        suite = load_suite(json.loads(os.environ[SUITE_VARIABLE]))
     else:
-        suite, behaviour = _configured(args)
+        from orchestrator.config.compose import compose_tree
+        from orchestrator.config.resolve import resolve_suite
+
+        suite = resolve_suite(compose_tree(for_suite, args.config_dir))
     serve(partial(follow_ups.respond, suite), behaviour, args.host, args.port)
     return DONE
 
 
-def _configured(args: Namespace) -> tuple[Suite[Any], Behaviour]:
+def _behaviour(lines: list[str]) -> Behaviour:
     from orchestrator.config import overrides
-    from orchestrator.config.compose import compose_tree
-    from orchestrator.config.convert import to_dataclass
-    from orchestrator.config.resolve import resolve_suite
 
-    for_suite = [line for line in args.overrides if line.startswith(("suite.", "suite="))]
-    parsed = overrides.parse([line for line in args.overrides if line not in for_suite])
+    parsed = overrides.parse(lines)
     overrides.refuse_sweeps(parsed)
     changes: dict[str, Any] = {}
     for override in parsed:
         overrides.apply(changes, override)
     to_dataclass(Behaviour, changes)
     try:
-        behaviour = Behaviour().changed(changes)
+        return Behaviour().changed(changes)
     except ValueError as error:
         raise InputError(str(error)) from None
-    if SUITE_VARIABLE in os.environ and not for_suite:
-        return load_suite(json.loads(os.environ[SUITE_VARIABLE])), behaviour
-    return resolve_suite(compose_tree(for_suite, args.config_dir)), behaviour

@@ -47,27 +47,24 @@ def main(args: Namespace) -> int:
 
 
 def run_and_show(config: "Config") -> int:
-    from rich.console import Console
-
     from orchestrator.driver.sweep import sweep
     from orchestrator.planning.resuming import where_it_began
 
     config = where_it_began(config)
-    return show(config, sweep(config, Console(stderr=True, markup=False, highlight=False, soft_wrap=True)))
+    return show(config, sweep(config))
 
 
 def show(config: "Config", left: int) -> int:
     """Prints the run's results and what is left of it, and returns the exit status."""
     from rich.console import Console
 
-    from analysis.escaping import printable
+    from orchestrator.driver.progress import notice_console, say
     from orchestrator.driver.sweep import resume_hint
     from orchestrator.runs.results import results_of
     from orchestrator.runs.run import StoredRun
     from orchestrator.runs.status import causes_in_words, status_of
 
-    notices = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    run = StoredRun.open(config.out)
+    run, notices = StoredRun.open(config.out), notice_console()
     if config.run.score:
         # These bring in SciPy, for which the first request need not wait.
         from analysis.overview import print_tables
@@ -84,7 +81,7 @@ def show(config: "Config", left: int) -> int:
                 notices.print(_next_commands(run, results))
     if left:
         for line in causes_in_words(status_of(run)):
-            notices.print(printable(line))
+            say(line)
         notices.print(f"Unfinished: {left:,} generations are left. {resume_hint(run.folder)}")
     return UNFINISHED if left else DONE
 

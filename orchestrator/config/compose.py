@@ -1,9 +1,14 @@
-"""Composes the config tree from conf/, the user's --config-dir and the overrides."""
+"""Composes the config tree from conf/, the user's --config-dir and the overrides.
+
+The user's files are first checked for the mistakes that Hydra passes over in silence.
+"""
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 from hydra import compose, initialize_config_dir
@@ -18,13 +23,16 @@ from orchestrator.config import overrides as grammar
 from orchestrator.config.convert import Tree, overlay, to_tree
 from orchestrator.config.model_names import Choice, chosen_models, read_choices
 from orchestrator.config.schema import ModelConfig, RunConfig
-from orchestrator.config.user_files import staged_config_dir
 from suites.errors import InputError, suggest
+from suites.files.text import read_text
+from suites.files.yaml_size import check_size
 from suites.registry import registered
 
 SHIPPED = INSTALL_ROOT / "conf"
 # We never change folder or write Hydra's own output, so its other keys would be ignored in silence.
 _HARMLESS_HYDRA_KEYS = ("hydra.job.chdir",)
+_HEADER = re.compile(r"^\s*#\s*@package\s+(\S+).*$", re.MULTILINE)
+_MOST_VALUES = 20_000
 
 
 def compose_tree(lines: Sequence[str], config_dir: Path | None = None, stored: Tree | None = None) -> Tree:
@@ -88,7 +96,7 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
     chosen = [Choice.of(name) for name in selected.get("models", ())]
     files = {"models": list(dict.fromkeys(each.file for each in chosen))} if chosen else {}
-    with staged_config_dir(config_dir, SHIPPED) as staged:
+    with _staged(config_dir) as staged:
         lines = _selections(selected | files, config_dir)
         # An installed suite needs no file.
         for name in registered().keys() - _files("suite", config_dir):
@@ -134,3 +142,46 @@ def _defaults() -> Tree:
     for key in ("decoding", "model", "label", "position"):
         del model_defaults[key]
     return to_tree(RunConfig()) | {"model_defaults": model_defaults, "models": {}}
+
+
+@contextmanager
+def _staged(config_dir: Path | None) -> Iterator[Path | None]:
+    """A checked copy in plain UTF-8 with each header first: behind a BOM or a comment, Hydra may miss it."""
+    if config_dir is None or config_dir.resolve() == SHIPPED:
+        yield None
+        return
+    if not any((config_dir / group).is_dir() for group in grammar.GROUPS):
+        raise InputError(
+            f"--config-dir {config_dir} must be a folder that holds models/, suite/ or experiment/."
+        )
+    with TemporaryDirectory(prefix="stepsweep-conf-") as staged:
+        for group in grammar.GROUPS:
+            Path(staged, group).mkdir()
+            for path in sorted((config_dir / group).glob("[!.]*.y*ml")):
+                Path(staged, group, path.name).write_text(_checked(path, group), encoding="utf-8")
+        yield Path(staged)
+
+
+def _checked(path: Path, group: str) -> str:
+    if path.suffix != ".yaml":
+        raise InputError(f"Hydra reads only .yaml files. Rename {path} to {path.stem}.yaml.")
+    if (SHIPPED / group / path.name).exists():
+        raise InputError(
+            f"{path} has the name of a file that ships with stepsweep, which would win. Rename it."
+        )
+    text = read_text(path)
+    try:
+        check_size(text, _MOST_VALUES, grammar.DEEPEST)
+        yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+    expected = {"models": f"models.{path.stem}", "experiment": "_global_", "suite": "suite"}[group]
+    if group == "models" and not re.fullmatch(r"[\w-]+", path.stem):
+        raise InputError(f"{path}: a model's name is part of its keys, so use only letters, digits, _ and -.")
+    header = _HEADER.search(text)
+    if header and header[1] != expected:
+        raise InputError(f"{path} has the header '# @package {header[1]}'. Make it '# @package {expected}'.")
+    return f"# @package {expected}\n{_HEADER.sub('', text)}"

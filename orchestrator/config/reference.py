@@ -18,13 +18,13 @@ from suites.simulation.faults import Faults
 _FIELD = re.compile(r"^(?P<above>(?: {4}#: .*\n)*) {4}(?P<name>\w+): .*?(?P<beside> #: .*)?$", re.MULTILINE)
 
 
-class Key(NamedTuple):
+class ConfigKey(NamedTuple):
     name: str
     default: str  # as it would be typed in an override
     meaning: str
 
 
-def sections() -> dict[str, list[Key]]:
+def sections() -> dict[str, list[ConfigKey]]:
     """The keys under each title, those of installed suites included."""
     simulator = list(keys_of(Behaviour))
     return {
@@ -44,7 +44,7 @@ def sections() -> dict[str, list[Key]]:
     }
 
 
-def keys_of(kind: type, prefix: str = "") -> Iterator[Key]:
+def keys_of(kind: type, prefix: str = "") -> Iterator[ConfigKey]:
     """Yields each key of a settings class. A group that has a comment of its own counts as one key."""
     hints, meanings = get_type_hints(kind), _comments(kind)
     for field in dataclasses.fields(kind):
@@ -52,9 +52,9 @@ def keys_of(kind: type, prefix: str = "") -> Iterator[Key]:
         if not (isinstance(hint, type) and dataclasses.is_dataclass(hint)):
             if len(choices := list(choices_of(hint))) > 1:
                 meaning += f" Choose from: {', '.join(map(str, choices))}."
-            yield Key(prefix + field.name, _default(field), meaning.strip())
+            yield ConfigKey(prefix + field.name, _default(field), meaning.strip())
         elif meaning:
-            yield Key(prefix + field.name, "{}", meaning)
+            yield ConfigKey(prefix + field.name, "{}", meaning)
         else:
             yield from keys_of(hint, f"{prefix}{field.name}.")
 

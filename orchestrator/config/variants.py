@@ -74,7 +74,9 @@ def refuse_identical_votes(run: RunConfig, model: ModelConfig, prefix: str) -> N
         for key, value in leaves(model.extra_body)
         if value is not None and greedy.get(key.rpartition(".")[2]) == value
     ]
-    for key in keys + ["variants.temperature=0"] * (0 in run.variants.temperature):
+    if 0 in run.variants.temperature:
+        keys.append("variants.temperature=0")
+    for key in keys:
         raise InputError(f"With {key}, every vote of stepwise would be the same reply. Remove it.")
 
 

@@ -39,6 +39,15 @@ class ModelStatus:
         return self.plan.model.label
 
 
+def notice_console() -> Console:
+    """Where all but a command's results are printed."""
+    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+def say(notice: str) -> None:
+    notice_console().print(printable(notice))
+
+
 class Progress:
     def __init__(self, console: Console, scrub: Scrubber) -> None:
         self._console, self._scrub = console, scrub

@@ -12,7 +12,7 @@ from orchestrator.config.approvals import actions_of, approve, suite_imports
 from orchestrator.config.resolve import Config, Model
 from orchestrator.driver.batching import batch_obstacle, run_with_batches
 from orchestrator.driver.engine import Engine
-from orchestrator.driver.progress import Progress
+from orchestrator.driver.progress import Progress, notice_console
 from orchestrator.driver.signals import catching_interrupts
 from orchestrator.driver.supervisor import SweepContext
 from orchestrator.planning.embeddings import EMBEDDINGS, embedding_price, keep_embeddings
@@ -32,13 +32,13 @@ from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
 
-def sweep(config: Config, console: Console, rounds: Rounds | None = None) -> int:
+def sweep(config: Config, console: Console | None = None, rounds: Rounds | None = None) -> int:
     """Returns how many generations of this config's grid are left. On Ctrl-C it saves, then raises.
 
     With `rounds`, the work that they choose takes the grid's place.
     """
     check_budget(config)
-    folder, progress = Folder.at(config.out), Progress(console, config.scrub)
+    folder, progress = Folder.at(config.out), Progress(console or notice_console(), config.scrub)
     refuse_foreign_folder(folder)
     if config.run.budget.usd is not None and config.suite.embedder and embedding_price(config) is None:
         progress.say(

@@ -29,7 +29,7 @@ MOST_GENERATIONS = 50_000_000
 
 
 class Grid:
-    has_rounds = False
+    """A schedule of one round. `items` and `strategy_names` number its jobs, through a JobCodec."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._run = recorder, recorder.run
@@ -75,11 +75,16 @@ class Grid:
         return False
 
     def rows_of(self, label: str, stored: pl.DataFrame) -> pl.DataFrame:
+        """All that is asked of a model, in the order of sending, beside the rows that are `stored` for it.
+
+        `waiting` marks what a resume would send.
+        """
         jobs = self._jobs.with_columns(model=pl.lit(label))
         rows = jobs.join(stored.filter(model=label), on=KEY, how="left", maintain_order="left")
         return rows.with_columns(waiting=pl.col("status").ne_missing(OK) & ~is_not_resent())
 
     def sampling_since(self, label: str) -> int:
+        """When early stopping began on this work, in microseconds since 1970."""
         entry = self._run.manifest.models.get(label, ModelEntry())
         goes_on = entry.precision and any(each.items == self._items_file for each in entry.planned)
         return entry.sampling_since if goes_on else self._recorder.begun_at

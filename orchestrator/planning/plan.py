@@ -11,7 +11,6 @@ from orchestrator.planning.grid import Grid, under_way
 from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
 from orchestrator.planning.recorder import Recorder
 from orchestrator.planning.rounds import Rounds, StudySchedule
-from orchestrator.planning.schedule import Schedule
 from orchestrator.runs.early_stopping import cells_of
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder
@@ -38,8 +37,8 @@ class Plan:
         self.config, self.folder, self.run = recorder.config, folder, recorder.run
         self.served_models = recorder.served_models
         self.record_server, self.record_stopped = recorder.record_server, recorder.record_stopped
-        self._schedule: Schedule = StudySchedule(recorder, rounds) if rounds else Grid(recorder)
-        self.has_rounds = self._schedule.has_rounds
+        self._schedule = StudySchedule(recorder, rounds) if rounds else Grid(recorder)
+        self.has_rounds = rounds is not None
         self.run.suite = self.config.suite
         self._retry_all = config.run.retry_all
 

@@ -75,9 +75,7 @@ class Rounds(ABC):
 
 
 class StudySchedule:
-    """The manifest lists every round's work."""
-
-    has_rounds = True
+    """Gives a plan what a Grid does, for the current round. The manifest lists every round's work."""
 
     def __init__(self, recorder: Recorder, rounds: Rounds) -> None:
         self._recorder, self._rounds, self._run = recorder, rounds, recorder.run
@@ -120,6 +118,7 @@ class StudySchedule:
         return len(self._jobs) > 0 and not self._jobs.equals(before)
 
     def rows_of(self, label: str, stored: pl.DataFrame) -> pl.DataFrame:
+        """`job` is null outside the current round."""
         rows = self._planned_rows(stored).filter(model=label)
         return self._jobs.join(rows, on=KEY, how="right", maintain_order="left_right")
 

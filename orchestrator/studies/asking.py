@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
-
 from analysis.answers import Study
-from analysis.escaping import printable
 from analysis.questions.answer import Answer
 from analysis.questions.probe_words import too_few
 from orchestrator.config import overrides as grammar
@@ -17,6 +14,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.convert import Tree
 from orchestrator.config.resolve import Config, resolve, resolve_suite
 from orchestrator.config.suite_loading import suite_tree
+from orchestrator.driver.progress import say
 from orchestrator.driver.sweep import sweep
 from orchestrator.planning.estimates.demands import prompt_warnings
 from orchestrator.planning.resuming import approved_configs
@@ -105,10 +103,6 @@ def ask_again(configs: Sequence[Config], report: Reporter | None = None) -> Answ
     return _run([_rounds(command, config) for config in configs], report)
 
 
-def say(notice: str) -> None:
-    _notices().print(printable(notice))
-
-
 def _refuse_agents(command: str, labels: Sequence[str]) -> None:
     if labels:
         raise InputError(
@@ -135,7 +129,7 @@ def _run(every: Sequence[Rounds], report: Reporter | None) -> Answer:
         if not (config := rounds.config).run.out:
             name = digest(config.out, json.dumps(rounds.identity(), sort_keys=True))[:8]
             rounds.config = config.with_run(out=f"runs/{rounds.command}-{name}")
-    left = sum(sweep(rounds.config, _notices(), rounds) for rounds in every)
+    left = sum(sweep(rounds.config, rounds=rounds) for rounds in every)
     last = every[-1]
     run = StoredRun.open(last.config.out)
     rows = with_estimated_usage(run, grid_rows(run))
@@ -169,10 +163,6 @@ def _stored_configs(out: str, overrides: Sequence[str], config_dir: Path | None,
     suite = _tree_by_length(of_suite, config_dir)["suite"]
     stored = approved_configs(out, [line for line in overrides if line not in of_suite], config_dir, yes)
     return [replace(resolve(each.source | {"suite": suite}, each.source), run=each.run) for each in stored]
-
-
-def _notices() -> Console:
-    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 def _tree_by_length(overrides: Sequence[str], config_dir: Path | None) -> Tree:

@@ -67,7 +67,9 @@ def pool_seconds(model: Model, every: Sequence[Workload]) -> float:
         "rpm": 60 * sum(each.calls for each in members),
         "tpm": 60 * sum(each.input_tokens + each.limited_output_tokens for each in members),
     }
-    limits = [(name, getattr(config.limits, name)) for config in configs for name in demands]
+    limits: list[tuple[str, float | None]] = [
+        (name, getattr(config.limits, name)) for config in configs for name in demands
+    ]
     limits.append(("concurrency", min(config.usual_concurrency for config in configs)))
     return max(demands[name] / limit for name, limit in limits if limit)
 

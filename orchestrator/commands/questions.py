@@ -1,23 +1,33 @@
-"""What the commands that ask a question share. Only the answer goes to standard output."""
+"""The commands that ask a question: horizon, probe and prescribe. Only the answer goes to standard output."""
 
 import json
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 
 from analysis.questions.answer import Answer
 from orchestrator.api.reviewing import write_into_run
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.commands.resume import add_approval_argument
+from orchestrator.driver.progress import say
 from orchestrator.driver.sweep import resume_hint
 from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import causes_in_words, status_of
-from orchestrator.studies.asking import say
+from orchestrator.studies import asking
 
 
-def add_question_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    if parser.get_default("command") == "probe":
+        parser.add_argument("run", metavar="RUN")
     add_config_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print a list, with an entry for each model")
     add_approval_argument(parser)
+
+
+def main(args: Namespace) -> int:
+    settings = args.overrides, args.config_dir, args.yes, write_report
+    if args.command == "probe":
+        return show(asking.probe(args.run, *settings), args.json)
+    return show(asking.search(args.command, *settings), args.json)
 
 
 def show(answer: Answer, as_json: bool = False) -> int:
