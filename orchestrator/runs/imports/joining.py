@@ -22,13 +22,14 @@ from orchestrator.store.items import item_files, read_items, write_items
 from orchestrator.store.lease import hold_lease, is_being_written
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.merge import consolidate, upgrade
+from orchestrator.store.pool_log import POOL
 from orchestrator.store.rows import OK, SCHEMA, generation_id, new_row_id
 from orchestrator.store.spend import SPEND, Spend, spend_by_file, spent_so_far
 from suites.base import digest
 from suites.errors import InputError
 
 # Their files never change, and no two have one name, whichever run wrote them.
-_COPIED_FOLDERS = (CALLS, "embeddings", "checks")
+_COPIED_FOLDERS = (CALLS, "embeddings", "checks", POOL)
 # One try at a generation is known in any run or export by the microsecond at which it ended.
 _TRY = ("model", "strategy", "item_key", "finished_at")
 _HELD = (*KEY, "status", "finished_at")

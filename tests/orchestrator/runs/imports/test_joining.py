@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 
 import stepsweep
+from analysis.gpu_use import PoolRecord
 from orchestrator.cli import main
 from orchestrator.store.folder import Folder
+from orchestrator.store.pool_log import POOL, pool_records
 from orchestrator.store.spend import spent_so_far
 from stepsweep import InputError, import_generations
 from tests.orchestrator.harness import grid, models
@@ -53,6 +55,15 @@ def generations(*runs):
 
 def lose_rows(run):
     shutil.rmtree(run / "generations")
+
+
+def test_a_joined_run_keeps_each_sweeps_gpu_time_once(runs):
+    records = [PoolRecord(0, 10), PoolRecord(20, 50)]
+    for run, record in zip(runs, records, strict=True):
+        Folder.at(run).new_record(POOL)(record)
+    for _ in range(2):
+        import_generations(*runs)
+    assert pool_records(Folder.at(runs[0])) == records
 
 
 def test_a_joined_run_has_every_row_and_counts_each_spend_once(runs, tmp_path):
