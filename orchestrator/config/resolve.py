@@ -91,7 +91,7 @@ class Config:
     def identity(self) -> Tree:
         """What every generation of a run must have in common."""
         loops = {"savers.stop_loops": True} if self.run.savers.stop_loops else {}
-        prompts = variants.run_wide(self.run).identity()
+        prompts = variants.prompted_by(self.run.prompt).identity()
         suite = self.suite
         return {"suite": suite.name, **split_identity(suite), **suite.identity(), **loops, **prompts}
 

@@ -23,17 +23,13 @@ _BODY_FIELDS = {
 }
 
 
-def run_wide(run: RunConfig) -> Variant:
-    return prompted_by(run.prompt)
-
-
 def prompted_by(files: PromptFiles) -> Variant:
     return Variant(Prompting(_read(files.system), _read(files.template)))
 
 
 def expand(run: RunConfig, suite: Suite[Any], strategies: Sequence[str]) -> dict[str, tuple[str, Variant]]:
     """Each name that the results will show, with the strategy that it runs and how."""
-    usual = run_wide(run).prompting
+    usual = prompted_by(run.prompt).prompting
     expanded: dict[str, tuple[str, Variant]] = {}
     for strategy, (labels, variant) in product(strategies, list(_combinations(run))):
         prompting = usual.under(variant.prompting)

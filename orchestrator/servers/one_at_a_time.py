@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from orchestrator.config.resolve import Config, Model
 from orchestrator.placement.choice import placed
-from orchestrator.placement.interface import Lost, Placement
+from orchestrator.placement.interface import Lost
 from orchestrator.placement.ray_session import names_cluster
 from orchestrator.servers.gpus import why_unplaceable
 from orchestrator.servers.manager import launch
@@ -20,8 +21,8 @@ class ServerStarter:
     """Ray is started, once, only for a server that needs GPUs or a cluster."""
 
     def __init__(self, config: Config, stack: ExitStack) -> None:
-        self._config, self._stack = config, stack
-        self._placements: dict[bool, Placement] = {}
+        self._config = config
+        self._placement = cache(lambda on_ray: stack.enter_context(placed(config, on_ray)))
 
     @contextmanager
     def running(self, model: Model) -> Iterator[Started]:
@@ -45,8 +46,3 @@ class ServerStarter:
             except Lost as error:
                 raise ServerFailed(error) from None
             yield started
-
-    def _placement(self, on_ray: bool) -> Placement:
-        if on_ray not in self._placements:
-            self._placements[on_ray] = self._stack.enter_context(placed(self._config, on_ray))
-        return self._placements[on_ray]

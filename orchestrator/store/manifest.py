@@ -1,7 +1,7 @@
 """run.json: what a run is, and what may not be mixed into it."""
 
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from orchestrator import __version__
 from orchestrator.store.folder import Folder
 from orchestrator.store.migration import upgraded_manifest
+from orchestrator.store.rows import to_json
 from suites.errors import InputError
 
 FORMAT_VERSION = 2
@@ -121,14 +122,19 @@ def refuse_change(
     advice: str = "stepsweep resume keeps every value that it is not given.",
 ) -> None:
     """Keys in `may_fill` may go from unset to a value."""
-    for key in dict.fromkeys([*stored, *new]):
-        before, after = stored.get(key), new.get(key)
-        if before != after and not (before is None and key in may_fill):
-            shown = [msgspec.json.encode(value).decode() for value in (before, after)]
+    for key, before, after in differences(stored, new):
+        if not (stored.get(key) is None and key in may_fill):
             raise InputError(
-                f"This run's generations were made with {prefix}{key}={shown[0]}, and would be mixed with "
-                f"{shown[1]}. Keep the old value, or start a new run with out=PATH. {advice}"
+                f"This run's generations were made with {prefix}{key}={before}, and would be mixed with "
+                f"{after}. Keep the old value, or start a new run with out=PATH. {advice}"
             )
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """Each setting in which they differ, with both values as JSON."""
+    for key in {**one, **other}:
+        if one.get(key) != other.get(key):
+            yield key, to_json(one.get(key)), to_json(other.get(key))
 
 
 def refuse_foreign_folder(folder: Folder) -> None:

@@ -94,13 +94,13 @@ def probe(
     return _run(every, report)
 
 
-def ask_again(configs: Sequence[Config], report: Reporter | None = None) -> Answer:
+def ask_again(configs: Sequence[Config]) -> Answer:
     """Goes on with whichever question made the run that these configs are of."""
     address = configs[-1].out
     command = StoredRun.open(address).manifest.identity["command"]
     if command not in QUESTIONS:
         raise InputError(f"{address} was made by a command that this release lacks. Upgrade stepsweep.")
-    return _run([_rounds(command, config) for config in configs], report)
+    return _run([_rounds(command, config) for config in configs], report=None)
 
 
 def _refuse_agents(command: str, labels: Sequence[str]) -> None:

@@ -67,7 +67,7 @@ class PrescribeRounds(Rounds):
 
     def strategy(self, name: str) -> Strategy:
         run = self.config.run
-        return strategy_named(self.config.suite, name, run.stepwise, variants.run_wide(run))
+        return strategy_named(self.config.suite, name, run.stepwise, variants.prompted_by(run.prompt))
 
     def next_round(self, run: StoredRun, models: Sequence[Model]) -> Iterator[Work]:
         rows = with_estimated_usage(run, grid_rows(run)) if run.manifest.planned else None

@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from orchestrator.config.resolve import Config, Model
-from orchestrator.config.variants import run_wide
+from orchestrator.config.variants import prompted_by
 from orchestrator.planning.estimates.dry_run import DryCall, flawless_calls
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.tokens import fitted_cap
@@ -49,11 +49,11 @@ def grid_notices(plan: Plan, models: Sequence[Model], demands: Demands | None = 
 
 def prompt_warnings(config: Config, strategies: Sequence[str]) -> Iterator[str]:
     """Names the strategies whose own wording may not agree with the user's prompts."""
-    suite, own = config.suite, config.suite.prompting()
+    suite, own, usual = config.suite, config.suite.prompting(), prompted_by(config.run.prompt)
     for name in strategies:
-        strategy, variant = config.variants.get(name, (name, run_wide(config.run)))
+        strategy, variant = config.variants.get(name, (name, usual))
         # A template that a strategy cannot take is not in its variant.
-        prompting = own.under(run_wide(config.run).prompting).under(variant.prompting)
+        prompting = own.under(usual.prompting).under(variant.prompting)
         template, system = prompting.template, prompting.system
         if template and not takes_template(suite, strategy, template):
             yield (

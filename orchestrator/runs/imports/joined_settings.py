@@ -4,10 +4,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from orchestrator.runs.run import StoredRun
-from orchestrator.store.manifest import Manifest, ModelEntry, Planned, spelled_as_in
+from orchestrator.store.manifest import Manifest, ModelEntry, Planned, differences, spelled_as_in
 from suites.errors import InputError
 
 NOT_EXPORTED = "not-exported"  # starts the name of a file of items that stand in for those an export lacks
@@ -89,10 +87,8 @@ def _is_count(planned: Planned) -> bool:
 
 
 def _refuse_difference(name: str, prefix: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
-    for key in dict.fromkeys([*ours, *theirs]):
-        if ours.get(key) != theirs.get(key):
-            here, there = (msgspec.json.encode(each.get(key)).decode() for each in (ours, theirs))
-            raise InputError(
-                f"{name} was made with {prefix}{key}={there}, and this run with {here}, so nothing was "
-                "joined. Use stepsweep compare to set them side by side."
-            )
+    for key, here, there in differences(ours, theirs):
+        raise InputError(
+            f"{name} was made with {prefix}{key}={there}, and this run with {here}, so nothing was "
+            "joined. Use stepsweep compare to set them side by side."
+        )

@@ -17,7 +17,9 @@ from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import read_index
 from orchestrator.store.lease import LEASE_FILE, LEASE_S, hold_lease, lease_token
 from orchestrator.store.manifest import Manifest
+from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import Row, rows_to_table
+from orchestrator.store.spend import spent_so_far
 from suites.errors import InputError
 
 
@@ -196,3 +198,12 @@ def test_a_run_from_a_later_format_is_refused(folder):
     folder.write("run.json", b'{"format": 3}')
     with pytest.raises(InputError, match="Upgrade stepsweep"):
         StoredRun.open(folder.address)
+
+
+@pytest.mark.parametrize("content", [b'{"confirmed": 1', b'{"confirmed": "1"}', b'{"confirmec": 1}', b"[]"])
+@pytest.mark.parametrize("subfolder", ["spend", "batches", "pool"])
+def test_a_damaged_record_of_money_or_gpu_time_is_never_read_as_none(folder, subfolder, content):
+    folder.write(f"{subfolder}/a.json", content)
+    with pytest.raises(StorageError, match=f"{subfolder}/a.json is damaged. Delete it"):
+        spent_so_far(folder)
+        pool_records(folder)
