@@ -11,7 +11,7 @@ from orchestrator.reply_validation.guard import Control, ReplyGuard
 from orchestrator.store.batches import BatchLine, CallId
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.spend import Spend
-from orchestrator.worker.fetching import ModelCall
+from orchestrator.worker.fetching import PendingCall
 from providers.batch.base import Result
 from providers.client import completed
 from providers.endpoint import Decoding
@@ -54,7 +54,7 @@ class Inbox:
             unconfirmed += line.most_usd if cost is None else 0.0
         return Spend(confirmed, unconfirmed)
 
-    async def take(self, wanted: ModelCall, control: Control) -> StoredCall | None:
+    async def take(self, wanted: PendingCall, control: Control) -> StoredCall | None:
         """None if the call has no answer yet. Raises the failure of a call that is not to be sent again."""
         call, attempt = CallId(wanted.generation_id, wanted.key), wanted.attempt
         failed = self._last_failure(call)

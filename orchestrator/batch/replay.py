@@ -22,7 +22,7 @@ from orchestrator.store.spend import SPEND, spent_so_far
 from orchestrator.worker.config import WorkerConfig
 from orchestrator.worker.conversation import Conversation
 from orchestrator.worker.direct_permits import DirectPermits
-from orchestrator.worker.fetching import ModelCall, ModelConnection
+from orchestrator.worker.fetching import ModelConnection, PendingCall
 from orchestrator.worker.generation import Job, generate, jobs_of
 from orchestrator.worker.replay import Replay
 from orchestrator.worker.server_checks import ServerChecks
@@ -72,7 +72,7 @@ class _BatchFetcher:
         """Whether only another batch can take its conversation further."""
         return bool(self.missing) and not self.replay.busy and not self._judging
 
-    async def fetch(self, call: ModelCall) -> StoredCall:
+    async def fetch(self, call: PendingCall) -> StoredCall:
         """Never returns for a call that has no result yet."""
         # New replies come after the stored ones, as they will when they are replayed.
         while self.replay.busy:
@@ -93,7 +93,7 @@ class _BatchFetcher:
     def send_no_more(self) -> None:
         """Nothing is sent until the round ends."""
 
-    def _missing(self, call_id: CallId, call: ModelCall) -> MissingCall:
+    def _missing(self, call_id: CallId, call: PendingCall) -> MissingCall:
         body = self._api.body(call.attempt.request, call.decoding)
         size = len(self._api.line(_LONGEST_LINE_ID, body)) + 1
         if size > self._api.most_bytes:

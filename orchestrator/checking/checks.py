@@ -9,7 +9,7 @@ from orchestrator.checking.caller import Caller
 from orchestrator.checking.model_check import ModelCheck
 from orchestrator.checking.needs import Needs
 from orchestrator.checking.outcome import CheckOutcome
-from orchestrator.checking.results import Line, Mark
+from orchestrator.checking.results import Mark, Remark
 from orchestrator.config.resolve import Config, Model
 from orchestrator.planning.embeddings import send_no_embeddings
 from orchestrator.planning.estimates.demands import Demands, grid_notices
@@ -23,7 +23,7 @@ from suites.base import Embedder
 from suites.waiting import run_to_end
 
 
-def check_all(config: Config, on_found: Callable[[Line | str], None] = lambda _: None) -> CheckOutcome:
+def check_all(config: Config, on_found: Callable[[Remark | str], None] = lambda _: None) -> CheckOutcome:
     """`on_found` hears of each note and line as it comes, since a check can take minutes."""
     check_budget(config)
     embedder = config.suite.embedder
@@ -35,7 +35,7 @@ def check_all(config: Config, on_found: Callable[[Line | str], None] = lambda _:
     for note in notes:
         on_found(note)
 
-    def add(label: str, line: Line) -> None:
+    def add(label: str, line: Remark) -> None:
         lines.append(replace(line, model=label, text=config.scrub(line.text)))
         on_found(lines[-1])
 
@@ -43,14 +43,14 @@ def check_all(config: Config, on_found: Callable[[Line | str], None] = lambda _:
         starter = ServerStarter(config, stack)
         for model in config.models:
             for usage in _check(model, config, needs, starter, partial(add, model.label)):
-                add(model.label, Line("used", None, usage))
+                add(model.label, Remark("used", None, usage))
     if embedder:
         add(embedder.model, run_to_end(_check_embeddings(embedder)))
     return CheckOutcome(tuple(config.strategies), len(config.models), tuple(lines), notes)
 
 
 def _check(
-    model: Model, config: Config, needs: Needs, starter: ServerStarter, show: Callable[[Line], None]
+    model: Model, config: Config, needs: Needs, starter: ServerStarter, show: Callable[[Remark], None]
 ) -> list[str]:
     """Shows each finding, and gives what was used at each address."""
 
@@ -65,27 +65,27 @@ def _check(
 
     if cause := obstacle(model, config):
         is_key = model.config.api_key_env and model.config.api_key_env in cause
-        show(Line("key" if is_key else "server", Mark.FAILED, cause))
+        show(Remark("key" if is_key else "server", Mark.FAILED, cause))
         return []
     if model.agent:
         trial = config.suite.trial_setting
-        show(Line("agent", Mark.WARNING, f"only a sweep starts an agent. Try one with {trial}."))
+        show(Remark("agent", Mark.WARNING, f"only a sweep starts an agent. Try one with {trial}."))
         return []
     if not model.config.managed:
         # Replicas are started apart, so each may be set up wrongly in its own way.
         return [run_to_end(at(address)) for address in model.config.addresses]
     try:
         with starter.running(model) as started:
-            show(Line("server", Mark.OK, f"started: {started.version}" if started.version else "started"))
+            show(Remark("server", Mark.OK, f"started: {started.version}" if started.version else "started"))
             return [run_to_end(at(started.address))]
     except ServerFailed as error:
-        show(Line("server", Mark.FAILED, f"{model.key('serve.command')} did not start: {error}"))
+        show(Remark("server", Mark.FAILED, f"{model.key('serve.command')} did not start: {error}"))
         return []
 
 
-async def _check_embeddings(embedder: Embedder) -> Line:
+async def _check_embeddings(embedder: Embedder) -> Remark:
     try:
         await embedder.embed(["hello"])
     except RequestError as error:
-        return Line("embeddings", Mark.FAILED, f"{error}. Check embeddings.model and .api_key_env")
-    return Line("embeddings", Mark.OK, f"{embedder.model} gives vectors")
+        return Remark("embeddings", Mark.FAILED, f"{error}. Check embeddings.model and .api_key_env")
+    return Remark("embeddings", Mark.OK, f"{embedder.model} gives vectors")

@@ -7,7 +7,7 @@ import polars as pl
 
 from analysis.escaping import printable
 from analysis.tables.display import counted
-from orchestrator.checking.results import Line, Mark
+from orchestrator.checking.results import Mark, Remark
 from suites.measures import is_simulated
 
 
@@ -15,7 +15,7 @@ from suites.measures import is_simulated
 class CheckOutcome:
     strategies: tuple[str, ...]
     models: int
-    lines: tuple[Line, ...]
+    lines: tuple[Remark, ...]
     notes: tuple[str, ...]  # what the user should know before the sweep
 
     @property

@@ -13,7 +13,7 @@ class Mark(StrEnum):
 
 
 @dataclass(frozen=True)
-class Line:
+class Remark:
     """One finding about one model. What its check used is a line too, with no state."""
 
     topic: str
@@ -22,7 +22,7 @@ class Line:
     model: str = ""
 
     @classmethod
-    def of(cls, topic: str, works: bool | None, needed: bool, text: str) -> "Line":
+    def of(cls, topic: str, works: bool | None, needed: bool, text: str) -> "Remark":
         """What is needed must be shown to work."""
         if works:
             return cls(topic, Mark.OK, text)

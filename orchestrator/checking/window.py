@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 
 from orchestrator.checking.caller import Caller
-from orchestrator.checking.results import Line, Mark
+from orchestrator.checking.results import Mark, Remark
 from orchestrator.reply_validation.prompt_cuts import was_cut
 from providers.failures import RequestError
 from providers.messages import Request
@@ -74,21 +74,21 @@ async def measured_window(caller: Caller, needed: int) -> ContextWindow:
         size = min(size * _GROWTH, needed if is_slow else largest, largest)
 
 
-def judged(window: ContextWindow, caller: Caller, needed: int) -> Line:
+def judged(window: ContextWindow, caller: Caller, needed: int) -> Remark:
     config, key, tokens = caller.config, caller.model.key("context"), window.tokens
     said = f"{'' if window.is_whole else 'at least '}{tokens:,} tokens, {window.how}"
     longest = f"The longest item takes about {needed:,} with its reply"
     if window.is_whole and needed > tokens:
         fix = f"Raise the server's window ({_FLAGS}) and set {key} to match, or use shorter items"
-        return Line(TOPIC, Mark.FAILED, f"{said}. {longest}. {fix}")
+        return Remark(TOPIC, Mark.FAILED, f"{said}. {longest}. {fix}")
     if window.is_whole and config.context and config.context > tokens:
         fix = f"Set {key}={tokens}, or raise the server's window ({_FLAGS})"
-        return Line(TOPIC, Mark.FAILED, f"{said}, but {key} is {config.context}. {fix}")
+        return Remark(TOPIC, Mark.FAILED, f"{said}, but {key} is {config.context}. {fix}")
     if config.context and needed > config.context:
-        return Line(TOPIC, Mark.FAILED, f"{said}. {longest}, and {key} is {config.context}. Raise it")
+        return Remark(TOPIC, Mark.FAILED, f"{said}. {longest}, and {key} is {config.context}. Raise it")
     if window.is_whole and not config.context and needed + config.decoding.max_tokens > tokens:
-        return Line(TOPIC, Mark.WARNING, f"{said}. A reply could pass that. Set {key}={tokens}")
-    return Line(TOPIC, Mark.OK, said)
+        return Remark(TOPIC, Mark.WARNING, f"{said}. A reply could pass that. Set {key}={tokens}")
+    return Remark(TOPIC, Mark.OK, said)
 
 
 async def _read_of(caller: Caller, size: int) -> tuple[int | None, bool]:

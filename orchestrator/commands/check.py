@@ -8,7 +8,7 @@ from analysis.escaping import printable
 from analysis.tables.display import marked
 from analysis.tables.terminal import say
 from orchestrator.checking.checks import check_all
-from orchestrator.checking.results import Line, Mark
+from orchestrator.checking.results import Mark, Remark
 from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     console, heading = Console(), None
 
-    def show(found: Line | str) -> None:
+    def show(found: Remark | str) -> None:
         nonlocal heading
         if isinstance(found, str):
             say(console, found, "yellow")
@@ -42,7 +42,7 @@ def main(args: Namespace) -> int:
     return DONE if outcome.ready else UNFINISHED
 
 
-def _print(console: Console, line: Line) -> None:
+def _print(console: Console, line: Remark) -> None:
     shown = Text(f"{line.state or '':<9}", _STYLES.get(line.state, "") if line.state else "")
     cells = Text(f"  {line.topic:<15}"), shown, Text(printable(line.text))
     if not console.is_terminal:

@@ -20,7 +20,7 @@ _SAMPLED_RECORDS = 100
 _MOST_COLUMNS = 500  # that every row is given, so that a log whose keys keep changing stays small
 
 
-class LoggedCall(NamedTuple):
+class RecordParts(NamedTuple):
     """One record, taken apart."""
 
     request: Any
@@ -64,7 +64,7 @@ def _unwrapped(records: Iterator[tuple[int, Any]], paths: LogPaths) -> Iterator[
             yield line, record
 
 
-def call_in(record: Mapping[str, Any], paths: LogPaths) -> LoggedCall:
+def call_in(record: Mapping[str, Any], paths: LogPaths) -> RecordParts:
     found = paths.find(record)
     logged, answered = _first(record, _REQUESTS), _response(record)
     usual = payloads.body_of(logged)
@@ -84,7 +84,7 @@ def call_in(record: Mapping[str, Any], paths: LogPaths) -> LoggedCall:
     inputs = {} if payloads.is_request(usual) or not isinstance(logged, dict) else logged
     for holder in (fields, usual if isinstance(usual, dict) else {}):
         inputs = inputs | _part(holder, "variables") | _part(holder, INPUTS)
-    return LoggedCall(request, response, inputs | (found.pop(INPUTS, None) or {}), fields, found)
+    return RecordParts(request, response, inputs | (found.pop(INPUTS, None) or {}), fields, found)
 
 
 def _part(holder: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from orchestrator.reply_validation.fair_try import ran_out_of_context
 from orchestrator.reply_validation.guard import Attempt, UnfairReply, cause_of
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.rows import Row
-from orchestrator.worker.fetching import Fetcher, ModelCall, ModelConnection
+from orchestrator.worker.fetching import Fetcher, ModelConnection, PendingCall
 from orchestrator.worker.replay import Replay
 from orchestrator.worker.transcript import Transcript
 from providers.failures import RequestError
@@ -77,15 +77,15 @@ class Conversation:
         self.row.latency_s = self.row.latency_s or None
         self.row.elapsed_s = self._elapsed_s or None
 
-    def _call_for(self, request: Request) -> ModelCall:
+    def _call_for(self, request: Request) -> PendingCall:
         size, before = self._sizer.size(request), self.transcript.last_reply
         decoding = decoding_for(self.connection.config, size, self.row.repeat)
         key, times_asked = self.replay.key(request, decoding)
         decoding = asked_again(decoding, times_asked)
         attempt = Attempt(request, before.prompt_tokens if before else None)
-        return ModelCall(attempt, decoding, size, self.row.generation_id, key, self.job, before is not None)
+        return PendingCall(attempt, decoding, size, self.row.generation_id, key, self.job, before is not None)
 
-    async def _fetch(self, call: ModelCall) -> StoredCall:
+    async def _fetch(self, call: PendingCall) -> StoredCall:
         config, request = self.connection.config, call.attempt.request
         try:
             self.connection.guard.refuse_if_too_long(request)

@@ -63,7 +63,7 @@ class ModelConnection:
 
 
 @dataclass(slots=True)
-class ModelCall:
+class PendingCall:
     """One request, through all its attempts."""
 
     attempt: Attempt
@@ -81,14 +81,14 @@ class ModelCall:
         return StoredCall(self.generation_id, self.key, reply, self.attempts, latency_s, cost)
 
 
-def lone_call(request: Request, config: ModelConfig, cap: int | None = None) -> ModelCall:
+def lone_call(request: Request, config: ModelConfig, cap: int | None = None) -> PendingCall:
     """A check's request, which is part of no generation. Its cap is the model's own by default."""
     request = with_system_prompt(request, config)
     size = prompt_size(request)
     decoding = decoding_for(config, size, repeat=0)
     if cap is not None:
         decoding = replace(decoding, max_tokens=fitted_cap(cap, config.context, size.likely))
-    return ModelCall(Attempt(request), decoding, size, follow_up=True)
+    return PendingCall(Attempt(request), decoding, size, follow_up=True)
 
 
 class Fetcher(Protocol):
@@ -97,7 +97,7 @@ class Fetcher(Protocol):
     in_flight: int
     last_error: RequestError | None
 
-    async def fetch(self, call: ModelCall) -> StoredCall:
+    async def fetch(self, call: PendingCall) -> StoredCall:
         """Raises RequestError or UnsupportedFeature."""
 
     def send_no_more(self) -> None:
@@ -115,7 +115,7 @@ class LiveFetcher:
         self._awaited_permits: set[asyncio.Future[Permit]] = set()
         self._ended = False
 
-    async def fetch(self, call: ModelCall) -> StoredCall:
+    async def fetch(self, call: PendingCall) -> StoredCall:
         limits, patient = self._connection.config.limits, self._connection.patient
         return await with_retries(partial(self._attempt, call), limits.attempts, limits.backoff, patient)
 
@@ -124,7 +124,7 @@ class LiveFetcher:
         for permit in self._awaited_permits:
             permit.cancel()
 
-    async def _attempt(self, call: ModelCall) -> StoredCall:
+    async def _attempt(self, call: PendingCall) -> StoredCall:
         try:
             answered = await self._send(call, await self._permit(call))
             if call.attempt.doubt and self._control:
@@ -135,7 +135,7 @@ class LiveFetcher:
         self.last_error = None
         return answered
 
-    async def _settle_doubt(self, call: ModelCall, answered: StoredCall, control: Control) -> None:
+    async def _settle_doubt(self, call: PendingCall, answered: StoredCall, control: Control) -> None:
         """Runs after the call has given up its slot, which the control question may need."""
         self.last_error = None
         try:
@@ -145,7 +145,7 @@ class LiveFetcher:
             self._connection.log_call(answered)
             raise
 
-    async def _permit(self, call: ModelCall) -> Permit:
+    async def _permit(self, call: PendingCall) -> Permit:
         if self._ended:
             raise asyncio.CancelledError
         model, permits = self._connection.model, self._connection.permits
@@ -160,7 +160,7 @@ class LiveFetcher:
             raise asyncio.CancelledError
         return permit
 
-    async def _send(self, call: ModelCall, permit: Permit) -> StoredCall:
+    async def _send(self, call: PendingCall, permit: Permit) -> StoredCall:
         connection, attempt = self._connection, call.attempt
         deadline = connection.config.limits.timeout or deadline_for(call.decoding.max_tokens)
         watch = LoopWatch() if connection.stop_loops else call.watch

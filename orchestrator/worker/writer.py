@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from orchestrator.dispatcher.messages import StoredJob
 from orchestrator.runs.scoring import ScoreCache
@@ -146,12 +145,9 @@ def _size(row: Row) -> int:
     return len(row.response or "") + len(row.reasoning or "") + len(row.prompt or "") + len(row.turns or "")
 
 
-async def _write(write: Callable[[], object]) -> None:
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type(StorageError),
-        stop=stop_after_attempt(_WRITE_TRIES),
-        wait=wait_fixed(1),
-        reraise=True,
-    ):
-        with attempt:
-            await asyncio.to_thread(write)
+async def _write(write: Callable[[], object]) -> object:
+    for _ in range(_WRITE_TRIES - 1):
+        with suppress(StorageError):
+            return await asyncio.to_thread(write)
+        await asyncio.sleep(1)
+    return await asyncio.to_thread(write)

@@ -118,7 +118,7 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _SweepPart:
     """One config's part of a forecast. A resume may run several, one after another."""
 
     plan: Plan
@@ -127,7 +127,7 @@ class _Part:
     gpu_work: list[GpuWork]
 
     @classmethod
-    def of(cls, plan: Plan) -> "_Part":
+    def of(cls, plan: Plan) -> "_SweepPart":
         every = workloads(plan)
         rows = [_row(each, pool_seconds(each.model, every)) for each in every]
         return cls(plan, rows, [each for each in every if each.left], gpu_work(plan, every))
@@ -150,7 +150,7 @@ class _Part:
 
 def forecast(overrides: Sequence[str], config_dir: Path | None, run: str | Path | None) -> Forecast:
     """With `run`, it covers all that a resume with these overrides would send."""
-    sweeps = [_Part.of(_plan(config)) for config in _configs(overrides, config_dir, run)]
+    sweeps = [_SweepPart.of(_plan(config)) for config in _configs(overrides, config_dir, run)]
     plan, config = sweeps[-1].plan, sweeps[-1].plan.config
     needs = [(sweep.plan, each.pilot) for sweep in sweeps for each in sweep.gpu_work if each.pilot]
     items = (item for batch in plan.items.to_batches(1000) for item in items_of(batch))
@@ -251,7 +251,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
     ]
 
 
-def _notes(sweeps: Sequence[_Part]) -> list[str]:
+def _notes(sweeps: Sequence[_SweepPart]) -> list[str]:
     plan, config, notes = sweeps[-1].plan, sweeps[-1].plan.config, []
     unfinished = [each for sweep in sweeps for each in sweep.unfinished]
     if any(not each.observed for each in unfinished):
