@@ -4,9 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from orchestrator.batch.queue_room import QueueRoom
 from orchestrator.config.resolve import Model
@@ -18,7 +16,6 @@ from providers.batch import BATCH_APIS
 from providers.batch.base import BatchState, Intent, Prepared, Result, Undecided
 from providers.batch.http import NotFound, NotReady, pauses
 from providers.failures import Failure, RequestError
-from providers.retry import with_retries
 
 _TIMEOUT_S = 300.0
 _LONGEST_UPLOAD_S = 3600.0
@@ -146,12 +143,17 @@ class BatchTracker:
         """Takes the prompts and replies of the batches that are closed away from the vendor."""
         paths, self._to_delete = self._to_delete, []
         for path in paths:
-            delete = partial(self.api.http.delete, path)
-            try:
-                with suppress(NotFound):
-                    await with_retries(delete, _TRIES_TO_DELETE, self._limits.backoff, patient=False)
-            except RequestError as error:
-                self._say(f"{self._label}: {path} could not be deleted at the vendor ({error}).")
+            for tries_left in reversed(range(_TRIES_TO_DELETE)):
+                try:
+                    await self.api.http.delete(path)
+                    break
+                except NotFound:
+                    break
+                except RequestError as error:
+                    if not error.kind.retryable or not tries_left:
+                        self._say(f"{self._label}: {path} could not be deleted at the vendor ({error}).")
+                        break
+                    await asyncio.sleep(self._limits.backoff)
 
     async def _create(self, record: BatchRecord, prepared: Prepared) -> str:
         """Waits while the vendor says that the upload is not ready."""
