@@ -10,6 +10,8 @@ import json
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -71,12 +73,25 @@ def run(scratch: Path, sizes: tuple[str, ...] = tuple(SIZES)) -> None:
                 _write_inputs(folder, SIZES[size])
             for title, words in _commands(SIZES[size], server).items():
                 for name, checkout in checkouts().items():
-                    if _has(checkout, title):
-                        times[title][size, name] = _time_command(checkout, words, folders[name])
+                    if name == THIS or _has(checkout, title):
+                        with _baseline_may_fail(name, title):
+                            times[title][size, name] = _time_command(checkout, words, folders[name])
             for name, checkout in checkouts().items():
-                for title, taken in _time_functions(checkout, SIZES[size], server, folders[name]).items():
-                    times[f"{title}()"][size, name] = taken
+                with _baseline_may_fail(name, "the functions"):
+                    for title, taken in _time_functions(checkout, SIZES[size], server, folders[name]).items():
+                        times[f"{title}()"][size, name] = taken
     _print(times, sizes)
+
+
+@contextmanager
+def _baseline_may_fail(name: str, title: str) -> Iterator[None]:
+    """Another version may not take today's arguments. That is said, and the rest is still timed."""
+    try:
+        yield
+    except (RuntimeError, FileNotFoundError) as error:
+        if name == THIS:
+            raise
+        print(f"The baseline failed at {title}: {str(error).strip().splitlines()[-1]}", flush=True)
 
 
 def _commands(size: Size, server: Simulator) -> dict[str, list[str]]:
