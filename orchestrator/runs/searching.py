@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
@@ -20,6 +20,13 @@ _MOST_THREADS = 8  # each holds one row group in memory
 _WORD = re.compile(r"\w+")
 
 
+class _Part(NamedTuple):
+    """One row group."""
+
+    every: pl.Series  # the generation id of each row
+    found: pl.DataFrame  # the ids of those that hold the text
+
+
 def search(address: str, text: str, in_prompts: bool) -> pl.Series:
     """The ids of the generations that hold the text, in any letter case.
 
@@ -28,21 +35,22 @@ def search(address: str, text: str, in_prompts: bool) -> pl.Series:
     run, finder = StoredRun.open(address), _Finder(text, in_prompts)
     names = [entry.name for entry in shards.listed(run.folder, shards.GENERATION_FOLDERS)]
 
-    def read_ahead(name: str) -> list[pl.DataFrame]:
+    def read_ahead(name: str) -> list[_Part]:
         return list(shards.read_checked(run.folder, name, finder.rows))
 
     with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
         ahead = {name: threads.submit(read_ahead, name) for name in names}
 
-    def read(name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
+    def read(name: str, file: pq.ParquetFile) -> Iterator[_Part]:
         is_read = name in ahead and not ahead[name].exception()
         return iter(ahead[name].result()) if is_read else finder.rows(name, file)
 
     # The scan follows the rows that a sweep moved meanwhile, and deals with files that could not be read.
-    parts = shards.scan(run.folder, shards.GENERATION_FOLDERS, read)
-    rows = pl.concat([pl.DataFrame(schema=_IDS | {"holds": pl.Boolean}), *parts])
-    found = rows.filter("holds")
-    if len(found) < rows["generation_id"].is_in(found["generation_id"].implode()).sum():
+    parts = list(shards.scan(run.folder, shards.GENERATION_FOLDERS, read))
+    none = pl.DataFrame(schema=_IDS)
+    found = pl.concat([none, *(part.found for part in parts)])
+    every = pl.concat([none["generation_id"], *(part.every for part in parts)])
+    if len(found) < every.is_in(found["generation_id"].implode()).sum():
         # Some of these generations have another row, which may be the one that counts.
         found = found.join(run.stored().select("row_id"), on="row_id", how="semi")
     return found["generation_id"]
@@ -53,21 +61,22 @@ class _Finder:
         self._text, self._words = text.lower(), _words(text)
         self._texts, self._as_json = (("prompt",), ()) if in_prompts else (_TEXTS, _AS_JSON)
         self._holds = _contains(self._texts, text)
+        # What has no letter case, such as a number, is found several times faster, and rules out most rows.
+        caseless = max(re.findall(r"[ -@]*", text), key=len)
+        self._may_hold = pl.any_horizontal(pl.col(self._texts).str.contains(caseless, literal=True))
         # JSON escapes neither letters nor digits, so only rows with the longest run of them need decoding.
-        self._may_hold = _contains(_AS_JSON, max(re.findall("[A-Za-z0-9]*", text), key=len))
+        self._may_be_inside = _contains(_AS_JSON, max(re.findall("[A-Za-z0-9]*", text), key=len))
 
-    def rows(self, _name: str, file: pq.ParquetFile) -> Iterator[pl.DataFrame]:
-        """The ids of each row, and whether it `holds` the text."""
+    def rows(self, _name: str, file: pq.ParquetFile) -> Iterator[_Part]:
+        columns = [*_IDS, *self._texts, *self._as_json]
         for group in range(file.num_row_groups):
-            rows = pl.DataFrame(
-                file.read_row_group(group, [*_IDS, *self._texts, *self._as_json], use_threads=False)
-            )
-            holds = rows.select(self._holds).to_series()
-            if self._as_json:
-                places = (rows.select(self._may_hold).to_series() & ~holds).arg_true()
-                inside = [self._is_inside(*each) for each in rows.select(_AS_JSON)[places].iter_rows()]
-                holds = holds.scatter(places.filter(pl.Series(inside, dtype=pl.Boolean)), True)
-            yield rows.select(*_IDS, holds=holds)
+            rows = pl.DataFrame(file.read_row_group(group, columns, use_threads=False))
+            found = rows.filter(self._may_hold).filter(self._holds)[[*_IDS]]
+            if any(rows[name].count() for name in self._as_json):
+                others = rows.filter(self._may_be_inside).join(found, on="row_id", how="anti")
+                inside = [self._is_inside(*each) for each in others[[*_AS_JSON]].iter_rows()]
+                found = found.vstack(others.filter(pl.Series(inside, dtype=pl.Boolean))[[*_IDS]])
+            yield _Part(rows["generation_id"], found)
 
     def _is_inside(self, turns: str | None, notes: str | None) -> bool:
         """A page writes a call both as `tool {"a": 1}` and as `tool(a=1)`, so calls are matched by words."""
