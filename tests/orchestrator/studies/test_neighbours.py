@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from dataclasses import replace
 
 import polars as pl
@@ -156,3 +157,19 @@ def test_a_series_of_agents_is_searched_and_compared_on_runbooks(tmp_path):
     assert answer.finished and started_from(tmp_path)[SECOND] == [FIRST]
     found = stepsweep.compare(tmp_path, models=[FIRST, SECOND]).ratio
     assert 1 < found.low < 13.5 / 3.1 < found.high and found.shared_items >= 32
+
+
+@pytest.mark.slow
+def test_a_series_that_is_interrupted_while_one_waits_goes_on_and_sends_nothing_twice(tmp_path):
+    def interrupt(_request, _reply):
+        if len(server.requests) == 70:  # in the first checkpoint's second round
+            signal.raise_signal(signal.SIGINT)
+
+    with model_for(*SMALL, change=interrupt) as server:
+        asked = (*SMALL, *ROUGH, *checkpoints(server, FIRST, SECOND), f"out={tmp_path}")
+        with pytest.raises(KeyboardInterrupt):
+            stepsweep.horizon(*asked)
+        assert len(stepsweep.open_run(tmp_path).scores().filter(model=SECOND)) == 32
+        answer = stepsweep.horizon(f"out={tmp_path}")
+    assert answer.finished and started_from(tmp_path)[SECOND] == [FIRST]
+    assert len(server.requests) == sum(each.generations for each in answer.horizons)
