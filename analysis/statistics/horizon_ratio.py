@@ -5,15 +5,15 @@ variance estimates recovery). An item that is hard for both models moves both ho
 narrow the interval.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import copysign, exp, log, sqrt
 from statistics import fmean
 
 from analysis.answers import Ends
 
-# Whether each item was right, by its length and then by any key that both searches know it by.
-Verdicts = Mapping[int, Mapping[Hashable, bool]]
+# Whether each item was right, by its length and then by a number that both searches know it by.
+Verdicts = Mapping[int, Mapping[int, bool]]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _correlation(first: Verdicts, second: Verdicts) -> tuple[int, float]:
     return len(products), copysign(sure / scale, sum(products)) if sure > 0 else 0.0
 
 
-def _residuals(verdicts: Verdicts) -> dict[tuple[int, Hashable], float]:
+def _residuals(verdicts: Verdicts) -> dict[tuple[int, int], float]:
     """How far each item lies from its length's mean. Near a horizon, all lengths move it about alike."""
     means = {length: fmean(items.values()) for length, items in verdicts.items()}
     return {
