@@ -19,12 +19,13 @@ import stepsweep
 from bench.measure import STAND_IN, THIS, checkouts, grid, measure, stepsweep_of
 
 _SLOTS, _START_S = 4, 1
-_REPLY_S = {"sim-01": 0.1, "sim-02": 0.1, "sim-03": 0.3, "sim-04": 1.5}
-_IDEAL_S = {8: 85, 32: 115}
+_REPLY_S = {"sim-01": 0.2, "sim-02": 0.2, "sim-03": 0.6, "sim-04": 3.0}
+# Each replica takes about a second of CPU to start, and here two cores stand in for every node.
+_IDEAL_S = {8: 200, 32: 270}
 # Both sweeps mostly wait, so they run side by side. The smaller starts once the other has its servers.
-_DELAY_S = {8: 28, 32: 0}
+_DELAY_S = {8: 45, 32: 0}
 # A sweep with fixed replicas would take many minutes. It is stopped once its pace is steady for this long.
-_STEADY_S = 7
+_STEADY_S = 15
 _SLOWEST = max(_REPLY_S, key=_REPLY_S.__getitem__)
 
 
