@@ -50,5 +50,8 @@ def _fall(ratio: Ratio, before: Series, metric: Metric, rule: Rule) -> Check:
         f"a fall of more than {display.percent(rule.max_drop)}% is {'' if passed else 'not '}ruled out."
     )
     if not passed and ratio.low and (ratio.value or 0) > least:
-        text += " A smaller horizon.precision on both sides may settle it."
+        text += (
+            f" These searches rule out only a fall of more than {display.percent(1 - ratio.low)}%. "
+            "Allow that with --max-drop, or search both sides with a smaller horizon.precision."
+        )
     return Check(passed, text, ratio=ratio)
