@@ -65,6 +65,8 @@ class Results:
     # These two read the run's items, and give `Suite.content_key` and `Suite.optional_steps` by item_key.
     content_keys: Callable[[], Mapping[str, str]] = dict
     optional_steps: Callable[[], Iterable[tuple[str, Mapping[str, bool]]]] = tuple
+    # Several of `detail` in one pass over the disk, where the run can give them so.
+    details: Callable[[Sequence[str]], Mapping[str, Detail]] | None = None
     # By item_key, the name of each step in the order of running, where `first_error_name` is one of them.
     step_names: Callable[[], Iterable[tuple[str, Sequence[str]]]] = tuple
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 
 import polars as pl
@@ -14,7 +15,7 @@ from analysis.questions.wording import paragraphs
 from analysis.report import answers, breakdowns, charts, figures, gpus, series
 from analysis.report.charts import Picture
 from analysis.report.findings import Finding, findings
-from analysis.results import Results
+from analysis.results import Detail, Results
 from analysis.statistics import intervals, metrics
 from analysis.statistics.metrics import FAILURE, SCORING_DIFFERS, failure, failures
 from analysis.statistics.sample import HAS_LENGTH, IS_OK, SERIES, Sample
@@ -43,6 +44,10 @@ class Section:
     about_examples: str = ""
 
     @property
+    def every_picture(self) -> list[Picture]:
+        return [*self.pictures, *self.more_pictures]
+
+    @property
     def fold(self) -> str:
         titles = [*(each.caption.title for each in self.more_pictures), *(each.title for each in self.more)]
         return self.more_title or "; ".join(dict.fromkeys(titles))
@@ -52,7 +57,7 @@ class Section:
 class Example:
     title: str
     failure: str
-    marked: Marked
+    row: Row
     why_chosen: str = ""
 
 
@@ -68,6 +73,20 @@ class Chapter:
     examples: Sequence[Example]
     facts: Mapping[str, str]
     run_tables: RunTables
+
+    def marked(self, example: Example) -> Marked:
+        detail = self._details[example.row["generation_id"]]
+        return Marked(example.row, detail, self.results.measures, EXAMPLE_CHARACTERS)
+
+    @cached_property
+    def _details(self) -> Mapping[str, Detail]:
+        examples = [*self.examples, *(each for section in self.sections for each in section.examples)]
+        ids = list({each.row["generation_id"] for each in examples})
+        return (
+            self.results.details(ids)
+            if self.results.details
+            else {each: self.results.detail(each) for each in ids}
+        )
 
 
 def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
@@ -232,7 +251,7 @@ def _models(run_tables: RunTables) -> Section:
             )
             length = display.length(row["steps"], sample.measures.length_title)
             why = f"At {length}, the longest that it got wrong, the commonest failure is {tally(there)}."
-            examples.append(Example(title, row[FAILURE], _marked(sample, row), why if row["steps"] else ""))
+            examples.append(Example(title, row[FAILURE], row, why if row["steps"] else ""))
     said = f"These count what is wrong by {inline(run_tables.judged_by.title)}. Open one for a long example."
     return Section(
         "Each model", list(figures.outcomes_by_model(run_tables)), examples=examples, about_examples=said
@@ -322,8 +341,4 @@ def _shortest_examples(sample: Sample) -> Iterator[Example]:
         .items()
     ):
         if index is not None:
-            yield Example(name, name, _marked(sample, rows.row(index, named=True)))
-
-
-def _marked(sample: Sample, row: Row) -> Marked:
-    return Marked(row, sample.results.detail(row["generation_id"]), sample.measures, EXAMPLE_CHARACTERS)
+            yield Example(name, name, rows.row(index, named=True))

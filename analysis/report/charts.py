@@ -1,6 +1,5 @@
 """The kinds of chart that reports use. They know nothing of runs, and their captions are text beside them."""
 
-import base64
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,9 +16,12 @@ import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
+from pypdfium2 import PdfDocument
 from scipy.optimize import isotonic_regression
 
 from analysis.colours import Palette, marker_of
@@ -33,6 +35,7 @@ NARROW, WIDE = 4.4, 7.0
 MOST_TICKS = 12
 MOST_BANDS = 3  # more would be mud, so further lines have bars
 LONGEST_LABEL = 40
+_DPI = 200
 _LABEL_INCHES = 0.135
 STYLE = {
     "text.parse_math": False,
@@ -73,26 +76,13 @@ class Picture:
     @cached_property
     def figure(self) -> Figure:
         with _styled():
-            figure = Figure(figsize=self.size, dpi=200)
+            figure = Figure(figsize=self.size, dpi=_DPI)
             if self.caption.stamp:
                 figure.suptitle(self.caption.stamp, x=0.99, ha="right", size=8.5, color=MUTED)
             self.draw(figure)
             # Laid out once here, where each save would otherwise draw everything twice.
             ConstrainedLayoutEngine().execute(figure)
         return figure
-
-    @cached_property
-    def files(self) -> dict[str, bytes]:
-        """By file ending."""
-        png, pdf = BytesIO(), BytesIO()
-        with _styled():
-            self.figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-            self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return {"png": png.getvalue(), "pdf": pdf.getvalue()}
-
-    @property
-    def data_address(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
 
 
 @dataclass(frozen=True)
@@ -116,6 +106,29 @@ class Cells:
     columns: Sequence[str]
     values: Sequence[Sequence[float | None]]
     x_title: str = ""
+
+
+def files_of(pictures: Sequence[Picture]) -> list[dict[str, bytes]]:
+    """Each picture's files, by their endings.
+
+    They are drawn once, as the pages of one PDF: cutting a font down for each file, and drawing each figure
+    again for its PNG, would take over twice as long.
+    """
+    if not pictures:
+        return []
+    whole, files = BytesIO(), []
+    with _styled(), PdfPages(whole) as pages:
+        for picture in pictures:
+            pages.savefig(picture.figure)
+    with PdfDocument(whole.getvalue()) as document:
+        for number, page in enumerate(document):
+            png, pdf = BytesIO(), BytesIO()
+            page.render(_DPI / 72).to_pil().save(png, "png", compress_level=3, dpi=(_DPI, _DPI))
+            with PdfDocument.new() as single:
+                single.import_pages(document, [number])
+                single.save(pdf)
+            files.append({"png": png.getvalue(), "pdf": pdf.getvalue()})
+    return files
 
 
 def line_chart(caption: Caption, lines: Lines) -> Picture:
@@ -189,7 +202,7 @@ def stacked_bars(caption: Caption, panels: Mapping[str, Cells], colours: Sequenc
     def draw(figure: Figure) -> None:
         grid = figure.add_gridspec(down, across)
         for index, (title, cells) in enumerate(panels.items()):
-            axes = figure.add_subplot(grid[index], ylim=(0, 1))
+            axes = figure.add_subplot(grid[index], xlim=(-0.6, len(columns) - 0.4), ylim=(0, 1))
             layers = _stack(axes, cells, colours)[::-1]
             if len(panels) > 1:
                 # A title that is given no height looks for one, which is slow.
@@ -242,7 +255,8 @@ def _stack(
     for name, values, colour in zip(cells.rows, cells.values, colours, strict=True):
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
-        shape = axes.stairs(top, edges, orientation=direction, baseline=bottom, fill=True, color=colour, lw=0)
+        shape = StepPatch(top, edges, orientation=direction, baseline=bottom, color=colour, lw=0)
+        axes.add_artist(shape)  # `stairs` would take longer to find its limits than to draw it
         legend.append((shape, name))
         bottom = top
     return legend
@@ -289,6 +303,7 @@ def _name_lines(
     for name, height in zip(names, spread, strict=True):
         end = curves[name]["x"][-1], curves[name]["value"][-1]
         leader = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "ls": ":", "relpos": (0, 0.5)}
+        leader |= {"patchA": None, "shrinkA": 0, "shrinkB": 0}  # cutting a line at its ends is slow
         place: dict[str, Any] = {"xytext": (1.04, height), "textcoords": "axes fraction", "va": "center"}
         axes.annotate(shortened(name), end, size=8.5, color=colours[name], arrowprops=leader, **place)
 

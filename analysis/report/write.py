@@ -1,6 +1,7 @@
 """Puts a report on disk, and takes away what the last one left that this one does not have."""
 
 import re
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from matplotlib.figure import Figure
 
 from analysis import pages
 from analysis.colours import Palettes
-from analysis.report import chapters, formats
+from analysis.report import chapters, charts, formats
 from analysis.report.chapters import Section
+from analysis.report.charts import Picture
 from analysis.results import Results
 from analysis.tables import notes
 from analysis.tables.terms import Glossary
@@ -28,13 +30,21 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
     palettes = Palettes()
     written = [chapters.chapter(results, palettes) for results in runs]
     overview = chapters.side_by_side(written) if len(runs) > 1 else None
-    files = _files(overview, "", []) if overview else {}
     prefixes = [
-        f"{number}-{Path(each.name).name[:40]}-" * bool(overview) for number, each in enumerate(runs, 1)
+        f"{number}-{Path(each.name).name[:40]}-" if overview else "" for number, each in enumerate(runs, 1)
     ]
+    parts: list[tuple[Section, str, Sequence[str]]] = [(overview, "", ())] if overview else []
     for chapter, prefix in zip(written, prefixes, strict=True):
-        for section in (chapter.evidence, *chapter.sections):
-            files |= _files(section, prefix, chapter.warnings)
+        parts += [(section, prefix, chapter.warnings) for section in (chapter.evidence, *chapter.sections)]
+    files = _figure_files(
+        {
+            _slug(prefix + each.caption.name): each
+            for section, prefix, _ in parts
+            for each in section.every_picture
+        }
+    )
+    for part in parts:
+        files |= _table_files(*part)
     page = pages.render(
         "report.html",
         chapters=list(zip(written, prefixes, strict=True)),
@@ -42,6 +52,7 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
         key=notes.KEY,
         glossary=Glossary(),
         slug=_slug,
+        in_base64=lambda name: b64encode(files[name]).decode(),
         beside_value=_beside_value,
     )
     try:
@@ -54,18 +65,20 @@ def write_report(runs: Sequence[Results], folder: Path) -> Path:
 def figures_of(results: Results) -> dict[str, Figure]:
     """By the name that the report gives their files."""
     chapter = chapters.chapter(results)
-    pictures = (
-        one for each in (chapter.evidence, *chapter.sections) for one in (*each.pictures, *each.more_pictures)
-    )
-    return {_slug(picture.caption.name): picture.figure for picture in pictures}
+    sections = (chapter.evidence, *chapter.sections)
+    return {_slug(each.caption.name): each.figure for section in sections for each in section.every_picture}
 
 
-def _files(section: Section, prefix: str, warnings: Sequence[str]) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for picture in (*section.pictures, *section.more_pictures):
-        name = _slug(prefix + picture.caption.name)
-        files |= {f"figures/{name}.{kind}": content for kind, content in picture.files.items()}
-        files[f"figures/{name}.tex"] = formats.latex_figure(picture, name).encode()
+def _figure_files(pictures: Mapping[str, Picture]) -> dict[str, bytes]:
+    files = {}
+    for name, drawn in zip(pictures, charts.files_of(list(pictures.values())), strict=True):
+        files |= {f"figures/{name}.{kind}": content for kind, content in drawn.items()}
+        files[f"figures/{name}.tex"] = formats.latex_figure(pictures[name], name).encode()
+    return files
+
+
+def _table_files(section: Section, prefix: str, warnings: Sequence[str]) -> dict[str, bytes]:
+    files = {}
     for table in (*section.tables, *section.more):
         stem = f"tables/{_slug(prefix + table.name)}"
         said = [*warnings, notes.KEY, *table.notes]

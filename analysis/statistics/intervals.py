@@ -38,23 +38,29 @@ def moments(
         _item_square=(weight * pl.col("_size")).sum(),
         items=pl.len().cast(pl.Int64),
     )
-    groups = sums.collect()
-    return pl.concat(_ratio(groups, by, metric, total) for metric, total in zip(values, totals, strict=True))
-
-
-def _ratio(groups: pl.DataFrame, by: Sequence[str], metric: str, total: str) -> pl.DataFrame:
-    size = pl.col("_size")
-    value = pl.when(size > 0).then(pl.col(total) / size)
-    residual = (
-        pl.col(f"{total}_squared")
-        - 2 * value * pl.col(f"{total}_crossed")
-        + value**2 * pl.col("_size_squared")
+    groups, shared = sums.collect(), [*by, "n", "items", "_size", "_size_squared", "_square", "_item_square"]
+    each_metric = (
+        groups.lazy().select(
+            *shared,
+            metric=pl.lit(metric),
+            _total=total,
+            _squared=f"{total}_squared",
+            _crossed=f"{total}_crossed",
+        )
+        for metric, total in zip(values, totals, strict=True)
     )
+    return _ratio(pl.concat(each_metric, parallel=False), by).collect()
+
+
+def _ratio(groups: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
+    size = pl.col("_size")
+    value = pl.when(size > 0).then(pl.col("_total") / size)
+    residual = pl.col("_squared") - 2 * value * pl.col("_crossed") + value**2 * pl.col("_size_squared")
     return groups.select(
         *by,
         "n",
         "items",
-        metric=pl.lit(metric),
+        "metric",
         value=value,
         _variance=residual.clip(lower_bound=0) / size**2,
         _trials=size**2 / pl.col("_square"),  # Kish's effective count, were the rows independent

@@ -143,13 +143,11 @@ def _batches(
 def _estimate(rows: pl.LazyFrame, keys: list[str], metrics: list[Metric], clustered: bool) -> pl.DataFrame:
     groups = intervals.moments(rows, keys, {metric.name: metric.value for metric in metrics}, clustered)
     is_share = pl.col("metric").is_in([metric.name for metric in metrics if metric.is_share])
-    floor = pl.when(
-        pl.col("metric").is_in([metric.name for metric in metrics if metric.never_negative])
-    ).then(0)
-    means = intervals.for_means(groups.filter(~is_share)).with_columns(
-        pl.col("low").clip(floor.otherwise(-inf))
-    )
-    parts = [intervals.for_shares(groups.filter(is_share)), means]
+    parts = [intervals.for_shares(groups.filter(is_share))]
+    if not all(metric.is_share for metric in metrics):
+        never_negative = pl.col("metric").is_in([metric.name for metric in metrics if metric.never_negative])
+        floor = pl.when(never_negative).then(0).otherwise(-inf)
+        parts.append(intervals.for_means(groups.filter(~is_share)).with_columns(pl.col("low").clip(floor)))
     return pl.concat(part.select(*keys, "metric", *intervals.ESTIMATE) for part in parts)
 
 

@@ -1,6 +1,6 @@
 """A stored run, as the analysis and the export want it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -68,12 +68,14 @@ def results_of(run: StoredRun) -> Results:
         "first_error_step",
         *_PLACE,
     )
+    details = partial(_details, run, places, cache(run.items))
     return Results(
         name=run.name,
         suite=run.suite.name,
         measures=measures,
         rows=rows.drop(*_PLACE, OUTSIDE_GRID),
-        detail=partial(_detail, run, places, cache(run.items)),
+        detail=lambda generation_id: details([generation_id])[generation_id],
+        details=details,
         departures=departures(run.suite.measures.published, run.manifest),
         facts=_facts(run),
         precision=run.manifest.precision,
@@ -132,13 +134,18 @@ def _step_names(run: StoredRun) -> Iterator[tuple[str, list[str]]]:
             yield key, list(map(suite.stepper_type(item).kind, suite.reference(item)))
 
 
-def _detail(
-    run: StoredRun, places: pl.DataFrame, items: Callable[[], pl.DataFrame], generation_id: str
-) -> Detail:
-    row = next(run.each_with_text(places.filter(generation_id=generation_id), TEXT_COLUMNS), None)
-    if row is None:
-        raise InputError(f"{run.name} no longer holds the generation {generation_id}.")
-    generation, (item,) = generation_of(row), items_of(items().filter(item_key=row["item_key"]).to_arrow())
+def _details(
+    run: StoredRun, places: pl.DataFrame, items: Callable[[], pl.DataFrame], ids: Sequence[str]
+) -> dict[str, Detail]:
+    rows = run.each_with_text(places.filter(pl.col("generation_id").is_in(ids)), TEXT_COLUMNS)
+    found = {row["generation_id"]: _detail(run, items(), row) for row in rows}
+    if lost := [each for each in ids if each not in found]:
+        raise InputError(f"{run.name} no longer holds the generation {lost[0]}.")
+    return found
+
+
+def _detail(run: StoredRun, items: pl.DataFrame, row: dict[str, Any]) -> Detail:
+    generation, (item,) = generation_of(row), items_of(items.filter(item_key=row["item_key"]).to_arrow())
     if len(run.thinking.filter(model=row["model"], strategy=row["strategy"])):
         generation = as_reasoning(generation) or generation
     steps = run.suite.explain(item, generation) if row["status"] == OK else []

@@ -121,3 +121,8 @@ def with_status(results, where, status):
 
 def with_columns(results, **columns):
     return replace(results, rows=results.rows.with_columns(**columns))
+
+
+def undrawn(pictures):
+    """Stands in for `charts.files_of`: each figure is built, and its files are empty."""
+    return [{"png": b"", "pdf": b""} for each in pictures if each.figure]

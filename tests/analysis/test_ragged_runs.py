@@ -11,7 +11,7 @@ from analysis.overview import print_tables
 from analysis.report import charts, write_report
 from analysis.statistics.scores import table
 from analysis.tables.summary import print_summary
-from tests.analysis.runs import make_run, with_status
+from tests.analysis.runs import make_run, undrawn, with_status
 
 IS_A, IS_TRACE, IS_SHORT = pl.col("model") == "a", pl.col("strategy") == "trace", pl.col("steps") == 5
 RUN = make_run({"a": 0.05, "b": 0.1}, [5, 15], samples=3, strategies={"trace": 1, "other": 1}, repeats=2)
@@ -29,7 +29,7 @@ GAPS = {
 )
 def test_gaps(gap, planned, printed, tmp_path, monkeypatch):
     # Charts are still built, but laying them out and saving them is nearly all of a report's time.
-    monkeypatch.setattr(charts.Figure, "savefig", lambda *_, **__: None)
+    monkeypatch.setattr(charts, "files_of", undrawn)
     monkeypatch.setattr(charts.ConstrainedLayoutEngine, "execute", lambda *_: None)
     run = (
         with_status(RUN, GAPS[gap], "missing") if planned else replace(RUN, rows=RUN.rows.filter(~GAPS[gap]))

@@ -13,10 +13,11 @@ from analysis.viewer.selection import Selector
 from orchestrator.cli import main
 from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
+from tests.analysis.runs import undrawn
 
 
 def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, monkeypatch):
-    monkeypatch.setattr(charts.Figure, "savefig", lambda *_, **__: None)
+    monkeypatch.setattr(charts, "files_of", undrawn)
     monkeypatch.setattr(charts.ConstrainedLayoutEngine, "execute", lambda *_: None)
     run = str(tmp_path / "run")
     settings = ["models=[sim_05,sim_09]", "horizon.precision=1.6", "horizon.level=0.6", "report=false"]

@@ -9,6 +9,7 @@ import pytest
 import stepsweep
 from analysis.report import charts
 from orchestrator.cli import main
+from tests.analysis.runs import undrawn
 
 EXAMPLE = Path(__file__).parents[2] / "examples/claims"
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -40,7 +41,7 @@ def test_a_comparison_has_a_row_for_each_length_and_for_all(run):
 
 
 def test_a_report_is_written_unless_only_its_tables_are_wanted(run, monkeypatch):
-    monkeypatch.setattr(charts.Figure, "savefig", lambda *_, **__: None)
+    monkeypatch.setattr(charts, "files_of", undrawn)
     monkeypatch.setattr(charts.ConstrainedLayoutEngine, "execute", lambda *_: None)
     tables = stepsweep.report(run, tables=True).tables
     scores = tables["scores_by_model"].filter(model="a", metric="final_correct")

@@ -141,7 +141,7 @@ def test_failures_are_those_that_accuracy_counts_as_wrong(printed):
     (example,) = sections["Each model"].examples
     assert example.title == f"a: 70 of 100 wrong, most often {commonest}"
     assert example.why_chosen.endswith("the commonest failure is looping (20 of 35).")
-    assert (example.marked.row["steps"], example.marked.row["looping"]) == (25, True)
+    assert (example.row["steps"], example.row["looping"]) == (25, True)
     (picture,) = sections["How generations fail"].pictures
     assert picture.figure.axes[0].patches[0].get_data().values[::2] == pytest.approx([0.3, 0.3])
     assert "Correct means right by accuracy." in picture.caption.notes
