@@ -108,7 +108,7 @@ def chapter(results: Results, palettes: Palettes | None = None) -> Chapter:
     return Chapter(
         results,
         notes.size(sample),
-        notes.warnings(sample),
+        run_tables.warnings,
         paragraphs(study, results.address) if study else (),
         evidence,
         found,

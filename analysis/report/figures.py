@@ -174,7 +174,7 @@ def curves(data: pl.DataFrame, keys: Sequence[str]) -> dict[str, pl.DataFrame]:
 def caption_of(run_tables: RunTables, name: str, title: str, said: Sequence[str]) -> Caption:
     sample = run_tables.sample
     stamp = marked("", bool(sample.simulated), bool(sample.unfinished)).strip()
-    return Caption(name, title, said, notes.warnings(sample), stamp)
+    return Caption(name, title, said, run_tables.warnings, stamp)
 
 
 def _transposed(grid: Table) -> Cells:

@@ -88,7 +88,8 @@ def for_shares(groups: pl.DataFrame) -> pl.DataFrame:
     # What repeats seem to add is itself an estimate, so few items earn less of it.
     trust = ((Z / _student(groups)) ** 2).fill_null(0)
     effective = pl.min_horizontal(measured, one_per_item + (measured - one_per_item) * trust)
-    return groups.with_columns(share, *wilson(share, effective))
+    # As a column it is worked out once, and not at each of its places in the formula.
+    return groups.with_columns(share, _effective=effective).with_columns(wilson(_VALUE, pl.col("_effective")))
 
 
 def for_means(groups: pl.DataFrame) -> pl.DataFrame:

@@ -54,10 +54,9 @@ def partial(sample: Sample) -> list[str]:
 def causes(sample: Sample) -> list[str]:
     failed = sample.rows.filter(pl.col("status") == "failed")
     parts = []
-    for model in sample.models:
-        if counts := failures_by_cause(failed.filter(pl.col("model") == model)):
-            listed = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
-            parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
+    for (model,), own in failed.sort("model").group_by("model", maintain_order=True):
+        listed = ", ".join(f"{count:,} {cause}" for cause, count in failures_by_cause(own).items())
+        parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
     return [f"Failed, and not held against any model: {'; '.join(parts)}."] if parts else []
 
 

@@ -87,6 +87,10 @@ class RunTables:
         return [metrics.score(self.sample, self.measures.subset.score)] if self.measures.subset else []
 
     @cached_property
+    def warnings(self) -> list[str]:
+        return notes.warnings(self.sample)
+
+    @cached_property
     def averaging(self) -> list[str]:
         """How models were averaged, by strategy where that differs."""
         said = {name: notes.averaging(self.sample, name) for name in self.sample.strategies}

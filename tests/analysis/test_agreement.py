@@ -17,7 +17,6 @@ from analysis.report import charts
 from analysis.tables.display import dollars, number, percent
 from orchestrator.cli import main
 from orchestrator.runs.run import StoredRun
-from tests.analysis.runs import undrawn
 from tests.analysis.viewer.test_stored_runs import site, text_of
 from tests.orchestrator.studies.asking import SMALL, filtered, model_for
 
@@ -41,15 +40,11 @@ SUITES = {
 PRICE = "+models.endpoint.price={input:40,output:200}"
 
 
-def filter_some(request, reply):
-    return crc32("".join(each.content for each in request.messages).encode()) % 40 == 0 and filtered(reply)
-
-
 @pytest.fixture
 def terminal(capsys, monkeypatch):
     """Gives what a command prints, with its spaces evened out."""
     monkeypatch.setenv("COLUMNS", "400")
-    monkeypatch.setattr(charts, "files_of", undrawn)
+    monkeypatch.setattr(charts, "files_of", lambda pictures: [{"png": b""} for _ in pictures])
 
     def run(*arguments):
         capsys.readouterr()
@@ -118,6 +113,12 @@ def check_question(terminal, question, *arguments, run):
 @pytest.mark.parametrize("name", SUITES)
 def test_every_place_gives_the_same_figures(name, terminal, tmp_path):
     suite, grid, stepped = SUITES[name]
+    one_in = 12
+
+    def filter_some(request, reply):
+        text = "".join(each.content for each in request.messages)
+        return crc32(text.encode()) % one_in == 0 and filtered(reply)
+
     with model_for(*suite, change=filter_some, error_rate=0.1) as server:
         model = [*server.overrides, PRICE]
         check_sweep(terminal, [*model, *grid], tmp_path / "sweep")
@@ -143,6 +144,7 @@ def test_every_place_gives_the_same_figures(name, terminal, tmp_path):
             assert value == row[way] == entry["rates"][way]["value"] == pytest.approx(counted)
             assert re.search(rf"{percent(value, 0)}% \S+ {CONDITIONS[way]}", said)
 
+        one_in = 40  # an item now makes many requests
         run, wanted = tmp_path / "prescribe", (stepped, "prescribe.target=0.5", "prescribe.volume=1000")
         entry, row, said = check_question(terminal, "prescribe", *model, *wanted, run=run)
         rows, table = stepsweep.open_run(run).scores(), pl.read_csv(run / "report/tables/settings.csv")
@@ -151,8 +153,11 @@ def test_every_place_gives_the_same_figures(name, terminal, tmp_path):
             own = rows.filter(strategy=strategy)
             assert (right, n, cost) == (own[score].sum(), len(own), pytest.approx(own["cost_usd"].sum() / n))
             assert f"{right} of {n} items were right" in said
+        assert rows["cause"].count()
         (chosen,) = table.filter(verdict="chosen").to_dicts()
         assert chosen["strategy"] == entry["setting"] == row["setting"]
         assert entry["usd_a_month"] == row["usd_a_month"] == pytest.approx(1000 * chosen["cost"])
         assert f"{dollars(1000 * chosen['cost'])} a month" in said
-        assert "pilot@" in "".join(rows["strategy"]) and "pilot@" not in pages_of(run)[0]
+        assert (
+            "pilot@" in "".join(rows["strategy"]) and "pilot@" not in (run / "report/report.html").read_text()
+        )
