@@ -21,7 +21,6 @@ from orchestrator.store.rows import OK
 from orchestrator.store.trust import check_suite
 from suites.base import Item, Suite
 from suites.errors import InputError
-from suites.importing import is_known
 from suites.measures import Column, Measures
 
 MISSING, SKIPPED = "missing", "skipped"
@@ -72,6 +71,8 @@ class StoredRun:
 
     def grids(self) -> Iterator[list[Item]]:
         """The items of each of its files. A damaged one is passed over, since a sweep writes it again."""
+        from suites.importing import is_known  # it brings in the table readers, which `status` does not need
+
         for name in item_files(self.folder):
             with suppress(InputError):
                 yield list(filter(is_known, items_of(read_items(self.folder, name))))
