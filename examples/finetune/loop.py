@@ -26,7 +26,7 @@ SUITE = [
     "suite.operations=[subtract]",
     "suite.look_back=[1]",
 ]
-SEARCH = ["horizon.precision=1.5", "horizon.longest=20", "decoding.max_tokens=640"]
+SEARCH = ["horizon.precision=2", "horizon.longest=20", "decoding.max_tokens=640"]
 REPLIES_A_STEP = 2
 
 
