@@ -34,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--steps", type=int, default=160, help="updates of the weights")
-    parser.add_argument("--bf16", action="store_true", help="twice as fast, on a CPU that has it")
+    parser.add_argument("--bf16", action="store_true", help="faster, on a CPU that has it")
     parser.add_argument("--out", type=Path, default=Path("runs/finetune"))
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for stepsweep horizon")
     args = parser.parse_args()
@@ -42,7 +42,7 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
 
     if not (out / f"ckpt/step-{args.steps}").exists():
-        # About half of these are left out, since evaluation has them too.
+        # Over half of these are left out, since they repeat an evaluation item or each other.
         size = ["suite.steps=[1,2,3,4,5,6]", f"suite.samples={args.steps}"]
         stepsweep(out, "datasets", "data", "--training", "worked", *SUITE, *size)
         train(args.model, args.steps, args.bf16, out)
