@@ -14,6 +14,7 @@ from orchestrator.config.schema import ModelConfig, RunConfig
 from providers.simulator.behaviour import SERVER_KEYS, Behaviour
 from suites.registry import registered
 from suites.simulation.faults import Faults
+from suites.split import EVALUATION, SPLIT_KEY, TRAIN
 
 _FIELD = re.compile(r"^(?P<above>(?: {4}#: .*\n)*) {4}(?P<name>\w+): .*?(?P<beside> #: .*)?$", re.MULTILINE)
 
@@ -30,6 +31,14 @@ def sections() -> dict[str, list[ConfigKey]]:
     return {
         "Keys of a run": list(keys_of(RunConfig)),
         "Keys of a model, under models.NAME or model_defaults": list(keys_of(ModelConfig)),
+        # `load_suite` takes this key before any suite's settings see it.
+        "Keys of every suite": [
+            ConfigKey(
+                SPLIT_KEY,
+                EVALUATION,
+                f"With {TRAIN}, the items are for training, and none is an evaluation item.",
+            )
+        ],
         **{
             f"Keys of suite={name}": list(keys_of(pkgutil.resolve_name(path).settings_type, "suite."))
             for name, path in registered().items()
