@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache, partial
+from math import nan
 from pathlib import Path
 
 import polars as pl
@@ -74,24 +75,22 @@ def run(scratch: Path, sizes: tuple[str, ...] = tuple(SIZES)) -> None:
             for title, words in _commands(SIZES[size], server).items():
                 for name, checkout in checkouts().items():
                     if name == THIS or _has(checkout, title):
-                        with _baseline_may_fail(name, title):
+                        with _saying_failure(name, title):
                             times[title][size, name] = _time_command(checkout, words, folders[name])
             for name, checkout in checkouts().items():
-                with _baseline_may_fail(name, "the functions"):
+                with _saying_failure(name, "the functions"):
                     for title, taken in _time_functions(checkout, SIZES[size], server, folders[name]).items():
                         times[f"{title}()"][size, name] = taken
     _print(times, sizes)
 
 
 @contextmanager
-def _baseline_may_fail(name: str, title: str) -> Iterator[None]:
-    """Another version may not take today's arguments. That is said, and the rest is still timed."""
+def _saying_failure(name: str, title: str) -> Iterator[None]:
+    """Another version may not take today's arguments. The rest is still timed."""
     try:
         yield
     except (RuntimeError, FileNotFoundError) as error:
-        if name == THIS:
-            raise
-        print(f"The baseline failed at {title}: {str(error).strip().splitlines()[-1]}", flush=True)
+        print(f"{title} FAILED in {name}: {str(error).strip().splitlines()[-1]}", flush=True)
 
 
 def _commands(size: Size, server: Simulator) -> dict[str, list[str]]:
@@ -153,11 +152,19 @@ def _has(checkout: Path, title: str) -> bool:
 
 def _time_command(checkout: Path, words: list[str], folder: Path) -> tuple[float, float]:
     if words[0] == "import":
-        rows = pl.read_parquet(folder / "rows.parquet", columns=["model", "prompt", "response"])
-        rows.write_ndjson(folder / "log.jsonl")
+        _write_log(folder)
     is_ready = partial(_has_address, folder / "log") if words[0] in _SERVING else None
     usage = measure([*stepsweep_of(checkout), *words], folder, _OFFLINE, is_ready)
     return usage.seconds, usage.cpu_s
+
+
+def _write_log(folder: Path) -> None:
+    """The run's replies, as another tool would have logged them."""
+    items = pl.read_parquet(folder / "run/items/*.parquet", columns=["item_key", "data"])
+    rows = pl.read_parquet(folder / "run/generations/*.parquet", columns=["item_key", "model", "response"])
+    with (folder / "log.jsonl").open("w") as log:
+        for _, model, response, data in rows.join(items, on="item_key").iter_rows():
+            print(json.dumps(json.loads(data) | {"model": model, "response": response}), file=log)
 
 
 def _has_address(log: Path) -> bool:
@@ -187,7 +194,7 @@ def _print(times: Times, sizes: tuple[str, ...]) -> None:
     for title, found in times.items():
         cells = []
         for size in sizes:
-            (seconds, cpu), before = found[size, THIS], found.get((size, "baseline"))
+            (seconds, cpu), before = found.get((size, THIS), (nan, nan)), found.get((size, "baseline"))
             beside = f"{before[0]:10.2f}{before[1]:7.2f}{seconds / before[0]:7.2f}" if before else ""
             cells.append(f"{seconds:10.2f}{cpu:7.2f}{beside:24}")
         print(f"{title:22}{''.join(cells)}".rstrip())
