@@ -184,7 +184,8 @@ def _setting(axes: Axes, row: Row, colour: str) -> None:
             [row["cost"]] * 2, [row["low"], row["value"]], color=colour, lw=1.1, marker="_", markevery=[0]
         )
     axes.plot(*point, **_look(row, colour))
-    axes.annotate(str(row["number"]), point, (0, 8), textcoords="offset points", ha="center", color=colour)
+    offset = (-6 if row["number"] % 2 else 6), 7  # a model's two settings may come to the same point
+    axes.annotate(str(row["number"]), point, offset, textcoords="offset points", ha="center", color=colour)
 
 
 def _look(row: Row, colour: str) -> Mapping[str, Any]:

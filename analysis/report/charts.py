@@ -255,7 +255,8 @@ def _stack(
     for name, values, colour in zip(cells.rows, cells.values, colours, strict=True):
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
-        shape = StepPatch(top, edges, orientation=direction, baseline=bottom, color=colour, lw=0)
+        shape = StepPatch(top, edges, orientation=direction, color=colour, lw=0)
+        shape.set_data(baseline=bottom)
         axes.add_artist(shape)  # `stairs` would take longer to find its limits than to draw it
         legend.append((shape, name))
         bottom = top

@@ -70,7 +70,7 @@ def figures_of(results: Results) -> dict[str, Figure]:
 
 
 def _figure_files(pictures: Mapping[str, Picture]) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for name, drawn in zip(pictures, charts.files_of(list(pictures.values())), strict=True):
         files |= {f"figures/{name}.{kind}": content for kind, content in drawn.items()}
         files[f"figures/{name}.tex"] = formats.latex_figure(pictures[name], name).encode()

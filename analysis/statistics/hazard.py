@@ -64,7 +64,7 @@ def by_step(sample: Sample, width: int = 1) -> pl.DataFrame:
 
 def by_name(sample: Sample) -> pl.DataFrame:
     """The rate at each named step that has `errors`. `n` counts the times that it ran with none before it."""
-    schema = {"item_key": pl.String, "name": pl.List(pl.String)}
+    schema = pl.Schema({"item_key": pl.String(), "name": pl.List(pl.String)})
     ran = pl.DataFrame(list(sample.results.step_names()), schema, orient="row")
     if ran.is_empty():
         return pl.DataFrame()

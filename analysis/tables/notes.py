@@ -57,7 +57,9 @@ def causes(sample: Sample) -> list[str]:
     for (model,), own in failed.sort("model").group_by("model", maintain_order=True):
         listed = ", ".join(f"{count:,} {cause}" for cause, count in failures_by_cause(own).items())
         parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
-    return [f"Failed, and not held against any model: {'; '.join(parts)}."] if parts else []
+    # A question's answer may count them as wrong, and says so.
+    lead = "Failed, by cause" if sample.results.study else "Failed, and not held against any model"
+    return [f"{lead}: {'; '.join(parts)}."] if parts else []
 
 
 def unfit(rows: pl.DataFrame) -> list[str]:
