@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -72,14 +73,14 @@ def library(given: SimpleNamespace) -> None:
     items = timed("Suite.items", suite.items)
     timed("Suite.training_items", suite.training_items)
     for method in ("messages", "prompt", "stepper", "reference"):
-        timed(f"Suite.{method}", lambda method=method: list(map(getattr(suite, method), items)))
+        timed(f"Suite.{method}", partial(list, map(getattr(suite, method), items)))
     traces = [suite.reference(item) for item in items]
     replies = [
         suite.stepper(item).write_up(steps, steps[-1].value)
         for item, steps in zip(items, traces, strict=True)
     ]
     for method in ("grade", "explain", "reward"):
-        timed(f"Suite.{method}", lambda method=method: list(map(getattr(suite, method), items, replies)))
+        timed(f"Suite.{method}", partial(list, map(getattr(suite, method), items, replies)))
     timed("find_answers", lambda: [stepsweep.find_answers(each, stepsweep.read_number) for each in replies])
     timed("without_reasoning", lambda: list(map(stepsweep.without_reasoning, replies)))
     timed("read_number", lambda: [stepsweep.read_number(step.value) for steps in traces for step in steps])

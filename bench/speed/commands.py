@@ -184,7 +184,7 @@ def _time_functions(
             "workflow_url": of_workflow.url,
         }
         measure([sys.executable, _CALLS, json.dumps(given)], folder, _OFFLINE | {"PYTHONPATH": str(checkout)})
-    return json.loads((folder / "times.json").read_text())
+    return dict(json.loads((folder / "times.json").read_text()))
 
 
 def _print(times: Times, sizes: tuple[str, ...]) -> None:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 from urllib.request import urlopen
 
 import psutil
@@ -71,7 +72,7 @@ def _grown(folder: Path, sizes: tuple[int, ...]) -> Iterator[tuple[int, dict[str
         yield len(copies) * len(rows), rows.slice(0, 1).to_pylist()[0]
 
 
-def _planned(manifest: dict, repeats: int) -> dict[str, object]:
+def _planned(manifest: dict[str, Any], repeats: int) -> dict[str, object]:
     """The keys of a run's manifest that give every model the swept one's grid."""
     entry = manifest["models"][_SWEPT]
     if manifest["format"] == 1:

@@ -59,7 +59,8 @@ def search(address: str, text: str, in_prompts: bool) -> pl.Series:
 class _Finder:
     def __init__(self, text: str, in_prompts: bool) -> None:
         self._text, self._words = text.lower(), _words(text)
-        self._texts, self._as_json = (("prompt",), ()) if in_prompts else (_TEXTS, _AS_JSON)
+        self._texts: tuple[str, ...] = ("prompt",) if in_prompts else _TEXTS
+        self._as_json: tuple[str, ...] = () if in_prompts else _AS_JSON
         self._holds = _contains(self._texts, text)
         # What has no letter case, such as a number, is found several times faster, and rules out most rows.
         caseless = max(re.findall(r"[ -@]*", text), key=len)
