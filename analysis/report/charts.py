@@ -256,7 +256,7 @@ def _stack(
         top = bottom.copy()
         top[::2] += np.nan_to_num(np.array(values, dtype=float))
         shape = StepPatch(top, edges, orientation=direction, color=colour, lw=0)
-        shape.set_data(baseline=bottom)
+        shape.set_data(baseline=bottom)  # type: ignore[arg-type]  # its stub omits arrays
         axes.add_artist(shape)  # `stairs` would take longer to find its limits than to draw it
         legend.append((shape, name))
         bottom = top

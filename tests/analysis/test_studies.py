@@ -16,6 +16,7 @@ from orchestrator.runs.run import StoredRun
 from tests.analysis.runs import undrawn
 
 
+@pytest.mark.slow
 def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, monkeypatch):
     monkeypatch.setattr(charts, "files_of", undrawn)
     monkeypatch.setattr(charts.ConstrainedLayoutEngine, "execute", lambda *_: None)

@@ -45,7 +45,7 @@ def passing(run, **rule):
 RIGHT = pl.col("correct")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_losing_failing_or_repeating_rows_never_passes_a_minimum(seed):
     rng = np.random.default_rng(seed)
     run = logged(rng, {5: 60, 15: 31, 25: 8}, 0.94, most_tries=3)
@@ -60,7 +60,7 @@ def test_losing_failing_or_repeating_rows_never_passes_a_minimum(seed):
         assert passing(changed, minimum=0.8) <= passed
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_losing_failing_or_repeating_rows_of_either_side_never_passes_a_baseline(seed):
     rng = np.random.default_rng(seed)
     run, old = (logged(rng, {5: 120, 15: 31, 25: 4}, chance, most_tries=3) for chance in (0.9, 0.92))

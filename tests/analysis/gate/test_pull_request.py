@@ -85,6 +85,7 @@ def verdicts(run, baseline, **rule):
 
 
 @pytest.mark.parametrize("kind", ["stopped early", "unfinished", "prescribed"])
+@pytest.mark.slow
 def test_an_export_gives_the_verdicts_of_its_run(kind, tmp_path):
     run = tmp_path / "run"
     with model_for(*SMALL, error_rate=0.02 if kind == "unfinished" else 0) as server:

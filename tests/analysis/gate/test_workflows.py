@@ -80,6 +80,7 @@ def test_replies_that_show_no_steps_do_not_have_right_steps(logged, capsys):
     assert "counted as wrong: steps_correct in 60" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 def test_no_path_may_fall_or_be_left_out(logged):
     old = logged("old", EVERY)
     for name, amounts, wrong, message in [

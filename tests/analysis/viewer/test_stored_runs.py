@@ -87,6 +87,7 @@ def test_a_probe_shows_its_answer_the_original_error_and_what_was_asked(probed, 
         (stepsweep.prescribe, ["prescribe.steps=2", "prescribe.target=0.5"]),
     ],
 )
+@pytest.mark.slow
 def test_the_list_opens_with_the_commands_own_answer(tmp_path, question, settings):
     with model_for(*SMALL, error_rate=0.2) as server:
         answer = question(*server.overrides, *settings, f"out={tmp_path}")

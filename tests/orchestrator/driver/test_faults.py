@@ -40,6 +40,7 @@ KEY = "sk-sentinel-7f3a9c1e5b"
 @pytest.mark.parametrize(
     "placement", [[], pytest.param(["ray.workers=2"], marks=pytest.mark.slow)], ids=["in_process", "ray"]
 )
+@pytest.mark.slow
 def test_retry_after_pauses_every_worker_and_fails_nothing(tmp_path, placement):
     arrivals = []
 

@@ -39,6 +39,7 @@ def test_a_sweep_inside_an_event_loop_warns_of_too_low_a_cap(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("suite", [CLAIMS, INVOICE])
+@pytest.mark.slow
 def test_the_trial_that_it_advises_is_small_and_the_full_grid_reuses_it(suite, tmp_path):
     with model_for(*suite) as server:
         asked = [*server.overrides, f"out={tmp_path}"]

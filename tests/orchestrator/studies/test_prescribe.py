@@ -23,6 +23,7 @@ def rejected(_reply):
 
 
 @pytest.mark.parametrize(("lose", "cause"), [(filtered, "filtered"), (rejected, "rejected")])
+@pytest.mark.slow
 def test_a_pilot_prompt_that_is_always_lost_does_not_hold_up_the_verdict(lose, cause, tmp_path):
     def lose_the_first(request, reply):
         return request == server.requests[0] and lose(reply)
@@ -40,6 +41,7 @@ def test_a_pilot_that_is_all_filtered_is_not_called_out_of_reach(tmp_path):
     assert answer.advice[0].reachable is None and not answer.finished and "filtered" in str(answer)
 
 
+@pytest.mark.slow
 def test_items_that_are_filtered_count_against_a_confirmation(tmp_path):
     is_confirming = False
 

@@ -29,6 +29,7 @@ Step 5: S7 = S5 / S2
 Final Step: Return S7"""
 
 
+@pytest.mark.slow
 def test_the_papers_grid_is_the_authors_with_its_known_confounds():
     hashers = defaultdict(hashlib.sha256)
     counts = defaultdict(Counter)
