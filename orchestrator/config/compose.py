@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import jmespath
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -94,9 +95,11 @@ def _reselect(tree: Tree, selections: Sequence[Override], config_dir: Path | Non
 
 
 def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
-    chosen = [Choice.of(name) for name in selected.get("models", ())]
-    files = {"models": list(dict.fromkeys(each.file for each in chosen))} if chosen else {}
     with _staged(config_dir) as staged:
+        chosen = [Choice.of(name) for name in selected.get("models", ())]
+        if not chosen and "experiment" in selected:
+            chosen = _chosen_by(selected["experiment"][0], staged)
+        files = {"models": list(dict.fromkeys(each.file for each in chosen))} if chosen else {}
         lines = _selections(selected | files, config_dir)
         # An installed suite needs no file.
         for name in registered().keys() - _files("suite", config_dir):
@@ -118,6 +121,13 @@ def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
     if isinstance(models, dict) and all(isinstance(keys, dict) for keys in models.values()):
         tree["models"] = chosen_models(chosen, models)
     return overlay(_defaults(), tree)
+
+
+def _chosen_by(experiment: str, config_dir: Path | None) -> list[Choice]:
+    """The models that an experiment's file selects. Hydra would take FILE/MODEL for a path."""
+    file = file_of("experiment", experiment, config_dir)
+    names = file and jmespath.search('defaults[]."override /models"[]', yaml.safe_load(read_text(file)))
+    return read_choices(map(str, names or ()))
 
 
 def _selections(selected: dict[str, list[str]], config_dir: Path | None) -> list[str]:

@@ -67,8 +67,10 @@ def read_choices(texts: Iterable[str]) -> list[Choice]:
 
 
 def chosen_models(choices: list[Choice], files: Tree) -> Tree:
-    """The keys of each model. `files` has those of each file."""
+    """The keys of each model. `files` has those of each file, and any that an experiment sets."""
     models = {each.key: _keys(each, copy.deepcopy(files[each.file])) for each in choices}
+    for key in (models.keys() & files.keys()) - {each.file for each in choices}:
+        models[key] = overlay(models[key], files[key])
     unlabelled = [each for each in choices if each.model and models[each.key]["label"] == _ITS_MODEL]
     counts = Counter(each.model for each in unlabelled)
     for each in unlabelled:

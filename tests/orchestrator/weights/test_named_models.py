@@ -60,6 +60,19 @@ def test_the_short_form_is_the_long_one(file, name):
     assert short[name].config == long[name].config and short[name].config.model == name
 
 
+def test_an_experiment_names_its_models_as_the_command_line_does(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/ours.yaml").write_text(
+        "defaults:\n"
+        "  - override /models: [sim_01, 'ollama/qwen3:8b', 'short:openai/a']\n"
+        "models: {short: {context: 9}}\n"
+    )
+    from_file = models("experiment=ours", config_dir=tmp_path)
+    typed = models("models=[sim_01,ollama/qwen3:8b,short:openai/a]", "models.short.context=9")
+    assert list(from_file) == ["sim-01", "qwen3:8b", "a"]
+    assert [each.config for each in from_file.values()] == [each.config for each in typed.values()]
+
+
 def test_several_of_one_file_mix_with_plain_names_and_with_keys_of_ones_own():
     chosen = models(
         "models=[openai/a,sim_01,openai/b.1,mine:ollama/c:8b,openai/same,together/same,ollama]",
