@@ -119,7 +119,7 @@ def test_every_place_gives_the_same_figures(name, terminal, tmp_path):
         text = "".join(each.content for each in request.messages)
         return crc32(text.encode()) % one_in == 0 and filtered(reply)
 
-    with model_for(*suite, change=filter_some, error_rate=0.1) as server:
+    with model_for(*suite, change=filter_some, seeded=True, error_rate=0.1) as server:
         model = [*server.overrides, PRICE]
         check_sweep(terminal, [*model, *grid], tmp_path / "sweep")
 
