@@ -8,7 +8,6 @@ import math
 import shlex
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,10 +19,8 @@ from bench.measure import STAND_IN, THIS, checkouts, grid, measure, stepsweep_of
 
 _SLOTS, _START_S = 4, 1
 _REPLY_S = {"sim-01": 0.2, "sim-02": 0.2, "sim-03": 0.6, "sim-04": 3.0}
-# Each replica takes about a second of CPU to start, and here two cores stand in for every node.
-_IDEAL_S = {8: 200, 32: 270}
-# Both sweeps mostly wait, so they run side by side. The smaller starts once the other has its servers.
-_DELAY_S = {8: 45, 32: 0}
+# Ray takes over a second of CPU to start each replica, and here two cores stand in for every node.
+_IDEAL_S = {8: 120, 32: 400}
 # A sweep with fixed replicas would take many minutes. It is stopped once its pace is steady for this long.
 _STEADY_S = 15
 _SLOWEST = max(_REPLY_S, key=_REPLY_S.__getitem__)
@@ -32,12 +29,10 @@ _SLOWEST = max(_REPLY_S, key=_REPLY_S.__getitem__)
 def run(scratch: Path) -> None:
     times = ", ".join(f"{each:g}" for each in _REPLY_S.values())
     print(f"Simulated: {len(_REPLY_S)} models on servers with {_SLOTS} slots, whose replies take {times} s")
-    with ProcessPoolExecutor(len(_IDEAL_S)) as processes:
-        elastic = {gpus: processes.submit(_elastic, gpus, scratch / str(gpus)) for gpus in _IDEAL_S}
     for gpus, ideal in _IDEAL_S.items():
-        items, common, took = _items(gpus), _sweep(gpus), elastic[gpus].result()
+        items, common, took = _items(gpus), _sweep(gpus), _elastic(gpus, scratch / str(gpus))
         print(f"{gpus} GPUs, {items:,} items for each model, ideal {ideal} s")
-        print(f"  {THIS:<14}{took:7.1f} s{took / ideal:7.2f} times the ideal")
+        print(f"  {THIS:<14}{took:7.1f} s{took / ideal:7.2f} times the ideal", flush=True)
         others: dict[str, tuple[Path, int | None]] = {
             "even split": (checkouts()[THIS], gpus // len(_REPLY_S))
         }
@@ -64,7 +59,6 @@ def _sweep(gpus: int) -> list[str]:
 
 def _elastic(gpus: int, folder: Path) -> float:
     folder.mkdir()
-    time.sleep(_DELAY_S[gpus])
     began = time.time()
     measure([*stepsweep_of(checkouts()[THIS]), *_sweep(gpus), "out=out"], folder)
     return max(_ends(folder / "out", *_REPLY_S)) - began

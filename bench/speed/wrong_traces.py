@@ -15,7 +15,8 @@ _REPEATS = (1, 21)  # the two sizes. The slope between them leaves start-up out.
 def run(scratch: Path) -> None:
     with simulator("faults.error_rate=1") as server:
         sweep = [STEPSWEEP, *server.models("sim-a"), *grid(_ITEMS, _STEPS), "report=false", "out=out"]
-        sweep.append("model_defaults.stream=false")
+        # The smaller size would otherwise run in process, and Ray's start would count in the slope.
+        sweep += ["model_defaults.stream=false", "ray.workers=1"]
 
         def ours(score: bool, repeats: int, folder: Path | None = None) -> float:
             command = [*sweep, f"score={score}", f"repeats={repeats}"]
