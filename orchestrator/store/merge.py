@@ -109,9 +109,11 @@ def _rewrite(
 
 
 def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa.Table]:
-    if positions is None:
-        return map(with_columns, shards.read_checked(folder, name, shards.row_groups))
-    return read_rows(folder, name, positions.to_arrow())
+    if positions is not None:
+        return read_rows(folder, name, positions.to_arrow())
+    tables = shards.read_checked(folder, name, shards.row_groups)
+    # Files of scores are merged too, and have columns of their own.
+    return map(with_columns, tables) if name.partition("/")[0] in shards.GENERATION_FOLDERS else tables
 
 
 def _stamp(entry: FileEntry) -> str:

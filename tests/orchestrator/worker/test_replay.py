@@ -12,6 +12,8 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
+from orchestrator.runs.run import StoredRun
+from orchestrator.runs.scoring import ScoreCache
 from orchestrator.store.calls import StoredCall
 from orchestrator.store.folder import Folder
 from orchestrator.store.index import read_index
@@ -181,6 +183,14 @@ def test_each_reply_is_on_disk_before_it_is_graded(tmp_path, server):
 
     sweep_with(tmp_path, [*models(server, "m", **FAST), *grid(8)], grade=grade)
     assert on_disk == [True] * 8
+
+
+def test_merging_the_files_of_scores_keeps_them(tmp_path, server):
+    for samples in (2, 4, 6):
+        sweep_with(tmp_path, [*models(server, "m", **FAST), *grid(samples)])
+    run = StoredRun.open(tmp_path)
+    assert len(list(tmp_path.glob("scores/*/*.parquet"))) == 1
+    assert set(ScoreCache(run.suite).read(run.folder)["row_id"]) == set(run.stored()["row_id"])
 
 
 def test_the_call_log_grows_with_the_new_text_alone(tmp_path):
