@@ -152,7 +152,10 @@ def record_of(draw: Draw, item_id: str) -> dict[str, Any]:
 
 def _texts(values: list[Value]) -> list[str]:
     """What `str` gives for each. msgspec is many times quicker, and agrees wherever no exponent is needed."""
-    texts = msgspec.json.encode(values).decode()[1:-1].split(",")
+    written = msgspec.json.encode(values).decode()[1:-1]
+    texts = written.split(",")
+    if not any(sign in written for sign in ("e", "null", "0.0000")):
+        return texts
     return [
         text if 1e-4 <= abs(value) < 1e16 else str(value) for value, text in zip(values, texts, strict=True)
     ]

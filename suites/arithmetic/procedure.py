@@ -111,19 +111,20 @@ class Procedure:
 
     def evaluate(self, x: Value, y: Value) -> list[Value]:
         """The reference value of every variable, S1 first, so that the last is the answer."""
-        values = [x, y]
+        values = [0, x, y]  # by variable
+        has_integers = isinstance(x, int) or isinstance(y, int)
         for left, symbol, right in self.steps:
             try:  # grading evaluates every generation's procedure, so the usual case is spared a call
-                value = OPERATORS[symbol](values[left - 1], values[right - 1])
+                value = OPERATORS[symbol](values[left], values[right])
             except ArithmeticError:
-                value = apply(symbol, values[left - 1], values[right - 1])
-            if type(value) is int and abs(value) >= _TOO_LARGE:
+                value = apply(symbol, values[left], values[right])
+            if has_integers and type(value) is int and abs(value) >= _TOO_LARGE:
                 raise IntegerTooLarge(
-                    f"Step {len(values) - 1} makes an integer of more than {MAX_DIGITS:,} digits, which is "
+                    f"Step {len(values) - 2} makes an integer of more than {MAX_DIGITS:,} digits, which is "
                     "the limit. Use fewer steps, smaller inputs or float inputs."
                 )
             values.append(value)
-        return values
+        return values[1:]
 
 
 def apply(symbol: str, left: Value, right: Value) -> Value:
