@@ -64,7 +64,7 @@ def written(folder, *lines, **keys):
 def survivors(folder):
     pids = [int(each.stem) for each in folder.glob("*.pid")]
     assert pids
-    return [pid for pid in pids if psutil.pid_exists(pid) and harness.alive(psutil.Process(pid))]
+    return [each.pid for each in psutil.process_iter() if each.pid in pids and harness.alive(each)]
 
 
 def test_a_crash_fails_one_attempt_unless_a_wrong_action_came_first(tmp_path):
