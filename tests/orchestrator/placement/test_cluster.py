@@ -131,7 +131,8 @@ def test_replicas_follow_the_nodes_and_no_request_for_them_goes_to_a_proxy(net, 
         )
 
     wait_until(lambda: sum(each.replies > 0 for each in replicas()) == 4, sweep)
-    assert requested() in (["5"], ["6"])
+    # Ray's status lags by several seconds.
+    assert wait_until(requested, sweep) in (["5"], ["6"])
     net.kill(2)
     net.ray_node(3, head, "--num-gpus=8")
     assert "was lost" in finish(sweep)
