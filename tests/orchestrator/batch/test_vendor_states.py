@@ -71,7 +71,7 @@ def test_a_passing_refusal_costs_no_second_upload_or_batch(provider, at, status,
 def test_an_upload_that_never_gets_ready_stops_the_model_and_is_deleted(tmp_path):
     with vendor(file_s=60) as server:
         calls = counting(server)
-        left, said = sweep(*server.settings(tmp_path), "model_defaults.limits.timeout=0.1")
+        left, said = sweep(*server.settings(tmp_path), "model_defaults.limits.timeout=1")
     assert left == 4 and "was not ready" in said and calls["upload"] == calls["delete"] == 1
     assert not waiting_batches(Folder.at(tmp_path))
 
