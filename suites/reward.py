@@ -39,10 +39,12 @@ def _kept(fault: int, scale: int) -> float:
 
 
 def _false_sums(generation: Generation, views: Sequence[StepView]) -> int:
-    """A slip that made its step wrong has cost that step already, so that stopping early gains nothing."""
+    """How many sums are false. A slip that made its step wrong is left out: it has cost that step already."""
+    if not (results := false_results(whole_text(generation))):
+        return 0
     slips = {_value(view.given) for view in views if view.verdict != "ok" and view.given}
     slips -= {_value(view.given) for view in views if view.verdict == "ok" and view.given}
-    return sum(result not in slips for result in false_results(whole_text(generation)))
+    return sum(result not in slips for result in results)
 
 
 def _answers_rightly(
@@ -69,6 +71,7 @@ def _answers(reply: str, views: Sequence[StepView]) -> set[Decimal | str]:
 
 
 def _value(text: str) -> Decimal | str:
-    text = _BEFORE_VALUE.sub("", text, count=1) if _BEFORE_VALUE.match(text) else text
+    if before := _BEFORE_VALUE.match(text):
+        text = text[before.end() :]
     number = read_number(text)
     return read_text(text).casefold() if number is None else number
