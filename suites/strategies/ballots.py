@@ -1,7 +1,6 @@
 """Reads, from a stored generation of `stepwise`, which results competed in each vote."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from suites.base import Generation, Item, Suite
@@ -30,7 +29,7 @@ def _first_voters(generation: Generation) -> Iterator[list[Turn]]:
     notes, turns = generation.notes or {}, iter(generation.turns)
     for ranks in notes.get(VOTES_NOTE, ()) if CHUNK_NOTE in notes else ():
         first: dict[int, Turn] = {}
-        for rank, turn in zip(ranks, islice(turns, len(ranks)), strict=False):
+        for rank, turn in zip(ranks, turns, strict=False):
             if rank is not None:
                 first.setdefault(rank, turn)
         yield [first[rank] for rank in sorted(first)]

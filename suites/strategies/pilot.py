@@ -49,12 +49,12 @@ class PilotNotes(msgspec.Struct):
 def make(suite: Suite[Any], settings: StepwiseSettings) -> Strategy:
     if isinstance(suite, CallByCall):
         return suite.piloting(settings)
-    voting = stepwise.make(suite, settings)
+    run, calls = partial(_run, suite, settings), partial(_most_calls, settings)
+    return replace(stepwise.make(suite, settings), run=run, max_calls=calls)
 
-    def most_calls(item: Item) -> int:
-        return -(-item.steps // settings.chunk_steps) * DRAWS_A_CHUNK
 
-    return replace(voting, run=partial(_run, suite, settings), max_calls=most_calls)
+def _most_calls(settings: StepwiseSettings, item: Item) -> int:
+    return -(-item.steps // settings.chunk_steps) * max(DRAWS_A_CHUNK, settings.redraws + 1)
 
 
 async def _run(suite: Suite[Any], settings: StepwiseSettings, item: Item, ask: Ask) -> Generation:

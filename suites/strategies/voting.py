@@ -21,13 +21,11 @@ class Comparer(Protocol):
 class VoteTally:
     """Groups results that agree within the suite's tolerance, so that 0.5 and 1/2 are one candidate."""
 
-    def __init__(self, stepper: Comparer, chunks: Iterable[Chunk | None] = ()) -> None:
+    def __init__(self, stepper: Comparer) -> None:
         self._stepper = stepper
         self._groups: list[list[Chunk]] = []
         self._places: dict[Chunk, int] = {}
         self.unreadable = 0
-        for chunk in chunks:
-            self.add(chunk)
 
     def add(self, chunk: Chunk | None) -> None:
         if chunk is None:
@@ -73,7 +71,7 @@ class Vote:
 async def vote(
     stepper: Comparer, draw: Callable[[int], Awaitable[Chunk | None]], lead: int, redraws: int
 ) -> Vote:
-    """`draw` is told how many replies came before, and gives None for one that cannot be read."""
+    """Holds one vote. `draw` is told how many replies came before, and gives None for an unreadable one."""
     tally = VoteTally(stepper)
     arrived: list[Chunk | None] = []
 

@@ -7,7 +7,7 @@ from itertools import count, cycle
 import pytest
 
 from providers.messages import Reply
-from suites.strategies import stepwise
+from suites.strategies import pilot, stepwise
 from suites.strategies.stepwise import StepwiseSettings
 from tests.suites.test_stepping import SUITES, every_suite, items_of
 
@@ -66,6 +66,17 @@ def test_a_vote_that_cannot_end_gives_no_answer(values, why, calls):
     generation, requests = scripted(values, votes=2, redraws=3)
     assert (generation.notes["stopped"], len(requests), generation.finish_reason) == (why, calls, "stop")
     assert not ARITHMETIC.grade(ONE_STEP, generation)["paper_answered"]
+
+
+def test_the_pilots_most_calls_cover_many_redraws():
+    strategy, requests = pilot.make(ARITHMETIC, StepwiseSettings(redraws=100)), []
+
+    async def ask(request):
+        requests.append(request)
+        return Reply("No idea.")
+
+    asyncio.run(strategy.run(ONE_STEP, ask))
+    assert len(requests) == strategy.most_calls(ONE_STEP) == 101
 
 
 def test_replies_that_the_cap_always_cuts_count_as_cut_off():
