@@ -54,7 +54,7 @@ def matches(expected: State, given: Given) -> bool:
 
 def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
     expected = item.data["states"]
-    given = read_states(generation.response) or []
+    given = read_states(generation.response)
     final_match = bool(given) and matches(expected[-1], given[-1])
     scores: dict[str, Scalar] = {
         **dict.fromkeys(MEASURES.scores),
@@ -71,7 +71,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
 
 def explain(item: Item, generation: Generation) -> list[StepView]:
     expected = item.data["states"]
-    given = read_states(generation.response) or []
+    given = read_states(generation.response)
     if _final_only(generation):
         return [_view(len(expected), len(expected), expected[-1], given[-1] if given else None)]
     pairs = zip_longest(expected, given[: len(expected) + _MAX_SURPLUS_SHOWN])

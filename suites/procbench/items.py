@@ -23,7 +23,7 @@ def band(steps: int) -> str:
 
 
 def generated_items(settings: ProcBenchSettings) -> Iterator[Item]:
-    for task in _chosen(settings):
+    for task in settings.chosen_tasks():
         for steps in sorted(set(settings.steps)):
             for sample, question in enumerate(_questions(task, steps, settings)):
                 data = {"question": question, "states": list(task.solve(question))}
@@ -38,7 +38,7 @@ def authors_items(settings: ProcBenchSettings, path: Path) -> Iterator[Item]:
             f"Add that file, or leave {absent[0]} out of suite.tasks."
         )
     found = False
-    for task in _chosen(settings):
+    for task in settings.chosen_tasks():
         for item in _read(task, files[task.name]) if task.name in files else ():
             if item.steps in settings.steps and item.sample < settings.samples:
                 found = True
@@ -53,10 +53,6 @@ def files_digest(path: Path) -> str:
         return digest(*(file.read_bytes() for file in _task_files(path).values()))
     except OSError as error:
         raise InputError(f"suite.path: cannot read {error.filename}: {error.strerror}.") from error
-
-
-def _chosen(settings: ProcBenchSettings) -> list[Task]:
-    return [task for name, task in TASKS.items() if name in settings.tasks or not settings.tasks]
 
 
 def _questions(task: Task, steps: int, settings: ProcBenchSettings) -> Iterator[str]:

@@ -31,10 +31,10 @@ _MAX_DEPTH = 8
 _MAX_DIGITS = 1_000
 
 
-def read_states(response: str) -> list[Given] | None:
-    """The intermediate states, and then the final one."""
-    answer = read_object(response, needs_final=True)
-    return [*answer.get("intermediate", []), answer["final"]] if answer else None
+def read_states(response: str, needs_final: bool = True) -> list[Given]:
+    """The intermediate states, and then the final one. An unreadable reply has none."""
+    answer = read_object(response, needs_final) or {}
+    return [*answer.get("intermediate", []), *([answer["final"]] if "final" in answer else [])]
 
 
 def read_object(response: str, needs_final: bool) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ import msgspec
 
 from suites.errors import InputError, suggest
 from suites.procbench.tasks import TASKS
+from suites.procbench.tasks.base import Task
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,7 @@ class ProcBenchSettings:
                     f"suite.steps: the {name} task goes up to {TASKS[name].max_steps} steps, not "
                     f"{max(self.steps)}. Ask for fewer steps, or name other tasks in suite.tasks."
                 )
+
+    def chosen_tasks(self) -> list[Task]:
+        """Each task that runs, once, in the order of the authors' numbers."""
+        return [task for name, task in TASKS.items() if name in self.tasks or not self.tasks]

@@ -80,7 +80,7 @@ def _made_wrong(state: State) -> State:
     return [*state[:-1], last + 1 if isinstance(last, int) else last + "q"]
 
 
-def _tag(states: list[State], final_only: bool, ends: bool = True) -> str:
+def _tag(states: list[State], final_only: bool, ends: bool) -> str:
     if not ends:
         return f"<answer>{json.dumps({'intermediate': states})}</answer>"
     answer = {"final": states[-1]} if final_only else {"intermediate": states[:-1], "final": states[-1]}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from providers.messages import Reply, Request
 from suites.base import Generation, Item
 from suites.procbench import prompts
-from suites.procbench.replies import as_state, read_object
+from suites.procbench.replies import as_state, read_object, read_states
 from suites.procbench.tasks import TASKS
 from suites.stepping import Chunk, State, Stepper, StepValue
 
@@ -54,8 +54,7 @@ class ProcBenchStepper(Stepper):
         return self._task.name
 
     def value_in(self, state: State, label: str, reply: Reply) -> StepValue | None:
-        answer = read_object(reply.text, needs_final=False) or {}
-        given = [*answer.get("intermediate", []), *([answer["final"]] if "final" in answer else [])]
+        given = read_states(reply.text, needs_final=False)
         kinds = filter(None, (self._task.state_type, self._task.final_type))
         # A reply that starts again from the first step has this one further on.
         place = state.steps_done if len(given) > max(state.steps_done, 1) else 0

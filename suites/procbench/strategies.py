@@ -5,12 +5,11 @@ from functools import partial
 
 from suites.base import Strategy
 from suites.procbench import prompts
-from suites.procbench.settings import ProcBenchSettings
 from suites.strategies.single_call import single_call
 
 
-def makers(settings: ProcBenchSettings) -> dict[str, Callable[[], Strategy]]:
-    return {"standard": _standard, "few_shot": partial(_few_shot, settings.seed), "one_go": _one_go}
+def makers(seed: int) -> dict[str, Callable[[], Strategy]]:
+    return {"standard": _standard, "few_shot": partial(_few_shot, seed), "one_go": _one_go}
 
 
 def _standard() -> Strategy:
@@ -18,15 +17,11 @@ def _standard() -> Strategy:
 
 
 def _few_shot(seed: int) -> Strategy:
-    identity: dict[str, str | int] = {
-        "prompt": prompts.wording(prompts.ALL_STATES, prompts.EXAMPLE),
-        "suite.seed": seed,
-    }
-    return single_call(partial(prompts.few_shot_prompt, seed), identity)
+    wording = prompts.wording(prompts.ALL_STATES, prompts.EXAMPLE)
+    return single_call(partial(prompts.few_shot_prompt, seed), {"prompt": wording, "suite.seed": seed})
 
 
 def _one_go() -> Strategy:
+    prompt = partial(prompts.prompt, answer_format=prompts.FINAL_ONLY)
     identity = {"prompt": prompts.wording(prompts.FINAL_ONLY)}
-    return single_call(
-        partial(prompts.prompt, answer_format=prompts.FINAL_ONLY), identity, {prompts.FINAL_ONLY_NOTE: True}
-    )
+    return single_call(prompt, identity, {prompts.FINAL_ONLY_NOTE: True})

@@ -13,7 +13,6 @@ from suites.importing import read_log
 from suites.measures import Scalar
 from suites.procbench import grading, importing, items, prompts, simulated, stepping, strategies
 from suites.procbench.settings import ProcBenchSettings
-from suites.procbench.tasks import TASKS
 
 
 class ProcBenchSuite(Suite[ProcBenchSettings]):
@@ -44,22 +43,23 @@ class ProcBenchSuite(Suite[ProcBenchSettings]):
 
     def item_count(self) -> int | None:
         settings = self.settings
-        drawn = len(set(settings.tasks or TASKS)) * len(set(settings.steps)) * settings.samples
+        drawn = len(settings.chosen_tasks()) * len(set(settings.steps)) * settings.samples
         return None if settings.path else drawn
 
     def by_length(self) -> ItemsByLength:
         if self.settings.path:
             return super().by_length()
-        tasks = self.settings.tasks or tuple(TASKS)
+        tasks = self.settings.chosen_tasks()
 
         def draw(length: int, places: range) -> list[Item]:
             wider = replace(self.settings, steps=(length,), samples=-(-places.stop // len(tasks)))
             return at_places(items.generated_items(wider), places)
 
-        return ItemsByLength(range(2, min(TASKS[name].max_steps for name in tasks) + 1), tasks, draw)
+        lengths = range(2, min(task.max_steps for task in tasks) + 1)
+        return ItemsByLength(lengths, [task.name for task in tasks], draw)
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return strategies.makers(self.settings)
+        return strategies.makers(self.settings.seed)
 
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         return ("question",)

@@ -66,6 +66,11 @@ def test_a_smaller_grid_is_part_of_a_larger_one():
     assert all(item in larger for item in smaller)
 
 
+def test_a_task_that_is_named_twice_gives_a_search_all_the_items_that_it_asks_for():
+    source = ProcBenchSuite(ProcBenchSettings(tasks=("sort", "copy", "sort"))).by_length()
+    assert len(source.draw(3, range(12))) == 12
+
+
 def test_items_are_the_same_in_every_release():
     assert digest(*(item.data["question"] for item in items(steps=(2, 12), samples=2))) == "2275756068c8943a"
 
