@@ -26,7 +26,15 @@ _FORM = 'Give a list of sections such as {"id": "2.1", "title": "Scope", "text":
 
 
 def read_json(path: Path) -> Document:
-    listed = _parse(path)
+    try:
+        return _document(path, _values(read_text(path)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON. {error.msg}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply. {_FORM}") from error
+
+
+def _document(path: Path, listed: Any) -> Document:
     unread: list[tuple[str, str]] = []
     preface = ""
     if isinstance(listed, dict) and "id" not in listed:
@@ -38,7 +46,7 @@ def read_json(path: Path) -> Document:
         raise InputError(f"{path} holds no list of sections. {_FORM}")
     if listed and all(map(_is_row, listed)):
         rows = ("; ".join(f"{key}: {value}" for key, value in row.items()) for row in listed)
-        roots = [Draft(path.stem, text="\n".join(rows))]
+        roots = [Draft(path.stem, text=valid_unicode("\n".join(rows), "?"))]
     else:
         roots = _grouped(_tree(path, list(_entries(path, listed, None, 1, unread))))
     keys = ", ".join(repr(key[:30]) for key in list(dict.fromkeys(key for key, _ in unread if key))[:20])
@@ -47,19 +55,14 @@ def read_json(path: Path) -> Document:
     return Document(roots, [text for _, text in unread], warnings if keys else (), guessed=False)
 
 
-def _parse(path: Path) -> Any:
-    text = read_text(path)
+def _values(text: str) -> Any:
+    """The text's one JSON value, or the list of them where it has several."""
     # Numbers stay as they are written, or section 4.10 would become 4.1.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)
     values, at = [], 0
-    try:
-        while start := re.compile(r"\S").search(text, at):
-            value, at = decoder.raw_decode(text, start.start())
-            values.append(value)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON. {error.msg}.") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply. {_FORM}") from error
+    while start := re.compile(r"\S").search(text, at):
+        value, at = decoder.raw_decode(text, start.start())
+        values.append(value)
     return values[0] if len(values) == 1 else values
 
 

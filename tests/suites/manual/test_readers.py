@@ -142,6 +142,10 @@ def test_json_sections_nested_or_flat(load):
     assert [each.id for each in manual.ancestors(manual.find("x"))] == ["4", "4.10"]
 
 
+def test_half_a_surrogate_pair_in_a_json_table_can_be_sent(load):
+    assert load("m.json", [{"statute": "a\ud83d"}]).find("m").text == "statute: a?"
+
+
 def test_json_may_state_its_references(load):
     manual = load(
         "m.json", [{"id": "a", "text": "See §1.", "references": ["b", "c"]}, {"id": "b"}, {"id": 1}]
@@ -182,6 +186,11 @@ def test_icd_tabular_and_index_resolve_into_each_other(load, tmp_path):
         ("m.xml", '<!DOCTYPE a [<!ENTITY b "c">]><ICD10CM.index>&b;</ICD10CM.index>', "entities"),
         ("m.json", '[\n{"id": }]', "line 2"),
         ("m.json", "[" * 100_000, "too deeply"),
+        (
+            "m.json",
+            '[{"id": "1", "text": "x", "tags": ' + '{"a": ' * 700 + "1" + "}" * 701 + "]",
+            "too deeply",
+        ),
         ("m.json", [{"id": "1", "text": "x"}, {"text": "y"}], "section 2 has no id"),
         ("m.json", [{"id": "1", "prose": "x"}], "no text, but has 'prose'"),
         ("m.json", [{"id": "1", "text": "x"}, {"id": "§1", "text": "y"}], "two sections"),
