@@ -56,7 +56,7 @@ class Growth:
 
 @dataclass(frozen=True)
 class Strategy:
-    """It is pickled and sent to every worker, so `run` carries whatever it needs from the user's files."""
+    """A way of asking. It is pickled for every worker, so `run` carries what it needs of the user's files."""
 
     run: Callable[[Item, Ask], Awaitable[Generation]]
     # Whatever shapes its requests, by config key. A run refuses to mix generations made under two values.

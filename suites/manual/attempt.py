@@ -14,7 +14,7 @@ MAX_CALLS_A_TURN = 8
 
 
 class ManualAttempt:
-    """A step is one call of the model."""
+    """Runs the attempt's conversations, and keeps what they showed. A step is one call of the model."""
 
     def __init__(self, manual: Manual, ask: Ask, max_steps: int) -> None:
         self.view = ManualView(manual)

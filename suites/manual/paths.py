@@ -10,6 +10,7 @@ from suites.grading.answers import without_reasoning
 from suites.grading.numbers import plain
 from suites.grading.qualifiers import is_hedged_remark
 from suites.grading.tables import MarkdownRow, rows
+from suites.manual.replies import ASIDE
 
 MAX_STATED = 200
 
@@ -18,7 +19,6 @@ Shown = Literal["whole", "part", "no"]
 _PATH_TAG = re.compile(r"<(/?)path>", re.IGNORECASE)
 _SECTION = re.compile(r"(?<![\d.])\d{1,3}\.\d{1,4}(?!\d)")
 _LEVEL = re.compile(r"(?<![\d.])-?\d{1,9}(?!\.?\d)")
-_ASIDE = re.compile(r"\([^()]*\)")
 
 
 class Stated(NamedTuple):
@@ -66,7 +66,7 @@ def _level_in_row(row: MarkdownRow) -> int | None:
 
 def _level(text: str) -> int | None:
     """The last whole number, as in "14 + 3 = 17 (reading 52), go to §5.2", unless it is hedged."""
-    text = _ASIDE.sub("", text)
+    text = ASIDE.sub("", text)
     levels = list(_LEVEL.finditer(text))
     if not levels or any(is_hedged_remark(text[each.end() :].split(",")[0]) for each in levels[-2:]):
         return None

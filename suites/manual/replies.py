@@ -24,7 +24,7 @@ _HEDGE = re.compile(
     r"|\d[A-Z]?[ ,(]{1,3}(?:or|maybe|perhaps|rejected|ruled out)\b|\d[A-Z]? ?\?",
     re.IGNORECASE,
 )
-_ASIDE = re.compile(r"\([^()]*\)")
+ASIDE = re.compile(r"\([^()]*\)")
 
 
 def stated_answer(generation: Generation, kind: AnswerType) -> Value | None:
@@ -53,7 +53,7 @@ def _codes(text: str) -> Value:
         if (lead_in := _LEAD_IN.match(line)) and is_hedged_label(lead_in[0]):
             continue
         described = False
-        for entry in _BETWEEN_CODES.split(_ASIDE.sub(" ", line)):
+        for entry in _BETWEEN_CODES.split(ASIDE.sub(" ", line)):
             words = [word for word in _LEAD_IN.sub("", entry).split() if word != "and"]
             if leading := list(takewhile(has_digit, words)):
                 codes += leading

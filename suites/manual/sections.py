@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
@@ -45,9 +45,9 @@ class Manual:
         """`names` gives the id for each way of naming a section, as `name_key` writes it."""
         self.sections = {section.id: section for section in sections}  # in reading order
         self._names = names
-        self._parts: dict[str | None, list[str]] = defaultdict(list)
+        self._parts: dict[str | None, list[Section]] = defaultdict(list)
         for section in self.sections.values():
-            self._parts[section.parent].append(section.id)
+            self._parts[section.parent].append(section)
 
     def find(self, name: str) -> Section | None:
         found = look_up(self._names, name)
@@ -64,9 +64,9 @@ class Manual:
             return f"Did you mean {' or '.join(near)}?"
         return f"Its ids are like {self.parts(None)[-1].id} and {next(reversed(self.sections))}."
 
-    def parts(self, parent: str | None) -> list[Section]:
+    def parts(self, parent: str | None) -> Sequence[Section]:
         """The sections directly under this one, or at the top for None."""
-        return [self.sections[each] for each in self._parts.get(parent, ())]
+        return self._parts.get(parent, ())
 
     def ancestors(self, section: Section) -> list[Section]:
         """From the top down."""

@@ -4,7 +4,7 @@ import json
 import random
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
@@ -121,10 +121,8 @@ class _Turn:
         if twin := self._look_alike(rule):
             mistakes["look_alike"] = (apply(twin, self._case, before), twin.way(self._case.reading(twin)))
         if hop.overridden_by:
-            mistakes["exception_ignored"] = (
-                apply(rule, self._case, [_without_exception(before[-1])]),
-                following,
-            )
+            own_level = before[-1].level + rule.change(self._case.reading(rule))
+            mistakes["exception_ignored"] = (Hop(rule, own_level, None), following)
         if others := [way for way in rule.ways if way and way != following]:
             mistakes["wrong_turn"] = (hop, self._rng.choice(others))
         mistakes["wrong_level"] = (hop._replace(level=self._near(hop.level)), following)
@@ -140,29 +138,22 @@ class _Turn:
     def _final(self, path: list[Stated]) -> Reply:
         if not path:
             return Reply("I cannot find the section for this class.")
-        level = path[-1].level
         at = self._rng.randrange(1, len(path)) if path[1:] else None
         match lapse := self._faults.draw_lapse(self._rng, len(path)):
             case "looping":
                 return laid_out(_written(path[:at]), None, self._faults)
             case "no_trace":
-                return Reply(_tag(level))
+                return Reply(_tag(path[-1].level))
             case "premature_answer" | "stopped_early" if at:
                 path = path[:at]
-                level = path[-1].level
             case "skipped_step" if at:
                 change = path[at].level - path[at - 1].level
                 path = [*path[:at], *(Stated(each.section, each.level - change) for each in path[at + 1 :])]
-                level = path[-1].level
             case "extra_steps":
-                level = self._near(level)
-                path = [*path, Stated(path[0].section, level)]
+                path = [*path, Stated(path[0].section, self._near(path[-1].level))]
+        level = path[-1].level
         ending = lapsed_ending(lapse, _tag(level), lambda: _tag(self._near(level)))
         return Reply(f"{_written(path)}\n{ending}")
-
-
-def _without_exception(hop: Hop) -> Hop:
-    return hop._replace(rule=replace(hop.rule, override=None))
 
 
 def _written(path: list[Stated]) -> str:

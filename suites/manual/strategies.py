@@ -1,11 +1,11 @@
 """The ways of putting a manual before a model."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import cached_property, partial
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from providers.messages import Message
-from suites.base import Ask, Embedder, Generation, Growth, Item, Strategy, digest
+from suites.base import Ask, Generation, Growth, Item, Strategy, digest
 from suites.errors import InputError
 from suites.grading.answers import without_reasoning
 from suites.manual import prompts
@@ -16,120 +16,98 @@ from suites.manual.browsing.tools import LIST, OPEN, SEARCH, BoundTool, listing,
 from suites.manual.browsing.view import LAYOUT, ManualView
 from suites.manual.replies import stated_answer
 from suites.manual.sections import Manual
-from suites.manual.settings import ManualSettings
 from suites.measures import Scalar
 from suites.strategies.single_call import ask_once
 
 if TYPE_CHECKING:
     from suites.manual.browsing.search import Index
+    from suites.manual.suite import ManualSuite
 
 # About two million tokens. Each generation stores its prompt, so a longer one would only fill the disk.
 MAX_WHOLE_CHARACTERS = 8_000_000
 
-_MAX_STEPS = {"agentic_rag": 30, "react": 60, "ledger": 60, "harness": 120}
 _BROWSING_SPECIALISTS = ("find", "audit")
 
 
-class Strategies:
-    """Makes the strategies of one sweep, which share one manual and one index."""
+def _rag(suite: "ManualSuite") -> Strategy:
+    run = partial(rag, suite.manual, suite.index, suite.settings.top_k)
+    identity = _wording(prompts.WITH_TEXT, prompts.RETRIEVED) | _search_identity(suite)
+    # `plan` embeds nothing, so it cannot know which pages will be found.
+    unknown = suite.settings.top_k * excerpt_bytes(suite.manual) if suite.embedder else 0
+    return Strategy(run, identity, max_calls=1, growth=Growth(once=unknown))
 
-    def __init__(
-        self,
-        settings: ManualSettings,
-        embedder: Callable[[], Embedder | None],
-        manual: Callable[[], Manual],
-        items: Callable[[], Iterable[Item]],
-    ) -> None:
-        self._settings = settings
-        self._embedder = embedder
-        self._manual = manual
-        self._items = items
 
-    def makers(self) -> Mapping[str, Callable[[], Strategy]]:
-        return {
-            "rag": self._rag,
-            "agentic_rag": self._agentic_rag,
-            "react": self._react,
-            "harness": self._harness,
-            "ledger": self._ledger,
-            "oracle": self._oracle,
-            "whole_manual": self._whole_manual,
-        }
+def _agentic_rag(suite: "ManualSuite") -> Strategy:
+    top_k = suite.settings.top_k
+    run = partial(agent, partial(searching, suite.index, top_k))
+    identity = _wording(prompts.AGENT, SEARCH, OPEN) | _search_identity(suite)
+    return _of_turns(suite, run, identity, browsing(suite.manual, top_k=top_k), usual_steps=30)
 
-    @cached_property
-    def _index(self) -> "Index":
-        from suites.manual.browsing.search import Index
 
-        return Index(self._manual(), self._embedder())
+def _react(suite: "ManualSuite") -> Strategy:
+    wording = _wording(prompts.AGENT, LIST, OPEN)
+    return _of_turns(suite, partial(agent, listing), wording, browsing(suite.manual), usual_steps=60)
 
-    def _search_identity(self) -> dict[str, Scalar]:
-        from suites.manual.browsing.search import RANKING
 
-        model = embedder.model if (embedder := self._embedder()) else None
-        return {"search": RANKING, "suite.top_k": self._settings.top_k, "embeddings.model": model}
+def _harness(suite: "ManualSuite") -> Strategy:
+    leading = (prompts.COORDINATOR, prompts.NEXT_BRIEF, prompts.REPORT, prompts.CONCLUDE)
+    parts = (*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
+    # The first request has neither the specialists' words nor their tools.
+    growth = browsing(suite.manual, once=len(repr(parts)))
+    return _of_turns(suite, harness, _wording(*parts), growth, usual_steps=120)
 
-    def _of_turns(
-        self,
-        name: str,
-        run: Callable[..., Awaitable[Generation]],
-        identity: dict[str, Scalar],
-        growth: Growth,
-    ) -> Strategy:
-        """`run` takes the manual and the most steps before the item."""
-        steps = self._settings.max_steps or _MAX_STEPS[name]
-        return Strategy(
-            partial(run, self._manual(), steps), identity | {"suite.max_steps": steps}, steps, growth
-        )
 
-    def _rag(self) -> Strategy:
-        run = partial(rag, self._manual(), self._index, self._settings.top_k)
-        identity = {**_wording(prompts.WITH_TEXT, prompts.RETRIEVED), **self._search_identity()}
-        # `plan` embeds nothing, so it cannot know which pages will be found.
-        unknown = self._settings.top_k * excerpt_bytes(self._manual()) if self._embedder() else 0
-        return Strategy(run, identity, max_calls=1, growth=Growth(once=unknown))
+def _ledger(suite: "ManualSuite") -> Strategy:
+    wording = _wording(prompts.AGENT, prompts.LEDGER, prompts.REFUSED, LIST, OPEN, RECORD, WITHDRAW)
+    return _of_turns(suite, ledger, wording, browsing(suite.manual, with_ledger=True), usual_steps=60)
 
-    def _agentic_rag(self) -> Strategy:
-        top_k = self._settings.top_k
-        run = partial(agent, partial(searching, self._index, top_k))
-        identity = _wording(prompts.AGENT, SEARCH, OPEN) | self._search_identity()
-        return self._of_turns("agentic_rag", run, identity, browsing(self._manual(), top_k=top_k))
 
-    def _react(self) -> Strategy:
-        wording = _wording(prompts.AGENT, LIST, OPEN)
-        return self._of_turns("react", partial(agent, listing), wording, browsing(self._manual()))
-
-    def _harness(self) -> Strategy:
-        leading = (prompts.COORDINATOR, prompts.NEXT_BRIEF, prompts.REPORT, prompts.CONCLUDE)
-        parts = (*leading, prompts.SPECIALIST, prompts.BRIEF, prompts.DUTIES, LIST, OPEN)
-        # The first request has neither the specialists' words nor their tools.
-        return self._of_turns(
-            "harness", harness, _wording(*parts), browsing(self._manual(), once=len(repr(parts)))
-        )
-
-    def _ledger(self) -> Strategy:
-        wording = _wording(prompts.AGENT, prompts.LEDGER, prompts.REFUSED, LIST, OPEN, RECORD, WITHDRAW)
-        return self._of_turns("ledger", ledger, wording, browsing(self._manual(), with_ledger=True))
-
-    def _oracle(self) -> Strategy:
-        for item in self._items():
-            if not item.data["sections"]:
-                raise InputError(
-                    f"oracle needs the sections of every case, and {item.item_id} has none. "
-                    "List them in a column named sections, or set suite.columns.sections."
-                )
-        return Strategy(
-            partial(oracle, self._manual()), _wording(prompts.WITH_TEXT, prompts.NEEDED), max_calls=1
-        )
-
-    def _whole_manual(self) -> Strategy:
-        manual = self._manual()
-        text = "\n\n".join(f"## {each.heading}\n{each.text}".rstrip() for each in manual.sections.values())
-        if len(text) > MAX_WHOLE_CHARACTERS:
+def _oracle(suite: "ManualSuite") -> Strategy:
+    for item in suite.items():
+        if not item.data["sections"]:
             raise InputError(
-                f"The manual has {len(text):,} characters, and whole_manual sends at most "
-                f"{MAX_WHOLE_CHARACTERS:,}. Choose another strategy."
+                f"oracle needs the sections of every case, and {item.item_id} has none. "
+                "List them in a column named sections, or set suite.columns.sections."
             )
-        return Strategy(partial(whole_manual, text), _wording(prompts.WITH_TEXT, prompts.WHOLE), max_calls=1)
+    return Strategy(partial(oracle, suite.manual), _wording(prompts.WITH_TEXT, prompts.NEEDED), max_calls=1)
+
+
+def _whole_manual(suite: "ManualSuite") -> Strategy:
+    text = "\n\n".join(f"## {each.heading}\n{each.text}".rstrip() for each in suite.manual.sections.values())
+    if len(text) > MAX_WHOLE_CHARACTERS:
+        raise InputError(
+            f"The manual has {len(text):,} characters, and whole_manual sends at most "
+            f"{MAX_WHOLE_CHARACTERS:,}. Choose another strategy."
+        )
+    return Strategy(partial(whole_manual, text), _wording(prompts.WITH_TEXT, prompts.WHOLE), max_calls=1)
+
+
+MAKERS = {
+    "rag": _rag,
+    "agentic_rag": _agentic_rag,
+    "react": _react,
+    "harness": _harness,
+    "ledger": _ledger,
+    "oracle": _oracle,
+    "whole_manual": _whole_manual,
+}
+
+
+def _of_turns(
+    suite: "ManualSuite",
+    run: Callable[..., Awaitable[Generation]],
+    identity: dict[str, Scalar],
+    growth: Growth,
+    usual_steps: int,
+) -> Strategy:
+    """A strategy of several turns. `run` takes the manual and the most steps before the item."""
+    steps = suite.settings.max_steps or usual_steps
+    return Strategy(partial(run, suite.manual, steps), identity | {"suite.max_steps": steps}, steps, growth)
+
+
+def _search_identity(suite: "ManualSuite") -> dict[str, Scalar]:
+    model = suite.embedder.model if suite.embedder else None
+    return {"search": suite.index.RANKING, "suite.top_k": suite.settings.top_k, "embeddings.model": model}
 
 
 def _wording(*parts: object) -> dict[str, Scalar]:

@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from suites.base import Item, Strategy, Suite, digest
 from suites.by_length import ItemsByLength
 from suites.grading.version import code_version
-from suites.manual import grading, items, prompts, simulated
+from suites.manual import generated, grading, items, prompts, simulated, strategies
 from suites.manual.browsing.view import with_titles
 from suites.manual.cases import read_cases
-from suites.manual.generated import GeneratedManual
 from suites.manual.sections import Manual
 from suites.manual.settings import DEFAULT_HOPS, DEFAULT_SAMPLES, MAX_HOPS, ManualSettings
-from suites.manual.strategies import Strategies
 from suites.measures import Measures, Scalar
+
+if TYPE_CHECKING:
+    from suites.manual.browsing.search import Index
 
 
 class ManualSuite(Suite[ManualSettings]):
@@ -38,9 +39,9 @@ class ManualSuite(Suite[ManualSettings]):
     def identity(self) -> Mapping[str, Scalar]:
         settings = self.settings
         if settings.generated:
-            wording = digest(prompts.GENERATED_QUESTION, self._manual.digest)
+            wording = digest(prompts.GENERATED_QUESTION, self.manual.digest)
             return {"suite.seed": settings.seed, "suite.sections": settings.sections, "prompt": wording}
-        return {"suite.manual": self._manual.digest, "suite.question": self._cases[0].data["question"]}
+        return {"suite.manual": self.manual.digest, "suite.question": self._cases[0].data["question"]}
 
     def restated_identity(
         self, stored: Mapping[str, Any], settings: Mapping[str, Any], grids: Iterable[Sequence[Item]]
@@ -69,30 +70,20 @@ class ManualSuite(Suite[ManualSettings]):
     def by_length(self) -> ItemsByLength:
         if not self.settings.generated:
             return super().by_length()
-        manual = self._generated
         return ItemsByLength(
             range(1, MAX_HOPS + 1),
-            [manual.item(1, 0).dataset],
-            lambda hops, places: [manual.item(hops, sample) for sample in places],
+            [generated.DATASET],
+            lambda hops, places: [self._generated.item(hops, sample) for sample in places],
         )
 
     def strategies(self) -> Mapping[str, Callable[[], Strategy]]:
-        return self._strategies.makers()
+        return {name: partial(make, self) for name, make in strategies.MAKERS.items()}
 
     def content_key(self, item: Item) -> str:
         return digest(item.data["case"], *item.data["answer"])
 
     @cached_property
-    def _strategies(self) -> Strategies:
-        # A command may wrap the embedder after the strategies were first listed.
-        return Strategies(self.settings, lambda: self.embedder, lambda: self._manual, self.items)
-
-    @cached_property
-    def _generated(self) -> GeneratedManual:
-        return GeneratedManual(self.settings.seed, self.settings.sections)
-
-    @cached_property
-    def _manual(self) -> Manual:
+    def manual(self) -> Manual:
         if self.settings.manual is None:
             return self._generated.manual()
         from suites.manual.readers.loading import load_manual
@@ -100,8 +91,18 @@ class ManualSuite(Suite[ManualSettings]):
         return load_manual(self.settings.manual)
 
     @cached_property
+    def index(self) -> "Index":
+        from suites.manual.browsing.search import Index
+
+        return Index(self.manual, self.embedder)
+
+    @cached_property
+    def _generated(self) -> generated.GeneratedManual:
+        return generated.GeneratedManual(self.settings.seed, self.settings.sections)
+
+    @cached_property
     def _cases(self) -> list[Item]:
-        return read_cases(self.settings.cases, self._manual, self.settings) if self.settings.cases else []
+        return read_cases(self.settings.cases, self.manual, self.settings) if self.settings.cases else []
 
     @cached_property
     def _data_by_id(self) -> dict[str, Mapping[str, Any]]:

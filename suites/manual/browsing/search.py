@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import re
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import bm25s
 import numpy as np
@@ -17,15 +16,13 @@ from suites.errors import InputError
 from suites.manual.sections import PASSAGE_CHARACTERS, Manual, Section
 from suites.waiting import run_to_end
 
-# Part of a strategy's identity. Change it with the ranking, since that changes the prompts.
-RANKING = "bm25-rrf-1"
-
 _TITLE_WEIGHT = 3
 _FUSION_DEPTH = 200
 _FUSION_OFFSET = 60  # the usual constant of reciprocal rank fusion
 _BATCH = 32
 _BATCHES_AT_ONCE = 4
 _STOPWORDS = frozenset(STOPWORDS_EN)
+_STEMMER = Stemmer.Stemmer("english")
 # Numbers such as 2B3.1 stay whole. Chinese and Japanese have no spaces, so each character is a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:(?<=\d)\.\d\w*)*")
 
@@ -39,7 +36,10 @@ class Hit(NamedTuple):
 
 
 class Index:
-    """It can be pickled."""
+    """Ranks a manual's passages for a query. It can be pickled."""
+
+    # Part of a strategy's identity. Change it with the ranking, since that changes the prompts.
+    RANKING = "bm25-rrf-1"
 
     def __init__(self, manual: Manual, embedder: Embedder | None) -> None:
         self._manual = manual
@@ -80,15 +80,9 @@ class Index:
         return [at for at in _best(scores) if scores[at] > 0]
 
 
-@cache
-def _stemmer() -> Any:
-    return Stemmer.Stemmer("english")
-
-
 def _words(text: str) -> list[str]:
-    return list(
-        _stemmer().stemWords([word for word in _WORD.findall(text.casefold()) if word not in _STOPWORDS])
-    )
+    words = [word for word in _WORD.findall(text.casefold()) if word not in _STOPWORDS]
+    return list(_STEMMER.stemWords(words))
 
 
 def _best(scores: NDArray[np.float32]) -> list[int]:

@@ -1,7 +1,7 @@
 """Shows a manual to a model, and keeps count of what it has been shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from suites.base import Generation
@@ -104,6 +104,6 @@ def _heading(section: Section) -> str:
     return heading if len(heading) <= _MAX_HEADING_CHARACTERS else f"{heading[:_MAX_HEADING_CHARACTERS]}..."
 
 
-def _related(title: str, sections: list[Section]) -> str:
+def _related(title: str, sections: Sequence[Section]) -> str:
     more = f"; and {len(sections) - _MAX_RELATED} more" if len(sections) > _MAX_RELATED else ""
     return f"{title}: {'; '.join(map(_heading, sections[:_MAX_RELATED]))}{more}"

@@ -28,12 +28,6 @@ def _read_pdf(path: Path) -> Document:
     return read_pdf(path)
 
 
-def _read_split_pdf(paths: list[Path]) -> Document | None:
-    from suites.manual.readers.pdf import read_split_pdf
-
-    return read_split_pdf(paths)
-
-
 _READERS: dict[str, Callable[[Path], Document]] = {
     **dict.fromkeys((".md", ".markdown"), read_markdown),
     ".txt": read_plain_text,
@@ -53,13 +47,11 @@ class Loaded(NamedTuple):
 
 def load_manual(path: Path) -> Manual:
     """Logs what was not read, and any doubt about the sections."""
-    loaded = inspect_manual(path)
+    loaded, log = inspect_manual(path), logging.getLogger("stepsweep")
     for warning in loaded.warnings:
-        logging.getLogger("stepsweep").warning("Warning: %s", warning)
+        log.warning("Warning: %s", warning)
     if loaded.warnings:
-        logging.getLogger("stepsweep").warning(
-            "To see how the manual was read, run: stepsweep outline %s", path
-        )
+        log.warning("To see how the manual was read, run: stepsweep outline %s", path)
     return loaded.manual
 
 
@@ -94,10 +86,9 @@ def _files_in(folder: Path) -> tuple[dict[str, Path], list[str]]:
     found, skipped = {}, []
     for file in sorted(folder.rglob("*"), key=lambda each: natural(each.relative_to(folder).as_posix())):
         within = file.relative_to(folder)
+        in_hidden_folder = any(part.startswith((".", "_")) for part in within.parts[:-1])
         # Word keeps a file whose name starts with ~$ beside each document that is open.
-        if any(part.startswith((".", "_")) for part in within.parts[:-1]) or file.name.startswith(
-            (".", "~$")
-        ):
+        if in_hidden_folder or file.name.startswith((".", "~$")):
             continue
         if file.is_dir():
             skipped += [f"{within.as_posix()}/"] if file.name.startswith("_") or file.is_symlink() else []
@@ -118,7 +109,9 @@ def _documents(files: dict[str, Path]) -> dict[str, Document]:
             pdfs[file.parent].append(file)
     wholes, pieces = {}, set()
     for paths in pdfs.values():
-        if len(paths) > 1 and (whole := _read_split_pdf(paths)):
+        from suites.manual.readers.pdf import read_split_pdf
+
+        if len(paths) > 1 and (whole := read_split_pdf(paths)):
             wholes[paths[0]] = whole
             pieces.update(paths[1:])
     return {name: wholes.get(file) or _read(file) for name, file in files.items() if file not in pieces}

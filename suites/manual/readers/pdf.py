@@ -113,7 +113,7 @@ def _line_at(lines: Sequence[TextLine], spot: Spot) -> int:
 
 
 def _without_running_heads(lines: list[TextLine]) -> tuple[list[TextLine], set[TextLine]]:
-    """Also the small bold heads that recur too seldom to be dropped. They stay as text, and head nothing."""
+    """The lines that stay, and the small bold heads that recur too seldom to go. Those head nothing."""
     large = _body_size(lines) * _LARGER
     prose = _prose_sizes(lines)
 
