@@ -1,5 +1,6 @@
 """Accuracy, the first wrong step and the failure taxonomy for a workflow's replies."""
 
+import re
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -54,6 +55,7 @@ MEASURES = Measures(
 )
 _MAX_EXTRA_SHOWN = 20
 _MAX_SHOWN = 200
+_FINISHED_PART = re.compile(r".*(?:(?=\n)|</answer>)", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ def _read(item: Item, generation: Generation) -> _ParsedReply:
     start = len(text) - len(generation.response) + visible_span(generation.response)[0]
     if generation.cut_off:
         # The cap may have cut the last line's value in two.
-        text = text[: max(text.rfind("\n"), text.lower().rfind("</answer>") + len("</answer>"), 0)]
+        text = finished[0] if (finished := _FINISHED_PART.match(text)) else ""
     answers, finals = reader.tagged(text), reader.tagged(visible)
     names = {step.name for step in all_steps(problem.procedure.steps)}
     written = assignments(text, names)

@@ -177,6 +177,14 @@ def test_a_value_that_the_cap_cut_off_is_not_a_wrong_value(item):
     assert scores["truncated"]
 
 
+def test_a_value_that_the_cap_cut_off_on_the_first_line_is_not_read(load):
+    suite = load("name: one\ninputs: {}\nsteps: [{name: x, instruction: Do it., value: 123456}]\n")
+    (item,) = suite.items()
+    generation = Generation("x = 12345", finish_reason="length")
+    assert suite.explain(item, generation)[0].verdict == "missing"
+    assert suite.grade(item, generation)["first_error_type"] is None
+
+
 def test_an_answer_only_in_the_reasoning_does_not_reach_the_caller(item):
     scores = GRADER.grade(item, Generation("", reasoning=RIGHT))
     assert (scores["first_correct"], scores["final_correct"]) == (True, False)
