@@ -119,11 +119,7 @@ def whole_records(path: Path) -> Iterator[tuple[int, Any]]:
         yield from ((each.line, each.cells) for each in _parquet_records(path, None))
         return
     with open_text(path) as stream:
-        head = [line.strip() for line in islice(stream, MAX_TITLE_LINES)]
-        stream.seek(0)
-        filled = [line for line in head if line]
-        # The first line of a log that was rotated may be the end of a record.
-        if not any(line.startswith("{") and line.endswith("}") for line in filled[:2]) or filled[0] in "[{":
+        if not _is_json_lines(stream):
             yield from _json_values(path, stream.read(), 1)
             return
         for line, text in enumerate(stream, 1):
@@ -254,11 +250,17 @@ def _refuse_cells_without_values(cells: dict[str, Any], where: str) -> None:
             )
 
 
+def _is_json_lines(stream: TextIO) -> bool:
+    """Whether it can be read a line at a time. A document that spans lines has to be read whole."""
+    # The first line of a log that was rotated may be the end of a record, so the second counts too.
+    head = list(islice(filter(None, map(str.strip, stream)), 2))
+    stream.seek(0)
+    has_object = any(line.startswith("{") and line.endswith("}") for line in head)
+    return has_object and not head[0].endswith(("[", "{", "},"))
+
+
 def _json_records(path: Path, stream: TextIO, columns: Columns) -> Iterator[Record]:
-    first = stream.readline()
-    # JSON Lines is read a line at a time. A document that spans lines is read whole.
-    is_lines = first.startswith("{") and first.rstrip().endswith("}")
-    pieces = chain([first], stream) if is_lines else [first + stream.read()]
+    pieces = stream if _is_json_lines(stream) else [stream.read()]
     values = chain.from_iterable(_json_values(path, text, line) for line, text in enumerate(pieces, 1))
     records = ((line, record) for line, value in values for record in _unwrapped(value, columns))
     layouts: dict[tuple[str, ...], dict[str, int]] = {}

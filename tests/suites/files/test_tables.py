@@ -96,6 +96,12 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
             values(rows(tmp_path, content, "table.xlsx"))
 
 
+@pytest.mark.parametrize("layout", ["{}\n{}\n", "[{},\n{}\n]", "[\n{},\n{}\n]"])
+def test_a_log_and_a_table_agree_on_what_is_json_lines(tmp_path, layout):
+    assert values(rows(tmp_path, layout.format(*map(json.dumps, RECORDS)), "log.json")) == EXPECTED
+    assert [record for _, record in records.whole_records(tmp_path / "log.json")] == RECORDS
+
+
 def test_rows_know_the_line_where_they_start(tmp_path):
     assert [row.line for row in rows(tmp_path, "Title\n\n" + PLAIN)] == [4, 6]
     assert [row.line for row in rows(tmp_path, json.dumps(RECORDS, indent=1))] == [2, 7]
