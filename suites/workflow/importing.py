@@ -14,7 +14,6 @@ from suites.grading.names import plain_key
 from suites.grading.objects import objects
 from suites.importing import PromptReader, SeveralItems, prompt_of, read_log
 from suites.workflow import prompts
-from suites.workflow.items import Inputs
 from suites.workflow.loading import Workflow
 from suites.workflow_language.cases import (
     Case,
@@ -27,7 +26,7 @@ from suites.workflow_language.cases import (
 from suites.workflow_language.document import Node
 from suites.workflow_language.grid import CaseGrid
 from suites.workflow_language.procedure import all_steps
-from suites.workflow_language.values import from_json
+from suites.workflow_language.values import Inputs, from_json
 
 # A prompt that ends in 12 is not the one that is shown where the text has 125 or 12.5.
 _GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d")
@@ -45,7 +44,7 @@ class ItemFinder:
 
     @cached_property
     def _own_prompts(self) -> "_KnownPrompts":
-        template = self._workflow.prompting.template
+        template = self._workflow.head.prompting.template
         if template is None or not template.replaces_wording:
             return _KnownPrompts({})
         items = self._by_inputs.values()
@@ -54,7 +53,7 @@ class ItemFinder:
     @cached_property
     def _by_bare_value(self) -> dict[str, Item]:
         """Where there is one input, a tool's template may have been given its value alone."""
-        names = list(self._workflow.inputs.fields)
+        names = list(self._workflow.head.inputs.fields)
         if len(names) != 1:
             return {}
         return {_words(prompts.fields(item)[names[0]]): item for item in self._by_inputs.values()}
@@ -66,7 +65,7 @@ class ItemFinder:
         return self._grid.item(case, self._grid.drawing.length_of(case), 0)
 
     def of_fields(self, fields: Mapping[str, Any]) -> Item | None:
-        declared = self._workflow.inputs
+        declared = self._workflow.head.inputs
         given = {name: fields[name] for name in declared.fields if name in fields}
         if not given.keys() >= set(declared.required) or (declared.optional and not given):
             return None
@@ -85,7 +84,7 @@ class ItemFinder:
         return items[0] if items else self._by_bare_value.get(_words(prompt))
 
     def _shown_as_json(self, prompt: str) -> Iterator[Item | InputError]:
-        names = {plain_key(name) for name in self._workflow.inputs.fields}
+        names = {plain_key(name) for name in self._workflow.head.inputs.fields}
         steps = {plain_key(step.name) for step in all_steps(self._workflow.procedure.steps)} - names
         for *_, content in objects(prompt):
             # An object that also gives a step's value is an example of a reply.
@@ -97,7 +96,7 @@ class ItemFinder:
                     yield error
 
     def read_generations(self, path: Path) -> Iterator[Imported]:
-        declared = self._workflow.inputs
+        declared = self._workflow.head.inputs
         names, optional = declared.required, declared.optional
         if not has_columns(path, names or optional) and has_columns(path, ["prompt", "response"]):
             reader = PromptReader(self.of_prompt, lambda: map(prompt_of, read_table(path, ["prompt"])))
@@ -120,7 +119,7 @@ class ItemFinder:
         if item is None:
             for unread in self._shown_as_json(prompt):
                 raise row.error(f"in its prompt, {str(unread).partition(': ')[2]}")
-            names = ", ".join(self._workflow.inputs.fields)
+            names = ", ".join(self._workflow.head.inputs.fields)
             raise row.error(f"its prompt is that of no case. Add the columns {names}.")
         return item
 

@@ -1,6 +1,6 @@
 """Items of a workflow: one set of inputs each, with the procedure that grades it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,12 +23,11 @@ from suites.workflow_language.procedure import (
     Procedure,
     constants_of,
     decoded,
+    evaluator_for,
     last_run,
 )
-from suites.workflow_language.values import Value, from_json, shown, to_json
+from suites.workflow_language.values import Inputs, from_json, shown, to_json
 from suites.workflow_language.written_values import agrees
-
-Inputs = Mapping[str, Value]
 
 _SHOWN_DISAGREEMENTS = 10
 
@@ -45,7 +44,7 @@ class Problem:
     @classmethod
     def solve(cls, procedure: Procedure, inputs: Inputs, evaluator: Evaluator | None = None) -> "Problem":
         """An `evaluator` that is given has the tables and these inputs in scope."""
-        execution = Execution(procedure, evaluator or Evaluator({**constants_of(procedure), **inputs}))
+        execution = Execution(procedure, evaluator or evaluator_for(procedure, inputs))
         trace = list(execution.steps())
         outputs = []
         for name in procedure.outputs:
@@ -64,9 +63,10 @@ class Problem:
 
 def grid_of(workflow: Workflow, settings: WorkflowSettings) -> CaseGrid:
     constants, solve = constants_of(workflow.procedure), partial(_length, workflow.procedure)
-    drawing = Drawing(workflow.inputs, workflow.require, constants, workflow.places, solve, settings.seed)
+    head = workflow.head
+    drawing = Drawing(head.inputs, head.require, constants, workflow.places, solve, settings.seed)
     listed, data_of = partial(_listed, workflow), partial(_data, workflow)
-    return CaseGrid(workflow.name, settings, workflow.cases, drawing, listed, data_of)
+    return CaseGrid(head.name, settings, workflow.cases, drawing, listed, data_of)
 
 
 def _length(procedure: Procedure, inputs: Inputs, evaluator: Evaluator) -> int:
@@ -91,7 +91,7 @@ def _as_shown(workflow: Workflow, inputs: Inputs) -> str:
     procedure = workflow.procedure
     if all(each.is_shown_whole for each in procedure.lookups):
         return workflow.encoded_procedure
-    evaluator = Evaluator({**constants_of(procedure), **inputs})
+    evaluator = evaluator_for(procedure, inputs)
     Problem.solve(procedure, inputs, evaluator)
     lookups = excerpts(procedure.lookups, evaluator.rows_read, content_id(inputs))
     return msgspec.structs.replace(procedure, lookups=lookups).encoded()

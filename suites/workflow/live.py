@@ -31,6 +31,6 @@ class LiveReader:
             found = reader.tagged(text)[-1:] or (reader.untagged(text, cut_off=False) or ())[:1]
             if found and None not in (values := found[0].value):
                 names = [each.step.name for each in reader.problem.outputs]
-                is_named = isinstance(reader.problem.procedure.answer, tuple)
+                is_named = reader.problem.procedure.has_named_outputs
                 return dict(zip(names, values, strict=True)) if is_named else values[0]
         return None

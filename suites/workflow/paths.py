@@ -30,12 +30,11 @@ def optional_steps(item: Item) -> dict[str, bool]:
 @lru_cache(maxsize=16)
 def _optional_names(encoded: str) -> dict[int, str]:
     """A name for each such step, by its place among all steps."""
-    procedure: Procedure = decoded(encoded)
-    always, has_stopped = set(), False
+    procedure, always = decoded(encoded), set()
     for part in procedure.steps:
-        has_stopped = has_stopped or any(isinstance(each, Stop) for each in all_parts((part,)))
-        if not has_stopped:
-            always.add(id(part))
+        if any(isinstance(each, Stop) for each in all_parts((part,))):
+            break
+        always.add(id(part))
     steps = enumerate(zip(all_steps(procedure.steps), step_titles(procedure), strict=True))
     return {place: title for place, (step, title) in steps if id(step) not in always}
 

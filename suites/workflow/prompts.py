@@ -16,7 +16,7 @@ from suites.workflow_language.procedure import (
     decoded,
     tables_of,
 )
-from suites.workflow_language.values import Value, from_json, to_json
+from suites.workflow_language.values import Inputs, Value, from_json, to_json
 from suites.workflow_language.wording import about_inputs, in_words
 
 INPUTS_HEADING = "\n\nInputs:\n"
@@ -86,15 +86,13 @@ def _answer_rule(procedure: Procedure) -> str:
     return _ANSWER.format(which=which)
 
 
-def next_steps(
-    procedure: Procedure, inputs: Mapping[str, Value], known: Sequence[StepValue], count: int
-) -> str:
+def next_steps(procedure: Procedure, inputs: Inputs, known: Sequence[StepValue], count: int) -> str:
     lines = "\n".join(f"{label} = {value}" for label, value in known) or "(none yet: start at the first step)"
     asking = NEXT_STEPS.format(known=lines, count=count)
     return _question(procedure, inputs) + asking
 
 
-def _question(procedure: Procedure, inputs: Mapping[str, Value]) -> str:
+def _question(procedure: Procedure, inputs: Inputs) -> str:
     return f"{opening(procedure)}{_excerpts(procedure)}{INPUTS_HEADING}{_laid_out(inputs)}"
 
 

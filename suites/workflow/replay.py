@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from suites.workflow.items import Problem
 from suites.workflow.json_replies import Given
 from suites.workflow.replies import Assignment
-from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.procedure import (
     Executed,
     Execution,
     ExecutionProblem,
     Key,
-    constants_of,
+    evaluator_for,
     execute,
 )
 from suites.workflow_language.values import Simple
@@ -54,8 +53,7 @@ class Followed:
 
 def replay(problem: Problem, written: list[Assignment], first_answer: int | None) -> Followed:
     follower = _Follower(problem, written, first_answer)
-    evaluator = Evaluator({**constants_of(problem.procedure), **problem.inputs})
-    execution = Execution(problem.procedure, evaluator, follower.keep)
+    execution = Execution(problem.procedure, evaluator_for(problem.procedure, problem.inputs), follower.keep)
     # The model's own wrong values may lead to a look-up that fails, or a loop without end.
     with suppress(ExecutionProblem):
         deque(execution.steps(), maxlen=0)

@@ -6,7 +6,7 @@ Steps that share a name are told apart as `total#1` and `total#2`, since a label
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 
@@ -23,11 +23,13 @@ from suites.workflow_language.expressions import names_in
 from suites.workflow_language.procedure import (
     Branch,
     Executed,
+    ForEach,
     Group,
     Helper,
     Part,
     Procedure,
     Step,
+    While,
     all_parts,
     all_steps,
     decoded,
@@ -79,7 +81,8 @@ class WorkflowStepper(Stepper):
         self._procedure = with_unique_names(decoded(item.data["procedure"]))
         self._inputs = from_json(item.data["inputs"])
         self._steps = {step.name: step for step in all_steps(self._procedure.steps)}
-        self._depths = dict(_loop_depths(self._procedure.steps, 0))
+        loops = (part for part in all_parts(self._procedure.steps) if isinstance(part, ForEach | While))
+        self._depths = Counter(step.name for loop in loops for step in all_steps(loop.steps))
         # `assignments` reads only names that are words, so it is given total__2 for total#2.
         self._names = {name.replace("#", "__"): name for name in self._steps}
         shared = {step.variable for step in self._steps.values() if step.variable != step.name}
@@ -101,7 +104,8 @@ class WorkflowStepper(Stepper):
             name, passes = self._names[written.key[0]], written.key[1]
             if not written.has_equals_sign or label((name, passes)) in known:
                 continue  # a remark, or a value repeated from the request
-            if len(passes) != self._depths.get(name) or (value := _value(written.text)) is None:
+            is_one_step = name in self._steps and len(passes) == self._depths[name]
+            if not is_one_step or (value := _value(written.text)) is None:
                 return None
             values[label((name, passes))] = to_json(value)
         last = len(values) <= count and bool(_FINISHED.search(text))
@@ -114,27 +118,22 @@ class WorkflowStepper(Stepper):
 
         A helper has no line of its own, so every value that one may have been worked out from is kept.
         """
-        latest: dict[str, StepValue] = {}
-        known: dict[str, StepValue] = {}
+        kept: dict[str, StepValue] = {}
         for each in (*state.known, *chunk.steps):
-            variable = self._step(each).variable
-            for values, key in (
-                (latest, variable),
-                (known, each.label if variable in self._read_by_helpers else variable),
-            ):
-                values.pop(key, None)
-                values[key] = each
-        done = state.steps_done + len(chunk.steps)
-        return State(done, tuple(known.values()), chunk.last, self._answer(latest) if chunk.last else None)
+            variable = self.kind(each)
+            key = each.label if variable in self._read_by_helpers else variable
+            kept.pop(key, None)
+            kept[key] = each
+        done, known = state.steps_done + len(chunk.steps), tuple(kept.values())
+        return State(done, known, chunk.last, self._answer(known) if chunk.last and known else None)
 
-    def _answer(self, latest: dict[str, StepValue]) -> str | None:
+    def _answer(self, known: Sequence[StepValue]) -> str | None:
         """As JSON: one value, or an object with those of the outputs that have a value."""
-        wanted = self._procedure.answer
+        wanted, latest = self._procedure.answer, {self.kind(each): each.value for each in known}
         if isinstance(wanted, tuple):
-            values = {name: from_json(latest[name].value) for name in wanted if name in latest}
+            values = {name: from_json(latest[name]) for name in wanted if name in latest}
             return to_json(self._procedure.json_object(values)) if values else None
-        answer = latest.get(wanted or next(reversed(latest), ""))
-        return answer.value if answer else None
+        return latest.get(wanted) if wanted else known[-1].value
 
     def agree(self, expected: StepValue, given: StepValue) -> bool:
         due = from_json(expected.value)
@@ -143,8 +142,7 @@ class WorkflowStepper(Stepper):
 
     def write_up(self, steps: Sequence[StepValue], answer: str | None) -> str:
         lines = [
-            f"{label((self._step(each).variable, key_of(each.label)[1]))} = {_shown(each.value)}"
-            for each in steps
+            f"{label((self.kind(each), key_of(each.label)[1]))} = {_shown(each.value)}" for each in steps
         ]
         return "\n".join(lines if answer is None else [*lines, f"<answer>{_shown(answer)}</answer>"])
 
@@ -169,16 +167,6 @@ class WorkflowStepper(Stepper):
 
     def _step(self, value: StepValue) -> Step:
         return self._steps[key_of(value.label)[0]]
-
-
-def _loop_depths(parts: tuple[Part, ...], depth: int) -> Iterator[tuple[str, int]]:
-    for part in parts:
-        if isinstance(part, Step):
-            yield part.name, depth
-        elif isinstance(part, Branch):
-            yield from _loop_depths(part.steps + part.otherwise, depth)
-        elif isinstance(part, Group):
-            yield from _loop_depths(part.steps, depth + 1)
 
 
 def _value(text: str) -> Simple | None:

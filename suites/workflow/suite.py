@@ -111,11 +111,11 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
         return answer if isinstance(answer, tuple) else ()
 
     def prompting(self) -> Prompting:
-        return self._workflow.prompting
+        return self._workflow.head.prompting
 
     def needed_fields(self, used: Collection[str]) -> Collection[str]:
         """The steps may be written out in the user's own words, but not an input or a large table."""
-        return fields_needed(used, self._workflow.inputs.fields, self._workflow.procedure.lookups)
+        return fields_needed(used, self._workflow.head.inputs.fields, self._workflow.procedure.lookups)
 
     def record(self, item: Item) -> dict[str, Any]:
         problem = Problem.of(item)
@@ -147,7 +147,7 @@ class WorkflowSuite(Suite[WorkflowSettings], RunLive):
 
     def live_item(self, inputs: Mapping[str, Any], steps: int) -> Item:
         """Its length is not known, since that would take its reference."""
-        case = Case(given_inputs(self._workflow.inputs, inputs), "the given inputs", "live")
+        case = Case(given_inputs(self._workflow.head.inputs, inputs), "the given inputs", "live")
         return replace(self.grid.item(case, 0, 0), axes={})
 
     def live_strategy(self, settings: StepwiseSettings | None, tools: CallTool | None) -> Strategy:

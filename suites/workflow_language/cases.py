@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -75,13 +76,10 @@ def read_cases(path: Path, inputs: RecordInput, steps: Collection[str], one_answ
         holds = dict.fromkeys(_ANSWER_COLUMNS, ANSWER) | holds
     taken = set(map(plain_key, inputs.fields))
     holds = {name: step for name, step in holds.items() if plain_key(name) not in taken}
-    rows = []
-    for row in read_table(
-        path, inputs.required, [*inputs.optional, *holds], number_columns(inputs), others=True
-    ):
-        rows.append(row)
-        if len(rows) > MAX_CASES:
-            raise InputError(f"{path} has more than {MAX_CASES:,} cases. Give a sample of them.")
+    table = read_table(path, inputs.required, [*inputs.optional, *holds], number_columns(inputs), others=True)
+    rows = list(islice(table, MAX_CASES + 1))
+    if len(rows) > MAX_CASES:
+        raise InputError(f"{path} has more than {MAX_CASES:,} cases. Give a sample of them.")
     inputs.require_columns(path, rows)
     headings = _other_columns(path, rows, {*inputs.fields, *holds})
     id_column = next((name for name in headings if _identifies(name, headings[name], rows)), None)

@@ -14,7 +14,7 @@ from suites.workflow_language.inputs import RecordInput, defaults_of, notes_on, 
 from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.parts import MAX_NAME, REQUIRE, PartReader
 from suites.workflow_language.table_files import read_lookup
-from suites.workflow_language.values import Value, ValueProblem, to_json
+from suites.workflow_language.values import ValueProblem, to_json
 
 # Besides `name`, `inputs` and `steps`.
 SHARED_KEYS = ("description", "tables", "table_files", "formulas", "require", "cases", "system", "prompt")
@@ -27,7 +27,6 @@ class Declarations:
     description: str
     inputs: RecordInput
     input_notes: tuple[tuple[str, str], ...]  # what the model is told of an input, by its path
-    defaults: Mapping[str, Value]  # expressions already hold them
     tables: str  # JSON text
     lookups: tuple[Lookup, ...]
     require: str | None
@@ -51,7 +50,6 @@ def read_declarations(given: Mapping[str, Node], reader: PartReader) -> Declarat
         description="\n".join(line.rstrip() for line in description.strip().splitlines()),
         inputs=inputs,
         input_notes=tuple(notes_on(given["inputs"], inputs)),
-        defaults=defaults,
         tables=to_json({name: node.value(f"table {name}") for name, node in tables.items()}),
         lookups=tuple(read_lookup(name, node) for name, node in files.items()),
         require=_require(given, reader),

@@ -136,9 +136,6 @@ def read_document(path: Path) -> Node:
     try:
         check_size(text, MAX_NODES, MAX_NESTING)
         return _Builder(path, text).document()
-    except TooLarge as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}.") from error
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from error
     except yaml.YAMLError as error:
@@ -149,6 +146,8 @@ def read_document(path: Path) -> Node:
 
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if isinstance(error, TooLarge):
+        return InputError(f"{path}, line {line}: {error.problem}.")
     if indent := _TAB_INDENT.search(text):
         indent_line = text.count("\n", 0, indent.start()) + 1
         if abs(indent_line - line) <= 1:

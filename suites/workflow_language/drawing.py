@@ -11,7 +11,6 @@ from suites.base import digest, seeded
 from suites.errors import InputError
 from suites.measures import AT_RANDOM, DRAWN_AS, EDGE_CASE, EDGE_OF
 from suites.workflow_language.cases import Case, content_id
-from suites.workflow_language.edges.axes import Inputs
 from suites.workflow_language.edges.search import EdgeSearch, Trial
 from suites.workflow_language.edges.watching import Observed, Test, TestKind, Tests, Watcher
 from suites.workflow_language.expressions import Evaluator
@@ -20,7 +19,7 @@ from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.operations import as_truth
 from suites.workflow_language.parts import REQUIRE, Places
 from suites.workflow_language.procedure import ExecutionProblem, ForEach, Stop, While
-from suites.workflow_language.values import Value, ValueProblem, to_json
+from suites.workflow_language.values import Inputs, Value, ValueProblem, to_json
 
 # However few samples are wanted, this many draws show which lengths the procedure has, and try out its paths.
 SURVEY_DRAWS = 300
@@ -163,7 +162,7 @@ class Drawing:
     def _chosen(self, search: EdgeSearch, always: list[Trial]) -> dict[str, tuple[Trial, str]]:
         """The runs that between them show every result, by content, each with what it is there for."""
         chosen: dict[str, tuple[Trial, str]] = {}
-        shown = {each for run in always for each in _results(run)}
+        shown = {_result(each) for run in always for each in run.outcomes}
         for test in sorted(search.reached, key=lambda test: test.kind is not TestKind.THRESHOLD):
             for held in () if search.lacking(test) else (True, False):
                 if (test, held) not in search.best:
@@ -175,7 +174,7 @@ class Drawing:
                     just = "only just " if test.kind is TestKind.THRESHOLD else ""
                     purpose = f"`{test.words}` is {just}{to_json(result[1])}"
                     chosen.setdefault(content_id(run.inputs), (run, purpose))
-                    shown.update(_results(run))
+                    shown.update(map(_result, run.outcomes))
         return chosen
 
     def _not_found(self, search: EdgeSearch) -> Iterator[str]:
@@ -220,10 +219,6 @@ def _result(outcome: Observed) -> tuple[Test, bool, bool, float | None]:
     """Two runs with the same are as good as each other at showing it."""
     is_threshold = outcome.test.kind is TestKind.THRESHOLD
     return outcome.test, outcome.held, outcome.masked, abs(outcome.gap or 0) if is_threshold else None
-
-
-def _results(run: Trial) -> Iterator[tuple[Test, bool, bool, float | None]]:
-    return map(_result, run.outcomes)
 
 
 def _shortened(inputs: Inputs) -> str:

@@ -53,16 +53,13 @@ class _Literal(Decimal):
         return f"{self:f}"
 
 
-def checked_tree(tree: ast.expr, known: Collection[str]) -> str:
-    """The expression in a standard layout, once it is sure to use only known names and allowed forms."""
-    check_calls(tree)
+def check_names(tree: ast.expr, known: Collection[str]) -> None:
     for name in _names_used(tree, frozenset(CONSTANTS)):
         if name not in known:
             raise ValueProblem(
                 f"{name} is not an input, a table or an earlier step. {suggest(name, sorted(known))} "
                 f"""Text needs its own quotes inside YAML's: "'{name}'"."""
             )
-    return ast.unparse(tree)
 
 
 def parsed(source: str) -> ast.expr:

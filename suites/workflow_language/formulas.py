@@ -28,7 +28,7 @@ class _Formula:
     @property
     def needs(self) -> set[str]:
         """The names that must be known where it is used."""
-        return expressions.free_names(self.body) - {*self.parameters, *expressions.CONSTANTS}
+        return expressions.free_names(self.body) - set(self.parameters)
 
 
 def heading_of(key: str) -> tuple[str, list[str]]:
@@ -62,17 +62,16 @@ class Formulas:
         self.defined[name] = _Formula(tuple(own.values()), body, line)
 
     def checked(self, source: str, known: Collection[str]) -> str:
-        """As `expressions.checked_tree`, with formulas and the defaults of inputs written out."""
-        tree = expressions.parsed(source)
-        if self.defined or self.defaults:
-            tree = self._written_out(tree, known, frozenset())
-            expressions.check_calls(tree, self.defined)
-            defaults = {
-                name: expressions.parsed(f"{name} if {GIVEN}({name}) else {value}")
-                for name, value in self.defaults.items()
-            }
-            tree = _substituted(tree, defaults, inside_given=False)
-        return expressions.checked_tree(tree, known)
+        """Checks an expression, and gives it in a standard layout with formulas and defaults written out."""
+        tree = self._written_out(expressions.parsed(source), known, frozenset())
+        expressions.check_calls(tree, self.defined)
+        defaults = {
+            name: expressions.parsed(f"{name} if {GIVEN}({name}) else {value}")
+            for name, value in self.defaults.items()
+        }
+        tree = _substituted(tree, defaults, inside_given=False)
+        expressions.check_names(tree, known)
+        return ast.unparse(tree)
 
     def unknown_name(self, name: str, known: Collection[str]) -> str | None:
         """Why the formula could not be used even where all those names are known."""

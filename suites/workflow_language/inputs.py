@@ -38,6 +38,12 @@ _KEYS = {
     "list": ("of", "min_length", "max_length"),
     "record": ("fields",),
 }
+# The keys that drawing takes, where an input has no `choices`.
+_NEEDED_TO_DRAW = {
+    **dict.fromkeys(("integer", "number", "date"), ("min", "max")),
+    "text": ("choices",),
+    "list": ("max_length",),
+}
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,6 @@ class SimpleInput:
     most: Decimal | None = None
     decimals: int | None = None
     size: ClassVar[int] = 1
-
-    @property
-    def drawable(self) -> bool:
-        return bool(self.choices) or (self.least is not None and self.most is not None)
 
     @property
     def variety(self) -> int:
@@ -96,10 +98,6 @@ class DateInput:
     size: ClassVar[int] = 1
 
     @property
-    def drawable(self) -> bool:
-        return bool(self.earliest and self.latest)
-
-    @property
     def variety(self) -> int:
         return (dates.as_date(self.latest) - dates.as_date(self.earliest)).days + 1
 
@@ -130,10 +128,6 @@ class ListInput:
     longest: int | None
 
     @property
-    def drawable(self) -> bool:
-        return self.longest is not None
-
-    @property
     def size(self) -> int:
         return 1 + (self.longest or 0) * self.element.size
 
@@ -159,7 +153,6 @@ class RecordInput(msgspec.Struct, frozen=True, omit_defaults=True):
 
     fields: Mapping[str, "Input"]
     optional: tuple[str, ...] = ()  # the fields that may be left out
-    drawable: ClassVar[bool] = True
 
     @property
     def required(self) -> list[str]:
@@ -307,10 +300,11 @@ def _declared(node: Node, what: str, drawn: bool, other_keys: Sequence[str] = ()
         declared = _date_input(given, what)
     else:
         declared = _simple_input(kind, given, what)
-    if drawn and not declared.drawable:
-        by_kind = {"list": "`max_length`", "text": "`choices`", "date": "`min` and `max`"}
-        needs = by_kind.get(kind, "`min` and `max`, or `choices`")
-        raise node.error(f"{what} needs {needs}, unless the file lists `cases`.")
+    needed = _NEEDED_TO_DRAW.get(kind, ())
+    if drawn and "choices" not in given and not given.keys() >= set(needed):
+        keys = " and ".join(f"`{key}`" for key in needed)
+        instead = ", or `choices`" if kind in ("integer", "number") else ""
+        raise node.error(f"{what} needs {keys}{instead}, unless the file lists `cases`.")
     return declared
 
 

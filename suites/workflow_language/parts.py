@@ -181,6 +181,6 @@ def _chains(elements: Sequence[Node]) -> list[list[Node]]:
 
 def instruction(given: Mapping[str, Node], what: str) -> str:
     node = given["instruction"]
-    if not (words := node.text(f"{what}, `instruction`").split()):
+    if not (words := node.words(f"{what}, `instruction`")):
         raise node.error(f"{what}, `instruction` is empty. It is all that the model sees of the step.")
-    return " ".join(words)
+    return words

@@ -12,7 +12,7 @@ import msgspec
 from suites.workflow_language.expressions import Evaluator
 from suites.workflow_language.lookups import Lookup
 from suites.workflow_language.operations import as_list, as_simple, as_truth
-from suites.workflow_language.values import Simple, Value, ValueProblem, from_json, shown, to_json
+from suites.workflow_language.values import Inputs, Simple, Value, ValueProblem, from_json, shown, to_json
 
 MAX_STEPS = 1_000
 T = TypeVar("T")
@@ -146,6 +146,10 @@ def constants_of(procedure: Procedure) -> dict[str, Value | Lookup]:
     return {**tables_of(procedure), **{each.name: each for each in procedure.lookups}}
 
 
+def evaluator_for(procedure: Procedure, inputs: Inputs) -> Evaluator:
+    return Evaluator({**constants_of(procedure), **inputs})
+
+
 def label(key: Key) -> str:
     name, passes = key
     return name + "".join(f"[{number}]" for number in passes)
@@ -182,20 +186,17 @@ def answer_text(procedure: Procedure, outputs: Sequence[Executed]) -> str:
 
 
 def execute(
-    procedure: Procedure, inputs: Mapping[str, Value], kept: Callable[[Executed], Simple] | None = None
+    procedure: Procedure, inputs: Inputs, kept: Callable[[Executed], Simple] | None = None
 ) -> Iterator[Executed]:
     """Each step as it runs. `kept` may replace the computed value, for all the steps that follow."""
-    return Execution(procedure, Evaluator({**constants_of(procedure), **inputs}), kept).steps()
+    return Execution(procedure, evaluator_for(procedure, inputs), kept).steps()
 
 
 def resume(
-    procedure: Procedure,
-    inputs: Mapping[str, Value],
-    known: Mapping[Key, Simple],
-    kept: Callable[[Executed], Simple],
+    procedure: Procedure, inputs: Inputs, known: Mapping[Key, Simple], kept: Callable[[Executed], Simple]
 ) -> Iterator[Executed]:
     """As `execute`, from the step that follows the last of those `known`. Step names must be unique."""
-    evaluator, after = Evaluator({**constants_of(procedure), **inputs}), list(known)[-1]
+    evaluator, after = evaluator_for(procedure, inputs), list(known)[-1]
     if helpers := [part.name for part in all_parts(procedure.steps) if isinstance(part, Helper)]:
         # No request shows a helper's value, so the procedure is run again to that step.
         earlier = Evaluator(evaluator.scope)

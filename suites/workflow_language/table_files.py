@@ -38,6 +38,9 @@ class _Entry:
     row: Row
 
 
+Neighbours = Sequence[tuple[_Entry, _Entry]]  # rows with one key whose ranges lie next to each other
+
+
 def read_lookup(name: str, node: Node) -> Lookup:
     what = f"table {name}"
     given = node.fields(what, ["file", "columns"], OPTIONAL_KEYS)
@@ -104,8 +107,8 @@ def _end(
 
 def _entries(path: Path, columns: RecordInput) -> list[_Entry]:
     names = list(columns.fields)
-    needed = [name for name in names if name not in columns.optional]
-    rows = list(islice(read_table(path, needed, columns.optional, number_columns(columns)), MAX_ROWS + 1))
+    table = read_table(path, columns.required, columns.optional, number_columns(columns))
+    rows = list(islice(table, MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Keep those that the inputs can reach.")
     columns.require_columns(path, rows)
@@ -171,31 +174,26 @@ def _with_ranges(
     for earlier, later in neighbours:
         if place(earlier) == place(later):
             raise _overlap(earlier, later)
-    if low and not high:
-        high = _added_end(entries, "next_" + low.name, not low.included)
-        for earlier, later in neighbours:
-            earlier.cells[high.name] = later.cells[low.name]
-    if high and not low:
-        low = _added_end(entries, "previous_" + high.name, not high.included)
-        for earlier, later in neighbours:
-            later.cells[low.name] = earlier.cells[high.name]
-    if not (low and high):
-        raise ValueError("A range has at least one end.")
+    given = next(end for end in (low, high) if end)
+    high = high or _added_end(entries, "next_", given, neighbours)
+    low = low or _added_end(entries, "previous_", given, [(later, earlier) for earlier, later in neighbours])
     _refuse_bad_ranges(entries, neighbours, low, high)
     return low, high
 
 
-def _added_end(entries: Sequence[_Entry], name: str, included: bool) -> _End:
+def _added_end(entries: Sequence[_Entry], prefix: str, given: _End, neighbours: Neighbours) -> _End:
+    """Adds a column in which the first row of each pair has the `given` end of the second."""
+    name = prefix + given.name
     while name in entries[0].cells:
         name += "_"
     for entry in entries:
         entry.cells[name] = None
-    return _End(name, included)
+    for entry, neighbour in neighbours:
+        entry.cells[name] = neighbour.cells[given.name]
+    return _End(name, not given.included)
 
 
-def _refuse_bad_ranges(
-    entries: Sequence[_Entry], neighbours: Sequence[tuple[_Entry, _Entry]], low: _End, high: _End
-) -> None:
+def _refuse_bad_ranges(entries: Sequence[_Entry], neighbours: Neighbours, low: _End, high: _End) -> None:
     both_included = low.included and high.included
     for entry in entries:
         start, end = entry.cells[low.name], entry.cells[high.name]

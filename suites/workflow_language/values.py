@@ -8,6 +8,7 @@ from typing import Any
 
 Simple = Decimal | str | bool
 Value = Simple | Sequence["Value"] | Mapping[str, "Value"]
+Inputs = Mapping[str, Value]
 
 MAX_NUMBER = Decimal("1e24")
 MAX_TEXT = 2_000

@@ -1,6 +1,6 @@
 """The ways in which one set of inputs can be changed, each as a line of whole numbers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -8,9 +8,8 @@ from typing import Any
 from suites.base import seeded
 from suites.workflow_language import dates
 from suites.workflow_language.inputs import DateInput, Input, ListInput, RecordInput, SimpleInput
-from suites.workflow_language.values import ARITHMETIC, Value
+from suites.workflow_language.values import ARITHMETIC, Inputs, Value
 
-Inputs = Mapping[str, Value]
 Path = tuple[str | int, ...]
 _LEFT_OUT = None
 

@@ -13,11 +13,13 @@ from functools import partial
 from itertools import product
 from math import inf
 
-from suites.workflow_language.edges.axes import InputAxis, Inputs, axes_of
+from suites.workflow_language.edges.axes import InputAxis, axes_of
 from suites.workflow_language.edges.sliding import positions_to_try
 from suites.workflow_language.edges.watching import Observed, Test, TestKind, Tests
 from suites.workflow_language.inputs import RecordInput
 from suites.workflow_language.parts import REQUIRE
+from suites.workflow_language.procedure import ForEach
+from suites.workflow_language.values import Inputs
 
 MOST_WORK = 3_000_000
 _QUICK_RUNS, _NARROWING_RUNS, _THOROUGH_RUNS = 200, 150, 1_200
@@ -83,8 +85,7 @@ class EdgeSearch:
     _starts: defaultdict[Test, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     _work: int = 0
     _runs_left: int = 0
-    _task: int = 0  # counts them
-    _enumerated: set[tuple[int, object]] = field(default_factory=set)
+    _enumerated: set[object] = field(default_factory=set)  # the paths whose choices this task has runs for
 
     def keep(self, run: Trial) -> None:
         if run.steps is None:
@@ -128,13 +129,13 @@ class EdgeSearch:
                 return
             task, self._runs_left, done, test = found
             done.add(test)
-            self._task += 1
+            self._enumerated.clear()
             with suppress(_Spent):
                 task(test)
 
     def _turn_quickly(self, test: Test) -> None:
-        # A condition turns when the tests inside it do.
-        if test.kind is not TestKind.CONDITION or self._nearest_outcome(test).gap is not None:
+        # A condition turns when the tests inside it do. Only a `for` has a gap of its own: its passes.
+        if test.kind is not TestKind.CONDITION or isinstance(test.part, ForEach):
             aim = _Aim(test, self.lacking(test)[0])
             self._descend(aim, self._nearest_run(aim))
 
@@ -218,8 +219,8 @@ class EdgeSearch:
 
     def _choices(self, axis: InputAxis) -> Iterator[int]:
         every = range(axis.last + 1)
-        if len(every) > _MOST_CHOICES and (task := (self._task, axis.path)) not in self._enumerated:
-            self._enumerated.add(task)
+        if len(every) > _MOST_CHOICES and axis.path not in self._enumerated:
+            self._enumerated.add(axis.path)
             # Each may be the one that a test names, so all are tried, whatever else the task has to do.
             self._runs_left += len(every)
         return iter(every)
@@ -297,9 +298,6 @@ class EdgeSearch:
         self._work += moved.work
         self.keep(moved)
         return moved
-
-    def _nearest_outcome(self, test: Test) -> Observed:
-        return next(self.best[test, held][0] for held in (True, False) if (test, held) in self.best)
 
     def _nearest_run(self, aim: _Aim) -> Trial:
         runs = [self.best[aim.test, held][1] for held in (True, False) if (aim.test, held) in self.best]

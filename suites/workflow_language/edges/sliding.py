@@ -26,7 +26,7 @@ def positions_to_try(here: int, last: int, gaps: Gaps, patient: bool) -> Iterato
             low, high = crossing
             guess = _zero_through(low, high, gaps) if count < 2 or count % 2 else None
             yield (low + high) // 2 if guess is None else min(max(guess, low + 1), high - 1)
-        elif (frontier := _frontier(gaps, here, patient)) is not None:
+        elif (frontier := _frontier(gaps, patient)) is not None:
             yield frontier
         else:
             return
@@ -47,7 +47,7 @@ def _crossing(gaps: Gaps) -> tuple[int, int] | None:
     return None
 
 
-def _frontier(gaps: Gaps, here: int, patient: bool) -> int | None:
+def _frontier(gaps: Gaps, patient: bool) -> int | None:
     """Halfway from the smallest gap to the next position at which the test is not reached."""
     reached = {position: gap for position, gap in gaps.items() if gap is not None}
     if not reached or min(reached.values()) < 0 < max(reached.values()):
@@ -62,5 +62,4 @@ def _frontier(gaps: Gaps, here: int, patient: bool) -> int | None:
         and (low in reached) != (high in reached)
         and abs(reached[low if low in reached else high]) == smallest
     ]
-    low, high = max(pairs, key=lambda pair: pair[1] - pair[0], default=(here, here))
-    return (low + high) // 2 if pairs else None
+    return sum(max(pairs, key=lambda pair: pair[1] - pair[0])) // 2 if pairs else None
