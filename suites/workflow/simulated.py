@@ -12,7 +12,7 @@ from providers.messages import Reply, Request
 from suites.simulation.faults import Faults
 from suites.simulation.replies import NO_ANSWER, laid_out, lapsed_trace, last_prompt
 from suites.workflow.importing import ItemFinder
-from suites.workflow.items import Inputs, Problem
+from suites.workflow.items import Problem
 from suites.workflow.prompts import FINISHED, HIDE_STEPS, INPUTS_HEADING, PROGRESS_HEADING, opening
 from suites.workflow.stepping import step_value, with_unique_names
 from suites.workflow_language import dates
@@ -28,7 +28,16 @@ from suites.workflow_language.procedure import (
     last_run,
     resume,
 )
-from suites.workflow_language.values import ARITHMETIC, Simple, from_json, rounded, shown, to_json
+from suites.workflow_language.values import (
+    ARITHMETIC,
+    Inputs,
+    Simple,
+    ValueProblem,
+    from_json,
+    rounded,
+    shown,
+    to_json,
+)
 
 _COUNT = re.compile(r"^Go on from there, and carry out only the next (\d{1,9}) ", re.MULTILINE)
 _KNOWN = re.compile(r"^(\S+) = (.*)$", re.MULTILINE)
@@ -124,8 +133,9 @@ def slipped(value: Simple, sign: int = 1) -> Simple:
     """A wrong value: a number that is off by a tenth and 1, the next day, or other text."""
     if isinstance(value, Decimal):
         return ARITHMETIC.add(value, sign * (1 + rounded(value.copy_abs() / 10, 0)))
-    if dates.is_date(value):
-        return dates.add_days(dates.as_date(value), sign)
+    for days in (sign, -sign) if dates.is_date(value) else ():
+        with suppress(ValueProblem):  # 9999-12-31 has no next day, and the code 1234-56-78 is no date
+            return dates.add_days(dates.as_date(value), days)
     return not value if isinstance(value, bool) else f"{value}x"
 
 

@@ -83,6 +83,17 @@ def test_a_simulated_fault_is_found(name, fault, score, value):
     assert {simulated_scores(suite, "trace", item, {fault: 1})[score] for item in items} == {value}
 
 
+@pytest.mark.parametrize("text", ["9999-12-31", "1234-56-78"])
+def test_a_slip_can_be_made_in_a_date_that_has_no_next_day(load, text):
+    suite = load(
+        f"name: one\ninputs: {{}}\nsteps: [{{name: ends, instruction: Do it., value: \"'{text}'\"}}]\n"
+    )
+    (item,) = suite.items()
+    assert [each.decides for each in suite.coverage([item]).steps] == [1]
+    assert simulated_scores(suite, "trace", item, {})["final_correct"]
+    assert not simulated_scores(suite, "trace", item, {"error_rate": 1})["final_correct"]
+
+
 def test_the_simulated_model_leaves_another_workflow_alone():
     (invoice, _), (loan, items) = example("invoice"), example("loan")
     assert invoice.simulate(Request.of(loan.record(items[0])["prompt"]), {}, random.Random(0)) is None
