@@ -18,6 +18,7 @@ from providers.failures import Failure, RequestError
 from providers.messages import Request
 from providers.routes import proxy_for, route_to
 from providers.scrubbing import Scrubber
+from providers.secret_finding import secrets_in_text
 from providers.wire_json import MalformedReply, decode
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class BatchHttp:
     """Make it inside the event loop. `timeout_s` is the longest that the server may be silent."""
 
     def __init__(self, endpoint: Endpoint, base_url: str, timeout_s: float) -> None:
-        self.scrubber = Scrubber(endpoint.secrets())
+        self.scrubber = Scrubber([*endpoint.secrets(), *secrets_in_text(base_url)])
         self._endpoint, self._base_url, self._timeout_s = endpoint, base_url, timeout_s
         # Polls are far apart, and a stale connection would leave a create call in doubt.
         self._session = aiohttp.ClientSession(

@@ -1,12 +1,13 @@
 """A line of a batch ends as the same request would have live, and a batch whose id was lost is found."""
 
-import asyncio
 from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
+from providers.batch import BATCH_APIS
 from providers.batch.base import Intent, Undecided
+from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
 from providers.messages import Request, UnsupportedFeature
 from tests.providers.batch.batching import PROVIDERS, TOKEN, batch_api, create, run_batch
@@ -54,7 +55,9 @@ async def test_a_batch_is_found_by_its_label_behind_a_page_of_others(provider):
         intent = Intent(TOKEN, 1, await api.since())
         assert await api.find(intent, ()) is None
         ours = await create(api, [QUESTION])
-        await asyncio.gather(*(create(api, [QUESTION], token=f"other{at}") for at in range(101)))
+        # One at a time, as a sweep does. A call that waits for one of the pool's connections can time out.
+        for at in range(101):
+            await create(api, [QUESTION], token=f"other{at}")
         assert await api.find(intent, ()) == ours
 
 
@@ -86,6 +89,17 @@ async def test_an_echoed_key_is_scrubbed(provider):
         with pytest.raises(RequestError, match=r"\[redacted\] is wrong") as caught:
             await create(api, [Request.of("x")])
     assert caught.value.kind is Failure.FATAL
+
+
+async def test_an_echoed_key_from_the_address_is_scrubbed():
+    async def echo(request):
+        return web.json_response({"error": {"message": f"{request.query['key']} is wrong"}}, status=401)
+
+    async with serving(echo) as url:
+        api = BATCH_APIS["openai"](Endpoint("openai", "m"), f"{url}/v1?key=a-secret-of-some-length", 20)
+        with pytest.raises(RequestError, match=r"\[redacted\] is wrong"):
+            await api.poll("b")
+        await api.close()
 
 
 async def test_a_redirected_download_takes_no_key_to_another_origin():
