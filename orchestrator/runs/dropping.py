@@ -1,6 +1,7 @@
 """Removes a model's or a strategy's generations from a run, and frees the name. Its spend stays counted."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -83,7 +84,14 @@ def what_would_go(run: StoredRun, selection: Selection) -> pl.DataFrame:
 
 
 def drop(run: StoredRun, selection: Selection) -> None:
-    """Hold the run's lease."""
+    """Removes the selection, all of it or none. Hold the run's lease."""
+    while True:
+        # If a file proves damaged, its sound rows move to a new one, which must be looked at too.
+        with suppress(FileNotFoundError):
+            return _drop(run, selection)
+
+
+def _drop(run: StoredRun, selection: Selection) -> None:
     folder, manifest = run.folder, run.manifest
     upgrade(folder)
     index = read_index(folder)

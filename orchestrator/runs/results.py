@@ -83,7 +83,7 @@ def results_of(run: StoredRun) -> Results:
         task=_task(run),
         axis=axis_of_run(run.manifest),
         address=run.folder.address,
-        imported=tuple(run.manifest.imported),
+        imported=run.manifest.imported,
         pools=partial(pool_records, run.folder),
         content_keys=partial(_content_keys, run),
         optional_steps=partial(_optional_steps, run),

@@ -51,7 +51,9 @@ def status_of(run: StoredRun) -> dict[str, Any]:
     totals["not_resent"] = len(rows.filter(~_is_waiting(run), status=FAILED))
     unfinished = pl.col("status").is_in([FAILED, MISSING])
     totals[OUTSIDE_GRID] = len(rows.filter(OUTSIDE_GRID, unfinished))
-    totals["lost_imports"] = len(rows.filter(pl.col("model").is_in(run.manifest.imported), status=MISSING))
+    imported = rows.filter(pl.col("model").is_in(run.manifest.imported))
+    totals["lost_imports"] = len(imported.filter(status=MISSING))
+    totals["failed_imports"] = len(imported.filter(status=FAILED))
     totals["withdrawn"] = len(run.every_stored()) - len(run.stored()) if run.manifest.withdrawn else 0
     running, spent = is_being_written(run.folder), spent_so_far(run.folder)
     pools = pool_records(run.folder) if running else []
@@ -151,9 +153,10 @@ def causes_in_words(status: dict[str, Any]) -> Iterator[str]:
             f"{status['lost_imports']:,} generations that imported logs held or planned are missing. "
             "Import the logs that hold them."
         )
-    if status["not_resent"]:
+    # No resume sends an imported generation, whatever it is given.
+    if held_back := status["not_resent"] - status["failed_imports"]:
         yield (
-            f"{status['not_resent']:,} failed in a way that would most likely repeat, so a resume does not "
+            f"{held_back:,} failed in a way that would most likely repeat, so a resume does not "
             "pay for them again unless retry_all=true is added."
         )
 

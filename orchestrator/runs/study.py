@@ -9,7 +9,6 @@ from orchestrator.store.rows import FAILED, OK
 from orchestrator.store.verdicts import is_not_resent, is_too_long
 from providers.failures import Failure
 from suites.base import digest
-from suites.errors import InputError
 
 STUDY_FILE = "study.json"
 QUESTIONS = ("horizon", "probe", "prescribe")
@@ -61,16 +60,8 @@ def is_waiting() -> pl.Expr:
 
 
 def _load(run: StoredRun) -> _StoredStudy | None:
-    try:
-        record = msgspec.json.decode(run.folder.read(STUDY_FILE), type=_StoredStudy)
-    except FileNotFoundError:
-        return None
-    except msgspec.MsgspecError as error:
-        raise InputError(
-            f"{run.folder.address}/{STUDY_FILE} is damaged: {error}. Delete it, and the answer is worked out "
-            "again from the run."
-        ) from None
-    return record if record.study.question == run.manifest.identity.get("command") else None
+    record = run.folder.load(STUDY_FILE, _StoredStudy, "the answer is worked out again from the run")
+    return record if record and record.study.question == run.manifest.identity.get("command") else None
 
 
 def _evidence(run: StoredRun, rows: pl.DataFrame) -> str:

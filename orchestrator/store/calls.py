@@ -130,7 +130,7 @@ def merge_calls(folder: Folder, subfolder: str = CALLS, at_least: int = _FILES_T
     small = [each.name for each in shards.listed(folder, [subfolder]) if each.size < _ROW_GROUP_BYTES * 4]
     if len(small) >= at_least:
         with suppress(FileNotFoundError):
-            _write(folder, subfolder, (table for name in small for table in _tables(folder, name)))
+            _write(folder, subfolder, (table for name in small for table in shards.read_tables(folder, name)))
             for name in small:
                 folder.delete(name)
 
@@ -172,14 +172,10 @@ def _copy_in_part(
     folder: Folder, name: str, needed: Callable[[pa.Table], list[bool]], target: Folder
 ) -> bool:
     """Writes the file's calls that are needed into `target`, unless all are. Says whether it did."""
-    if all(all(needed(table)) for table in _tables(folder, name)):
+    if all(all(needed(table)) for table in shards.read_tables(folder, name)):
         return False
-    _write(target, CALLS, (table.filter(needed(table)) for table in _tables(folder, name)))
+    _write(target, CALLS, (table.filter(needed(table)) for table in shards.read_tables(folder, name)))
     return True
-
-
-def _tables(folder: Folder, name: str) -> Iterator[pa.Table]:
-    return shards.read_checked(folder, name, shards.row_groups)
 
 
 def _write(folder: Folder, subfolder: str, tables: Iterable[pa.Table]) -> None:

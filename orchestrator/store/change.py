@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.store.folder import JOURNAL, STAGED, Folder, Journal, StorageError
-from orchestrator.store.lease import LeaseLost, lease_token
+from orchestrator.store.lease import LeaseLost, refuse_if_taken_over
 
 
 class Change:
@@ -25,13 +25,13 @@ def changing(folder: Folder) -> Iterator[Change]:
     Writing the journal is the one step that makes it. From then on readers see the changed run, whether or
     not its files have been moved into place, and the next writer moves any that are left.
     """
+    refuse_if_taken_over(folder)
     folder.finish_change()
-    change, holder = Change(folder), lease_token(folder)
+    change = Change(folder)
     try:
         yield change
         added = change.folder.all_files()
-        if lease_token(folder) != holder:
-            raise LeaseLost(f"Another command has taken over {folder.address}, so this one changed nothing.")
+        refuse_if_taken_over(folder)
         removed = sorted(set(change.removed) - set(added))
         folder.save(JOURNAL, Journal(added, removed))
     except LeaseLost:

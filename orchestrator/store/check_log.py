@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 import msgspec
@@ -39,11 +38,6 @@ class CheckRecord(msgspec.Struct):
 
 
 def checks_so_far(folder: Folder) -> list[CheckRecord]:
-    """Oldest first."""
-    records = []
-    for entry in folder.entries(_CHECKS, ".json"):
-        # Their cost is in spend/ too, so a damaged record loses nothing that is needed.
-        with suppress(msgspec.MsgspecError):
-            tree = msgspec.json.decode(folder.read(entry.name), type=dict)
-            records.append(msgspec.convert(tree | {"name": PurePosixPath(entry.name).stem}, CheckRecord))
-    return records
+    """Reads the checks, oldest first. Their cost is in spend/ too, so a damaged record loses nothing."""
+    records = folder.records(_CHECKS, CheckRecord)
+    return [msgspec.structs.replace(each, name=PurePosixPath(file).stem) for file, each in records.items()]

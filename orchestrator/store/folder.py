@@ -19,6 +19,7 @@ from suites.files.atomic import write_atomically
 # Where a change of several files waits until they are all in place; see change.py.
 _PENDING = "pending-change"
 STAGED, JOURNAL = f"{_PENDING}/files", f"{_PENDING}/journal.json"
+JSON_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
 T = TypeVar("T")
 
 
@@ -110,18 +111,24 @@ class Folder:
         """Gives the function that saves a record, and saves it again, in a file that nobody else writes."""
         return partial(self.save, f"{subfolder}/{uuid.uuid4().hex[:16]}.json")
 
-    def records(self, subfolder: str, kind: type[T], loss: str) -> dict[str, T]:
-        """Reads a subfolder's records, by file. `loss` says what follows if a damaged one is deleted."""
-        found = {}
-        for entry in self.entries(subfolder, ".json"):
-            try:
-                with suppress(FileNotFoundError):  # a sweep has just removed it
-                    found[entry.name] = msgspec.json.decode(self.read(entry.name), type=kind)
-            except (msgspec.MsgspecError, ValueError, RecursionError):
-                raise StorageError(
-                    f"{self.address}/{entry.name} is damaged. Delete it, and {loss}."
-                ) from None
-        return found
+    def load(self, name: str, kind: type[T], loss: str | None = None) -> T | None:
+        """Reads a record, or gives None if there is none.
+
+        `loss` says what follows if a damaged one is deleted. Without it, a damaged one is passed over.
+        """
+        try:
+            return msgspec.json.decode(self.read(name), type=kind)
+        except FileNotFoundError:
+            return None
+        except JSON_ERRORS:
+            if loss is None:
+                return None
+            raise StorageError(f"{self.address}/{name} is damaged. Delete it, and {loss}.") from None
+
+    def records(self, subfolder: str, kind: type[T], loss: str | None = None) -> dict[str, T]:
+        """Loads each of a subfolder's records, by file."""
+        found = {entry.name: self.load(entry.name, kind, loss) for entry in self.entries(subfolder, ".json")}
+        return {name: record for name, record in found.items() if record is not None}
 
     def move(self, name: str, new_name: str) -> None:
         with self._errors("move", name):
@@ -169,7 +176,7 @@ class Folder:
                 raise ValueError("it names a file outside the run")
         except FileNotFoundError:
             return Journal()
-        except ValueError as error:
+        except JSON_ERRORS as error:
             raise StorageError(f"{self.address}/{JOURNAL} is damaged: {error}.") from None
         return journal
 

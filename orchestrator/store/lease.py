@@ -1,7 +1,6 @@
 """One writer at a time."""
 
 import fcntl
-import json
 import os
 import random
 import socket
@@ -22,6 +21,7 @@ LEASE_FILE, LOCK_FILE = "lease.json", ".lock"
 LEASE_S = 60
 _RENEW_S, _CHECK_S = 10, 2
 _CLAIM_PREFIX, _CLAIM_TRIES = "claim-", 8
+_own_tokens: dict[str, str] = {}  # of the leases that this process has taken, by address
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,12 @@ def lease_token(folder: Folder) -> str | None:
     return lease.token if lease else None
 
 
+def refuse_if_taken_over(folder: Folder) -> None:
+    """Raises LeaseLost if another command has had the run since this process took its lease."""
+    if lease_token(folder) != _own_tokens.get(folder.address):
+        raise LeaseLost(f"Another command has taken over {folder.address}, so this one changed nothing.")
+
+
 def is_being_written(folder: Folder) -> bool:
     lease = _read(folder)
     return lease is not None and lease.is_live()
@@ -88,6 +94,7 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
             if (other := _read(folder)) and other.is_live():
                 raise _refusal(folder, other)
             folder.save(LEASE_FILE, lease)
+        _own_tokens[folder.address] = lease.token
         held, released = HeldLease(folder, lease), threading.Event()
         renewer = threading.Thread(target=_renew, args=(held, released), daemon=True)
         renewer.start()
@@ -95,6 +102,7 @@ def hold_lease(folder: Folder) -> Iterator[HeldLease]:
             folder.finish_change()
             yield held
         finally:
+            _own_tokens.pop(folder.address, None)
             released.set()
             renewer.join()
             with suppress(StorageError):
@@ -125,7 +133,7 @@ def _claimed(folder: Folder, lease: Lease) -> Iterator[None]:
 def _rival(folder: Folder, own_claim: str) -> Lease | None:
     for entry in folder.entries("", ".json"):
         is_anothers = entry.name.startswith(_CLAIM_PREFIX) and entry.name != own_claim
-        if is_anothers and (claim := _read(folder, entry.name)):
+        if is_anothers and (claim := folder.load(entry.name, Lease)):
             if claim.is_live():
                 return claim
             folder.delete(entry.name)
@@ -154,11 +162,8 @@ def _renew(held: HeldLease, released: threading.Event) -> None:
             held.renew()
 
 
-def _read(folder: Folder, name: str = LEASE_FILE) -> Lease | None:
-    try:
-        return Lease(**json.loads(folder.read(name)))
-    except (FileNotFoundError, ValueError, TypeError):
-        return None
+def _read(folder: Folder) -> Lease | None:
+    return folder.load(LEASE_FILE, Lease)
 
 
 def _host() -> str:

@@ -94,7 +94,7 @@ class Manifest(msgspec.Struct):
             return msgspec.convert(tree if tree["format"] == FORMAT_VERSION else upgraded_manifest(tree), cls)
         except FileNotFoundError:
             return None
-        except (msgspec.MsgspecError, AttributeError, KeyError, TypeError) as error:
+        except (msgspec.MsgspecError, UnicodeDecodeError, AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{folder.address}/{MANIFEST_FILE} is not a stepsweep run's: {error}.") from None
 
     def save(self, folder: Folder) -> None:

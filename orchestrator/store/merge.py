@@ -1,18 +1,18 @@
 """Keeps a run's files few. New files are written before old ones go, so a crash leaves only duplicates."""
 
-import json
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import polars as pl
 import pyarrow as pa
 
 from orchestrator.store import migration, shards
 from orchestrator.store.change import Change, changing
-from orchestrator.store.folder import FileEntry, Folder
+from orchestrator.store.folder import FileEntry, Folder, StorageError
 from orchestrator.store.index import is_superseded, read_index, read_rows, winners
+from orchestrator.store.lease import hold_lease
 from orchestrator.store.manifest import FORMAT_VERSION, Manifest
 from orchestrator.store.rows import with_columns
 from suites.files.atomic import TEMPORARY_SUFFIX
@@ -57,6 +57,17 @@ def upgrade(folder: Folder) -> None:
             manifest.save(change.folder)
 
 
+@contextmanager
+def adding_to(folder: Folder) -> Iterator[Change]:
+    """Takes the run for one change that adds rows, and merges its files once that is made."""
+    with hold_lease(folder):
+        upgrade(folder)
+        with changing(folder) as change:
+            yield change
+        with suppress(StorageError):  # the change is made, and a disk that is now full only leaves more files
+            consolidate(folder)
+
+
 def remove_rows(change: Change, index: pl.DataFrame, unwanted: pl.Expr) -> None:
     """Writes again, without those rows of the index, each file that holds one."""
     for (name,), rows in index.with_columns(unwanted=unwanted).group_by("file"):
@@ -72,7 +83,7 @@ def verify(folder: Folder) -> None:
     fresh = [each for each in shards.listed(folder, shards.GENERATION_FOLDERS) if _stamp(each) not in known]
     for entry in fresh:
         with suppress(FileNotFoundError):
-            for _ in shards.read_checked(folder, entry.name, shards.row_groups):
+            for _ in shards.read_tables(folder, entry.name):
                 pass
     _remember_verified(folder, [entry.name for entry in fresh])
 
@@ -111,7 +122,7 @@ def _rewrite(
 def _rows(folder: Folder, name: str, positions: pl.Series | None) -> Iterator[pa.Table]:
     if positions is not None:
         return read_rows(folder, name, positions.to_arrow())
-    tables = shards.read_checked(folder, name, shards.row_groups)
+    tables = shards.read_tables(folder, name)
     # Files of scores are merged too, and have columns of their own.
     return map(with_columns, tables) if name.partition("/")[0] in shards.GENERATION_FOLDERS else tables
 
@@ -121,10 +132,7 @@ def _stamp(entry: FileEntry) -> str:
 
 
 def _verified(folder: Folder) -> set[str]:
-    try:
-        return set(json.loads(folder.read(_VERIFIED)))
-    except (FileNotFoundError, ValueError, TypeError):
-        return set()
+    return folder.load(_VERIFIED, set[str]) or set()
 
 
 def _remember_verified(folder: Folder, names: Sequence[str]) -> None:

@@ -167,7 +167,7 @@ def rewrite_files(change: Change, index: pl.DataFrame) -> None:
     def tables() -> Iterator[pa.Table]:
         for (name,), rows in index.group_by("file"):
             in_order, done = rows.sort("position").select(_VERDICT), 0
-            for table in shards.read_checked(change.run, str(name), shards.row_groups):
+            for table in shards.read_tables(change.run, str(name)):
                 verdict = in_order.slice(done, table.num_rows)
                 yield pl.DataFrame(converted(table)).with_columns(verdict).to_arrow().cast(SCHEMA)
                 done += table.num_rows

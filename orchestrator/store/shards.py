@@ -122,6 +122,11 @@ def read_checked(
         raise FileNotFoundError(name) from None
 
 
+def read_tables(folder: Folder, name: str) -> Iterator[pa.Table]:
+    """Reads a whole file, a row group at a time, as `read_checked` does."""
+    return read_checked(folder, name, row_groups)
+
+
 def row_groups(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
     for group in range(file.num_row_groups):
         yield file.read_row_group(group, use_threads=False)

@@ -1,7 +1,6 @@
 """Adds other runs to a run, with their rows, their spend and all that a resume needs."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 import polars as pl
 import pyarrow as pa
@@ -15,13 +14,12 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
 from orchestrator.store.batches import batch_records
 from orchestrator.store.calls import CALLS
-from orchestrator.store.change import Change, changing
-from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.folder import Folder
 from orchestrator.store.index import KEY
 from orchestrator.store.items import item_files, read_items, write_items
-from orchestrator.store.lease import hold_lease, is_being_written
+from orchestrator.store.lease import is_being_written
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.merge import consolidate, upgrade
+from orchestrator.store.merge import adding_to
 from orchestrator.store.pool_log import POOL
 from orchestrator.store.rows import OK, SCHEMA, generation_id, new_row_id
 from orchestrator.store.spend import SPEND, Spend, spend_by_file, spent_so_far
@@ -42,22 +40,16 @@ def join_runs(folder: Folder, others: Mapping[str, StoredRun]) -> ImportResult:
             raise InputError(f"{name} is the run itself. Name another run to join to it.")
         if is_being_written(other.folder):
             raise InputError(f"{name} is being written. Join it once that has stopped.")
-    with hold_lease(folder):
-        upgrade(folder)
-        run = StoredRun(folder, Manifest.load(folder) or Manifest())
-        with changing(folder) as change:
-            join = _Join(run, change)
-            for name, other in others.items():
-                join.add(name, other)
-            result = join.finish()
-        with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
-            consolidate(folder)
-    return result
+    with adding_to(folder) as change:
+        join = _Join(StoredRun(folder, Manifest.load(folder) or Manifest()), change.folder)
+        for name, other in others.items():
+            join.add(name, other)
+        return join.finish()
 
 
 class _Join:
-    def __init__(self, run: StoredRun, change: Change) -> None:
-        self._run, self._staged = run, change.folder
+    def __init__(self, run: StoredRun, staged: Folder) -> None:
+        self._run, self._staged = run, staged
         stored = run.every_stored()
         self._held = stored.select(_HELD)
         left = against_plan(run, stored).filter(pl.col("status") != OK)

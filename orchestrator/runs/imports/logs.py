@@ -17,12 +17,10 @@ from orchestrator.runs.imports.result import ImportResult
 from orchestrator.runs.imports.stored_ledger import open_ledger, save_ledger
 from orchestrator.runs.run import StoredRun
 from orchestrator.store import shards
-from orchestrator.store.change import changing
-from orchestrator.store.folder import Folder, StorageError
+from orchestrator.store.folder import Folder
 from orchestrator.store.items import item_key, items_table, write_items
-from orchestrator.store.lease import hold_lease
 from orchestrator.store.manifest import Manifest, ModelEntry, plain_label, refuse_change, spelled_as_in
-from orchestrator.store.merge import consolidate, upgrade
+from orchestrator.store.merge import adding_to
 from orchestrator.store.rows import Key, OtherCause, Row
 from orchestrator.store.verdicts import judge_row
 from providers.finishes import SYNONYMS
@@ -42,8 +40,7 @@ def import_logs(
         raise InputError(f"{reader.logs[0].path} holds no generations.")
     reader.paths.refuse_unused()
     _refuse_unfit(survey.unfit, sum(len(record.entries) for _, record in found), reader.allow_unfit)
-    with hold_lease(folder):
-        upgrade(folder)
+    with adding_to(folder) as change:
         manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
         run = StoredRun(folder, manifest)
         if identity != manifest.identity:
@@ -58,18 +55,14 @@ def import_logs(
         ledger.add_logs([record for _, record in found], requests)
         expected = ledger.expected()
         models = {key.model for key in expected}
-        manifest.models |= {label: ModelEntry(imported=True) for label in survey.models if label in models}
-        with changing(folder) as change:
-            needed = {key.item_key for key in expected}
-            items = {key: item for key, item in survey.items.items() if key in needed}
-            write_items(
-                change.folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures)
-            )
-            shards.write_rows(change.folder, _rows(found, ledger.writes, row_ids, suite.name))
-            save_ledger(ledger, change.folder)
-            manifest.save(change.folder)
-        with suppress(StorageError):  # the import is made, and a disk that is now full only leaves more files
-            consolidate(folder)
+        shown = tuple(label for label in survey.models if label in models)
+        manifest.models |= {label: ModelEntry(imported=True) for label in shown}
+        needed = {key.item_key for key in expected}
+        items = {key: item for key, item in survey.items.items() if key in needed}
+        write_items(change.folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures))
+        shards.write_rows(change.folder, _rows(found, ledger.writes, row_ids, suite.name))
+        save_ledger(ledger, change.folder)
+        manifest.save(change.folder)
     fresh = ledger.writes.keys() - row_ids
     added = len(fresh) - sum(key.item_key in survey.unfit_items for key in fresh)
     replaced = len((ledger.writes.keys() & row_ids) - ledger.restated)
@@ -77,7 +70,6 @@ def import_logs(
     warnings += [f"{path} was skipped: it is no log that a folder stands for." for path in reader.skipped]
     missing = len(expected - row_ids.keys() - ledger.writes.keys())
     known = len({entry.key for _, record in found for entry in record.entries} & row_ids.keys()) - replaced
-    shown = tuple(label for label in survey.models if label in models)
     return ImportResult(
         folder.address, added, known, replaced, missing, shown, tuple(warnings), tuple(survey.unfit)
     )

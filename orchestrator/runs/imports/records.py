@@ -10,7 +10,7 @@ import msgspec
 from orchestrator.store.folder import Folder
 from orchestrator.store.rows import Key
 from suites.base import digest
-from suites.errors import InputError
+from suites.files.records import column_key
 
 RECORDS = "imports"
 REQUESTS = "requests"  # the record of the batches' requests that have no reply yet
@@ -50,22 +50,14 @@ class Record(msgspec.Struct, eq=False):
 
     def cells_of(self, others: Mapping[str, Any]) -> tuple[str, ...]:
         """The row's other cells in the order of `columns`, which grows by any that are new."""
-        filled = {_plain(name): cell for name, value in others.items() if (cell := _cell_of(value))}
+        filled = {column_key(name): cell for name, value in others.items() if (cell := _cell_of(value))}
         self.columns += [name for name in filled if name not in self.columns]
         return tuple(filled.get(name, "") for name in self.columns)
 
 
 def read_records(folder: Folder) -> dict[str, Record]:
-    records = {}
-    for file in folder.entries(RECORDS, ".json"):
-        try:
-            record = msgspec.json.decode(folder.read(file.name), type=Record)
-        except msgspec.MsgspecError:
-            raise InputError(
-                f"{folder.address}/{file.name} is damaged. Delete it, and its log is known by its replies."
-            ) from None
-        records[record.name] = record
-    return records
+    records = folder.records(RECORDS, Record, "its log is known by its replies")
+    return {record.name: record for record in records.values()}
 
 
 def content_of(strategy: str, item_key: str, response: str) -> str:
@@ -80,7 +72,3 @@ def _cell_of(value: Any) -> str:
     parts = (f"{float(part[1].replace(',', '.')):.14g}" if part[1] else part[0] for part in found)
     text = " ".join(part for part in parts if part not in _FILLERS)
     return text and digest(text)[:8]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())

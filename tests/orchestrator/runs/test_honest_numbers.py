@@ -22,10 +22,19 @@ from orchestrator.store.rows import Row, generation_id, rows_to_table
 from providers.failures import Failure
 from suites.base import Generation
 from suites.errors import InputError
+from tests.orchestrator.logs.samples import lines, table
 
 MODEL = ["models=[endpoint]", "models.endpoint.model=m", "models.endpoint.base_url=http://127.0.0.1:9/v1"]
 DATASET = ["suite.inputs=[int_1_10]", "suite.operations=[add]", "suite.look_back=[1]"]
 PROCEDURE = "function(x, y):\nLet S1 = x\nLet S2 = y\nStep 1: S3 = S1 + S2\nFinal Step: Return S3"
+
+
+def damage_responses(file):
+    group = shards.pq.ParquetFile(file).metadata.row_group(0)
+    column = next(each for each in map(group.column, range(99)) if each.path_in_schema == "response")
+    content = bytearray(file.read_bytes())
+    content[column.data_page_offset + column.total_compressed_size - 5] ^= 0xFF
+    file.write_bytes(content)
 
 
 def plan_of(folder, *overrides):
@@ -147,11 +156,7 @@ def test_a_grid_past_the_limit_is_refused_before_any_item_is_drawn(tmp_path, mon
 def test_a_damaged_run_that_cannot_be_written_ends_in_one_message(tmp_path, monkeypatch, capsys):
     sweep(tmp_path / "run", "suite.steps=[5]", "suite.samples=200")
     (file,) = (tmp_path / "run/generations").iterdir()
-    group = shards.pq.ParquetFile(file).metadata.row_group(0)
-    column = next(each for each in map(group.column, range(99)) if each.path_in_schema == "response")
-    content = bytearray(file.read_bytes())
-    content[column.data_page_offset + column.total_compressed_size - 5] ^= 0xFF
-    file.write_bytes(content)
+    damage_responses(file)
 
     def refuse(*_):
         raise StorageError("Read-only file system.")
@@ -177,6 +182,23 @@ def test_labels_that_look_the_same_are_one_model(tmp_path):
     assert run.scores()["model"].to_list() == ["caf\u00e9 7b"] * 4
     with pytest.raises(InputError, match="looks the same"):
         plan_of(tmp_path / "run", 'models.endpoint.label="cafe\u0301 7b"')
+
+
+def test_a_drop_gets_past_a_damaged_file_and_counts_its_rows_as_lost(tmp_path):
+    run = imported(tmp_path, "dropped", "kept")
+    (file,) = (tmp_path / "run/generations").iterdir()
+    damage_responses(file)
+    stepsweep.drop(run, model="dropped")
+    status = run.status()
+    assert (list(status["models"]), status["lost_imports"]) == (["kept"], 1)
+
+
+def test_status_offers_no_resume_for_an_imported_failure(tmp_path, capsys):
+    log = lines(tmp_path / "log.jsonl", table("R") + table("W", error="Request timed out"))
+    assert cli.main(["import", str(tmp_path / "run"), str(log)]) == 0
+    assert cli.main(["status", str(tmp_path / "run")]) == 0
+    shown = capsys.readouterr().out
+    assert "1 failed with logged" in shown and "retry_all" not in shown
 
 
 def test_lost_imports_are_reported_until_they_are_imported_again(tmp_path):

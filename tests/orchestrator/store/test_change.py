@@ -9,7 +9,7 @@ import pytest
 from pyarrow.fs import LocalFileSystem
 
 from orchestrator.store.change import changing
-from orchestrator.store.folder import JOURNAL, Folder, StorageError
+from orchestrator.store.folder import JOURNAL, STAGED, Folder, StorageError
 from orchestrator.store.lease import LEASE_FILE, LeaseLost, hold_lease
 from suites.errors import InputError
 from tests.orchestrator.store.faults import cut_short
@@ -54,6 +54,18 @@ def test_a_writer_that_has_lost_the_run_changes_nothing(folder):
         staged.remove("a/gone")
         folder.write(LEASE_FILE, json.dumps(json.loads(folder.read(LEASE_FILE)) | {"token": "t"}).encode())
     assert seen(folder) == BEFORE
+
+
+@pytest.mark.parametrize("other_has_ended", [False, True])
+def test_a_writer_that_lost_the_run_before_its_change_began_changes_nothing(folder, other_has_ended):
+    with hold_lease(folder):
+        folder.write(LEASE_FILE, json.dumps(json.loads(folder.read(LEASE_FILE)) | {"token": "t"}).encode())
+        folder.write(f"{STAGED}/theirs", b"7")
+        if other_has_ended:
+            folder.delete(LEASE_FILE)
+        with pytest.raises(LeaseLost):
+            change(folder.address)
+    assert seen(folder) == BEFORE and folder.read(f"{STAGED}/theirs")
 
 
 def test_a_journal_cannot_reach_outside_its_run(folder, tmp_path):

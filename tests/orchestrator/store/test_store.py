@@ -11,8 +11,10 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+from orchestrator.runs.imports.records import read_records
 from orchestrator.runs.run import StoredRun
 from orchestrator.store import merge, shards
+from orchestrator.store.check_log import checks_so_far
 from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import read_index
 from orchestrator.store.lease import LEASE_FILE, LEASE_S, hold_lease, lease_token
@@ -207,3 +209,13 @@ def test_a_damaged_record_of_money_or_gpu_time_is_never_read_as_none(folder, sub
     with pytest.raises(StorageError, match=f"{subfolder}/a.json is damaged. Delete it"):
         spent_so_far(folder)
         pool_records(folder)
+
+
+def test_a_record_that_is_no_longer_text_counts_as_damaged(folder):
+    for name in ("checks/a.json", "imports/a.json", "run.json"):
+        folder.write(name, b'{"model": "\xff", "path": "\xff"}')
+    assert checks_so_far(folder) == []
+    with pytest.raises(StorageError, match=r"imports/a\.json is damaged. Delete it"):
+        read_records(folder)
+    with pytest.raises(InputError, match="is not a stepsweep run's"):
+        Manifest.load(folder)
