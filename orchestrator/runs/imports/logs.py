@@ -1,12 +1,12 @@
 """Stores the generations of logs, all of them or none."""
 
 import json
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.masking import masked_line, scrubber_of
@@ -21,7 +21,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.items import item_key, items_table, write_items
 from orchestrator.store.manifest import Manifest, ModelEntry, plain_label, refuse_change, spelled_as_in
 from orchestrator.store.merge import adding_to
-from orchestrator.store.rows import Key, OtherCause, Row
+from orchestrator.store.rows import Key, OtherCause, Row, generation_id
 from orchestrator.store.verdicts import judge_row
 from providers.finishes import SYNONYMS
 from suites.base import Imported, Item, Suite, digest
@@ -30,16 +30,16 @@ from suites.importing import listed_unfit
 
 
 def import_logs(
-    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], reader: LogReader
+    folder: Folder, suite: Suite[Any], identity: Mapping[str, Any], reader: LogReader, spool: IO[bytes]
 ) -> ImportResult:
-    # Every file is read through once before the run is touched, and again for the text of its new rows.
-    survey = _Survey(Manifest.load(folder) or Manifest())
-    found = [(log, survey.record(log)) for log in reader.logs]
+    """Reads every log through before the run is touched. Their rows wait in `spool`, an empty file."""
+    survey = _Survey(Manifest.load(folder) or Manifest(), suite.name, spool)
+    records = [survey.record(log) for log in reader.logs]
     requests = survey.requests(reader.requests())
-    if not any(record.entries for _, record in found):
+    if not any(record.entries for record in records):
         raise InputError(f"{reader.logs[0].path} holds no generations.")
     reader.paths.refuse_unused()
-    _refuse_unfit(survey.unfit, sum(len(record.entries) for _, record in found), reader.allow_unfit)
+    _refuse_unfit(survey.unfit, sum(len(record.entries) for record in records), reader.allow_unfit)
     with adding_to(folder) as change:
         manifest = Manifest.load(folder) or Manifest(suite=suite_tree(suite), identity=dict(identity))
         run = StoredRun(folder, manifest)
@@ -51,8 +51,8 @@ def import_logs(
                 raise InputError(
                     f"This run sweeps a model called {model}. Import it into another run, or rename it."
                 )
-        ledger, row_ids = open_ledger(run, {record.path for _, record in found})
-        ledger.add_logs([record for _, record in found], requests)
+        ledger, row_ids = open_ledger(run, {record.path for record in records})
+        ledger.add_logs(records, requests)
         expected = ledger.expected()
         models = {key.model for key in expected}
         shown = tuple(label for label in survey.models if label in models)
@@ -60,7 +60,7 @@ def import_logs(
         needed = {key.item_key for key in expected}
         items = {key: item for key, item in survey.items.items() if key in needed}
         write_items(change.folder, f"{digest(*items)}.parquet", items_table(items.values(), suite.measures))
-        shards.write_rows(change.folder, _rows(found, ledger.writes, row_ids, suite.name))
+        shards.write_rows(change.folder, survey.rows(ledger.writes, row_ids))
         save_ledger(ledger, change.folder)
         manifest.save(change.folder)
     fresh = ledger.writes.keys() - row_ids
@@ -69,7 +69,7 @@ def import_logs(
     warnings = [*listed_unfit(survey.unfit), *survey.warnings, *ledger.warnings]
     warnings += [f"{path} was skipped: it is no log that a folder stands for." for path in reader.skipped]
     missing = len(expected - row_ids.keys() - ledger.writes.keys())
-    known = len({entry.key for _, record in found for entry in record.entries} & row_ids.keys()) - replaced
+    known = len({entry.key for record in records for entry in record.entries} & row_ids.keys()) - replaced
     return ImportResult(
         folder.address, added, known, replaced, missing, shown, tuple(warnings), tuple(survey.unfit)
     )
@@ -86,9 +86,11 @@ def _refuse_unfit(unfit: Sequence[str], rows: int, is_allowed: bool) -> None:
 
 
 class _Survey:
-    """What logs hold, without their text."""
+    """What logs hold. Their text is kept in the spool, and not in memory."""
 
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, suite: str, spool: IO[bytes]) -> None:
+        self._suite, self._spool = suite, spool
+        self._offsets: dict[Record, list[int]] = defaultdict(list)  # of each entry's row in the spool
         self.items: dict[str, Item] = {}
         self.models: dict[str, None] = {}
         self.warnings: list[str] = []
@@ -113,9 +115,11 @@ class _Survey:
             others = {**imported.others, "reasoning": imported.generation.reasoning}
             if others.get("model"):
                 others["model"] = digest(plain_label(others["model"]))
-            content, cells = _content(key, imported), record.cells_of(others)
-            error = digest(imported.error) if imported.error else ""
+            content = content_of(key.strategy, key.item_key, imported.generation.response)
+            cells, error = record.cells_of(others), digest(imported.error) if imported.error else ""
             record.entries.append(Entry(key, content, cells, origin.place, origin.call, origin.time, error))
+            self._offsets[record].append(self._spool.tell())
+            pickle.dump(judged_row(imported, self._suite, key), self._spool)
             if imported.unfit:
                 self.unfit.append(masked_line(imported.unfit))
                 self.unfit_items.add(key.item_key)
@@ -127,6 +131,15 @@ class _Survey:
         record.modified_ns = path.stat().st_mtime_ns
         return record
 
+    def rows(self, writes: Mapping[Key, tuple[Record, int]], row_ids: Mapping[Key, int]) -> Iterator[Row]:
+        """The rows that a ledger has chosen, each under the key that it gave and in place of any before."""
+        for key, (record, at) in writes.items():
+            self._spool.seek(self._offsets[record][at])
+            row: Row = pickle.load(self._spool)
+            row.model, row.repeat, row.supersedes = key.model, key.repeat, row_ids.get(key)
+            row.generation_id = generation_id(key.model, key.item_key, key.strategy, key.repeat)
+            yield row
+
     def _key_of(self, imported: Imported) -> Key:
         key = self._key(imported.model, imported.strategy, item_key(imported.item))
         self.items[key.item_key] = imported.item
@@ -135,31 +148,6 @@ class _Survey:
     def _first_key(self, model: str, strategy: str, key: str) -> Key:
         self.models[self._model(model)] = None
         return Key(self._model(model), plain_label(strategy), 0, key)
-
-
-def _content(key: Key, imported: Imported) -> str:
-    return content_of(key.strategy, key.item_key, imported.generation.response)
-
-
-def _rows(
-    found: Sequence[tuple[Log, Record]],
-    writes: Mapping[Key, tuple[Record, int]],
-    row_ids: Mapping[Key, int],
-    suite: str,
-) -> Iterator[Row]:
-    wanted: dict[Record, dict[int, Key]] = defaultdict(dict)
-    for key, (record, at) in writes.items():
-        wanted[record][at] = key
-    for log, record in found:
-        keys = wanted[record]
-        # A log may have grown since it was first read. Its later rows wait for the next import.
-        for at, (imported, _) in enumerate(islice(log.read(), max(keys, default=-1) + 1)):
-            if at in keys and _content(keys[at], imported) == record.entries[at].content:
-                row = judged_row(imported, suite, keys[at])
-                row.supersedes = row_ids.get(keys.pop(at))
-                yield row
-        if keys:
-            raise InputError(f"{log.path} changed while it was read. Import it again.")
 
 
 def judged_row(imported: Imported, suite: str, key: Key) -> Row:

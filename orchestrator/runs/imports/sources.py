@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from orchestrator.config.suite_loading import suite_tree
 from orchestrator.logs.paths import PREFIX, LogPaths
@@ -35,9 +35,9 @@ def import_sources(run: str | Path, sources: Sequence[str | Path], allow_unfit: 
     if len(logs) == len(names):
         if (target := settled()).suite.evaluation:
             raise InputError("A log may hold evaluation items, so none is imported on the training split.")
-        with TemporaryDirectory() as scratch:
+        with TemporaryDirectory() as scratch, TemporaryFile() as spool:
             reader = LogReader(target.suite, logs, LogPaths(mapping), allow_unfit, Path(scratch))
-            return import_logs(folder, target.suite, target.manifest.identity, reader)
+            return import_logs(folder, target.suite, target.manifest.identity, reader, spool)
     if logs:
         raise InputError(f"{logs[0]} is no run or export. Import logs in a command of their own.")
     if mapping:
