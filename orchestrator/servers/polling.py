@@ -29,7 +29,7 @@ class MetricsPoller:
             answer = self._reading.pop(address).result()
             has_no_such_route = answer.status == HTTPStatus.NOT_FOUND
             self._read_at[address] = math.inf if has_no_such_route else time.monotonic()
-            yield address, load_in(answer.body), answer.status is None and not answer.refused
+            yield address, load_in(answer.body), answer.silent
 
     def poll(self, progress_by_model: Sequence[ModelProgress]) -> None:
         """Starts the readings that are due."""

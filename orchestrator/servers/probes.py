@@ -1,4 +1,4 @@
-"""Asks a server how it is: whether it is healthy, how full it is, and whether it is ours."""
+"""Asks a server how it is: whether it is healthy or frozen, how full it is, and whether it is ours."""
 
 import math
 import urllib.request
@@ -35,6 +35,10 @@ class HttpAnswer(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.status is not None and HTTPStatus.OK <= self.status < HTTPStatus.MULTIPLE_CHOICES
+
+    @property
+    def silent(self) -> bool:
+        return self.status is None and not self.refused
 
 
 def get(url: str, key: str | None = None) -> HttpAnswer:
@@ -82,16 +86,30 @@ def stranger_at(port: int, owner: str, spawned_at: float) -> bool:
     A later process that has no owner may be that server, in a container.
     """
     with suppress(psutil.Error):
-        for connection in psutil.net_connections("tcp"):
-            listens = connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,)
-            if listens and connection.pid:
-                process = psutil.Process(connection.pid)
-                if found := process.environ().get(OWNER_VARIABLE):
-                    return found != owner
-                return process.create_time() < spawned_at - _CLOCK_SLACK_S and not any(
-                    name in process.name() for name in _FORWARDERS
-                )
+        if process := _listener(port):
+            if found := process.environ().get(OWNER_VARIABLE):
+                return found != owner
+            is_forwarder = any(name in process.name() for name in _FORWARDERS)
+            return process.create_time() < spawned_at - _CLOCK_SLACK_S and not is_forwarder
     return False
+
+
+def stopped_after(port: int) -> object | None:
+    """Gives how much the port's listener has run, if a signal such as SIGSTOP has stopped it.
+
+    Two answers are equal only if it has not run between them.
+    """
+    with suppress(psutil.Error):
+        if (process := _listener(port)) and process.status() == psutil.STATUS_STOPPED:
+            return process.cpu_times(), process.num_ctx_switches()
+    return None
+
+
+def _listener(port: int) -> psutil.Process | None:
+    for connection in psutil.net_connections("tcp"):
+        if connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,) and connection.pid:
+            return psutil.Process(connection.pid)
+    return None
 
 
 @cache

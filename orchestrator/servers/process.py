@@ -26,7 +26,7 @@ from orchestrator.planning.server_changes import file_digests
 from orchestrator.servers import watchdog
 from orchestrator.servers.exit_cause import exit_cause
 from orchestrator.servers.filled_in import filled_in
-from orchestrator.servers.probes import OWNER_VARIABLE, get, stranger_at
+from orchestrator.servers.probes import OWNER_VARIABLE, get, stopped_after, stranger_at
 from suites.base import Suite
 
 # Each of a server's processes may print a traceback after the one that holds the cause.
@@ -90,7 +90,7 @@ class ServerProcess:
         cards = {CARDS_VARIABLE: ",".join(self._cards)} if self._cards else {}
         ours = {"PATH": path, OWNER_VARIABLE: uuid.uuid4().hex, **cards}
         self._env = {**_QUIET, **_METRICS_ON, **inherited, **ours, **env, **config.serve.env}
-        self._health_url = ""
+        self._health_url, self._port = "", 0
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._exited = threading.Event()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -104,7 +104,7 @@ class ServerProcess:
         config, serve = self._config, self._config.serve
         host = "127.0.0.1" if self._loopback else _node_address()
         with socket.create_server((host, 0)) as probe:
-            port = probe.getsockname()[1]
+            port = self._port = probe.getsockname()[1]
         values = {"host": host, "port": port}
         self._env |= {name: _filled(value, config, values) for name, value in serve.env.items()}
         download_gb = 0 if cached_revision(config, self._env) else serve.download_gb or 0
@@ -133,14 +133,18 @@ class ServerProcess:
         return Started(f"{root}/v1", self._version(root), revision, files, defaults)
 
     def wait(self) -> str:
-        """Waits until it exits, or lives on without its engine, and says which."""
-        failed = 0
+        """Waits until it exits, freezes or lives on without its engine, and says which."""
+        failed, has_run = 0, None
         while not self._exited.wait(_HEALTH_EVERY_S):
             answer = get(self._health_url)
-            # A timeout is no sign of death, since a busy server may be slow to answer.
+            # Silence alone is no sign of death: a busy server is slow, and a throttled one is often stopped.
+            had_run, has_run = has_run, stopped_after(self._port) if answer.silent else None
+            is_frozen = has_run is not None and has_run == had_run
             is_broken = answer.refused or (answer.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
-            failed = failed + 1 if is_broken else 0
+            failed = failed + 1 if is_frozen or is_broken else 0
             if failed >= _FAILED_CHECKS:
+                if is_frozen:
+                    return "its process was stopped, as by SIGSTOP, and never continued"
                 said = f"answers HTTP {answer.status}" if answer.status else "no longer answers"
                 cause = exit_cause(list(self._log))
                 return f"{self._config.serve.health} {said}" + (f": {cause}" if cause else "")

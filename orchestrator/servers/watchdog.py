@@ -24,6 +24,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def _end(server: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(server.pid, signal.SIGTERM)
+        os.killpg(server.pid, signal.SIGCONT)  # One that is stopped cannot act on SIGTERM.
         deadline = time.monotonic() + _GRACE_S
         while server.poll() is None and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -28,6 +28,7 @@ from tests.orchestrator.harness import (
     titled,
     wait_until,
 )
+from tests.orchestrator.sweeping import sweep_with
 
 STAND_IN = Path(__file__).parents[3] / "bench/peers/stand_in.py"
 AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
@@ -159,6 +160,48 @@ def test_a_server_that_outlives_its_engine_is_restarted(tmp_path):
     output = stepsweep("models=[sim_01]", serve, *grid(20), "out=run", cwd=tmp_path)
     assert "/health answers HTTP 503" in output and "Starting it again" in output
     assert generations(tmp_path / "run")["status"].to_list() == ["ok"] * 20
+
+
+# The first to be started does SETBACK at its fourth request. It answers nothing meanwhile, not even /health.
+HELD_UP = """import http.server, json, os, pathlib, signal, subprocess, sys, time
+marker, replies = pathlib.Path("started"), []
+is_first = not marker.exists()
+marker.touch()
+def freeze():
+    os.kill(os.getpid(), signal.SIGSTOP)
+def be_slow():
+    time.sleep(3)
+def be_throttled():
+    with subprocess.Popen(["sh", "-c", "while sleep 0.1; do kill -CONT $PPID; done"]) as throttle:
+        for _ in range(30):
+            freeze()
+        throttle.kill()
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+    def do_POST(self):
+        replies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        if is_first and len(replies) == 4:
+            SETBACK()
+        self.do_GET()
+        choice = {"message": {"content": "<answer>1</answer>"}, "finish_reason": "stop"}
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
+http.server.HTTPServer.request_queue_size = 128
+http.server.HTTPServer((sys.argv[1], int(sys.argv[2])), Handler).serve_forever()
+"""
+
+
+@pytest.mark.parametrize(("setback", "restarts"), [("freeze", 1), ("be_slow", 0), ("be_throttled", 0)])
+def test_a_frozen_server_is_restarted_and_a_slow_one_is_not(tmp_path, monkeypatch, setback, restarts):
+    monkeypatch.setattr("orchestrator.servers.process._HEALTH_EVERY_S", 0.05)
+    monkeypatch.setattr("orchestrator.servers.probes._TIMEOUT_S", 0.3)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "held_up.py").write_text(HELD_UP.replace("SETBACK", setback))
+    serve = "models.sim_01.serve.command='{python} held_up.py {host} {port}'"
+    done = sweep_with(tmp_path / "run", ["models=[sim_01]", serve, *grid(8)])
+    assert done.printed.count("Starting it again") == done.printed.count("SIGSTOP") == restarts
+    assert len(done.ok) == 8
 
 
 def test_another_program_that_took_the_port_is_not_taken_for_the_server(tmp_path):
