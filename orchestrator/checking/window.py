@@ -69,7 +69,8 @@ async def measured_window(caller: Caller, needed: int) -> ContextWindow:
         else:
             held, how = tokens, "and no longer prompt was tried"
         is_slow = (time.monotonic() - began) * _GROWTH > _QUICK_S
-        if size >= largest or (is_slow and held >= needed):
+        # A server may count fewer tokens than it was sent, as when it leaves out those that were cached.
+        if size >= largest or (is_slow and max(held, size) >= needed):
             return ContextWindow(held, how, is_whole=False)
         size = min(size * _GROWTH, needed if is_slow else largest, largest)
 

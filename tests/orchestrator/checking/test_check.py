@@ -188,6 +188,20 @@ def test_the_window_is_read_from_a_refusal(message):
     assert window_in(RequestError(Failure.REJECTED, message)).tokens == 8192
 
 
+def test_a_slow_server_that_counts_too_few_tokens_is_not_sent_one_prompt_for_ever(capsys, monkeypatch):
+    def long_prompts():
+        return sum("Ignore those words" in prompt for prompt in server.prompts)
+
+    async def give_up(*_):
+        if long_prompts() > 5:
+            return web.Response(status=400)
+
+    monkeypatch.setattr("orchestrator.checking.window._QUICK_S", 0)
+    with scripted(give_up) as server:  # It counts 100 tokens in every prompt.
+        check_at(capsys, server.url)
+    assert 1 <= long_prompts() <= 2
+
+
 def test_a_managed_server_that_does_not_start_is_named(capsys):
     found = check(capsys, "models=[sim_01]", "models.sim_01.serve.command='sh -c \"echo no weights; false\"'")
     assert found.status == 1 and "models.sim_01.serve.command" in found.text["server"]
