@@ -49,7 +49,8 @@ class Budget:
         """Call it before permits leave: after a crash, the record must cover whatever was in flight."""
         uncovered = self.limit is not None and self._committed > self._recorded.total
         if uncovered or (self._committed and now - self._recorded_at > _RECORD_EVERY_S):
-            self._write(self.held + (self.limit or 0) * _RECORD_AHEAD * bool(self.holds))
+            ahead = self.limit * _RECORD_AHEAD if self.limit and self.holds else 0.0
+            self._write(self.held + ahead)
             self._recorded_at = now
 
     def record_exactly(self) -> None:

@@ -47,7 +47,7 @@ class Round:
     work: Sequence[ModelWork]
     codec: JobCodec
     budget: Budget
-    max_calls: Sequence[int | None] = ()  # of each strategy, for one generation, where that is known
+    max_calls: Sequence[int | None]  # of each strategy, for one generation, where that is known
 
 
 class Dispatcher:
@@ -74,7 +74,7 @@ class Dispatcher:
 
     def begin_round(self, work: Round) -> None:
         self._budget = work.budget
-        self._admission = Admission(work.budget, work.max_calls or [None] * work.codec.strategies)
+        self._admission = Admission(work.budget, work.max_calls)
         self._schedulers = [
             ModelScheduler(model, each.queue, work.codec, self._admission)
             for model, each in zip(self._models, work.work, strict=True)
@@ -109,20 +109,20 @@ class Dispatcher:
             for schedulers in self._sharing:
                 reply.permits += self._permits(worker, schedulers, now, update.sockets or math.inf)
             for model, scheduler in enumerate(self._schedulers):
-                if scheduler.shares[worker].permit_requests and (
-                    wait := scheduler.limits.next_start(now) - now
-                ):
-                    reply.next_update_s = min(
-                        reply.next_update_s, max(wait - _LOOKAHEAD_S / 2, _LOOKAHEAD_S / 4)
-                    )
+                is_waiting = scheduler.shares[worker].permit_requests
+                if is_waiting and (wait := scheduler.limits.next_start(now) - now):
+                    in_time_s = max(wait - _LOOKAHEAD_S / 2, _LOOKAHEAD_S / 4)
+                    reply.next_update_s = min(reply.next_update_s, in_time_s)
                 if worker not in self._dismissed and (jobs := scheduler.assign_jobs(worker, self._workers)):
                     reply.jobs[model] = jobs
             self._budget.record_ahead(now)
         for model, scheduler in enumerate(self._schedulers):
-            reply.stopped += [model] if scheduler.stopped else []
+            if scheduler.stopped:
+                reply.stopped.append(model)
             reply.stopped_strategies += [(model, strategy) for strategy in scheduler.stopped_strategies]
         reply.over = self._halted or all(scheduler.finished for scheduler in self._schedulers)
-        reply.over |= worker in self._dismissed and not any(update.running.values())
+        if worker in self._dismissed and not any(each.shares[worker].running for each in self._schedulers):
+            reply.over = True
         return reply
 
     def progress_by_model(self, workers: int, lease_s: float = math.inf) -> tuple[list[ModelProgress], Spend]:
@@ -158,8 +158,8 @@ class Dispatcher:
         if self._draining or worker in self._dead_workers or time.time() >= self._lease_ends:
             return False
         if not self._budget.hold(most):
-            for scheduler in () if self._budget.holds else self._schedulers:
-                if not scheduler.finished:
+            for scheduler in self._schedulers:
+                if not self._budget.holds and not scheduler.finished:
                     scheduler.run_out_of_budget("an embedding")
             return False
         self._embedding_holds[worker].append(most)
@@ -191,8 +191,6 @@ class Dispatcher:
 
     def _apply(self, worker: str, update: WorkerUpdate, now: float) -> None:
         schedulers, reservations = self._schedulers, self._reservations[worker]
-        for model, scheduler in enumerate(schedulers):
-            scheduler.shares[worker].running = update.running.get(model, 0)
         for model, limits in update.announced.items():
             schedulers[model].limits.announce(limits)
         for ended in update.ended:

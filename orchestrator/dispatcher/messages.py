@@ -69,7 +69,6 @@ class WorkerUpdate(Struct, array_like=True):
     permit_requests: list[PermitRequest] = []
     ended: list[CallResult] = []
     stored: list[StoredJob] = []
-    running: dict[int, int] = {}  # unfinished jobs, by model
     announced: dict[int, AnnouncedLimits] = {}
     ended_jobs: list[EndedJob] = []
     written: list[tuple[int, int]] = []  # model and job: on disk, and not yet graded

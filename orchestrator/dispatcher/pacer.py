@@ -1,4 +1,4 @@
-"""Spaces requests evenly under a cap, and finds the cap where nobody has stated us.
+"""Spaces requests evenly under a cap, and finds the cap where nobody has stated one.
 
 After a 429, the cap is estimated as the rate that the server accepted. Requests go out just under that
 estimate for a hold period, and then speed up until the next 429. The hold is short while successive estimates

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from orchestrator.config.schema import ModelConfig
 from orchestrator.dispatcher.admission import Admission, JobKey
-from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.health import Health, Replica
 from orchestrator.dispatcher.limit_pool import ModelLimits
 from orchestrator.dispatcher.messages import (
@@ -92,7 +91,7 @@ class ModelScheduler:
         self.stopped: str | None = None
         self.stopped_strategies: dict[int, str] = {}
         self._queue, self._codec, self._admission = queue, codec, admission
-        self._budget: Budget = admission.budget
+        self._budget = admission.budget
         self._counts = ModelProgress(left=0)
         self._crashes: Counter[int] = Counter()  # in a row, by strategy
         self._has_worked: set[int] = set()  # strategies
@@ -162,9 +161,6 @@ class ModelScheduler:
             self._counts.out_of_budget = True
             self.stop(f"budget.usd={self._budget.limit:g} leaves too little for {what}")
 
-    def stop_strategy(self, job: int, cause: str) -> None:
-        self.stopped_strategies.setdefault(self._strategy_of(job), cause.rstrip("."))
-
     def assign_jobs(self, worker: str, workers: int) -> list[int]:
         """Gives out enough jobs that a request is always waiting when a slot comes free."""
         if self.stopped or not self.health.replicas:
@@ -172,14 +168,10 @@ class ModelScheduler:
         share, window = self.shares[worker], self.window
         waiting = len(share.permit_requests) + len(share.unadmitted)
         most = min(-(-window // workers) - waiting, _JOBS_PER_SLOT * window - share.running)
-        jobs = self._queue.take(most) if most > 0 else []
-        while self.stopped_strategies and jobs:
-            kept = [job for job in jobs if self._strategy_of(job) not in self.stopped_strategies]
-            self._dropped += len(jobs) - len(kept)
-            if kept:
-                jobs = kept
-                break
-            jobs = self._queue.take(most)
+        jobs: list[int] = []
+        while most > 0 and not jobs and (taken := self._queue.take(most)):
+            jobs = [job for job in taken if self._strategy_of(job) not in self.stopped_strategies]
+            self._dropped += len(taken) - len(jobs)
         share.jobs.update(jobs)
         share.running += len(jobs)
         return jobs
@@ -250,7 +242,9 @@ class ModelScheduler:
 
     def job_ended(self, worker: str, ended: EndedJob) -> None:
         key, strategy = (self.model, ended.job), self._strategy_of(ended.job)
-        self.shares[worker].unadmitted.pop(ended.job, None)
+        share = self.shares[worker]
+        share.running -= 1
+        share.unadmitted.pop(ended.job, None)
         self._known.generations += not ended.dropped
         if ended.ok:
             self._admission.finished(key, ended.cost_usd)
@@ -259,16 +253,14 @@ class ModelScheduler:
             return
         self._admission.forget(key)
         if ended.dropped:
-            self.shares[worker].jobs.discard(ended.job)
+            share.jobs.discard(ended.job)
             self._dropped += 1
         elif ended.unsupported:
-            self.stop_strategy(ended.job, ended.unsupported)
+            self.stopped_strategies.setdefault(strategy, ended.unsupported.rstrip("."))
         elif ended.crash:
-            self._crashes[strategy] += 1
-            if self._crashes[strategy] >= (
-                _CRASHES_LATER if strategy in self._has_worked else _CRASHES_AT_FIRST
-            ):
-                self.stop_strategy(ended.job, f"{ended.crash} ({self._crashes[strategy]} times in a row)")
+            crashes = self._crashes[strategy] = self._crashes[strategy] + 1
+            if crashes >= (_CRASHES_LATER if strategy in self._has_worked else _CRASHES_AT_FIRST):
+                self.stopped_strategies.setdefault(strategy, f"{ended.crash} ({crashes} times in a row)")
 
     def stored(self, worker: str, stored: StoredJob) -> None:
         share = self.shares[worker]

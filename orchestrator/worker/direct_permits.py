@@ -16,7 +16,7 @@ class DirectPermits:
 
     def __init__(self, config: ModelConfig, address: str, budget: Budget | None = None) -> None:
         self._config, self._address, self._budget = config, address, budget
-        self.results: list[CallResult] = []  # of every request that was sent
+        self.results: list[CallResult] = []  # one for each permit
         self._held: dict[int, float] = {}
         self._calls = itertools.count()
         self._free_at = 0.0
@@ -38,14 +38,9 @@ class DirectPermits:
         granted.set_result(Permit(call, self._address, start - now))
         return granted
 
-    def give_back(self, permit: Permit) -> None:
-        self._pay(permit.call, 0.0)
-
     def ended(self, ended: CallResult, latency: float) -> None:
         self.results.append(ended)
-        self._pay(ended.call, ended.cost_usd if not ended.failure or ended.failure.maybe_billed else 0.0)
-
-    def _pay(self, call: int, cost: float | None) -> None:
         if self._budget:
-            self._budget.settle(self._held.pop(call), cost, self._config.label)
+            cost = ended.cost_usd if not ended.failure or ended.failure.maybe_billed else 0.0
+            self._budget.settle(self._held.pop(ended.call), cost, self._config.label)
             self._budget.record_exactly()

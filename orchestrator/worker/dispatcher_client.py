@@ -14,6 +14,7 @@ from orchestrator.dispatcher.messages import (
 )
 from orchestrator.placement.interface import Actor
 from orchestrator.planning.tokens import PromptSize
+from orchestrator.worker.fetching import give_back
 
 _SHORTEST_DELAY_S, _LONGEST_DELAY_S = 0.01, 0.05
 _DELAY_SHARE_OF_LATENCY = 0.01
@@ -62,12 +63,9 @@ class DispatcherClient:
     def grant(self, permit: Permit) -> None:
         granted = self._waiting.pop(permit.call)
         if granted.cancelled():
-            self.give_back(permit)
+            give_back(permit, self)
         else:
             granted.set_result(permit)
-
-    def give_back(self, permit: Permit) -> None:
-        self.ended(CallResult(permit.call, sent=False), 0.0)
 
     def ended(self, ended: CallResult, latency: float) -> None:
         self._quickest = min(self._quickest, latency) if self.update.ended else latency

@@ -29,9 +29,11 @@ class Permits(Protocol):
         self, model: int, prompt: PromptSize, cap: int, follow_up: bool, job: int
     ) -> asyncio.Future[Permit]: ...
 
-    def give_back(self, permit: Permit) -> None: ...
-
     def ended(self, ended: CallResult, latency: float) -> None: ...
+
+
+def give_back(permit: Permit, permits: Permits) -> None:
+    permits.ended(CallResult(permit.call, cost_usd=0.0, sent=False), 0.0)
 
 
 async def wait_for_permit(granted: asyncio.Future[Permit], permits: Permits) -> Permit:
@@ -43,7 +45,7 @@ async def wait_for_permit(granted: asyncio.Future[Permit], permits: Permits) -> 
         return permit
     except asyncio.CancelledError:
         if granted.done() and not granted.cancelled():
-            permits.give_back(granted.result())
+            give_back(granted.result(), permits)
         raise
 
 
@@ -156,7 +158,7 @@ class LiveFetcher:
         finally:
             self._awaited_permits.discard(granted)
         if self._ended:
-            permits.give_back(permit)
+            give_back(permit, permits)
             raise asyncio.CancelledError
         return permit
 

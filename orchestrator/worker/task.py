@@ -3,7 +3,6 @@
 import asyncio
 import resource
 import uuid
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -87,10 +86,7 @@ class Worker:
         self._sockets = sockets_for_each_model((each.config for each in config.targets), open_files)
         self._call_log, self._deaths_known = CallLog(config.folder), -1
         self._running: dict[asyncio.Task[None], Conversation | AgentAttempt] = {}
-        self._running_by_model: Counter[int] = Counter()
-        self._stopped_models: list[int] = []
-        self._stopped_strategies: list[tuple[int, int]] = []
-        self._draining = False
+        self._last_reply = DispatcherReply()
 
     async def run(self) -> None:
         worker_account.set(EmbeddingAccount(self._name, self._dispatcher))
@@ -99,7 +95,7 @@ class Worker:
             await self._follow_dispatcher(writing)
         except Lost:
             # A new dispatcher will plan from the disk, so let paid requests land there first.
-            self._draining = True
+            self._last_reply.draining = True
             while self._running and not writing.done():
                 self._cancel_what_waits()
                 await asyncio.sleep(_POLL_S)
@@ -126,11 +122,9 @@ class Worker:
 
     async def _follow_dispatcher(self, writing: asyncio.Task[None]) -> None:
         while not writing.done():
-            reply = await self._exchange()
+            reply = self._last_reply = await self._exchange()
             for permit in reply.permits:
                 self._client.grant(permit)
-            self._stopped_models, self._stopped_strategies = reply.stopped, reply.stopped_strategies
-            self._draining = reply.draining
             if reply.draining:
                 self._writer.stop_grading()
             if reply.over or (reply.draining and not self._running):
@@ -151,7 +145,7 @@ class Worker:
 
     async def _exchange(self) -> DispatcherReply:
         update = self._client.take()
-        update.running, update.sockets = dict(self._running_by_model), self._sockets
+        update.sockets = self._sockets
         update.announced = {
             connection.model: connection.transport.announced
             for connection in self._connections
@@ -163,10 +157,11 @@ class Worker:
 
     def _cancel_what_waits(self) -> None:
         """Ends the generations that will get no more permits, each once its requests have landed."""
+        reply = self._last_reply
         for task, conversation in self._running.items():
             model, strategy = conversation.connection.model, self._config.codec.decode(conversation.job)[1]
-            stopped = model in self._stopped_models or (model, strategy) in self._stopped_strategies
-            if (stopped or self._draining) and not (conversation.in_flight or self._checks[model].in_flight):
+            stopped = model in reply.stopped or (model, strategy) in reply.stopped_strategies
+            if (stopped or reply.draining) and not (conversation.in_flight or self._checks[model].in_flight):
                 task.cancel()
 
     async def _start(self, model: int, numbers: list[int]) -> None:
@@ -185,11 +180,9 @@ class Worker:
                 task = asyncio.create_task(self._generate(job, conversation))
                 self._running[task] = conversation
             task.add_done_callback(self._forget)
-        self._running_by_model[model] += len(jobs)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         conversation = self._running.pop(task)
-        self._running_by_model[conversation.connection.model] -= 1
         if task.cancelled():
             self._client.job_ended(EndedJob(conversation.connection.model, conversation.job, dropped=True))
 
@@ -198,7 +191,7 @@ class Worker:
         try:
             outcome = await generate(job, conversation, partial(self._checks[model].ask, conversation), scrub)
         except asyncio.CancelledError:
-            if conversation.fetcher.last_error is None or model not in self._stopped_models:
+            if conversation.fetcher.last_error is None or model not in self._last_reply.stopped:
                 raise
             # Its model was stopped while it waited to try again.
             outcome = Outcome()

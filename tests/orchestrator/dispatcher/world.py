@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator.config.schema import Limits, ModelConfig, Price
 from orchestrator.dispatcher.budget import Budget
 from orchestrator.dispatcher.dispatcher import Dispatcher, ModelWork, Round
-from orchestrator.dispatcher.messages import CallResult, PermitRequest, StoredJob, WorkerUpdate
+from orchestrator.dispatcher.messages import CallResult, EndedJob, PermitRequest, StoredJob, WorkerUpdate
 from orchestrator.planning.jobs import JobCodec, JobQueue
 from orchestrator.store.spend import Spend
 from providers.failures import Failure
@@ -101,20 +101,17 @@ class World:
     def _round(self):
         pooled = zip(self.models, self.pools, strict=True)
         work = [ModelWork(config, pool, JobQueue(np.arange(self.jobs))) for config, pool in pooled]
-        return Round(work, JobCodec(self.jobs, 1), self.budget)
+        return Round(work, JobCodec(self.jobs, 1), self.budget, [None])
 
     def _start_workers(self, names):
         self.reports = {name: WorkerUpdate() for name in names}
-        self.running = {worker: Counter() for worker in self.reports}
 
     def _exchange(self, worker):
         report, self.reports[worker] = self.reports[worker], WorkerUpdate()
-        report.running = dict(self.running[worker])
         reply = self.dispatcher.reply_to(worker, report)
         for permit in reply.permits:
             self._later(self.now + permit.delay, self._arrive, worker, permit)
         for index, jobs in reply.jobs.items():
-            self.running[worker][index] += len(jobs)
             for job in jobs:
                 self._want(worker, index, job, first=True)
 
@@ -154,7 +151,7 @@ class World:
             self._want(worker, index, job, first=False)
         else:
             report.stored.append(StoredJob(index, job, not failure, None))
-            self.running[worker][index] -= 1
+            report.ended_jobs.append(EndedJob(index, job, ok=not failure))
             self.done[index, job] += not failure
 
 

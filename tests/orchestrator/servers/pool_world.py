@@ -119,13 +119,13 @@ class PoolWorld:
         self.servers, self.broken, self.said, self.asked = [], set(), [], []
         self.sent, self.done, self.thrown_away = Counter(), Counter(), 0
         self._events, self._numbers, self._calls = [], itertools.count(), {}
-        self._update, self._running, self._told, self._read_at = WorkerUpdate(), Counter(), {}, {}
+        self._update, self._told, self._read_at = WorkerUpdate(), {}, {}
         configs = [_config(index, kind) for index, kind in enumerate(kinds)]
         work = [
             ModelWork(config, config.model, JobQueue(np.arange(kind.items)))
             for config, kind in zip(configs, kinds, strict=True)
         ]
-        first = Round(work, JobCodec(10**6, 1), Budget(None, Spend(), print))
+        first = Round(work, JobCodec(10**6, 1), Budget(None, Spend(), print), [1])
         self.dispatcher, self.folder = Dispatcher(first, lambda: self.now), Folder.at(str(folder))
         config = SimpleNamespace(run=SimpleNamespace(ray=RayConfig(gpus=cap)), suite=SUITE, scrub=str)
         plan = SimpleNamespace(
@@ -169,7 +169,6 @@ class PoolWorld:
         else:
             self._update.ended_jobs.append(EndedJob(model, job, ok=True))
             self._update.stored.append(StoredJob(model, job, True, None))
-            self._running[model] -= 1
             self.done[model] += 1
 
     def run(self, seconds=10**6):
@@ -205,13 +204,11 @@ class PoolWorld:
                 self.dispatcher.observe(address, ServerLoad(len(server.running), len(server.queue), 0.5))
         for _ in range(2):
             update, self._update = self._update, WorkerUpdate()
-            update.running = dict(self._running)
             reply = self.dispatcher.reply_to("worker", update)
             for permit in reply.permits:
                 self.sent[self._calls[permit.call]] += 1
                 by_address[permit.address].take(permit.call)
             for model, jobs in reply.jobs.items():
-                self._running[model] += len(jobs)
                 for job in jobs:
                     self._want(model, job)
         return bool(unfinished)
