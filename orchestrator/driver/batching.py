@@ -31,13 +31,11 @@ def batch_obstacle(model: Model, plan: Plan, has_waiting: bool) -> str | None:
     return None
 
 
-def run_with_batches(
-    plan: Plan, model_plans: Sequence[ModelPlan], stopped: dict[str, str], engine: Engine
-) -> None:
-    """Runs the batches, and the live requests beside them. Models that cannot go on end up in `stopped`."""
-    progress, halted = engine.context.progress, engine.context.halted
-    waiting = waiting_batches(plan.folder)
-    live, batched = _split(plan, model_plans, waiting)
+def run_with_batches(model_plans: Sequence[ModelPlan], engine: Engine) -> None:
+    """Runs the batches, and the live requests beside them."""
+    context = engine.context
+    plan, stopped, progress, halted = context.plan, context.stopped, context.progress, context.halted
+    live, batched = _split(plan, model_plans, waiting_batches(plan.folder))
     batched = plan.with_grades([each for each in batched if each.model.label not in stopped])
     live_jobs = sum(len(each.queue) for each in live if each.model.label not in stopped)
     runner = BatchRunner(plan, batched, worker_config(plan), progress.say, halted)
@@ -59,14 +57,13 @@ def run_with_batches(
                 progress.update(statuses(), runner.spent)
             progress.update(statuses(), runner.spent, last=True)
     # These were short of the money that batches held, or had generations that waited for one.
-    again = set(engine.out_of_budget)
+    again = set(context.out_of_budget)
     again |= {each.model.label for each in batched if not each.model.config.batch} - stopped.keys()
     for label in again:
         stopped.pop(label, None)
     for label, model in runner.progress.items():
         if model.stopped:
-            stopped[label] = plan.config.scrub(model.stopped)
-            progress.say(f"{label} stopped: {model.stopped.rstrip('.')}.")
+            context.record_stop(label, model.stopped)
     again -= stopped.keys()
     plan.record_stopped(stopped)
     live = _live_plans(plan, again) if again and not halted() else []

@@ -12,13 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from analysis.escaping import printable
-from analysis.tables.display import counted, duration
+from analysis.tables.display import counted, duration, marked
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.throughput import Throughput
 from orchestrator.planning.plan import ModelPlan
 from orchestrator.store.spend import Spend
-from providers.messages import SIMULATED_PREFIX
 from providers.scrubbing import Scrubber
+from suites.measures import is_simulated
 
 _FIRST_LINES_S, _LONGEST_BETWEEN_LINES_S = 10.0, 120.0
 _COLUMNS = ("model", "done", "rate", "tokens/s", "replicas", "failed", "correct", "time left", "")
@@ -105,7 +105,7 @@ class Progress:
         if gpus[1] and not last:
             notes.append(f"{gpus[0]} of {counted(gpus[1], 'GPU')} in use.")
         if self._live:
-            if any(model.label.startswith(SIMULATED_PREFIX) for model in models):
+            if any(is_simulated(model.label) for model in models):
                 notes.append("sim-* models are simulated.")
             with self._unless_hung_up():
                 self._live.update(_table(rows, " ".join(notes)), refresh=True)
@@ -120,9 +120,8 @@ class Progress:
             self._printed[label] = _news_in(row)
             parts = [f"{done} done", rate, tokens and f"{tokens} tokens/s"]
             parts += [replicas and counted(int(replicas), "replica"), f"{failed} failed"]
-            parts += [correct and f"{correct} correct so far"]
-            marked = f"{label} (simulated)" if label.startswith(SIMULATED_PREFIX) else label
-            self.say(f"{marked}: {', '.join(filter(None, [*parts, left and f'{left} left', state]))}")
+            parts += [correct and f"{correct} correct so far", left and f"{left} left", state]
+            self.say(f"{marked(label, is_simulated(label))}: {', '.join(filter(None, parts))}")
         for note in notes if changed else ():
             self.say(note)
 

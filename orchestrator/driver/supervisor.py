@@ -36,9 +36,17 @@ _REQUESTS_PER_WORKER, _MOST_WORKERS = 64, 32
 
 @dataclass(frozen=True)
 class SweepContext:
+    plan: Plan
     lease: HeldLease
     progress: Progress
     interrupted: Interruption
+    stopped: dict[str, str]  # the cause, by the label of each model that cannot go on; the others carry on
+    out_of_budget: set[str] = field(default_factory=set)  # the labels of those that the budget stopped
+
+    def record_stop(self, label: str, cause: str) -> None:
+        self.stopped[label] = self.plan.config.scrub(cause)
+        self.progress.say(f"{label} stopped: {cause.rstrip('.')}.")
+        self.plan.record_stopped(self.stopped)
 
     def halted(self) -> bool:
         """Whether a signal has come. It raises if the lease was lost."""
@@ -61,15 +69,12 @@ class _RunningRound:
 
 
 class Supervisor:
-    def __init__(
-        self, plan: Plan, stopped: dict[str, str], context: SweepContext, placement: Placement
-    ) -> None:
+    def __init__(self, context: SweepContext, placement: Placement) -> None:
         self.placement = placement
-        self.out_of_budget: set[str] = set()
-        self._plan, self._stopped, self._context = plan, stopped, context
+        self._plan, self._stopped, self._context = context.plan, context.stopped, context
         self._say, self._interrupted = context.progress.say, context.interrupted
         self._workers = WorkerPool(
-            placement, plan.folder, context.lease.token, self._say, self._interrupted.wake
+            placement, self._plan.folder, context.lease.token, self._say, self._interrupted.wake
         )
         self._workers.check_nodes()
         self._dispatcher: Actor | None = None
@@ -239,18 +244,13 @@ class Supervisor:
             state, tokens_per_s = states.get(index, progress.state), running.tokens_per_s[index]
             statuses.append(ModelStatus(each, progress, state, True, tokens_per_s, replicas.get(index, 0)))
             if progress.stopped and each.model.label not in self._stopped and (progress.finished or last):
-                self._record_stop(each.model.label, progress.stopped, progress.out_of_budget)
+                self._context.record_stop(each.model.label, progress.stopped)
+                if progress.out_of_budget:
+                    self._context.out_of_budget.add(each.model.label)
         if (ended := sum(progress.ok + progress.failed for progress in running.progress)) > running.ended:
             running.ended, self._deaths = ended, 0
             self._workers.made_progress()
         self._context.progress.update(statuses, running.spent, last, running.servers.gpus())
-
-    def _record_stop(self, label: str, cause: str, out_of_budget: bool) -> None:
-        self._stopped[label] = self._plan.config.scrub(cause)
-        if out_of_budget:
-            self.out_of_budget.add(label)
-        self._say(f"{label} stopped: {cause.rstrip('.')}.")
-        self._plan.record_stopped(self._stopped)
 
     def _mention_open_files(self, model_plans: Sequence[ModelPlan]) -> None:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

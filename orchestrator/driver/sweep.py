@@ -130,9 +130,9 @@ def _collect(
     ):
         progress.say(line)
     with catching_interrupts() as interrupted, ExitStack() as stack:
-        engine = Engine(plan, stopped, SweepContext(lease, progress, interrupted), stack)
+        engine = Engine(SweepContext(plan, lease, progress, interrupted, stopped), stack)
         if any(each.label not in stopped and (each.config.batch or each.label in waiting) for each in models):
-            run_with_batches(plan, model_plans, stopped, engine)
+            run_with_batches(model_plans, engine)
         else:
             engine.run(model_plans, plan.model_plans)
     if interrupted.is_set():
