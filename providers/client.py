@@ -173,9 +173,7 @@ class Client:
     async def get_json(self, base_url: str, path: str) -> Any:
         """What a route such as `models` holds, or None where the server has no such route."""
         with suppress(aiohttp.ClientError, OSError, ValueError, RecursionError, RequestError):
-            route = route_to(
-                base_url, path, self.endpoint.query, self.endpoint.ca_bundle, self.endpoint.direct
-            )
+            route = self._route(base_url, path)
             options: dict[str, Any] = {"headers": self._headers, "proxy": route.proxy, "ssl": route.tls}
             async with (
                 asyncio.timeout(_GET_TIMEOUT_S),

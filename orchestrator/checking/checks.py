@@ -42,8 +42,7 @@ def check_all(config: Config, on_found: Callable[[Remark | str], None] = lambda 
     with ExitStack() as stack:
         starter = ServerStarter(config, stack)
         for model in config.models:
-            for usage in _check(model, config, needs, starter, partial(add, model.label)):
-                add(model.label, Remark("used", None, usage))
+            _check(model, config, needs, starter, partial(add, model.label))
     if embedder:
         add(embedder.model, run_to_end(_check_embeddings(embedder)))
     return CheckOutcome(tuple(config.strategies), len(config.models), tuple(lines), notes)
@@ -51,36 +50,36 @@ def check_all(config: Config, on_found: Callable[[Remark | str], None] = lambda 
 
 def _check(
     model: Model, config: Config, needs: Needs, starter: ServerStarter, show: Callable[[Remark], None]
-) -> list[str]:
-    """Shows each finding, and gives what was used at each address."""
+) -> None:
+    """Shows the findings at each of the model's addresses, and what was used there."""
 
-    async def at(address: str) -> str:
+    async def at(address: str) -> None:
         caller = Caller(model, address)
         try:
             async for result in ModelCheck(caller, needs, config.run.budget.usd is not None).results():
                 show(result)
         finally:
             await caller.close()
-        return caller.usage()
+        show(Remark("used", None, caller.usage()))
 
     if cause := obstacle(model, config):
         is_key = model.config.api_key_env and model.config.api_key_env in cause
         show(Remark("key" if is_key else "server", Mark.FAILED, cause))
-        return []
-    if model.agent:
+    elif model.agent:
         trial = config.suite.trial_setting
         show(Remark("agent", Mark.WARNING, f"only a sweep starts an agent. Try one with {trial}."))
-        return []
-    if not model.config.managed:
+    elif model.config.managed:
+        try:
+            with starter.running(model) as started:
+                said = f"started: {started.version}" if started.version else "started"
+                show(Remark("server", Mark.OK, said))
+                run_to_end(at(started.address))
+        except ServerFailed as error:
+            show(Remark("server", Mark.FAILED, f"{model.key('serve.command')} did not start: {error}"))
+    else:
         # Replicas are started apart, so each may be set up wrongly in its own way.
-        return [run_to_end(at(address)) for address in model.config.addresses]
-    try:
-        with starter.running(model) as started:
-            show(Remark("server", Mark.OK, f"started: {started.version}" if started.version else "started"))
-            return [run_to_end(at(started.address))]
-    except ServerFailed as error:
-        show(Remark("server", Mark.FAILED, f"{model.key('serve.command')} did not start: {error}"))
-        return []
+        for address in model.config.addresses:
+            run_to_end(at(address))
 
 
 async def _check_embeddings(embedder: Embedder) -> Remark:

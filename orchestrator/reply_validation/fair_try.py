@@ -22,13 +22,6 @@ SCHEMA_FLAGS = (
     "Use a server with structured output, such as vLLM, SGLang, llama.cpp or Ollama (on OpenRouter, set "
     "extra_body.provider.require_parameters=true), or drop the strategy"
 )
-_ENDED_BY_SERVER = (
-    finishes.FILTERED
-    | finishes.ABORTED
-    | finishes.UNFINISHED
-    | finishes.ACCOUNT_DISABLED
-    | finishes.SIGNATURE_LOST
-)
 # How the model families write a call for the server's parser to find.
 _CALL_MARKUP = re.compile(
     r"<(?:\w+:)?tool_call>|<function=|<function_calls>|<toolcall>|\[TOOL_CALLS\]|to=functions\."
@@ -89,8 +82,8 @@ def why_unfair(
     finish = finishes.SYNONYMS.get(reply.finish_reason, reply.finish_reason)
     if other := other_model(evidence, reply.served_model):
         return other
-    if finish in _ENDED_BY_SERVER:
-        return _ended_by_server(finish, reply.finish_detail)
+    if finish not in finishes.BY_MODEL and (ended := _ended_by_server(finish, reply.finish_detail)):
+        return ended
     tokens = reply.prompt_tokens
     if fills_window(tokens, evidence.context) or was_cut(request, tokens, tokens_before, evidence.cut_to):
         return prompt_cut(tokens or 0)
@@ -147,7 +140,7 @@ def call_markup(reply: Reply) -> str | None:
     return found[0] if found else None
 
 
-def _ended_by_server(finish: str, detail: str | None) -> Unfair:
+def _ended_by_server(finish: str, detail: str | None) -> Unfair | None:
     ending = f"finish reason {finish}, {detail}" if detail else f"finish reason {finish}"
     if finish in finishes.FILTERED:
         return Unfair(Cause.FILTERED, f"the provider's filter ended the reply, with {ending}")
@@ -157,10 +150,10 @@ def _ended_by_server(finish: str, detail: str | None) -> Unfair:
         return Unfair(Cause.UNFINISHED, f"a limit of the server's own ended the reply, with {ending}")
     if finish in finishes.ACCOUNT_DISABLED:
         return Unfair(Cause.ACCOUNT_DISABLED, f"the provider has limited or disabled the account ({ending})")
-    return Unfair(
-        Cause.UNSUPPORTED,
-        f"the signed reasoning of a tool call was lost ({ending}). Call the provider's own API directly",
-    )
+    if finish in finishes.SIGNATURE_LOST:
+        lost = f"the signed reasoning of a tool call was lost ({ending})"
+        return Unfair(Cause.UNSUPPORTED, f"{lost}. Call the provider's own API directly")
+    return None
 
 
 def _fits_schema(request: Request, reply: Reply) -> bool:

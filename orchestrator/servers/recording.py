@@ -23,11 +23,8 @@ class PoolRecorder:
         self, group: ServerGroup, node: str, devices: Sequence[str], card: str | None, waited_s: float
     ) -> ReplicaRecord:
         """Begins a replica's record from its launch, `waited_s` ago, or from when its GPUs came free."""
-        labels, now, records = (
-            [model.label for model in group.models.values()],
-            time.time(),
-            self.pool.replicas,
-        )
+        labels = [model.label for model in group.models.values()]
+        now, records = time.time(), self.pool.replicas
         freed = (each.until for each in records if each.node == node and set(each.devices) & set(devices))
         began = max([now - waited_s, *freed])
         records.append(ReplicaRecord(labels, group.gpus, node, list(devices), card, began, now))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from providers import finishes
-from providers.errors.attempts import reply_in_error as reply_in_error
+from providers.errors.attempts import reply_in_error
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request, UnsupportedFeature
 from providers.protocols.base import ReportedError

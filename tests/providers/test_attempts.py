@@ -13,7 +13,7 @@ from providers.batch import BATCH_APIS
 from providers.batch.base import Result
 from providers.client import wire_body
 from providers.endpoint import Decoding, Endpoint
-from providers.errors.classify import reply_in_error
+from providers.errors.attempts import reply_in_error
 from providers.failures import Failure, RequestError
 from providers.messages import Reply, Request
 from tests.providers.servers import ADD, CAP, QUESTION, Script, client, completion, delta, serving, sse
