@@ -54,7 +54,7 @@ class MetricsPoller:
 
 def _metrics_at(address: str, key: str | None) -> HttpAnswer:
     try:
-        url = URL(address.strip())
+        url = URL(address.strip()).with_user(None)  # urllib would look a password up as part of the host
         return get(str(url.with_path(f"{url.path.rstrip('/').removesuffix('/v1')}/metrics")), key)
     except ValueError:
         return HttpAnswer(None)  # The first request to it says what is wrong with the address.

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from orchestrator.dispatcher.window import ServerLoad, Window
+from orchestrator.servers.polling import _metrics_at
 from orchestrator.servers.probes import load_in
 from providers.simulator.behaviour import Behaviour
 from providers.simulator.server import make_app
@@ -112,3 +113,9 @@ def test_a_server_given_by_address_is_kept_full(tmp_path, metrics, overrides, pe
         samples = 500 if len(peaks) > 1 else 250
         assert len(sweep(tmp_path, server, *keys, samples=samples).ok) == samples
     assert seen["peak"] in peaks and seen["asked"] == is_asked
+
+
+def test_a_password_in_the_address_is_not_taken_for_part_of_the_hosts_name():
+    with serving(make_app(simulated.respond, Behaviour(slots=2))) as url:
+        answer = _metrics_at(url.replace("://", "://me:secret@"), None)
+    assert load_in(answer.body) == ServerLoad(0, 0, 0)
