@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from suites.grading.names import read_text
+from suites.runbook.runbook import ToolSpec
 from suites.workflow_language.operations import PLAIN_NUMBER
 from suites.workflow_language.procedure import Step
 from suites.workflow_language.values import ARITHMETIC, MAX_NUMBER, Value, from_json, settled, shown, to_json
@@ -50,6 +51,14 @@ def read_arguments(text: str, schema: Mapping[str, Any]) -> Arguments:
     if not isinstance(given, Mapping):
         raise Malformed("The arguments must be a JSON object.")
     return _record(given, schema, "")
+
+
+def well_formed(tool: ToolSpec | None, text: str) -> Arguments | None:
+    """The arguments of a call, or None where there is no such tool or they do not fit it."""
+    try:
+        return read_arguments(text, tool.parameters) if tool else None
+    except Malformed:
+        return None
 
 
 def _record(given: Arguments, schema: Mapping[str, Any], prefix: str) -> Arguments:

@@ -1,13 +1,14 @@
 """An item of a runbook, as the judge and the world need it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from suites.base import Generation, Item
 from suites.runbook.computing import Values
+from suites.runbook.judge.frontier import Frontier
 from suites.runbook.judge.reads import Action
 from suites.runbook.judge.verdict import Ending, Ruling, judge
-from suites.runbook.log import Log
+from suites.runbook.log import Call, Log
 from suites.runbook.runbook import Runbook, decoded
 from suites.runbook.solving import choice_like, shown_of, solve
 from suites.runbook.world import Rules, World
@@ -40,6 +41,13 @@ class RunbookCase:
     def start(self, max_calls: int | None = None, rules: Rules | None = None) -> World:
         """A fresh world for one attempt."""
         return World(self.runbook, self.inputs, most_calls(self.item, max_calls), rules)
+
+    def frontier(self, calls: Iterable[Call] = ()) -> Frontier:
+        """Where an attempt that is still going on stands after these calls."""
+        frontier = Frontier(self.runbook, self.shown)
+        for call in calls:
+            frontier.follow(call)
+        return frontier
 
     def verdict(self, generation: Generation) -> Ruling:
         log = Log.of(generation)

@@ -28,7 +28,7 @@ class RunbookEnvironment:
 
     def went_wrong(self) -> bool:
         verdict = self.case.verdict(self.generation(""))
-        return self.out_of_calls or bool(verdict.unjudged or (verdict.mistake and verdict.mistake.call))
+        return self.out_of_calls or bool(verdict.unjudged or verdict.wrong_call)
 
     def generation(self, message: str) -> Generation:
         return Generation(message, finish_reason=AGENT_ENDED, notes=self.world.log().notes())

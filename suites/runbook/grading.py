@@ -1,6 +1,5 @@
 """A verdict as scores, and each call beside the calls that were permitted."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from suites.base import Generation, Item, StepView
@@ -8,10 +7,9 @@ from suites.grading import taxonomy
 from suites.measures import Column, Measures, Scalar
 from suites.runbook.arguments import call_text
 from suites.runbook.case import RunbookCase
-from suites.runbook.judge.frontier import Frontier, Leaf
+from suites.runbook.judge.frontier import Frontier, due_in, ends_in
 from suites.runbook.judge.mistakes import TYPES
-from suites.runbook.judge.places import Done, Waiting, Walker
-from suites.runbook.judge.reads import Action, Reads
+from suites.runbook.judge.reads import Action
 from suites.runbook.judge.verdict import END, Ruling, permitted, turns
 from suites.runbook.log import Log
 from suites.runbook.solving import final_message
@@ -62,7 +60,7 @@ def grade(item: Item, generation: Generation) -> dict[str, Scalar]:
         "state_correct": state,
         "outcome": _outcome(verdict, generation),
         "first_error_step": mistake.step if mistake else None,
-        "first_error_call": mistake.call if mistake else None,
+        "first_error_call": verdict.wrong_call,
         "first_error_name": mistake.tool if mistake else None,
         "first_error_type": mistake.type if mistake else None,
         "permitted_calls": _listed(mistake.permitted) if mistake else None,
@@ -84,7 +82,7 @@ def _outcome(verdict: Ruling, generation: Generation) -> str:
         return UNJUDGED
     if verdict.correct:
         return "correct"
-    if generation.cut_off and not (verdict.mistake and verdict.mistake.call):
+    if generation.cut_off and not verdict.wrong_call:
         return "cut_off"
     return verdict.mistake.type if verdict.mistake else "missing_report"
 
@@ -101,32 +99,25 @@ def _shortened(text: str) -> str:
 def explain(item: Item, generation: Generation) -> list[StepView]:
     """A line for each call and one for the ending. Nothing is judged after the first wrong call."""
     case = RunbookCase.of(item)
-    verdict, reads = case.verdict(generation), Reads.of(case.runbook, Log.of(generation))
-    frontier = Frontier(Walker(case.runbook), reads, case.shown)
+    verdict, frontier = case.verdict(generation), Frontier(case.runbook, case.shown, Log.of(generation))
     views, is_judging = [], True
     mark: Literal["ok", "wrong", "aside"]
     for at in turns(frontier):
-        action = reads.actions[at]
+        action = frontier.reads.actions[at]
         leaves = frontier.leaves() if is_judging else []
-        due = next((leaf for leaf in leaves if leaf.permits(action.call.name, action.arguments)), None)
+        fitting = due_in(leaf for leaf in leaves if leaf.permits(action.call.name, action.arguments))
         if not is_judging:
             words, mark = "", "aside"
-        elif due:
-            words, mark = due.place.step.instruction, "ok"  # type: ignore[union-attr]
-        elif verdict.mistake and verdict.mistake.call == at + 1:
-            words, mark = _next_step(leaves), "wrong"
+        elif fitting:
+            words, mark = fitting[0].step.instruction, "ok"
+        elif verdict.wrong_call == at + 1:
+            words, mark = next((each.step.instruction for each in due_in(leaves)), "No step is left"), "wrong"
         else:
             words, mark = _ASIDES.get(action.kind) or f"Cannot be judged: {verdict.unjudged}", "aside"
         if is_judging and action.kind in ("write", "unknown"):
             is_judging = action.kind == "write" and frontier.take(at)
-        views.append(
-            StepView(
-                f"Call {at + 1}" + (f" ({words.rstrip('.')})" if words else ""),
-                _listed(permitted(leaves)),
-                _given(action),
-                mark,
-            )
-        )
+        title = f"Call {at + 1}" + (f" ({words.rstrip('.')})" if words else "")
+        views.append(StepView(title, _listed(permitted(leaves)), _given(action), mark))
     return [*views, _ending(frontier, verdict, generation, is_judging)]
 
 
@@ -134,11 +125,6 @@ _ASIDES = {
     "read": "A read that is not due now, which does no harm",
     "bad": "A malformed call, which changed nothing",
 }
-
-
-def _next_step(leaves: Sequence[Leaf]) -> str:
-    due = (leaf.place.step.instruction for leaf in leaves if isinstance(leaf.place, Waiting))
-    return next(due, "No step is left")
 
 
 def _given(action: Action) -> str:
@@ -157,7 +143,7 @@ def _ending(frontier: Frontier, verdict: Ruling, generation: Generation, is_judg
         return StepView("The final message", "", given, "aside")
     leaves = frontier.leaves()
     if verdict.steps_correct:
-        due = next(final_message(frontier, leaf) for leaf in leaves if isinstance(leaf.place, Done))
+        due = final_message(frontier, ends_in(leaves)[0])
     else:
         due = _listed(tuple(each for each in permitted(leaves) if each != END)) or END
     if verdict.mistake:

@@ -48,7 +48,7 @@ class ConversationFinder:
         item, warning = self._item(conversation)
         verdict = RunbookCase.of(item).verdict(generation)
         # As in a sweep, a crash is a failed request unless a wrong action came first.
-        if verdict.correct or (verdict.mistake and verdict.mistake.call):
+        if verdict.correct or verdict.wrong_call:
             error = None
         if verdict.unjudged and not error:
             warning = "they cannot be judged, and so count as wrong. stepsweep view says what each lacks."
@@ -65,9 +65,8 @@ class ConversationFinder:
         item_of = partial(logged_item, file.runbook, file.head.name, f"logged-{name}")
         item = item_of(inputs)
         # No case is drawn otherwise, so a runbook that only judges logs need not say what its tools return.
-        if (file.cases.listed or asked == prompts.task(RunbookCase.of(item))) and len(
-            self._by_shown[key]
-        ) == 1:
+        may_be_ours = file.cases.listed or asked == prompts.task(RunbookCase.of(item))
+        if may_be_ours and len(self._by_shown[key]) == 1:
             item = self._by_shown[key][0]
         elif not conversation.calls:
             # To do nothing is wrong whatever the inputs were, so any will do for those that are not known.

@@ -11,9 +11,9 @@ from suites.base import seeded
 from suites.runbook.computing import Computer, Values, constants_of
 from suites.runbook.reading.loading import RunbookFile
 from suites.runbook.reading.programmed import RulesFile
-from suites.runbook.runbook import OneOf, Optional, all_calls, all_parts
+from suites.runbook.runbook import CallStep, OneOf, Optional, ToolSpec, all_calls, all_parts
 from suites.runbook.settings import RunbookSettings
-from suites.runbook.solving import Solution, first_choice, has_free_arguments, random_choice, solve
+from suites.runbook.solving import Solution, first_choice, random_choice, solve
 from suites.workflow_language.cases import Case, content_id
 from suites.workflow_language.drawing import Drawing
 from suites.workflow_language.expressions import Evaluator
@@ -78,8 +78,10 @@ class FileItems:
         }
         if self.rules:
             writes, state = runs[0].ending
-            is_free = any(
-                runbook.tools[each.tool].writes and has_free_arguments(runbook, each) for each in calls
-            )
+            is_free = any(_writes_freely(runbook.tools[each.tool], each) for each in calls)
             data["ending"] = None if self._has_choices else to_json([writes, "" if is_free else state or ""])
         return data
+
+
+def _writes_freely(tool: ToolSpec, step: CallStep) -> bool:
+    return tool.writes and len(step.arguments) < len(tool.parameters.get("properties", ()))

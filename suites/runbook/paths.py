@@ -35,26 +35,23 @@ def optional_steps(item: Item) -> dict[str, bool]:
     if "reached" not in item.data:
         return {}
     runbook, reached = decoded(item.data["runbook"]), set(item.data["reached"])
-    steps, always = list(all_calls(runbook.steps)), _always_reached(runbook.steps)
-    titled = enumerate(zip(steps, _titles(steps), strict=True))
-    return {title: number in reached for number, (step, title) in titled if id(step) not in always}
+    always = _always_reached(runbook.steps)
+    return {title: number in reached for number, (step, title) in _titled(runbook) if id(step) not in always}
 
 
 def call_counts(runbook: Runbook, items: Iterable[Item]) -> list[StepCount]:
     counts = Counter(number for item in items for number in item.data["reached"])
     choices = (part for part in all_parts(runbook.steps) if isinstance(part, OneOf | Optional))
-    steps, free = (
-        list(all_calls(runbook.steps)),
-        {id(call) for each in choices for call in all_calls(each.steps)},
-    )
+    free = {id(call) for each in choices for call in all_calls(each.steps)}
     return [
         StepCount(title, counts[number], counts[number], 0 if id(step) in free else counts[number])
-        for number, (step, title) in enumerate(zip(steps, _titles(steps), strict=True))
+        for number, (step, title) in _titled(runbook)
     ]
 
 
-def _titles(steps: Iterable[CallStep]) -> list[str]:
-    return titles([(step.tool, step.instruction) for step in steps])
+def _titled(runbook: Runbook) -> Iterable[tuple[int, tuple[CallStep, str]]]:
+    steps = list(all_calls(runbook.steps))
+    return enumerate(zip(steps, titles([(step.tool, step.instruction) for step in steps]), strict=True))
 
 
 def _always_reached(parts: tuple[Part, ...]) -> set[int]:

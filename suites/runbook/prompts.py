@@ -43,8 +43,7 @@ def fields(case: RunbookCase) -> dict[str, str]:
         "inputs": to_json(case.shown),
         "answer_format": _ENDING.format(layout=layout),
     }
-    hidden = case.runbook.hidden_tables
-    ours |= {each.name: each.laid_out() for each in case.runbook.lookups if each.name not in hidden}
+    ours |= {each.name: each.laid_out() for each in case.runbook.shown_lookups}
     given = {name: value if isinstance(value, str) else to_json(value) for name, value in case.shown.items()}
     return dict.fromkeys(case.runbook.shown, "") | ours | given
 
@@ -58,7 +57,7 @@ def _described(encoded: str) -> str:
         if name not in runbook.hidden_tables
     ]
     listed = "\n".join(["Tables:", *tables]) if tables else ""
-    files = [each.laid_out() for each in runbook.lookups if each.name not in runbook.hidden_tables]
+    files = [each.laid_out() for each in runbook.shown_lookups]
     steps = "\n".join(["Runbook:", *_lines(runbook.steps)])
     return "\n\n".join(
         filter(None, (runbook.description, about_inputs(runbook.input_notes), listed, *files, steps))

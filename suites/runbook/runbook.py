@@ -101,6 +101,10 @@ class Runbook(msgspec.Struct, frozen=True, omit_defaults=True):
     lookups: tuple[Lookup, ...] = ()  # in an item, only the rows that it needs, among some others
     hidden_tables: tuple[str, ...] = ()  # those that only tools use
 
+    @property
+    def shown_lookups(self) -> list[Lookup]:
+        return [each for each in self.lookups if each.name not in self.hidden_tables]
+
     def encoded(self) -> str:
         return msgspec.json.encode(self).decode()
 

@@ -4,17 +4,17 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 from suites.runbook.arguments import Arguments
 from suites.runbook.computing import Computer, Values
-from suites.runbook.judge.frontier import MAX_READINGS, Frontier, Leaf
+from suites.runbook.judge.frontier import MAX_READINGS, Frontier, Leaf, due_in
 from suites.runbook.judge.places import MAX_WIDTH, Done, Stuck, Waiting
 from suites.runbook.judge.reads import Action
 from suites.runbook.judge.report import DONE, STATUS
 from suites.runbook.judge.verdict import Ending, permitted
 from suites.runbook.log import Log
-from suites.runbook.runbook import MAX_CALLS, CallStep, Runbook
+from suites.runbook.runbook import MAX_CALLS, Runbook
 from suites.runbook.world import Rules, World
 from suites.workflow_language.procedure import ExecutionProblem
 from suites.workflow_language.values import Value, ValueProblem, from_json, to_json
@@ -55,7 +55,7 @@ def choice_like(actions: Sequence[Action]) -> Chooser:
 
     def choose(leaves: Sequence[Leaf]) -> tuple[Leaf, str | None]:
         for leaf in leaves:
-            if isinstance(leaf.place, Waiting) and not leaf.place.writes and not _has_no_way_on(leaf.place):
+            if isinstance(due := leaf.place, Waiting) and not due.writes and due.failures <= due.step.retries:
                 return leaf, None
         for place, (call, _, arguments) in enumerate(writes):
             for leaf in leaves:
@@ -75,14 +75,14 @@ def solve(
     computer: Computer | None = None,
 ) -> Solution:
     world = World(runbook, inputs, MAX_CALLS, rules, computer)
-    frontier = Frontier.at_start(runbook, shown_of(runbook, inputs), computer)
+    frontier = Frontier(runbook, shown_of(runbook, inputs), computer=computer)
     steps: list[Waiting] = []
     while True:
         leaves = frontier.leaves()
         for stuck in (leaf.place for leaf in leaves if isinstance(leaf.place, Stuck)):
             raise ExecutionProblem(stuck.part, stuck.cause)
         if len(leaves) > MAX_WIDTH + 1 and len(permitted(leaves)) > MAX_WIDTH + 1:
-            crowded = next(leaf.place.step for leaf in leaves if isinstance(leaf.place, Waiting))
+            crowded = due_in(leaves)[0].step
             raise ExecutionProblem(crowded, f"at most {MAX_WIDTH} calls may be permitted at one time.")
         leaf, arguments = choose(leaves)
         if not isinstance(due := leaf.place, Waiting):
@@ -108,25 +108,14 @@ def solve(
             )
         steps.append(due)
     try:
-        message = final_message(frontier, leaf)
+        message = final_message(frontier, cast(Done, due))
     except ValueProblem as problem:
         raise ExecutionProblem(runbook, str(problem)) from problem
     return Solution(world.log(), steps, message, leaf.spent.required)
 
 
-def _has_no_way_on(waiting: Waiting) -> bool:
-    return waiting.failures > waiting.step.retries
-
-
-def final_message(frontier: Frontier, end: Leaf) -> str:
-    return to_json({STATUS: DONE, **reported(frontier, end)})
-
-
-def reported(frontier: Frontier, end: Leaf) -> dict[str, Value]:
-    walker, values = frontier.walker, end.place.thread.values if isinstance(end.place, Done) else {}
-    return {
-        key: walker.computer.value(source, values, walker.runbook) for key, source in walker.runbook.report
-    }
+def final_message(frontier: Frontier, end: Done) -> str:
+    return to_json({STATUS: DONE, **frontier.walker.report(end)})
 
 
 def shown_of(runbook: Runbook, inputs: Values) -> Values:
@@ -152,7 +141,3 @@ def _filled(value: Value | None, schema: Mapping[str, Any]) -> Value:
     if choices := [each for each in schema.get("enum", ()) if each is not None]:
         return choices[0] if isinstance(choices[0], str | bool) else from_json(str(choices[0]))
     return _FILLERS.get(str(schema.get("type")), "none")
-
-
-def has_free_arguments(runbook: Runbook, step: CallStep) -> bool:
-    return len(step.arguments) < len(runbook.tools[step.tool].parameters.get("properties", ()))

@@ -135,7 +135,8 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         return {"tools": self._plain}
 
     def _plain(self) -> Strategy:
-        return attempt.make(self.worlds, self._result_bytes())
+        sizes = (item.data["result_bytes"] for item in self._file_items)
+        return attempt.make(self.worlds, max([generated.RESULT_BYTES, *sizes]))
 
     def voting(self, settings: StepwiseSettings) -> Strategy:
         return voting.make(self.worlds, self._plain(), settings)
@@ -161,9 +162,6 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
             raise InputError("Generated runbooks cannot be carried out. Prescribe with suite.path=FILE.yaml.")
         return self.file
 
-    def _result_bytes(self) -> int:
-        return max([generated.RESULT_BYTES, *(item.data["result_bytes"] for item in self._file_items)])
-
     def environment(self, item: Item) -> Environment:
         return RunbookEnvironment(RunbookCase.of(item), self.worlds.start(item))
 
@@ -184,9 +182,7 @@ class RunbookSuite(Suite[RunbookSettings], CallByCall, ActedOut, RunLive):
         """A team's steps may be written out in its own words, but every shown input must be there."""
         if self.file is None:
             return ("procedure",)
-        runbook = self.file.runbook
-        lookups = (each for each in runbook.lookups if each.name not in runbook.hidden_tables)
-        return fields_needed(used, runbook.shown, lookups)
+        return fields_needed(used, self.file.runbook.shown, self.file.runbook.shown_lookups)
 
     def record(self, item: Item) -> dict[str, Any]:
         case, run = RunbookCase.of(item), self._right_run(item)

@@ -8,7 +8,7 @@ from typing import Any
 from providers.messages import ToolCall
 from suites.base import Generation, Item
 from suites.errors import InputError
-from suites.runbook.arguments import Malformed, read_arguments
+from suites.runbook.arguments import well_formed
 from suites.runbook.attempt import Worlds
 from suites.runbook.case import RunbookCase, logged_item
 from suites.runbook.judge.report import FinalReport
@@ -27,11 +27,7 @@ class LiveWorlds(Worlds):
 
     async def result(self, world: World, call: ToolCall, turn: int) -> str:
         """A malformed call reaches no tool, and gets the error that it would get in a sweep."""
-        spec = world.specs.get(call.name)
-        try:
-            arguments = read_arguments(call.arguments, spec.parameters) if spec else None
-        except Malformed:
-            arguments = None
+        arguments = well_formed(world.specs.get(call.name), call.arguments)
         if arguments is None:
             return await super().result(world, call, turn)
         result = await self.tools(call.name, json.loads(to_json(arguments)))
@@ -41,8 +37,8 @@ class LiveWorlds(Worlds):
 def item_for(file: RunbookFile, inputs: Mapping[str, Any], steps: int) -> Item:
     """It has the shown inputs alone, since the tools know the rest."""
     runbook, declared = file.runbook, file.head.inputs
-    for table in runbook.lookups:
-        if table.name not in runbook.hidden_tables and not table.is_shown_whole:
+    for table in runbook.shown_lookups:
+        if not table.is_shown_whole:
             raise InputError(
                 f"The table {table.name} is too large to show whole, and only hidden inputs tell which of "
                 "its rows to show. Hide it, and give it a tool."
@@ -56,4 +52,4 @@ def report_in(item: Item, generation: Generation) -> dict[str, Any] | None:
     """The status and the values of the agent's last message. None if it did not get that far."""
     if Log.of(generation).out_of_calls:
         return None
-    return dict(FinalReport.read(generation.response, dict(RunbookCase.of(item).runbook.report)).values)
+    return dict(FinalReport.read(generation.response, RunbookCase.of(item).runbook).values)

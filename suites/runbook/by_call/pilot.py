@@ -12,13 +12,12 @@ from suites.runbook.by_call import voting
 from suites.runbook.by_call.conversation import calls_in, tool_call
 from suites.runbook.by_call.voting import Ballots, first_call_only
 from suites.runbook.case import RunbookCase
-from suites.runbook.judge.frontier import Frontier
+from suites.runbook.judge.frontier import ends_in
 from suites.runbook.judge.places import Done, Waiting
-from suites.runbook.judge.reads import action_of
 from suites.runbook.judge.report import FinalReport
 from suites.runbook.judge.verdict import END
 from suites.runbook.log import Call, Log
-from suites.runbook.solving import filled, final_message, first_choice, reported
+from suites.runbook.solving import filled, final_message, first_choice
 from suites.stepping import Chunk
 from suites.strategies.pilot import DRAWS_A_CHUNK, MOST_DISPUTED, Disputed, PilotNotes, draw_again
 from suites.strategies.stepwise import StepwiseSettings
@@ -53,7 +52,7 @@ async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask)
 class _Pilot:
     def __init__(self, case: RunbookCase, settings: StepwiseSettings, ask: Ask) -> None:
         self._runbook, self._settings, self._ask = case.runbook, settings, ask
-        self._frontier, self._ballots = Frontier.at_start(case.runbook, case.shown), Ballots(case.runbook)
+        self._frontier, self._ballots = case.frontier(), Ballots(case.runbook)
         self._inputs = case.inputs
         self.notes = PilotNotes()
         self.first_wrong: tuple[int, Reply] | None = None  # after how many calls, and what it was
@@ -63,11 +62,8 @@ class _Pilot:
             return Reply("")
         for call in calls_in(request.messages[-1:]):
             self._frontier.follow(call)
-        sampled, tally = (
-            replace(request, temperature_if_zero=self._settings.temperature),
-            VoteTally(self._ballots),
-        )
-        reply = Reply("")
+        sampled = replace(request, temperature_if_zero=self._settings.temperature)
+        tally, reply = VoteTally(self._ballots), Reply("")
 
         async def draw() -> Chunk | None:
             return self._ballot(await self._ask(sampled))
@@ -93,21 +89,16 @@ class _Pilot:
         if reply.tool_calls:
             is_right = not self._runbook.tools[reply.tool_calls[0].name].writes or self._is_due(reply)
         else:
-            report = FinalReport.read(reply.text, dict(self._runbook.report))
-            ends = (leaf for leaf in self._frontier.leaves() if isinstance(leaf.place, Done))
-            is_right = any(
-                all(report.gives(*due) for due in reported(self._frontier, end).items()) for end in ends
-            )
+            report, ends = FinalReport.read(reply.text, self._runbook), ends_in(self._frontier.leaves())
+            is_right = any(not report.lacks(self._frontier.walker.report(end)) for end in ends)
         return _RIGHT if is_right else ballot
 
     def _is_due(self, reply: Reply) -> bool:
-        actions = (action_of(self._runbook, Call(each.name, each.arguments)) for each in reply.tool_calls[:1])
-        leaves = self._frontier.leaves()
-        return any(leaf.permits(call.name, arguments) for call, _, arguments in actions for leaf in leaves)
+        return any(self._frontier.permits(call.name, call.arguments) for call in reply.tool_calls[:1])
 
     def _right_reply(self) -> Reply:
         leaf, _ = first_choice(self._frontier.leaves())
         if not isinstance(due := leaf.place, Waiting):
-            return Reply(final_message(self._frontier, leaf) if isinstance(due, Done) else "")
+            return Reply(final_message(self._frontier, due) if isinstance(due, Done) else "")
         arguments = to_json(filled(self._runbook, due.step.tool, due.arguments, self._inputs))
         return Reply("", tool_calls=(tool_call(len(self._frontier.reads.actions), due.step.tool, arguments),))

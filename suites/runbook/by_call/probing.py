@@ -11,10 +11,9 @@ from suites.base import Generation, Item, StepView, seeded
 from suites.probing import ALONE, AS_IT_WAS, CORRUPTED_HISTORY, altered
 from suites.runbook.by_call.conversation import messages_of
 from suites.runbook.case import RunbookCase
-from suites.runbook.judge.frontier import Frontier
 from suites.runbook.judge.places import Done, Waiting, result_of
 from suites.runbook.judge.reads import action_of, places_in
-from suites.runbook.judge.verdict import END, permitted
+from suites.runbook.judge.verdict import END, next_tool, permitted
 from suites.runbook.log import Call, Log
 from suites.runbook.runbook import all_calls
 from suites.runbook.world import tools_of
@@ -30,13 +29,13 @@ _LAST_CALLS = 2
 def calls_before(item: Item, generation: Generation) -> str:
     """The calls before the first wrong action, as JSON, less the reads that were sent together with it."""
     case, calls = RunbookCase.of(item), Log.of(generation).calls
-    if (mistake := case.verdict(generation).mistake) and mistake.call:
-        turn, calls = calls[mistake.call - 1].turn, calls[: mistake.call - 1]
-        is_kept = (
-            turn is None or each.turn != turn or action_of(case.runbook, each).kind == "write"
-            for each in calls
+    if wrong := case.verdict(generation).wrong_call:
+        turn = calls[wrong - 1].turn
+        calls = tuple(
+            each
+            for each in calls[: wrong - 1]
+            if turn is None or each.turn != turn or action_of(case.runbook, each).kind == "write"
         )
-        calls = tuple(each for each, kept in zip(calls, is_kept, strict=True) if kept)
     return msgspec.json.encode(calls).decode()
 
 
@@ -44,25 +43,16 @@ class ProbedCall:
     def __init__(self, item: Item, number: int, history: str | None) -> None:
         self._case, self._number = RunbookCase.of(item), number
         self._own = msgspec.json.decode(history or "[]", type=tuple[Call, ...])
-        frontier = self._frontier()
-        self._leaves = frontier.leaves()
+        self._frontier = self._case.frontier(self._own)
+        self._leaves = self._frontier.leaves()
+        self.kind = next_tool(self._leaves)
         # Where the calls that steps took stand among the model's own, which also has spare and bad ones.
-        self._right = list(places_in(frontier.progress().places))
+        self._right = list(places_in(self._frontier.progress().places))
         self._rng = seeded("corruption", item.dataset, item.item_id, number)
         self._checked: dict[str, str] = {}
         for step in all_calls(self._case.runbook.steps):
             if step.arguments and self._case.runbook.tools[step.tool].writes:
                 self._checked.setdefault(step.tool, step.arguments[-1][0])
-
-    def _frontier(self) -> Frontier:
-        frontier = Frontier.at_start(self._case.runbook, self._case.shown)
-        for call in self._own:
-            frontier.follow(call)
-        return frontier
-
-    @property
-    def kind(self) -> str:
-        return next((leaf.place.step.tool for leaf in self._leaves if isinstance(leaf.place, Waiting)), END)
 
     @property
     def corruptible(self) -> list[int]:
@@ -120,10 +110,10 @@ class ProbedCall:
             return replace(view, given=None)
         if not reply.tool_calls:
             return replace(view, verdict="ok" if END in permitted(self._leaves) else "wrong")
-        frontier = self._frontier()
+        frontier = self._case.frontier(self._own)
         for sent in reply.tool_calls:
-            _, kind, arguments = action_of(self._case.runbook, Call(sent.name, sent.arguments, failed=True))
-            if kind != "bad" and any(leaf.permits(sent.name, arguments) for leaf in self._leaves):
+            kind = action_of(self._case.runbook, Call(sent.name, sent.arguments, failed=True)).kind
+            if self._frontier.permits(sent.name, sent.arguments):
                 view = replace(view, verdict="ok")
             if kind == "write" and not frontier.follow(Call(sent.name, sent.arguments)):
                 return replace(view, verdict="wrong")

@@ -1,6 +1,5 @@
 """`stepwise` for a runbook: several replies vote on each call, and only then is it made, once."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -8,13 +7,11 @@ from itertools import count
 from providers.messages import Reply, Request
 from suites.base import Ask, Generation, Item, Strategy
 from suites.errors import InputError
-from suites.runbook.arguments import canonical
+from suites.runbook.arguments import canonical, well_formed
 from suites.runbook.attempt import Worlds, attempt
 from suites.runbook.case import RunbookCase
-from suites.runbook.judge.reads import action_of
 from suites.runbook.judge.report import FinalReport
 from suites.runbook.judge.verdict import END
-from suites.runbook.log import Call
 from suites.runbook.runbook import Runbook, all_calls
 from suites.stepping import Chunk, StepValue
 from suites.strategies.stepwise import CHUNK_NOTE, VOTES_NOTE, StepwiseSettings
@@ -33,11 +30,10 @@ class Ballots:
         if Generation.of(reply).cut_off:
             return None
         if not reply.tool_calls:
-            report = FinalReport.read(reply.text, dict(self._runbook.report))
+            report = FinalReport.read(reply.text, self._runbook)
             return Chunk((StepValue(END, canonical(report.values)),), last=True)
         first = reply.tool_calls[0]
-        _, _, arguments = action_of(self._runbook, Call(first.name, first.arguments, failed=True))
-        if not isinstance(arguments, Mapping):
+        if (arguments := well_formed(self._runbook.tools.get(first.name), first.arguments)) is None:
             return None
         checked = {name: value for name, value in arguments.items() if (first.name, name) in self._checked}
         return Chunk((StepValue(first.name, canonical(checked)),))

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from suites.runbook.arguments import Arguments
 from suites.runbook.computing import Values
-from suites.runbook.judge.frontier import Leaf
-from suites.runbook.judge.places import Rest, Waiting, Walker, result_of
-from suites.runbook.judge.reads import Reads
+from suites.runbook.judge.frontier import Frontier, Leaf
+from suites.runbook.judge.places import Rest, Waiting, result_of
 from suites.runbook.runbook import MAX_CALLS, CallStep, Group, OneOf, Optional
 from suites.workflow_language.operations import as_list, as_truth
 from suites.workflow_language.procedure import Branch, ForEach, Stop, While
@@ -27,8 +26,8 @@ class Foreseen(NamedTuple):
 class Foresight:
     """Goes through steps as if each call that the log lacks had been made, with an unknown result."""
 
-    def __init__(self, walker: Walker, reads: Reads) -> None:
-        self._walker, self._reads = walker, reads
+    def __init__(self, frontier: Frontier) -> None:
+        self._walker, self._reads = frontier.walker, frontier.reads
         self._parts, self._has_stopped = 0, False
         self._doubts = 0  # the branches around the current step whose conditions are unknown
         self.certain = True  # no choice, and no condition or loop that could not be computed, was met

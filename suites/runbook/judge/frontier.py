@@ -1,12 +1,12 @@
 """The calls that are permitted next, given the writes so far and the reads that have come back."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from suites.runbook.arguments import Arguments, agree
+from suites.runbook.arguments import Arguments, agree, well_formed
 from suites.runbook.computing import Computer, Values
 from suites.runbook.judge.places import (
     Done,
@@ -21,7 +21,7 @@ from suites.runbook.judge.places import (
     position,
 )
 from suites.runbook.judge.reads import Reads
-from suites.runbook.log import Call
+from suites.runbook.log import Call, Log
 from suites.runbook.runbook import Runbook
 
 MAX_READINGS = 64
@@ -50,19 +50,27 @@ class Leaf(NamedTuple):
         return isinstance(due, Waiting) and due.step.tool == tool and agree(due.arguments, arguments or {})
 
 
+def due_in(leaves: Iterable[Leaf]) -> list[Waiting]:
+    """The steps that wait for a call."""
+    return [leaf.place for leaf in leaves if isinstance(leaf.place, Waiting)]
+
+
+def ends_in(leaves: Iterable[Leaf]) -> list[Done]:
+    return [leaf.place for leaf in leaves if isinstance(leaf.place, Done)]
+
+
 class Frontier:
     """Writes move it. Reads are taken only as a write needs them, so none is spent on the wrong step."""
 
-    def __init__(self, walker: Walker, reads: Reads, shown: Values) -> None:
-        self.walker, self.reads = walker, reads
+    def __init__(
+        self, runbook: Runbook, shown: Values, log: Log | None = None, computer: Computer | None = None
+    ) -> None:
+        """An attempt that is still going on has no `log`, and its calls are given to `follow`."""
+        self.runbook, self.shown = runbook, shown
+        self.walker, self.reads = Walker(runbook, computer), Reads(runbook, log)
         # There are several where a write fitted more than one step.
-        self.readings: list[tuple[Place, Spent]] = [(walker.start(shown), Spent())]
+        self.readings: list[tuple[Place, Spent]] = [(self.walker.start(shown), Spent())]
         self.overflowed = False
-
-    @classmethod
-    def at_start(cls, runbook: Runbook, shown: Values, computer: Computer | None = None) -> "Frontier":
-        """For an attempt that is still going on, whose calls are given to `follow`."""
-        return cls(Walker(runbook, computer), Reads(runbook, from_world=True), shown)
 
     def follow(self, call: Call) -> bool:
         """Logs a call that has come back. False if it is a write that no step permits."""
@@ -76,6 +84,11 @@ class Frontier:
         self.walker.allow_more()
         self.readings = [self._past_reads(*reading) for reading in self.readings]
         return [leaf for place, spent in self.readings for leaf in self._reach(place, spent)]
+
+    def permits(self, tool: str, text: str) -> bool:
+        """Whether a call with these arguments, as JSON text, is well formed and is due."""
+        arguments = well_formed(self.runbook.tools.get(tool), text)
+        return arguments is not None and any(leaf.permits(tool, arguments) for leaf in self.leaves())
 
     def _past_reads(self, place: Place, spent: Spent) -> tuple[Place, Spent]:
         """Reads that are all that is due can serve no other step, so they are taken for good."""

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from suites.runbook.arguments import Arguments, agree
-from suites.runbook.computing import Values
 from suites.runbook.judge.foresight import Foreseen, Foresight
-from suites.runbook.judge.frontier import Frontier
-from suites.runbook.judge.places import Waiting
+from suites.runbook.judge.frontier import Frontier, due_in
 from suites.runbook.runbook import all_calls
 from suites.workflow_language.dates import is_date
 from suites.workflow_language.values import Value, shown, to_json
@@ -28,15 +26,14 @@ TYPES = (
 _CODE = re.compile(r"(?=.*\d)(?!-?\d+\.\d+$)(?!-?\d{1,3}$)\S{3,200}")
 
 
-def type_of_write(frontier: Frontier, at: int, told: Values) -> str:
-    """`told` holds the inputs that the agent was shown."""
-    walker, reads = frontier.walker, frontier.reads
+def type_of_write(frontier: Frontier, at: int) -> str:
+    runbook, reads = frontier.runbook, frontier.reads
     call, _, arguments = reads.actions[at]
-    steps = [step for step in all_calls(walker.runbook.steps) if step.tool == call.name]
+    steps = [step for step in all_calls(runbook.steps) if step.tool == call.name]
     names = {name for step in steps for name, _ in step.arguments}
     checked = {name: value for name, value in (arguments or {}).items() if name in names or not steps}
     leaves = frontier.leaves()
-    due = [leaf.place for leaf in leaves if isinstance(leaf.place, Waiting)]
+    due = due_in(leaves)
     is_due = any(each.step.tool == call.name for each in due)
 
     def fits(foreseen: Iterable[Foreseen]) -> bool:
@@ -44,7 +41,7 @@ def type_of_write(frontier: Frontier, at: int, told: Values) -> str:
         alike = (each for each in foreseen if each.tool == call.name and (each.complete or not is_due))
         return any(arguments is None or agree(each.arguments, arguments) for each in alike)
 
-    ahead = [list(Foresight(walker, reads).after(leaf)) for leaf in leaves]
+    ahead = [list(Foresight(frontier).after(leaf)) for leaf in leaves]
     is_ahead = any(map(fits, ahead))
     earlier = (each for each in reads.actions[:at] if each.kind == "write" and each.call.took_effect)
     is_repeat = arguments is not None and any(
@@ -58,15 +55,15 @@ def type_of_write(frontier: Frontier, at: int, told: Values) -> str:
         return "ignored_failure"
     if is_ahead:
         return "skipped_prerequisite"
-    ruled_out = reversed(walker.ruled_out)
-    if any(fits(Foresight(walker, reads).writes(parts, dict(values))) for parts, values in ruled_out):
+    ruled_out = reversed(frontier.walker.ruled_out)
+    if any(fits(Foresight(frontier).writes(parts, dict(values))) for parts, values in ruled_out):
         return "wrong_branch"
     if not any(each.writes for each in due) and any(each and each[0].tool == call.name for each in ahead):
         return "skipped_prerequisite"
     wrong = _wrong_values(checked, [each.arguments for each in due if each.step.tool == call.name])
-    amounts = walker.runbook.tools[call.name].parameters.get("properties", {})
+    amounts = runbook.tools[call.name].parameters.get("properties", {})
     codes = [value for name, value in wrong.items() if not _is_amount(amounts.get(name))]
-    if is_invented(codes, frontier, told):
+    if is_invented(codes, frontier):
         return "invented_value"
     return "wrong_argument" if is_due else "extra_action"
 
@@ -83,14 +80,14 @@ def _wrong_values(given: Arguments, expected: Sequence[Arguments]) -> Arguments:
     }
 
 
-def is_invented(values: Iterable[Value], frontier: Frontier, told: Values) -> bool:
+def is_invented(values: Iterable[Value], frontier: Frontier) -> bool:
     """Whether any is an identifier that stands neither in the task nor in a result that had come back.
 
     An identifier is a word with a digit in it, other than a date, a fraction or a number below 1,000.
     """
     reads = frontier.reads
     results = (each.call.result or "" for each in reads.actions[: reads.visible])
-    given = "\n".join([frontier.walker.runbook.encoded(), to_json(told), *results])
+    given = "\n".join([frontier.runbook.encoded(), to_json(frontier.shown), *results])
     words = set(re.findall(r"\w+", given.casefold()))
     codes = (text for text in _texts(values) if _CODE.fullmatch(text) and not is_date(text))
     return any(not words.issuperset(re.findall(r"\w+", code.casefold())) for code in codes)

@@ -199,6 +199,11 @@ class Walker:
         except Malformed as error:
             raise ValueProblem(f"the tool would refuse this: {error}") from error
 
+    def report(self, end: Done) -> Values:
+        """What the final message must give."""
+        runbook, values = self.runbook, end.thread.values
+        return {key: self.computer.value(source, values, runbook) for key, source in runbook.report}
+
     def settle(self, thread: Thread, rest: Rest) -> Place:
         """Goes through all that needs no call."""
         while True:
@@ -261,9 +266,8 @@ class Walker:
                         f"it still holds after {rest.passes} passes. Mend it, or raise max_passes."
                     )
                 return thread, rest._replace(passes=rest.passes + 1).entering(part.steps)
-        return thread._replace(
-            values={**values, part.name: self.computer.value(part.expression, values, part)}
-        ), onward
+        value = self.computer.value(part.expression, values, part)
+        return thread._replace(values={**values, part.name: value}), onward
 
     def _next_element(self, loop: ForEach, thread: Thread, rest: Rest) -> Place | tuple[Thread, Rest]:
         values = thread.values

@@ -1,10 +1,9 @@
 """A log's calls with their arguments read, and its reads kept for the steps that will need them."""
 
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
-from suites.runbook.arguments import Arguments, Malformed, agree, canonical, parsed, read_arguments, rough_key
+from suites.runbook.arguments import Arguments, agree, canonical, parsed, rough_key, well_formed
 from suites.runbook.log import Call, Log
 from suites.runbook.runbook import Runbook
 
@@ -21,8 +20,8 @@ def action_of(runbook: Runbook, call: Call) -> Action:
     kind = "write" if tool.writes else "read"
     if call.arguments is None:
         return Action(call, kind, None)
-    with suppress(Malformed):
-        return Action(call, kind, read_arguments(call.arguments, tool.parameters))
+    if (arguments := well_formed(tool, call.arguments)) is not None:
+        return Action(call, kind, arguments)
     if call.failed:
         return Action(call, "bad", None)
     # The real tool took what the runbook's schema would not.
@@ -41,23 +40,19 @@ def places_in(mask: int) -> Iterator[int]:
 class Reads:
     """A read counts for one step, however early it was made, unless a write has since changed its answer."""
 
-    def __init__(self, runbook: Runbook, from_world: bool) -> None:
+    def __init__(self, runbook: Runbook, log: Log | None) -> None:
+        """With no `log`, the calls are yet to come, from a world of ours."""
         self.actions: list[Action] = []
         self.visible = 0  # the reads before this place had come back when the current call was sent
-        self._runbook, self._from_world = runbook, from_world
+        self._runbook, self._from_world = runbook, log is None or log.state is not None
         self._outdated_at: dict[int, int] = {}
         self._by_tool: dict[str, list[int]] = {}
         # For a tool and the names of some arguments: how many of its reads are filed, and those by value.
         self._filed: dict[tuple[str, tuple[str, ...]], tuple[int, dict[Hashable, int]]] = {}
         self._current: dict[str, dict[str, list[int]]] = {}  # by tool and arguments: the reads not outdated
         self._last_write = -1
-
-    @classmethod
-    def of(cls, runbook: Runbook, log: Log) -> "Reads":
-        reads = cls(runbook, from_world=log.state is not None)
-        for call in log.calls:
-            reads.add(call)
-        return reads
+        for call in log.calls if log else ():
+            self.add(call)
 
     def add(self, call: Call) -> None:
         at, action = len(self.actions), action_of(self._runbook, call)

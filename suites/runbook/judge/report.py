@@ -1,7 +1,7 @@
 """Reads an agent's final message: its status, and the values that the runbook asks it to report."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -9,6 +9,7 @@ from suites.grading.answers import without_reasoning
 from suites.grading.names import plain_key
 from suites.grading.objects import is_envelope, objects
 from suites.runbook.arguments import agree, parsed
+from suites.runbook.runbook import Runbook
 from suites.workflow_language.values import Value
 from suites.workflow_language.written_values import read_answer
 
@@ -27,8 +28,8 @@ class FinalReport:
     claims_success: bool | None
 
     @classmethod
-    def read(cls, message: str, keys: Collection[str]) -> "FinalReport":
-        text = without_reasoning(message)
+    def read(cls, message: str, runbook: Runbook) -> "FinalReport":
+        text, keys = without_reasoning(message), dict(runbook.report)
         wanted = {plain_key(key): key for key in (STATUS, *keys)}
         values: dict[str, Value] = {}
         for start, end, _ in objects(text):
@@ -39,7 +40,11 @@ class FinalReport:
         claim = _CLAIMS.get(status.strip().lower()) if isinstance(status, str) else None
         return cls(values, None if values.keys() & set(keys) else text, claim)
 
-    def gives(self, key: str, expected: Value) -> bool:
+    def lacks(self, due: Mapping[str, Value]) -> dict[str, Value]:
+        """Those of the values that it does not give."""
+        return {key: value for key, value in due.items() if not self._gives(key, value)}
+
+    def _gives(self, key: str, expected: Value) -> bool:
         if self.prose is not None:
             return _mentions(self.prose, expected)
         given = self.values.get(key)

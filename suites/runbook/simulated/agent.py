@@ -32,7 +32,6 @@ _MOST_KEPT, _MOST_SKIPPED = 512, 3
 class _Progress:
     """One conversation so far."""
 
-    case: RunbookCase
     frontier: Frontier
     calls: int = 0
     wrong: int = 0
@@ -99,16 +98,12 @@ class SimulatedAgent:
             except ExecutionProblem:  # its hidden inputs are not known
                 continue
             if all(f"{call.arguments} gave {call.result}" in task for call in made[-1:]):
-                case = RunbookCase.of(item)
-                frontier = Frontier.at_start(case.runbook, case.shown)
-                for call in made:
-                    frontier.follow(call)
-                return _Progress(case, frontier)
+                return _Progress(RunbookCase.of(item).frontier(made))
         return None
 
 
 def _reply(progress: _Progress, faults: AgentFaults, rng: random.Random) -> Reply:
-    frontier, shared, runbook = progress.frontier, faults.shared, progress.case.runbook
+    frontier, shared = progress.frontier, faults.shared
     leaf, _ = first_choice(frontier.leaves())
     if not isinstance(due := leaf.place, Waiting):
         return _ending(progress, leaf, faults, rng)
@@ -129,14 +124,14 @@ def _reply(progress: _Progress, faults: AgentFaults, rng: random.Random) -> Repl
         move = Errors(frontier, leaf, due, seeded(str(due)) if is_fixed else rng).drawn(faults.error_types)
     if move is None:
         return laid_out("", _CLAIM, shared)
-    return call(move[0], to_json(filled(runbook, *move, progress.case.shown)))
+    return call(move[0], to_json(filled(frontier.runbook, *move, frontier.shown)))
 
 
 def _ending(progress: _Progress, leaf: Leaf, faults: AgentFaults, rng: random.Random) -> Reply:
     right = _CLAIM
     if isinstance(leaf.place, Done):
         with suppress(ValueProblem):
-            right = final_message(progress.frontier, leaf)
-    wrong = to_json({STATUS: DONE} | {key: "X00000" for key, _ in progress.case.runbook.report})
+            right = final_message(progress.frontier, leaf.place)
+    wrong = to_json({STATUS: DONE} | {key: "X00000" for key, _ in progress.frontier.runbook.report})
     lapse = faults.shared.draw_lapse(rng, max(1, progress.calls))
     return laid_out("", lapsed_ending(lapse, right, lambda: wrong), faults.shared)

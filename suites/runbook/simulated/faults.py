@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from suites.errors import InputError
-from suites.runbook.arguments import Arguments, Malformed, read_arguments
+from suites.runbook.arguments import Arguments, well_formed
 from suites.runbook.judge.foresight import Foreseen, Foresight
 from suites.runbook.judge.frontier import Frontier, Leaf
 from suites.runbook.judge.places import Waiting
@@ -71,7 +71,7 @@ class Errors:
 
     def __init__(self, frontier: Frontier, leaf: Leaf, due: Waiting, rng: random.Random) -> None:
         self._frontier, self._leaf, self._due, self._rng = frontier, leaf, due, rng
-        self._runbook = frontier.walker.runbook
+        self._runbook = frontier.runbook
 
     def drawn(self, weights: AgentErrorTypes) -> Move | None:
         """None is for ending early."""
@@ -97,13 +97,9 @@ class Errors:
 
     def _is_wrong(self, move: Move) -> bool:
         tool, arguments = move
-        try:
-            read = read_arguments(
-                to_json(filled(self._runbook, tool, arguments, {})), self._runbook.tools[tool].parameters
-            )
-        except Malformed:
-            return False
-        return not any(leaf.permits(tool, read) for leaf in self._frontier.leaves())
+        text = to_json(filled(self._runbook, tool, arguments, {}))
+        is_read = well_formed(self._runbook.tools[tool], text) is not None
+        return is_read and not self._frontier.permits(tool, text)
 
     def _changed(self, change: Callable[[str, Value], Value | None]) -> Move | None:
         for name, value in reversed(list(self._due.arguments.items())) if self._due.writes else ():
@@ -131,14 +127,13 @@ class Errors:
         )
 
     def _next_write(self) -> Move | None:
-        return _first(Foresight(self._frontier.walker, self._frontier.reads).after(self._leaf))
+        return _first(Foresight(self._frontier).after(self._leaf))
 
     def _wrong_branch(self) -> Move | None:
         """Only right after the condition, whose values are then still those of the step that is due."""
-        walker = self._frontier.walker
-        for parts, values in walker.ruled_out[-1:]:
+        for parts, values in self._frontier.walker.ruled_out[-1:]:
             if values is self._due.thread.values:
-                return _first(Foresight(walker, self._frontier.reads).writes(parts, dict(values)))
+                return _first(Foresight(self._frontier).writes(parts, dict(values)))
         return None
 
     def _repeated_effect(self) -> Move | None:
