@@ -44,7 +44,7 @@ class AgentRunner:
         self._server: ToolServer | None = None
 
     async def attempt(self, task: str, environment: Environment) -> Generation:
-        """Raises Crashed if it gave no result, and RequestError if the agent did not start."""
+        """Runs the agent once. Raises Crashed if it gave no result, and RequestError if it did not start."""
         if name := self._launch.agent.changed_file():
             raise RequestError(Failure.FATAL, f"its file {name} has changed since the sweep began")
         with self._tool_server().session(environment, self._scrub) as session:
@@ -92,7 +92,7 @@ class AgentRunner:
         return Finished("", self.version) if session.over.is_set() else running.result()
 
     def _after_crash(self, error: Exception, environment: Environment) -> Generation:
-        """A wrong action counts, whatever came after it. To leave it out would raise the score."""
+        """Keeps an attempt that had already gone wrong, since to leave it out would raise the score."""
         if not environment.went_wrong():
             raise Crashed(self._error_line(error)) from None
         return replace(environment.generation(""), finish_reason=AGENT_CRASHED)
@@ -114,6 +114,6 @@ class AgentRunner:
 
 
 def _secrets_in(env: Mapping[str, str]) -> list[str]:
-    """The agent inherits every key of the user's, and may repeat one in anything that it says."""
+    """The keys in the environment. The agent inherits them, and may repeat one in anything that it says."""
     named = [value for name, value in env.items() if is_secret_name(name) and not is_local_path(value)]
     return [*named, *(secret for value in env.values() for secret in secrets_in_text(value))]

@@ -21,7 +21,7 @@ _WRONG_SETTINGS = (
 
 
 async def post_task(address: str, endpoint: Endpoint, task: str, url: str) -> Finished:
-    """Raises RequestError where the endpoint did not take the task on."""
+    """Posts the task and waits for the final message. Raises RequestError if the task was not taken on."""
     trusted = ssl.create_default_context(cafile=endpoint.ca_bundle) if endpoint.ca_bundle else True
     try:
         async with (

@@ -45,7 +45,7 @@ def _command_of(agent: Agent) -> list[str]:
 
 
 async def run_process(agent: Agent, env: Mapping[str, str], task: str, url: str) -> Finished:
-    """However it ends, cancelled too, the agent and all that it started have been ended."""
+    """Runs the agent on the task. However that ends, the agent and all that it started have been ended."""
     task_out, task_in = os.pipe()
     with os.fdopen(task_in, "wb", buffering=0) as task_pipe:
         try:
