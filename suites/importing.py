@@ -184,10 +184,14 @@ def prompt_of(row: Row) -> str:
     if not isinstance(messages, list):
         return row.text("prompt")
     asked = [each for each in messages if isinstance(each, dict) and each.get("role") == "user"]
-    content = asked[-1].get("content") if asked else None
+    return text_of(asked[-1].get("content")) if asked else ""
+
+
+def text_of(content: object) -> str:
+    """The text of a message's content, which may be a list of parts of which some hold text."""
     if isinstance(content, list):
-        return "".join(str(part.get("text") or "") for part in content if isinstance(part, dict))
-    return str(content or "")
+        return "".join(text_of(part.get("text") if isinstance(part, dict) else part) for part in content)
+    return "" if content is None else str(content)
 
 
 def token_count(row: Row, name: str) -> int | None:

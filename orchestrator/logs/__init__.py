@@ -1,1 +1,1 @@
-"""Reads the logs of other tools: Inspect AI, lm-evaluation-harness and OpenAI's batches."""
+"""Reads logs made elsewhere: tables, nested records, conversations, and the logs of other tools."""

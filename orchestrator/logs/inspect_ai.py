@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.logs.inspect_files import Record, opened
-from orchestrator.logs.sample import LoggedSample, Origin, prompts_of, text_of, with_stop
+from orchestrator.logs.sample import LoggedSample, Origin, prompts_of, with_stop
 from providers.errors.attempts import reply_in_error
 from providers.messages import FINISH_CONTEXT, FINISH_LENGTH
 from suites.base import Generation, digest
 from suites.errors import InputError
+from suites.importing import text_of
 
 _FINISHES = {"max_tokens": FINISH_LENGTH, "model_length": FINISH_LENGTH, "unknown": None}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
@@ -137,17 +138,12 @@ def _withdrawal(sample: Record) -> str | None:
 
 def _had_finished(sample: Record) -> bool:
     """Whether the error came from a scorer, which may well have failed on the model's malformed reply."""
-    return any(
-        event.get("type") in ("scorers", "scorer") and event.get("event") in ("span_begin", "step")
-        for event in sample.get("events") or ()
-    ) and not any(event.get("event") == "error" for event in _before_scoring(sample))
-
-
-def _before_scoring(sample: Record) -> Iterator[Record]:
-    for event in sample["events"]:
-        if event.get("type") in ("scorers", "scorer"):
-            return
-        yield event
+    for event in sample.get("events") or ():
+        if event.get("event") == "error":
+            return False
+        if event.get("event") in ("span_begin", "step") and event.get("type") in ("scorers", "scorer"):
+            return True
+    return False
 
 
 def _message(error: Record) -> str:

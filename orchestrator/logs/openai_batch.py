@@ -10,6 +10,7 @@ from orchestrator.logs.sample import LoggedSample, Origin, json_lines, prompts_o
 from providers.protocols import PROTOCOLS
 from providers.protocols.base import ReportedError
 from providers.secret_finding import looks_random
+from providers.wire_json import MalformedReply
 from suites.base import Generation, digest
 from suites.errors import InputError
 
@@ -69,6 +70,8 @@ def _answered(sample: LoggedSample, body: Mapping[str, Any], request: Asked) -> 
         reply = PROTOCOLS[_PROTOCOLS.get(body.get("object", ""), "openai")].parse(json.dumps(body).encode())
     except ReportedError as reported:
         return _failed(sample, reported.error)
+    except MalformedReply:
+        raise InputError(f"{sample.where}: its body is not laid out as OpenAI writes a reply.") from None
     return replace(
         sample,
         generation=with_stop(Generation.of(reply), request.stop),

@@ -10,7 +10,7 @@ from providers.protocols.base import ReportedError
 from providers.wire_json import MalformedReply
 from suites.base import Generation
 from suites.errors import InputError
-from suites.importing import TOKENS, WARNING_COLUMN
+from suites.importing import TOKENS, WARNING_COLUMN, text_of
 
 _ASKED = ("messages", "input", "contents", "prompt")
 _SAID = ("content", "text", "output_text", "completion")
@@ -64,8 +64,10 @@ def reply_cells(response: Any, request: Any) -> dict[str, Any]:
         return {"response": json.dumps(response, ensure_ascii=False), WARNING_COLUMN: _TAKEN_WHOLE}
     if isinstance(said := response[key], dict):
         cells = reply_cells(said, request)
+    elif isinstance(said, list) and not all(isinstance(part, str | dict) for part in said):
+        raise InputError("its response is a list, and not one of messages or their parts.")
     else:
-        cells = {"response": _text_of(said)}
+        cells = {"response": text_of(said)}
     thought = next(filter(None, map(response.get, _THOUGHT)), None)
     finish = response.get("finish_reason") or response.get("stop_reason") or response.get("done_reason")
     around = {"reasoning": thought, "finish_reason": finish, "error": response.get("error")}
@@ -77,14 +79,6 @@ def usage_cells(holder: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     counts = ((ours, usage.get(name)) for ours, theirs in _COUNTS.items() for name in (*theirs, ours))
     return {name: count for name, count in counts if count is not None}
-
-
-def _text_of(content: Any) -> Any:
-    if not isinstance(content, list):
-        return "" if content is None else content
-    if not all(isinstance(part, str | dict) for part in content):
-        raise InputError("its response is a list, and not one of messages or their parts.")
-    return "".join(part if isinstance(part, str) else str(part.get("text") or "") for part in content)
 
 
 def _vendor_of(body: Mapping[str, Any]) -> str | None:

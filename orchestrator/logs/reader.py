@@ -12,7 +12,6 @@ import msgspec
 
 from orchestrator.logs import inspect_ai, inspect_files, lm_eval, nested, openai_batch
 from orchestrator.logs.conversations.files import ConversationFiles
-from orchestrator.logs.conversations.recorded import Unread
 from orchestrator.logs.masking import masked_line
 from orchestrator.logs.paths import LogPaths
 from orchestrator.logs.sample import LoggedSample, Origin, json_lines
@@ -74,7 +73,7 @@ class LogReader:
     def _files(self, path: Path) -> list[Path]:
         files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else []
         logs = (
-            list(filter(_is_tools_log, files))
+            list(filter(self._is_tools_log, files))
             or [each for each in files if each.name == AUTHORS_FILE]
             or [each for each in files if each.parent == path and each.suffix.lower() in _TABLES]
         )
@@ -82,6 +81,12 @@ class LogReader:
             used = {*logs, *map(lm_eval.results_file, logs)}
             self.skipped += [each for each in files if each not in used]
         return logs or [path]
+
+    def _is_tools_log(self, path: Path) -> bool:
+        if inspect_files.is_log(path) or path.match("samples_*.jsonl"):
+            return True
+        keys = self._keys(path)
+        return any(keys >= each for each in (lm_eval.KEYS, openai_batch.INPUT_KEYS, openai_batch.OUTPUT_KEYS))
 
     def _log(self, path: Path) -> Log:
         source = str(path)
@@ -103,8 +108,8 @@ class LogReader:
     def _read_conversations(self, suite: ActedOut, path: Path) -> Iterator[Logged]:
         with _naming_the_format(str(path)):
             for each in self._conversations.read(path):
-                if isinstance(each, Unread):
-                    yield unfit_row(each.message, each.document, None), Origin()
+                if isinstance(each, Imported):  # it does not fit
+                    yield each, Origin()
                     continue
                 try:
                     imported = suite.read_conversation(each.conversation, each.error)
@@ -216,13 +221,6 @@ def _with_models_for_unfit(log: Log) -> Log:
             yield replace(imported, model=model()) if is_unnamed else imported, origin
 
     return replace(log, read=read)
-
-
-def _is_tools_log(path: Path) -> bool:
-    if inspect_files.is_log(path) or path.match("samples_*.jsonl"):
-        return True
-    keys = _first_keys(path)
-    return any(keys >= each for each in (lm_eval.KEYS, openai_batch.INPUT_KEYS, openai_batch.OUTPUT_KEYS))
 
 
 def _first_keys(path: Path) -> set[str]:

@@ -11,6 +11,7 @@ from providers.protocols.stop_strings import restore_stop
 from suites.base import Generation
 from suites.errors import InputError
 from suites.files.text import open_text
+from suites.importing import text_of
 
 
 class Origin(NamedTuple):
@@ -50,13 +51,6 @@ def json_lines(path: Path, strict: bool = True) -> Iterator[tuple[str, Any]]:
                     if strict:
                         raise error from None
                     yield f"{path}, line {number}", error
-
-
-def text_of(content: Any) -> str:
-    """A message's content is text, or a list of parts of which some hold text."""
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content)
-    return content or ""
 
 
 def prompts_of(messages: Any) -> list[str]:

@@ -32,7 +32,7 @@ class Log(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def notes(self) -> dict[str, Any]:
         """As `Generation.notes` holds it. The generation's response is the agent's final message."""
-        return {"log": msgspec.json.decode(msgspec.json.encode(self))}
+        return {"log": msgspec.to_builtins(self)}
 
     @classmethod
     def of(cls, generation: Generation) -> "Log":

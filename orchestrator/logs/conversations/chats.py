@@ -5,11 +5,18 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from orchestrator.logs.conversations.messages import Called, Event, conversation_of, events_of, is_message
-from orchestrator.logs.conversations.recorded import Recorded, Unread
+from orchestrator.logs.conversations.messages import (
+    Called,
+    Event,
+    Recorded,
+    conversation_of,
+    events_of,
+    is_message,
+)
 from orchestrator.logs.conversations.results import as_text, loaded
-from suites.base import digest
+from suites.base import Imported, digest
 from suites.errors import InputError
+from suites.importing import unfit_row
 
 Document = tuple[str, Any]  # after where it stands
 Reshape = Callable[[Any], Any]  # lays out a record of another shape as one that is read here
@@ -25,9 +32,8 @@ class _ChatRow:
     is_request: bool  # one request to a model, of which a conversation makes many
 
 
-def read_chats(
-    documents: Sequence[Document], reshape: Reshape = lambda record: record
-) -> Iterator[Recorded | Unread]:
+def read_chats(documents: Sequence[Document], reshape: Reshape) -> Iterator[Recorded | Imported]:
+    """Each conversation, and an unfit row for each record that holds none."""
     if documents and all(is_message(value) for _, value in documents):
         documents = [(documents[0][0], [value for _, value in documents])]
     rows = list(_rows(documents, reshape))
@@ -35,7 +41,7 @@ def read_chats(
     requests = (row for row in rows if isinstance(row, _ChatRow) and row.is_request)
     continued = {start for row in requests for start in _starts(row)[:-1]}
     for row in rows:
-        if isinstance(row, Unread):
+        if isinstance(row, Imported):
             yield row
         elif not (row.is_request and _starts(row)[-1] in continued):
             fields, conversation = row.fields, conversation_of(row.events, row.fields)
@@ -46,7 +52,7 @@ def read_chats(
             yield Recorded(row.where, conversation, label, as_text(error) if error else None, marks)
 
 
-def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_ChatRow | Unread]:
+def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_ChatRow | Imported]:
     responses: dict[str, list[Event]] = {}  # all that led up to each, by its id
     for where, value in _each_conversation(documents):
         try:
@@ -54,11 +60,10 @@ def _rows(documents: Sequence[Document], reshape: Reshape) -> Iterator[_ChatRow 
                 raise value
             yield _row(where, {"messages": value} if isinstance(value, list) else reshape(value), responses)
         except InputError as error:
-            yield Unread(str(error) if where in str(error) else f"{where}: {error}", value)
+            yield unfit_row(str(error) if where in str(error) else f"{where}: {error}", value, None)
         except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-            yield Unread(
-                f"{where} is not laid out as OpenAI or Anthropic writes messages: {error!r:.100}.", value
-            )
+            cause = f"{where} is not laid out as OpenAI or Anthropic writes messages: {error!r:.100}."
+            yield unfit_row(cause, value, None)
 
 
 def _each_conversation(documents: Sequence[Document]) -> Iterator[Document]:
@@ -71,6 +76,8 @@ def _each_conversation(documents: Sequence[Document]) -> Iterator[Document]:
 
 def _row(where: str, row: Mapping[str, Any], responses: dict[str, list[Event]]) -> _ChatRow:
     request = _part(row, "request") or _part(row, "body") or row
+    if request is not row and _is_refusal(body := loaded(row.get("response"))):
+        row = {**row, "response": None, "error": body["error"]}
     response = _part(row, "response") or row
     fields = {**request, **response, **row}
     sent = next((loaded(request[key]) for key in _MESSAGE_KEYS if _holds_messages(request.get(key))), None)
@@ -87,7 +94,15 @@ def _row(where: str, row: Mapping[str, Any], responses: dict[str, list[Event]]) 
         responses[response.get("id") or ""] = events if response.get("id") else []
     for key in _FIELD_KEYS:
         fields = {**(_part(fields, key) or {}), **fields}
-    return _ChatRow(where, events, fields, is_request=bool(reply))
+    # Its calls tie a request that failed to those before and after it. With none, it stands alone.
+    failed_midway = request is not row and fields.get("error") and any(isinstance(e, Called) for e in events)
+    return _ChatRow(where, events, fields, is_request=bool(reply or failed_midway))
+
+
+def _is_refusal(body: Any) -> bool:
+    """Whether it is an error as OpenAI's or Anthropic's API sends one."""
+    is_bare = isinstance(body, dict) and body.keys() <= {"error", "type", "request_id"}
+    return is_bare and isinstance(body.get("error"), dict)
 
 
 def _part(row: Mapping[str, Any], key: str) -> Mapping[str, Any] | None:

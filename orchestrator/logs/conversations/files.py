@@ -9,30 +9,30 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.logs.conversations.chats import Document, Reshape, read_chats
-from orchestrator.logs.conversations.recorded import Recorded, Unread
+from orchestrator.logs.conversations.messages import Recorded
 from orchestrator.logs.conversations.traces import Span, is_trace, read_traces, spans_in
 from orchestrator.logs.sample import json_lines
-from suites.base import digest
+from suites.base import Imported, digest
 from suites.errors import InputError
 from suites.files.text import open_text
 
 
 class ConversationFiles:
-    def __init__(self, reshape: Reshape = lambda record: record) -> None:
+    def __init__(self, reshape: Reshape) -> None:
         self._reshape = reshape
         self.paths: list[Path] = []
 
-    def read(self, path: Path) -> Iterator[Recorded | Unread]:
+    def read(self, path: Path) -> Iterator[Recorded | Imported]:
         documents = _documents(path)
         holds_traces = documents and is_trace(documents[0][1])
         alike: Counter[str] = Counter()
         for each in self._traces.get(path, ()) if holds_traces else read_chats(documents, self._reshape):
-            if isinstance(each, Unread):
+            if isinstance(each, Imported):
                 yield each
                 continue
             said = each.conversation
             alike[content := digest(repr((each.marks, said.asked, said.calls)))] += 1
-            yield replace(each, conversation=replace(said, name=f"{content}-{alike[content]}"))
+            yield each._replace(conversation=replace(said, name=f"{content}-{alike[content]}"))
 
     @cached_property
     def _traces(self) -> dict[Path, list[Recorded]]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from orchestrator.logs.conversations.results import as_text, read_result
+from orchestrator.logs.conversations.results import TEXT_PARTS, as_text, read_result
 from suites.acting import LoggedCall, LoggedConversation
 
 _CALLS = ("tool_use", "mcp_tool_use", "function_call", "custom_tool_call", "tool_call", "mcp_call")
@@ -18,7 +18,6 @@ _RESULTS = {
     "custom_tool_call_output": "output",
     "tool_call_response": "response",
 }
-_TEXTS = ("text", "input_text", "output_text")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
@@ -42,6 +41,16 @@ class Answered(NamedTuple):
 Event = Said | Called | Answered
 
 
+class Recorded(NamedTuple):
+    """A conversation with what its log says about it."""
+
+    where: str  # for messages
+    conversation: LoggedConversation
+    model: str | None
+    error: str | None  # why the agent did not finish
+    marks: Mapping[str, Any]  # ids and times, which tell equal ones apart
+
+
 def is_message(value: Any) -> bool:
     """Whether it is one entry of a conversation."""
     if not isinstance(value, dict):
@@ -62,7 +71,7 @@ def events_of(messages: Iterable[Mapping[str, Any]]) -> Iterator[Event]:
         else:
             parts = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
             texts = [
-                each.get("text") or each.get("content") or "" for each in parts if each["type"] in _TEXTS
+                each.get("text") or each.get("content") or "" for each in parts if each["type"] in TEXT_PARTS
             ]
             if text := "\n".join(texts):
                 yield Said(role, text)

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-_TEXT_PARTS = ("text", "input_text", "output_text")
+TEXT_PARTS = ("text", "input_text", "output_text")
 _MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta"}
 _REFUSAL_KEYS = {"success", "status", "error", "error_message", "message", "reason", "detail", "code"}
 # OpenAI's forms have no flag for a failure, so tools and frameworks say it in words.
@@ -37,7 +37,7 @@ def read_result(content: Any) -> tuple[str, bool]:
         text, failed = read_result(value["content"])
         return text, failed or bool(value.get("isError") or value.get("is_error"))
     if _are_parts(parts := value if isinstance(value, list) else [value]):
-        texts = [each["text"] for each in parts if each["type"] in _TEXT_PARTS]
+        texts = [each["text"] for each in parts if each["type"] in TEXT_PARTS]
         return read_result("".join(texts))
     if isinstance(value, str):
         if value is not content and not isinstance(loaded(value), int | float):
@@ -53,7 +53,7 @@ def _are_parts(value: Any) -> bool:
     """Whether it is a list of content parts, of which some hold text."""
     if not isinstance(value, list) or not all(isinstance(each, dict) and "type" in each for each in value):
         return False
-    texts = [each for each in value if each["type"] in _TEXT_PARTS]
+    texts = [each for each in value if each["type"] in TEXT_PARTS]
     return bool(texts) and all(isinstance(each.get("text"), str) for each in texts)
 
 

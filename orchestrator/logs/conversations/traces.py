@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.logs.conversations.messages import Answered, Called, Event, conversation_of, events_of
-from orchestrator.logs.conversations.recorded import Recorded
+from orchestrator.logs.conversations.messages import Event, Recorded, Said, conversation_of, events_of
 from orchestrator.logs.conversations.results import as_text, loaded, read_result
 from suites.acting import LoggedCall, LoggedConversation
 
@@ -120,7 +119,8 @@ def _recorded(spans: Sequence[Span]) -> Recorded:
     last = max(speakers, key=lambda each: (each.is_model, each.end), default=None)
     said = last.events(_INPUT, _OUTPUT) if last else []
     conversation = conversation_of(said, fields)
-    if not (last and last.events(_OUTPUT) and any(map(_has_content, said))):
+    # Some programs record the shape of messages and leave out their words.
+    if not (last and last.events(_OUTPUT) and any(isinstance(each, Said) for each in said)):
         conversation = replace(conversation, message=None)
     if not conversation.asked:
         asked = (conversation_of(each.events(_INPUT), {}).asked for each in spans)
@@ -134,11 +134,6 @@ def _recorded(spans: Sequence[Span]) -> Recorded:
     model = fields.get("gen_ai.request.model") or fields.get("gen_ai.agent.name")
     where, error = f"{spans[0].file}, trace {spans[0].trace}", None if root.tool else root.error
     return Recorded(where, conversation, model and str(model), error, {"trace": spans[0].trace})
-
-
-def _has_content(event: Event) -> bool:
-    """Some programs record the shape of messages and leave out their words."""
-    return not isinstance(event, Called | Answered)
 
 
 def _tool_spans(spans: Sequence[Span]) -> list[Span]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from aiohttp import web
 
 from orchestrator import INSTALL_ROOT
-from orchestrator.logs.sample import text_of
 from orchestrator.runs.run import StoredRun
+from suites.importing import text_of
 from tests.orchestrator.agents import scripted_agent
 from tests.orchestrator.agents.scripted_agent import HURRIES, LOOPS, ORDERS, REPEATS
 from tests.orchestrator.harness import reply, serving

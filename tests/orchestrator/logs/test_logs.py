@@ -281,6 +281,7 @@ def test_a_secret_in_a_logged_error_is_masked(tmp_path, error, secret):
         ("a.eval", [{}], "not a log of Inspect's"),
         ("in.jsonl", [{"custom_id": "a", "body": {}}], "Give its output file too"),
         ("out.jsonl", batch_output("abc"), "line 1: the id c names no item. Give the batch's input"),
+        ("out.jsonl", [batch_line(0) | {"response": {"status_code": 200, "body": {}}}], "line 1: its body"),
         ("samples.jsonl", [{"doc_id": 0, "resps": [["a"]]}], "not laid out as that tool writes"),
     ],
 )

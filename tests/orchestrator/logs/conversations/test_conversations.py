@@ -127,6 +127,23 @@ def test_a_logged_crash_is_a_failed_request_unless_a_wrong_action_came_first(tmp
     assert rows.select("status", "outcome").rows() == [("failed", None), ("ok", "skipped_prerequisite")]
 
 
+@pytest.mark.parametrize(
+    "failure", [{"response": None, "error": "Overloaded"}, {"response": {"error": {"message": "Overloaded"}}}]
+)
+def test_a_request_that_failed_is_no_attempt_of_its_own(tmp_path, failure):
+    first, second, *rest = forms.openai_requests(RIGHT)
+    retried = scored(tmp_path, first, second | failure, second, *rest)
+    assert retried.select("status", "outcome").rows() == [("ok", "correct")]
+    (other := tmp_path / "given-up").mkdir()
+    assert scored(other, first, second | failure).select("status", "outcome").rows() == [("failed", None)]
+
+
+def test_a_result_that_was_cut_inside_a_character_is_read(tmp_path):
+    cut = [Made("escalate", ORDER | {"note": "Fraud"}, "Sent \ud83d")]
+    rows = scored(tmp_path, *forms.openai_chat(RIGHT._replace(turns=[FLAGGED[0], cut, FLAGGED[2]])))
+    assert rows["outcome"].to_list() == ["correct"]
+
+
 def test_equal_conversations_are_all_kept_and_a_log_that_has_grown_adds_only_its_new_ones(tmp_path):
     (row,) = forms.openai_chat(RIGHT)
     assert len(scored(tmp_path, row, row)) == 2
