@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ import polars as pl
 
 from analysis.escaping import printable
 from orchestrator.api.runs import config_of
+from orchestrator.config.served_weights import LLAMACPP_LAUNCHER, environment_of, wanted_weights
+from orchestrator.servers.llamacpp.prepare import PreparationError, built_server, converted_model
 from orchestrator.weights.cache import cache_folder, cached_files
 from orchestrator.weights.files import Files, Unavailable, Wanted
 from orchestrator.weights.hub import download, lacking, listed_files, locate
@@ -25,6 +28,7 @@ _SCHEMA = pl.Schema(
         **dict.fromkeys(("bytes", "downloaded_bytes"), pl.Int64()),
     }
 )
+_CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class _Download:
     wanted: Wanted
     env: dict[str, str]
     files: Files
+
+    @property
+    def is_for_llamacpp(self) -> bool:
+        return LLAMACPP_LAUNCHER in (self.model.config.serve.command or "")
 
     def lacking(self) -> dict[str, int]:
         return {} if self.files.folder else lacking(self.wanted, self.files, self.env)
@@ -50,24 +58,24 @@ def fetch(*overrides: str, config_dir: str | Path | None = None) -> pl.DataFrame
     for job in jobs:
         try:
             rows.append(_fetched(job))
-        except Unavailable as error:
-            failures.append(f"{job.model.label} was not fetched: {error}.")
+        except (Unavailable, PreparationError) as error:
+            failures.append(f"{job.model.label} was not fetched: {str(error).rstrip('.')}.")
     if failures:
         raise InputError(config.scrub("\n".join([*failures, "What was downloaded is kept. Fetch again."])))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
 def _jobs(config: "Config") -> list[_Download]:
-    from orchestrator.config.served_weights import environment_of, wanted_weights
-
     jobs, refusals = [], []
     for model in config.models:
         if wanted := wanted_weights(model.config):
             env = environment_of(model.config)
             try:
-                jobs.append(_Download(model, wanted, env, _files(wanted, env)))
-            except Unavailable as error:
-                refusals.append(f"{model.label} cannot be fetched: {error}.")
+                job = _Download(model, wanted, env, _files(wanted, env))
+                _check_converter(job)
+                jobs.append(job)
+            except (Unavailable, PreparationError) as error:
+                refusals.append(f"{model.label} cannot be fetched: {str(error).rstrip('.')}.")
         elif model.config.managed and "{stepsweep}" not in (model.config.serve.command or ""):
             _say(f"{model.label} is left out: which weights its command loads is not known.")
     if refusals:
@@ -85,6 +93,15 @@ def _files(wanted: Wanted, env: dict[str, str]) -> Files:
         return cached
 
 
+def _check_converter(job: _Download) -> None:
+    """Refuses weights that llama.cpp would have to convert with packages that are not installed."""
+    if not job.is_for_llamacpp or job.files.is_gguf or all(map(find_spec, _CONVERTER_NEEDS)):
+        return
+    if job.lacking().keys() & job.files.weights.keys():
+        raise Unavailable("converting weights needs the local extra: pip install '.[local]'")
+    converted_model(job.wanted, job.env)  # It says the same, unless they were converted earlier.
+
+
 def _check_room(jobs: Sequence[_Download]) -> None:
     by_cache: dict[Path, dict[tuple[str | None, str], int]] = {}
     for job in jobs:
@@ -100,19 +117,12 @@ def _check_room(jobs: Sequence[_Download]) -> None:
 
 
 def _fetched(job: _Download) -> tuple[str, str | None, str, int, int]:
-    from orchestrator.config.served_weights import LLAMACPP_LAUNCHER
-    from orchestrator.servers.llamacpp.prepare import PreparationError, converted_model
-
+    if job.is_for_llamacpp:
+        built_server()  # Building it needs the internet too, and a compiler that may be missing.
     if new_bytes := sum(job.lacking().values()):
         _say(f"{job.model.label}: downloading {new_bytes / 1e9:,.1f} GB.")
     files = job.files if job.files.folder else download(job.wanted, job.files, job.env)
-    path = files.folder
-    if LLAMACPP_LAUNCHER in (job.model.config.serve.command or ""):
-        # Building llama.cpp needs the internet too.
-        try:
-            path = converted_model(job.wanted, job.env)
-        except PreparationError as error:
-            raise Unavailable(str(error).rstrip(".")) from None
+    path = converted_model(job.wanted, job.env) if job.is_for_llamacpp else files.folder
     return job.model.label, files.commit, str(path), files.size, new_bytes
 
 

@@ -98,6 +98,18 @@ def test_nothing_is_downloaded_until_all_can_be(hub, monkeypatch):
     assert len(stepsweep.fetch("models=[vllm/a/open,vllm/a/gated]")) == 2
 
 
+def test_what_llamacpp_lacks_is_said_before_any_download(hub, monkeypatch, tmp_path):
+    hub.models = {"a/one": files_of(), "a/two": files_of(), "a/ready": {"m-Q8_0.gguf": b"weights"}}
+    monkeypatch.setattr("orchestrator.api.weights._CONVERTER_NEEDS", ("not_installed",))
+    monkeypatch.setattr("orchestrator.servers.llamacpp.prepare.home", lambda: tmp_path / "tools")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(stepsweep.InputError, match=r"a/two cannot .* local extra.*\nNothing was downloaded"):
+        stepsweep.fetch("models=[vllm/a/one,llamacpp/a/two]")
+    with pytest.raises(stepsweep.InputError, match=r"a/ready was not fetched: .* needs cmake"):
+        stepsweep.fetch("models=[llamacpp/a/ready]")
+    assert set(hub.sent) == {"config.json"}
+
+
 def test_weights_that_the_disk_cannot_hold_are_refused(hub):
     hub.models["a/huge"] = files_of(weights=10**16)
     with pytest.raises(stepsweep.InputError, match=r"need 10,000,000\.0 GB more"):
