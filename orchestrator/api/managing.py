@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from analysis.tables.display import counted
 from orchestrator.api.runs import Run, address_of, path_of
 from orchestrator.runs import dropping
 from orchestrator.runs.imports.result import ImportResult
@@ -15,7 +16,8 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import left_to_send, passed_over_by_resume
 from orchestrator.store.folder import Folder
 from orchestrator.store.lease import hold_lease
-from suites.errors import InputError
+from orchestrator.store.rows import OK
+from suites.errors import InputError, short_list
 
 if TYPE_CHECKING:
     from analysis.questions.answer import Answer
@@ -41,6 +43,7 @@ def resume(
 
 def resumed(address: str | Path, overrides: Sequence[str], config_dir: Path | None, yes: bool) -> Resumed:
     """Runs again each sweep or question that the run has stored."""
+    from orchestrator.driver.progress import say
     from orchestrator.planning.resuming import approved_configs
 
     stored = StoredRun.open(address)
@@ -52,7 +55,19 @@ def resumed(address: str | Path, overrides: Sequence[str], config_dir: Path | No
         return Resumed(configs[-1], answer.left, answer)
     finished = passed_over_by_resume(stored, overrides)
     configs = approved_configs(address, overrides, config_dir, yes, without=finished)
+    if finished:
+        say(_passed_over(stored, finished))
     return Resumed(configs[-1], _sweep_each(configs, overrides))
+
+
+def _passed_over(run: StoredRun, finished: set[str]) -> str:
+    """Says how much the whole run holds, since each sweep counts only its own models."""
+    models = run.stored().filter(status=OK)["model"]
+    return (
+        f"Run {run.folder.address} holds {counted(len(models), 'generation')}. The counts below leave out "
+        f"{models.is_in(finished).sum():,}, of {counted(len(finished), 'finished model')}: "
+        f"{short_list(sorted(finished))}."
+    )
 
 
 def _sweep_each(configs: Sequence["Config"], overrides: Sequence[str]) -> int:

@@ -141,6 +141,16 @@ def two_models(tmp_path):
         yield tmp_path / "run", server
 
 
+def test_the_first_line_of_a_resume_counts_the_finished_models_too(two_models, capsys):
+    run, _ = two_models
+    capsys.readouterr()
+    stepsweep.resume(run)
+    assert capsys.readouterr().err.splitlines()[:2] == [
+        f"Run {run} holds 8 generations. The counts below leave out 4, of 1 finished model: a.",
+        f"Run {run}: 0 generations to make, 4 already stored.",
+    ]
+
+
 def test_drop_says_what_would_go_and_waits_for_a_yes(two_models, capsys):
     run, _ = two_models
     assert main(["drop", str(run), "--model", "a"]) == 2
