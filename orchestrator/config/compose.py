@@ -123,10 +123,10 @@ def _select(selected: dict[str, list[str]], config_dir: Path | None) -> Tree:
     return overlay(_defaults(), tree)
 
 
-def _chosen_by(experiment: str, config_dir: Path | None) -> list[Choice]:
+def _chosen_by(experiment: str, staged: Path | None) -> list[Choice]:
     """The models that an experiment's file selects. Hydra would take FILE/MODEL for a path."""
-    file = file_of("experiment", experiment, config_dir)
-    names = file and jmespath.search('defaults[]."override /models"[]', yaml.safe_load(read_text(file)))
+    file = file_of("experiment", experiment, staged)
+    names = file and jmespath.search('defaults[]."override /models"[]', yaml.safe_load(file.read_bytes()))
     return read_choices(map(str, names or ()))
 
 

@@ -29,8 +29,8 @@ class PromptSizer:
 
     def size(self, request: Request) -> PromptSize:
         messages = request.messages
-        if len(messages) <= 1 and not request.tools and not request.schema:
-            return _size(request, *_counts("".join(message.content for message in messages)))
+        if _is_plain(request):
+            return _size(request, *_counts(messages[0].content))
         if messages[: len(self._counted)] != self._counted:
             self._counted, self._bytes, self._letters = (), 0, 0
         # Replayed turns carry their calls and their thinking, and each has a header of its own.
@@ -43,6 +43,17 @@ class PromptSizer:
 
 def prompt_size(request: Request) -> PromptSize:
     return PromptSizer().size(request)
+
+
+def most_tokens(request: Request) -> int:
+    """Gives the `most` of `prompt_size`. For a plain question it is far quicker, as it counts no letters."""
+    if _is_plain(request):
+        return len(request.messages[0].content.encode(errors="replace")) + _TEMPLATE_TOKENS
+    return prompt_size(request).most
+
+
+def _is_plain(request: Request) -> bool:
+    return len(request.messages) == 1 and not request.tools and not request.schema
 
 
 def _counts(text: str) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from orchestrator.config.resolve import Model
 from orchestrator.planning.estimates.dry_run import opening_requests
 from orchestrator.planning.estimates.pricing import billed_price, unbounded_output
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.tokens import fitted_cap, prompt_size
+from orchestrator.planning.tokens import fitted_cap, most_tokens
 from orchestrator.store.items import items_of
 from suites.base import Growth
 from suites.waiting import run_to_end
@@ -61,7 +61,8 @@ class Bounds:
     def _limits(self) -> pl.DataFrame:
         """For each job of one repeat: its strategy, its most calls, and the size of its first prompt."""
         columns = {"strategy": pl.String, "calls": pl.Int64, "first": pl.Int64}
-        return pl.DataFrame(run_to_end(self._measure()), columns, orient="row")
+        limits = pl.DataFrame(run_to_end(self._measure()), columns, orient="row")
+        return limits.with_columns((pl.col("first") + _SIZE_STEP - 1) // _SIZE_STEP * _SIZE_STEP)
 
     async def _measure(self) -> list[tuple[str, int | None, int]]:
         rows = []
@@ -71,8 +72,7 @@ class Bounds:
                 for item in items_of(self._plan.items.slice(start, _ITEMS_AT_ONCE)):
                     calls = strategy.most_calls(item)
                     opening = await opening_requests(strategy, item) if calls else []
-                    size = max((prompt_size(request).most for request in opening), default=0)
-                    rows.append((name, calls, -(-size // _SIZE_STEP) * _SIZE_STEP))
+                    rows.append((name, calls, max(map(most_tokens, opening), default=0)))
         return rows
 
 

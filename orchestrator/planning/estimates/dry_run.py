@@ -33,6 +33,10 @@ class _NoReply(BaseException):
     """Not an Exception, so that a strategy's own error handling lets it pass."""
 
 
+# A strategy that asks from several tasks at once may turn a missing reply into any error.
+_STOPS = (_NoReply, BaseExceptionGroup, Exception)
+
+
 async def flawless_calls(strategy: Strategy, item: Item, suite: Suite[Any]) -> list[DryCall]:
     """Its calls to the suite's flawless simulated model. If there is none, they end with no reply."""
     calls, _ = await play(strategy, item, lambda request: suite.simulate(request, {}, seeded(item.item_id)))
@@ -41,8 +45,19 @@ async def flawless_calls(strategy: Strategy, item: Item, suite: Suite[Any]) -> l
 
 async def opening_requests(strategy: Strategy, item: Item) -> list[Request]:
     """What it asks before it has any reply."""
-    calls, _ = await play(strategy, item, lambda _: None)
-    return [call.request for call in calls]
+    asked = []
+
+    async def ask(request: Request) -> Reply:
+        asked.append(request)
+        raise _NoReply
+
+    # As `play` with no replies, but leaner: `plan` calls it for every item of a grid.
+    try:
+        await strategy.run(item, ask)
+    except _STOPS:
+        if not asked:
+            raise
+    return asked
 
 
 async def task_of(strategy: Strategy, item: Item, config: ModelConfig) -> str:
@@ -66,8 +81,7 @@ async def play(
 
     try:
         return calls, await strategy.run(item, ask)
-    except (_NoReply, BaseExceptionGroup, Exception):
-        # A strategy that asks from several tasks at once may turn a missing reply into any error.
+    except _STOPS:
         if all(call.reply is not None for call in calls):
             raise
     return calls, None

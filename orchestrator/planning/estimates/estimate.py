@@ -43,16 +43,16 @@ class Workload:
 def workloads(plan: Plan) -> list[Workload]:
     seen = plan.run.stored(("steps", *_USAGE)).filter(pl.col("status") == OK)
     dry, bounds = _dry_run(plan), Bounds(plan)
+    strategies = pl.DataFrame({"strategy": plan.config.strategies})
     items = pl.DataFrame(plan.items.select(["dataset", "steps"]))
+    cell_of_job = strategies.join(items, how="cross", maintain_order="left_right")  # within one repeat
     results = []
     for model_plan in plan.model_plans():
-        model, codec = model_plan.model, plan.codec
+        model = model_plan.model
         # Of an agent's attempts, only the time is known.
         own = seen.filter(model=model.label).drop_nulls(["latency_s"] if model.agent else _USAGE)
         jobs = pl.Series(model_plan.queue.take(len(model_plan.queue)), dtype=pl.Int64)
-        strategies = pl.Series(plan.config.strategies).gather(jobs // codec.items % codec.strategies)
-        left = items[jobs % codec.items].with_columns(strategy=strategies)
-        left = left.group_by("strategy", "dataset", "steps").len()
+        left = cell_of_job[jobs % len(cell_of_job)].group_by(pl.all()).len()
         bound = bounds.of(model, jobs) if model.config.price.known else None
         results.append(_workload(model_plan, left, dry, own, bound))
     return results
