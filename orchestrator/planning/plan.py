@@ -55,10 +55,6 @@ class Plan:
     def codec(self) -> JobCodec:
         return JobCodec(self.items.num_rows, len(self._schedule.strategy_names))
 
-    @property
-    def per_model(self) -> int:
-        return self.codec.items * self.codec.strategies * self.config.run.repeats
-
     def record(self) -> None:
         """Writes the plan into the run, which then stands alone."""
         self._schedule.record()

@@ -135,11 +135,11 @@ class _SweepPart:
     @property
     def grid(self) -> str:
         plan, config = self.plan, self.plan.config
+        generations = len(self.rows) * plan.codec.items * len(config.strategies) * config.run.repeats
         return (
             f"{counted(len(self.rows), 'model')} x {counted(plan.codec.items, 'item')} in "
             f"{counted(len(plan.items['dataset'].unique()), 'dataset')} x {', '.join(config.strategies)} x "
-            f"{counted(config.run.repeats, 'repeat')} = "
-            f"{counted(plan.per_model * len(self.rows), 'generation')}"
+            f"{counted(config.run.repeats, 'repeat')} = {counted(generations, 'generation')}"
         )
 
     @property
@@ -300,7 +300,8 @@ def _cost_notes(estimated: list[Workload]) -> Iterator[str]:
     causes = list(dict.fromkeys(bound.why_none for bound in bounds if bound.usd is None))
     most = "" if causes else f", and at most {dollars(sum(bound.usd or 0 for bound in bounds))}"
     cost = dollars(sum(each.usd for each in estimated))
-    yield f"{counted(len(bounds), 'model')} with a price: about {cost} more{most}."
+    priced = {each.model.label for each in estimated if each.bound}  # one may have work in several sweeps
+    yield f"{counted(len(priced), 'model')} with a price: about {cost} more{most}."
     if any(bound.usd is not None for bound in bounds):
         yield (
             "'At most' has each strategy make all the calls it may, with the longest prompts, and every "

@@ -83,6 +83,12 @@ def test_every_shipped_strategy_has_a_bound_that_holds(suite, tmp_path):
             assert estimate.bound.usd < 1.02 * bill, name
 
 
+def test_a_model_with_work_in_two_sweeps_is_counted_once(tmp_path):
+    tree = source("arithmetic")
+    both = [estimate_of(plan_of(tree, tmp_path, name)) for name in ("trace", "answer_only")]
+    assert next(_cost_notes(both)).startswith("1 model with a price")
+
+
 def test_a_strategy_that_states_no_limit_has_no_bound(tmp_path):
     def bound(stated, **keys):
         plan = plan_of(tree, tmp_path, "trace", **keys)
