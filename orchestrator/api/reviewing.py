@@ -80,11 +80,8 @@ def compare(
     """Tests two models, strategies or runs on the items that they share. One name serves both sides."""
     from analysis import compare as comparing
 
-    runs, model_names, strategy_names = (
-        results_of_each(_opened(run, other)),
-        _sides(models),
-        _sides(strategies),
-    )
+    runs = results_of_each(_opened(run, other))
+    model_names, strategy_names = _sides(models), _sides(strategies)
     first, second = (comparing.Side(runs[at], model_names[at], strategy_names[at]) for at in (0, -1))
     return comparing.compare(first, second, metric)
 

@@ -1,4 +1,4 @@
-"""What `import stepsweep` offers."""
+"""`sweep` as a function, and the run that it returns."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.tables.display import counted
-from orchestrator.api.runs import Run
+from orchestrator.api.runs import Run, address_of, path_of
 from orchestrator.runs.run import StoredRun
 from suites.errors import InputError, suggest
 from suites.split import EVALUATION, SPLIT_KEY, TRAIN, for_training, items_of_split
@@ -30,12 +30,12 @@ def training_data(
     if kind == "worked":
         if run is not None:
             raise InputError("Worked replies come from the suite's keys, and not from a run. Leave it out.")
-        return _worked(overrides, None if config_dir is None else Path(config_dir))
+        return _worked(overrides, path_of(config_dir))
     if run is None:
         raise InputError(f"The {kind} come from a run's errors. Name a run made with {SPLIT_KEY}={TRAIN}.")
     if overrides:
         raise InputError(f"The run has its own settings. Leave out {overrides[0]}.")
-    return _from_run(kind, StoredRun.open(run.path if isinstance(run, Run) else run))
+    return _from_run(kind, StoredRun.open(address_of(run)))
 
 
 def _worked(overrides: Sequence[str], config_dir: Path | None) -> _Rows:

@@ -2,6 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from analysis.escaping import printable
+from analysis.tables.display import marked
 from orchestrator.cli import DONE
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import (
@@ -26,10 +27,7 @@ def main(args: Namespace) -> int:
         return DONE
     state = "running" if status["running"] else "finished" if status["finished"] else "unfinished"
     columns = ["done", "failed", "left", *(["skipped"] if status["skipped"] else [])]
-    rows = {
-        f"{label} (simulated)" if each["simulated"] else label: each
-        for label, each in status["models"].items()
-    }
+    rows = {marked(label, each["simulated"]): each for label, each in status["models"].items()}
     width = max(map(len, ["model", *rows]))
     lines = [f"{status['run']}: {state}", f"{'model':<{width}}" + "".join(f"{name:>11}" for name in columns)]
     for label, counts in [*rows.items(), *([("all", status)] if len(rows) > 1 else [])]:

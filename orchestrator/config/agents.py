@@ -148,7 +148,7 @@ def _with_what_they_use(files: Iterable[Path], folder: Path) -> set[Path]:
     waiting = list(files)
     while waiting:
         file = Path(os.path.normpath(waiting.pop()))
-        if file not in found and _is_file(file):
+        if file not in found and os.path.isfile(file):  # noqa: PTH113, as a name may be too long for Path
             found.add(file)
             waiting += _used_by(file, folder) if file.suffix == ".py" else ()
     return found
@@ -175,7 +175,7 @@ def _used_by(file: Path, folder: Path) -> Iterator[Path]:
 def _module_files(module: str, root: Path) -> Iterator[Path]:
     """Those under `root` that importing the dotted name would run."""
     for part in module.split("."):
-        yield from filter(_is_file, (root / f"{part}.py", root / part / "__init__.py"))
+        yield from filter(os.path.isfile, (root / f"{part}.py", root / part / "__init__.py"))
         root = root / part
 
 
@@ -189,9 +189,3 @@ def _installed_files(package: str) -> set[Path]:
 
 def _may_be_prompt(name: str) -> bool:
     return len(name) < 200 and bool(_PROMPTS.fullmatch(name))
-
-
-def _is_file(path: Path) -> bool:
-    with suppress(OSError):  # no file has so long a name
-        return path.is_file()
-    return False

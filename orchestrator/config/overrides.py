@@ -144,7 +144,7 @@ def _value(override: Override, name: str) -> Any:
     value = override.value()
     if name in _TEXT_KEYS and isinstance(value, int | float):
         return str(override.input_line).rpartition("=")[2]
-    return value.text if isinstance(value, QuotedString) else value
+    return value
 
 
 def _not_selected(name: str, selected: list[str]) -> str:

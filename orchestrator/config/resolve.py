@@ -218,10 +218,8 @@ def _model(name: str, keys: object, inherited: Tree, run: RunConfig) -> Model:
     listed = listing(config.addresses, config.model, config.extra_body, config.headers)
     price = price_in_force(config.price, listed, config.extra_body)
     _check_price(config.price, price, f"{prefix}price")
-    has_list_price, as_typed = (
-        price.known and not config.price.known,
-        replace(config, price=price, label=label),
-    )
+    has_list_price = price.known and not config.price.known
+    as_typed = replace(config, price=price, label=label)
     return Model(name, label, with_neutral_sampling(as_typed), listed, has_list_price, as_typed, fit=fit)
 
 

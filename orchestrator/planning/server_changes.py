@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path, PurePath
@@ -75,7 +75,7 @@ def why_server_differs(before: Mapping[str, Any], now: Mapping[str, Any], revisi
     old, new = before.get("files"), now["files"]
     if old:
         added = [name for name in new if name not in old and name.endswith((*_WEIGHTS, *_SETTINGS))]
-        if changed := [name for name in _served(old) if new.get(name) != old[name]] + added:
+        if changed := [name for name in old if new.get(name) != old[name]] + added:
             return _CHANGED.format(changed[0])
     old, new = before.get("defaults"), now.get("defaults")
     if None not in (old, new) and old != new:
@@ -92,17 +92,13 @@ def why_overwritten(before: Mapping[str, Any], since_us: int) -> str | None:
 
     It needs no server, so it also covers a model that has nothing left to do.
     """
-    digests = before.get("files") or {}
-    for file in map(Path, _served(digests)):
+    for name, recorded in (before.get("files") or {}).items():
+        file = Path(name)
         with suppress(OSError):
             is_newer = file.is_absolute() and file.stat().st_ctime_ns // 1000 > since_us
-            if is_newer and _digest(file) != digests[str(file)]:
+            if is_newer and _digest(file) != recorded:
                 return _CHANGED.format(file)
     return None
-
-
-def _served(names: Iterable[str]) -> list[str]:
-    return [name for name in names if not _TRAINING_STATE.fullmatch(PurePath(name).name)]
 
 
 def _options(command: Sequence[str]) -> dict[str, list[str]]:

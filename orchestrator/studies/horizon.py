@@ -88,9 +88,8 @@ class _Searches:
         self._run, self._known, self._search, self._asked = run, known, search, asked
         self._draw = cache(source.draw)  # models often ask for the same
         most = known.group_by("model", "strategy", "steps").len().group_by("steps").agg(pl.max("len"))
-        self._planned: Counter[int] = Counter(
-            dict(most.iter_rows())
-        )  # the most items of any search, by length
+        # The most items of any search, by length.
+        self._planned: Counter[int] = Counter(dict(most.iter_rows()))
 
     def next_work(self, model: Model, strategy: str, going_on: Collection[str]) -> Work:
         """`going_on` are the models before it in its series, among others, that have work in this round."""

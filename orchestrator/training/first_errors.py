@@ -43,11 +43,10 @@ def attempts(run: StoredRun, errors_only: bool) -> Iterator[Attempt]:
     table = run.items()
     items = dict(zip(table["item_key"], items_of(table.to_arrow()), strict=True))
     strategy_of = cache(lambda model, name: _stored_strategy(run, model, name))
-    for batch in run.with_text(rows, TEXT_COLUMNS):
-        for row in batch.iter_rows(named=True):
-            item, model, name = items[row["item_key"]], row["model"], row["strategy"]
-            source = origin(item, name) | {"model": model}
-            yield Attempt(item, generation_of(row), strategy_of(model, name), source)
+    for row in run.each_with_text(rows, TEXT_COLUMNS):
+        item, model, name = items[row["item_key"]], row["model"], row["strategy"]
+        source = origin(item, name) | {"model": model}
+        yield Attempt(item, generation_of(row), strategy_of(model, name), source)
 
 
 async def pair_rows(suite: Suite[Any], attempt: Attempt) -> list[Record]:
@@ -121,9 +120,8 @@ def _stored_strategy(run: StoredRun, model: str, name: str) -> Strategy:
     entry = run.manifest.models[model]
     source = entry.source | entry.grids.get(name, {})
     keys = {key: source[key] for key in _STRATEGY_KEYS if key in source}
-    strategy = resolve_strategies(keys | {"strategies": [name.partition(VARIANT_MARK)[0]]}, run.suite).get(
-        name
-    )
+    keys["strategies"] = [name.partition(VARIANT_MARK)[0]]
+    strategy = resolve_strategies(keys, run.suite).get(name)
     if strategy is None or dict(strategy.identity) != run.manifest.strategies.get(name):
         raise InputError(
             f"The requests of {model} under {name} cannot be made again. Use the run of its own sweep, with "

@@ -66,12 +66,9 @@ def _conversations(calls: Sequence[DryCall]) -> Iterator[_Conversation]:
         if call.reply is None or (messages := (*asked, call.reply.as_message())) in by_messages:
             continue
         replied = max((at + 1 for at, each in enumerate(asked) if each.role == "assistant"), default=0)
-        conversation = by_messages.get(asked[:replied])
-        if not conversation or (len(conversation.messages), conversation.tools) != (
-            replied,
-            call.request.tools,
-        ):
-            conversation = _Conversation(call.request.tools, asked)
+        conversation, tools = by_messages.get(asked[:replied]), call.request.tools
+        if not conversation or len(conversation.messages) != replied or conversation.tools != tools:
+            conversation = _Conversation(tools, asked)
         conversation.messages = messages
         by_messages[messages] = conversation
     yield from {id(each): each for each in by_messages.values()}.values()
