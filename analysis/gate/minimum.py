@@ -97,8 +97,9 @@ class _Minimum:
         n, value, judged, steady = items.select(
             pl.col("n").sum(), pl.col("mean", "score", "steady").mean()
         ).row(0)
+        low: float | None
         if self._metric.is_share:
-            low = pl.select(intervals.wilson(pl.lit(judged).clip(0, 1), pl.lit(len(items)))[0]).item()
+            low = intervals.lower_limit(judged, len(items))
         else:
             low = intervals.for_means(evidence.mean_of(items, pl.col("steady")))["low"].item()
             low = None if low is None else low + judged - steady

@@ -21,13 +21,13 @@ from analysis.answers import (
 from analysis.questions.piloting import PilotPlanner, is_out_of_reach
 from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
 from analysis.results import Results
-from analysis.statistics.rates import rate_of
+from analysis.statistics.intervals import lower_limit
 from analysis.statistics.vote_planning import (
     FEWEST_ITEMS,
     Pilot,
     cheapest,
-    confidence,
     confirmation,
+    critical_z,
     items_needed,
 )
 from suites.strategies import pilot, stepwise
@@ -71,7 +71,7 @@ class Adviser:
         contenders: int = 1,
     ) -> None:
         self._contenders = contenders
-        self._asked, self._results, self._pilots, self._stock = asked, results, pilots, stock
+        self._asked, self._pilots, self._stock = asked, pilots, stock
         self._rows = results.rows.with_columns(
             right=pl.col(results.measures.headline),
             unmeasured=pl.when(pl.col("status") != "ok").then(WHY_UNMEASURED),
@@ -192,17 +192,14 @@ class Adviser:
         return replace(advice, status=status, prescription=untried, items=items), []
 
     def _measured(self, strategy: str) -> Measured | None:
-        from scipy.stats import binomtest  # slow to import
-
         rows = self._rows.filter(strategy=strategy)
         if (rows["status"] == "missing").all():
             return None
-        rate = rate_of(self._results, pl.col("strategy") == strategy)
-        right = round((rate.counted_wrong or 0) * rate.planned)
-        low = float(binomtest(right, rate.planned).proportion_ci(confidence(self._contenders), "wilson").low)
+        right = int(rows["right"].sum())
+        low = lower_limit(right / len(rows), len(rows), critical_z(self._contenders))
         cost, times = float(rows["cost"].sum()), rows.filter(status="ok")["elapsed_s"]
         latency = (None if times.has_nulls() else times.quantile(each, "linear") for each in (0.5, 0.95))
-        return Measured(strategy, right, rate.planned, low, cost, rate.left_out, *latency)
+        return Measured(strategy, right, len(rows), low, cost, by_cause(rows), *latency)
 
     def _plain_is_enough(self, advice: Advice) -> bool:
         plain, prescribed = advice.plain, advice.measured

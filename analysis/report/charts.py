@@ -22,10 +22,10 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 from pypdfium2 import PdfDocument
-from scipy.optimize import isotonic_regression
 
 from analysis.colours import Palette, marker_of
 from analysis.escaping import printable
+from analysis.statistics.isotonic import non_increasing
 from analysis.tables.display import percent
 
 _DASHES = ("-", "--", ":", "-.")
@@ -296,11 +296,10 @@ def _name_lines(
     """Each name stands level with its line's end, or as near as the others allow."""
     low, high = axes.get_ylim()
     names = sorted(curves, key=lambda name: curves[name]["value"][-1])
-    ends, room = (
-        np.array([(curves[name]["value"][-1] - low) / (high - low) for name in names]),
-        gap * np.arange(len(names)),
-    )
-    spread = isotonic_regression(ends - room).x.clip(0, max(0, 1 - room[-1])) + room if names else []
+    ends = np.array([(curves[name]["value"][-1] - low) / (high - low) for name in names])
+    room = gap * np.arange(len(names))
+    lowered = np.array(non_increasing(room - ends, np.ones(len(names))))
+    spread = room - lowered.clip(min(0, room.max(initial=0) - 1), 0)
     for name, height in zip(names, spread, strict=True):
         end = curves[name]["x"][-1], curves[name]["value"][-1]
         leader = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "ls": ":", "relpos": (0, 0.5)}

@@ -5,7 +5,6 @@ from math import exp
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import logsumexp
 
 from analysis.answers import Trend, Verdict
 
@@ -31,7 +30,7 @@ def error_trend(last_steps: Sequence[int], erred: Sequence[bool], at: int) -> Tr
     reached = np.bincount(steps - 1)[::-1].cumsum()[::-1]
     exposure = np.bincount(np.arange(len(reached)) // width, reached)
     place = np.arange(len(exposure)) * width / (at - 1)
-    normalisers = logsumexp(np.outer(_LOG_RATIOS, place), b=exposure, axis=1)
+    normalisers = np.logaddexp.reduce(np.outer(_LOG_RATIOS, place) + np.log(exposure), axis=1)
     fit = _LOG_RATIOS * place[(wrong - 1) // width].sum() - len(wrong) * normalisers
     plausible = _LOG_RATIOS[fit >= fit.max() - NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / 2]
     low, high = exp(plausible[0]), exp(plausible[-1])

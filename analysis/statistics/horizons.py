@@ -6,6 +6,7 @@ import polars as pl
 
 from analysis.answers import Horizon
 from analysis.statistics import metrics, rates
+from analysis.statistics.isotonic import non_increasing
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
 
@@ -74,13 +75,7 @@ def _estimate(curve: pl.DataFrame, level: float) -> tuple[float, float, float]:
 
 def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:
     lengths: list[int] = curve["steps"].to_list()
-    fit = curve[column].to_numpy()
-    if not curve[column].is_sorted(descending=True):
-        # A curve that only falls is its own fit, and this import would slow a small sweep.
-        from scipy.optimize import isotonic_regression
-
-        fit = isotonic_regression(fit, weights=curve["items"].to_numpy(), increasing=False).x
-    falling: list[float] = fit.round(12).tolist()
+    falling = [round(each, 12) for each in non_increasing(curve[column], curve["items"])]
     after = next((index for index, accuracy in enumerate(falling) if accuracy < level), None)
     if after is None:
         return inf

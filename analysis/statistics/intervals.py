@@ -68,14 +68,19 @@ def _ratio(groups: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
     )
 
 
-def wilson(share: pl.Expr, n: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    centre = share + Z**2 / (2 * n)
-    spread = Z * (share * (1 - share) / n + Z**2 / (4 * n**2)).sqrt()
-    scale = 1 + Z**2 / n
+def wilson(share: pl.Expr, n: pl.Expr, z: float = Z) -> tuple[pl.Expr, pl.Expr]:
+    centre = share + z**2 / (2 * n)
+    spread = z * (share * (1 - share) / n + z**2 / (4 * n**2)).sqrt()
+    scale = 1 + z**2 / n
     return (
         ((centre - spread) / scale).clip(0, share).alias("low"),
         ((centre + spread) / scale).clip(share, 1).alias("high"),
     )
+
+
+def lower_limit(share: float, n: int, z: float = Z) -> float:
+    """The lower end of Wilson's interval for one share."""
+    return float(pl.select(wilson(pl.lit(share).clip(0, 1), pl.lit(n), z)[0]).item())
 
 
 def for_shares(groups: pl.DataFrame) -> pl.DataFrame:

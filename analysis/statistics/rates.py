@@ -5,58 +5,15 @@ what the scored rows show, and `progress` what was planned, what was left out, a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from math import inf
 
 import polars as pl
 
-from analysis.results import Results, failures_by_cause
 from analysis.statistics import intervals, sequential
-from analysis.statistics.metrics import Metric, find, headline
+from analysis.statistics.metrics import Metric, headline
 from analysis.statistics.sample import CELL, IS_DOUBTED, IS_OK, IS_UNFINISHED, SERIES, SHARED, WEIGHT, Sample
 
 STATUSES = ("ok", "failed", "missing", "skipped")
-
-
-@dataclass(frozen=True)
-class Rate:
-    """One score with its 95% interval, and what became of each generation that was planned for it."""
-
-    value: float | None  # None where nothing was scored
-    low: float | None
-    high: float | None
-    items: int  # that were scored
-    planned: int
-    scored: int
-    doubted: int  # of the scored
-    left_out: dict[str, int]  # by the cause of a failure, or as `missing`
-    counted_wrong: float | None  # with those left out taken as wrong
-    counted_right: float | None  # with those left out and those in doubt taken as right
-
-
-def rate_of(results: Results, where: pl.Expr, score: str | None = None) -> Rate:
-    """The rate of one model under one strategy, on the rows that `where` selects."""
-    sample = Sample(replace(results, rows=results.rows.filter(where)))
-    if sample.rows.is_empty():
-        return Rate(None, None, None, 0, 0, 0, 0, {}, None, None)
-    metric = find(sample, score)
-    (counts,) = progress(sample, metric=metric).to_dicts()
-    found = next(by_model(sample, [metric]).iter_rows(named=True), {})
-    left_out = failures_by_cause(sample.rows.filter(status="failed"))
-    if counts["missing"]:
-        left_out["missing"] = counts["missing"]
-    return Rate(
-        value=found.get("value"),
-        low=found.get("low"),
-        high=found.get("high"),
-        items=found.get("items", 0),
-        planned=sample.rows.height,
-        scored=counts["ok"],
-        doubted=counts["doubted"],
-        left_out=left_out,
-        counted_wrong=counts["counted_wrong"],
-        counted_right=counts["counted_right"],
-    )
 
 
 def by_model(

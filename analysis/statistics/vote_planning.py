@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, expm1, floor, log1p, log10
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.special, which is slow, only when it is first used
 from numpy.typing import NDArray
-from scipy.special import bdtr, betaincinv, ndtri
 
 from analysis.answers import Prescription
 from suites.strategies.pilot import Disputed, PilotNotes
@@ -83,7 +84,7 @@ class Pilot:
             odds = (agreement * wrong / (1 - wrong)) ** votes / agreement
             most = REPLIES_PER_VOTE * votes
             needed = max(votes + 1, ceil((votes + most * agreement) / (1 + agreement)))
-            failure = np.minimum(1, odds / (1 + odds) + bdtr(needed - 1, most, 1 - wrong))
+            failure = np.minimum(1, odds / (1 + odds) + scipy.special.bdtr(needed - 1, most, 1 - wrong))
             drift = np.maximum(np.abs(1 - wrong - agreement * wrong), votes / most)
             # Even a lone wrong reply costs one more right one.
             replies = np.minimum(
@@ -98,7 +99,7 @@ class Pilot:
     def ceiling(self, steps: int) -> float:
         """An upper 95% limit on the success of any vote, from the chunks whose errors repeat."""
         count = len(self.repeating)
-        share = float(betaincinv(count, self.chunks - count + 1, 0.05)) if count else 0.0
+        share = float(scipy.special.betaincinv(count, self.chunks - count + 1, 0.05)) if count else 0.0
         return float((1 - share) ** max(steps / self.chunk_steps, 1))
 
 
@@ -130,9 +131,14 @@ def confidence(contenders: int) -> float:
     return 1 - 2 * _FALSE_PASS / contenders
 
 
+def critical_z(contenders: int) -> float:
+    """How many standard errors such an interval reaches each way."""
+    return NormalDist().inv_cdf(1 - _FALSE_PASS / contenders)
+
+
 def items_needed(target: float, failures: int, contenders: int = 1) -> int:
     """The fewest items on which that many failures leave Wilson's lower limit at the target."""
-    items, z = max(FEWEST_ITEMS, int(failures / (1 - target))), float(ndtri((1 + confidence(contenders)) / 2))
+    items, z = max(FEWEST_ITEMS, int(failures / (1 - target))), critical_z(contenders)
     while items * (1 - target) - failures < z * (items * target * (1 - target)) ** 0.5:
         items += 1
     return items
@@ -148,12 +154,12 @@ def confirmation(target: float, success: float, contenders: int = 1) -> Confirma
     """The smallest that is likely to confirm a true prediction, or else the largest that is worth trying."""
     for allowed in range(_MOST_FAILURES_ALLOWED + 1):
         items = items_needed(target, allowed, contenders)
-        if bdtr(allowed, items, 1 - success) >= _POWER:
+        if scipy.special.bdtr(allowed, items, 1 - success) >= _POWER:
             break
     # At a low target, the fewest items that the gate accepts have room for more failures.
     while items_needed(target, allowed + 1, contenders) <= items:
         allowed += 1
-    return Confirmation(items, allowed, float(bdtr(allowed, items, 1 - success)))
+    return Confirmation(items, allowed, float(scipy.special.bdtr(allowed, items, 1 - success)))
 
 
 def confirmable_target(success: float) -> float | None:

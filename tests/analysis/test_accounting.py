@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from analysis.gate import Rule, judge, print_verdicts
 from analysis.report.chapters import chapter
-from analysis.statistics import efficiency, hazard, horizons, rates
+from analysis.statistics import efficiency, hazard, horizons
 from analysis.statistics.sample import Sample
 from analysis.statistics.scores import table
 from analysis.tables.summary import print_summary
@@ -62,9 +62,9 @@ def test_a_rate_knows_what_became_of_every_generation(everywhere):
         doubt=pl.when(SAMPLE.is_between(3, 5)).then(pl.lit("silent")),
     )
     run = with_status(with_status(run, SAMPLE == 8, "failed"), SAMPLE == 9, "missing")
-    rate = rates.rate_of(run, pl.col("model") == "a")
-    assert (rate.planned, rate.scored, rate.doubted, rate.left_out) == (10, 8, 2, {"other": 1, "missing": 1})
-    assert (rate.counted_wrong, rate.value, rate.counted_right) == pytest.approx((0.4, 0.5, 0.8))
+    (row,) = table(run).to_dicts()
+    assert (row["ok"], row["doubted"], row["failed"], row["missing"]) == (8, 2, 1, 1)
+    assert (row["counted_wrong"], row["correct"], row["counted_right"]) == pytest.approx((0.4, 0.5, 0.8))
     texts = everywhere(run)
     assert all("at fault: 2 silent" in text for text in texts)
     assert "the unfinished and the replies in doubt counted wrong or right: a 40.0 or 80.0" in texts[0]
