@@ -46,7 +46,8 @@ def by_search(series: Series, metric: Metric, rule: Rule) -> Check | None:
         return None
     passed, unit = series.search.own.low >= rule.up_to, series.sample.measures.length_title
     reaches = f"{'reaches' if passed else 'does not reach'} {rule.up_to} {unit}"
-    own = f", which is {series.search.own.low:.1f} without its lean towards its neighbours,"
+    low = display.horizon_figure(series.search.own.low, "low")
+    own = f", which is {low} without its lean towards its neighbours,"
     lower_end = f"its lower end{own if series.search.before_leaning else ''}"
     return Check(passed, f"The search's {series.horizons(metric)}: {lower_end} {reaches}.")
 

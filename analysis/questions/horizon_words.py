@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from analysis.answers import Ends, Horizon, HorizonQuestion, Trend
 from analysis.questions.unmeasured import listed
 from analysis.statistics.error_trend import CONFIDENCE
-from analysis.tables.display import counted, inline, length, marked
+from analysis.tables import display
+from analysis.tables.display import counted, horizon_figure, inline, length, marked
 from suites.measures import is_simulated
+
+_ANY_GREATER = "any greater length"
 
 
 def sentences(
@@ -52,21 +55,24 @@ def sentences(
 
 def in_figures(ends: Ends, asked: HorizonQuestion) -> str:
     """Such as `32 steps (26 to 40)`."""
-    low = shown(ends.low) if ends.low else f"below {asked.shortest:,}"
-    high = shown(ends.high) if ends.high else "any greater length"
-    return (
-        f"{shown(ends.horizon)} {asked.unit} ({low} to {high})"
-        if ends.horizon
-        else f"from {low} {asked.unit} to {high}"
-    )
+    low, high = _interval(ends.low, ends.high, asked)
+    if ends.horizon:
+        return f"{horizon_figure(ends.horizon)} {asked.unit} ({low} to {high or _ANY_GREATER})"
+    return f"from {low} {asked.unit} to {high or _ANY_GREATER}"
+
+
+def _interval(low: float, high: float | None, asked: HorizonQuestion) -> tuple[str, str]:
+    """The upper end is empty where there is none."""
+    lower = horizon_figure(low, "low") if low else f"below {asked.shortest:,}"
+    return lower, horizon_figure(high, "high") if high else ""
 
 
 def _where(asked: HorizonQuestion, found: Horizon) -> str:
-    level, unit = f"{asked.level:.0%}", asked.unit
-    low = shown(found.low) if found.low else f"below {asked.shortest:,}"
+    level, unit = display.level(asked.level), asked.unit
+    low, high = _interval(found.low, found.high, asked)
     if found.place == "unmeasured":
-        high = f"and {shown(found.high)} {unit}" if found.high else f"{unit} and any greater length"
-        return f"has a horizon that could not be measured: it falls to {level} anywhere between {low} {high}"
+        rest = f"and {high} {unit}" if high else f"{unit} and {_ANY_GREATER}"
+        return f"has a horizon that could not be measured: it falls to {level} anywhere between {low} {rest}"
     if found.low >= asked.longest:
         return f"is still above {level} at {length(asked.longest, unit)}, the longest length on offer"
     if found.high is not None and found.high <= asked.shortest:
@@ -78,9 +84,9 @@ def _where(asked: HorizonQuestion, found: Horizon) -> str:
             else "too little is known to say more"
         )
         return f"was not seen to fall to {level}; {held}"
-    high = shown(found.high) if found.high else f"beyond {asked.longest:,}"
+    high = high or f"beyond {asked.longest:,}"
     place = (
-        f"at about {shown(found.horizon)} {unit}"
+        f"at about {horizon_figure(found.horizon)} {unit}"
         if found.horizon
         else f"before {length(asked.shortest, unit)}"
     )
@@ -110,12 +116,12 @@ def _trend(trend: Trend) -> str:
         "unclear": "It is unclear whether its errors come at a steady or a rising rate",
     }[trend.verdict]
     return (
-        f"{verdict}: a first error is {shown(trend.ratio)} times as likely at step {trend.at:,} "
-        f"as at step 1 ({CONFIDENCE:.0%} interval: {shown(trend.low or 0)} to {shown(trend.high or 0)})."
+        f"{verdict}: a first error is {_factor(trend.ratio)} times as likely at step {trend.at:,} "
+        f"as at step 1 ({CONFIDENCE:.0%} interval: {_factor(trend.low or 0)} to {_factor(trend.high or 0)})."
     )
 
 
-def shown(number: float) -> str:
+def _factor(number: float) -> str:
     if number >= 20:
         return f"{number:,.0f}"
     return f"{number:.1f}" if number >= 1 else f"{number:.2g}"

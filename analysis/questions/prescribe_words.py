@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from analysis.answers import Advice, Measured, PilotFindings, PrescribeQuestion, Prescription
 from analysis.questions.unmeasured import listed
 from analysis.statistics.vote_planning import MOST_VOTES, confirmable_target, confirmation
-from analysis.tables.display import counted, marked, number, percent
+from analysis.tables.display import counted, level, marked, number, percent
 from suites.measures import is_simulated
 from suites.strategies.prescribed import setting_of
 from suites.strategies.variants import VARIANT_MARK
@@ -46,7 +46,7 @@ def name_of(model: str) -> str:
 
 
 def goal_of(asked: PrescribeQuestion) -> str:
-    return f"{100 * asked.target:g}% at {counted(asked.steps, 'step')}"
+    return f"{level(asked.target)} at {counted(asked.steps, 'step')}"
 
 
 def setting_in_words(chunk_steps: int, votes: int) -> str:

@@ -13,7 +13,6 @@ from matplotlib.ticker import PercentFormatter
 from analysis.answers import HorizonQuestion, PrescribeQuestion
 from analysis.colours import WAY_COLOURS, marker_of
 from analysis.questions import probe_words
-from analysis.questions.horizon_words import shown
 from analysis.questions.prescribe_words import goal_of
 from analysis.questions.tables import CHOSEN, NOT_SHOWN, PREDICTED, READABLE_ONLY
 from analysis.report import charts, figures
@@ -100,7 +99,7 @@ def _horizon(above: Axes, below: Axes, place: int, row: Row, lengths: list[int],
     if row["value"] is not None and isfinite(row["value"]):
         below.plot(row["value"], place, marker_of(colour), color=colour, mec="white", ms=8)
         above.vlines(row["value"], -0.03, row["level"], color=colour, lw=0.8, ls=":")
-    text, beside = display.horizon(row, shown), ("axes fraction", "data")
+    text, beside = display.horizon(row), ("axes fraction", "data")
     below.annotate(text, (1.01, place), xycoords=beside, va="center", color=colour)
 
 

@@ -107,11 +107,8 @@ def _models(run_tables: RunTables) -> Iterator[Finding]:
 
 def _horizon(row: Row, unit: str) -> str:
     """It claims no more than the interval does."""
-    level, shortest, longest = (
-        f"{row['level']:.0%}",
-        length(row["shortest"], unit),
-        length(row["longest"], unit),
-    )
+    level = display.level(row["level"])
+    shortest, longest = length(row["shortest"], unit), length(row["longest"], unit)
     if row["high"] == -inf:
         return f"is already below {level} at {shortest}"
     if row["low"] == inf:
@@ -122,8 +119,8 @@ def _horizon(row: Row, unit: str) -> str:
         return f"holds {level} to at least {length(floor(row['low']), unit)}, and was not seen to fall to it"
     if row["value"] == -inf:
         return f"is below {level} by {length(ceil(row['high']), unit)}, and may be from the start"
-    interval = display.horizon_interval(row)
-    return f"falls to {level} at about {length(round(row['value']), unit)} (interval {interval})"
+    about, interval = display.horizon_figure(row["value"]), display.horizon_interval(row)
+    return f"falls to {level} at about {about} {unit} (interval {interval})"
 
 
 def _breakdown(run_tables: RunTables) -> Iterator[Finding]:

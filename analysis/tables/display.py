@@ -1,8 +1,8 @@
 """A table as people read it, whether it ends in a terminal, a page or a paper."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from functools import cached_property
 from math import ceil, floor, inf, log10
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 NOTHING = "-"
+_ROUNDING = {"low": ROUND_FLOOR, "value": ROUND_HALF_UP, "high": ROUND_CEILING}
 
 
 @dataclass(frozen=True)
@@ -94,25 +95,30 @@ def level(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-def horizon(row: Row | None, shown: Callable[[float], str] = "{:.1f}".format, brief: bool = False) -> str:
+def horizon(row: Row | None, brief: bool = False) -> str:
     """A length and its interval. Outside the lengths measured, only the bound that is known, as `>95`."""
     if row is None:
         return NOTHING
     if row["value"] is None:
-        return f"unmeasured ({horizon_interval(row, shown)})"
+        return f"unmeasured ({horizon_interval(row)})"
     if (row["low"], row["high"]) == (-inf, inf):
         return "unknown"
     if row["value"] == inf:
         return f">{floor(min(row['low'], row['longest']))}"
     if row["value"] == -inf:
         return f"<{ceil(max(row['high'], row['shortest']))}"
-    value = shown(row["value"])
-    return value if brief or row["low"] == row["high"] else f"{value} ({horizon_interval(row, shown)})"
+    value = horizon_figure(row["value"])
+    return value if brief or row["low"] == row["high"] else f"{value} ({horizon_interval(row)})"
 
 
-def horizon_interval(row: Row, shown: Callable[[float], str] = "{:.1f}".format) -> str:
+def horizon_interval(row: Row) -> str:
     bounds = {-inf: f"<{row['shortest']}", inf: f">{row['longest']}"}
-    return " to ".join(bounds.get(row[key]) or shown(row[key]) for key in ("low", "high"))
+    return " to ".join(bounds.get(row[end]) or horizon_figure(row[end], end) for end in ("low", "high"))
+
+
+def horizon_figure(steps: float, part: str = "value") -> str:
+    """A horizon, or the `low` or `high` end of its interval, which is rounded outwards. Below 20, in tenths."""
+    return f"{Decimal(f'{steps:.9f}').quantize(Decimal('1' if steps >= 20 else '0.1'), _ROUNDING[part]):,}"
 
 
 def p_value(p: float) -> str:

@@ -79,7 +79,7 @@ class _Summary:
                 halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
                 found = {_series(row): row for row in halves.to_dicts()}
                 brief = "details" not in shown
-                cells = [display.horizon(found.get(each), "{:.0f}".format, brief) for each in self._counts]
+                cells = [display.horizon(found.get(each), brief) for each in self._counts]
                 columns.append(("horizon", cells))
             if has_curves and (is_first or "second curve" in shown):
                 curves = self._curves(metric, self.lengths).values()

@@ -4,10 +4,10 @@ import pytest
 
 import stepsweep
 from analysis.compare import print_comparison
-from analysis.questions.horizon_words import shown
 from analysis.questions.wording import paragraphs
 from analysis.report import charts
 from analysis.report.chapters import chapter
+from analysis.tables.display import horizon_figure
 from analysis.tables.summary import print_summary
 from analysis.viewer.selection import Selector
 from orchestrator.cli import main
@@ -32,15 +32,16 @@ def test_a_search_has_one_estimate_and_no_pooled_accuracy(tmp_path, printed, mon
         stepsweep.gate(run, model="sim-05")._repr_html_(),
         stepsweep.report(run, tables=True)._repr_html_(),
     ]
+    value = horizon_figure(found.horizon)
+    interval = f"{horizon_figure(found.low, 'low')} to {horizon_figure(found.high, 'high')}"
+    assert f"at about {value} steps (95% interval: {interval})" in str(paragraphs(results.study))
     for text in texts:
-        assert f"{found.horizon:.1f} ({found.low:.1f} to {found.high:.1f})" in text
+        assert f"{value} ({interval})" in text
         assert "60% horizon" in text and "90% horizon" not in text and "judged together" not in text
     written = chapter(results)
     assert written.answer == paragraphs(results.study) and not written.findings
     (picture,) = written.evidence.pictures
-    assert f"{shown(found.horizon)} ({shown(found.low)} to {shown(found.high)})" in [
-        text.get_text() for text in picture.figure.axes[1].texts
-    ]
+    assert f"{value} ({interval})" in [text.get_text() for text in picture.figure.axes[1].texts]
     assert written.facts["lengths run, in steps"] == ", ".join(map(str, sorted(set(results.rows["steps"]))))
 
     tables = [table for each in written.sections for table in (*each.tables, *each.more)]

@@ -20,6 +20,7 @@ from analysis.answers import (
     Trend,
 )
 from analysis.questions.deciding import decide
+from analysis.questions.wording import paragraphs
 from analysis.report.chapters import chapter
 from suites.measures import Column
 from tests.analysis.runs import make_run, with_columns, with_status
@@ -106,3 +107,17 @@ def test_a_run_of_pilots_alone_shows_a_prediction_and_no_scores():
     assert "only the pilot's prediction" in " ".join(written.evidence.pictures[0].caption.notes)
     assert written.evidence.pictures[0].figure.legends
     assert any("These are pilots" in each for each in written.warnings)
+
+
+@pytest.mark.parametrize(
+    ("level", "ends", "words"),
+    [
+        (0.5, (4.5, 4.47, 4.53), "50% at about 4.5 steps (95% interval: 4.4 to 4.6)"),
+        (0.5, (20.1, 19.96, 20.3), "50% at about 20 steps (95% interval: 19.9 to 21)"),
+        (0.999, (1200.4, 1000.0, 1500.0), "99.9% at about 1,200 steps (95% interval: 1,000 to 1,500)"),
+    ],
+)
+def test_a_search_is_worded_with_its_own_level_and_an_interval_rounded_outwards(level, ends, words):
+    found = Horizon("a", "trace", "within", *ends, True, "model", Trend("unclear", 0, 1), 9, 9, 0, 0)
+    asked = HorizonQuestion("correct", level, 1.25, 1, 10_000, "accuracy", "steps")
+    assert paragraphs(Study("horizon", asked, horizons=(found,)))[0][0] == f"a falls to {words}."
