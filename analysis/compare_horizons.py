@@ -92,9 +92,8 @@ def _settings(series: "Series") -> dict[str, Any]:
 
 
 def _question(series: "Series") -> HorizonQuestion:
-    study = series.sample.results.study
-    assert study and study.searched_for
-    return study.searched_for
+    assert series.sample.searched_for
+    return series.sample.searched_for
 
 
 def _shown(value: Any) -> str:

@@ -1,15 +1,10 @@
 """Sentences for a generation whose outcome would puzzle its reader. The report and the viewer show them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from analysis.results import Detail
-from analysis.tables.display import inline
+from analysis.tables.display import Row, inline
 from suites.measures import Measures
 from suites.strategies import pilot
 from suites.strategies.stepwise import STOPPED_NOTE
-
-Row = Mapping[str, Any]
 
 PILOT = (
     "A pilot row only measures how often a chunk goes wrong, for prescribe. It is graded up to its first "

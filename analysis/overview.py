@@ -58,7 +58,7 @@ def print_tables(results: Results, console: Console) -> None:
     sample = Sample(results.without_pilots())
     console.print()
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
-    say(console, notes.KEY if sample.count("ok") else "Nothing has been scored yet, so there are no rates.")
+    say(console, notes.KEY if sample.count("ok") else notes.NOTHING_SCORED)
     said: set[str] = set()
     for table in printed_tables(RunTables(sample)):
         print_table(table, console, [note for note in table.notes if note not in said])
@@ -85,16 +85,13 @@ def _tables(run_tables: RunTables) -> Iterator[Table]:
         yield from run_tables.summary_tables()
         yield run_tables.errors_by_name()
         if len(sample.models) > 1 and sample.has_lengths:
-            yield run_tables.grid("steps")
-            yield from (run_tables.grid("steps", metric) for metric in run_tables.main[1:])
+            yield from (run_tables.grid("steps", metric) for metric in run_tables.main)
         if sample.repeats > 1:
             yield run_tables.with_repeats()
         if sample.results.axis.series and (curves := curves_of(sample.results)):
             yield position_table(curves)
     if sample.count("ok") and not study:
         yield run_tables.overview()
-        if len(sample.strategies) > 1:
-            yield run_tables.gains()
-            yield from map(run_tables.gains, run_tables.second_scoring)
+        yield from map(run_tables.gains, run_tables.gain_metrics)
     yield from answer_tables(run_tables)
     yield run_tables.unfinished()

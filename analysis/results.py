@@ -1,6 +1,6 @@
 """What the orchestrator hands to the analysis."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,10 @@ from suites.measures import Measures
 from suites.turns import Turn
 
 CAUSE = pl.col("cause").cast(pl.String).fill_null("other")  # of a failed row
+# Of a study's row that has no verdict.
+WHY_UNMEASURED = (
+    pl.when(status="failed").then(CAUSE).when(status="ok").then(pl.lit("not scored")).otherwise("status")
+)
 IS_UNFIT = pl.col("cause").cast(pl.String).eq_missing("unfit")  # it stands for a log's row that did not fit
 
 
@@ -51,9 +55,7 @@ class Results:
     rows: pl.DataFrame
     detail: Callable[[str], Detail]  # by generation_id; reads the disk
     departures: tuple[str, ...] = ()  # every way in which the run differs from the published protocol
-    facts: Mapping[str, str] = field(
-        default_factory=dict
-    )  # versions and settings, for the report's last section
+    facts: Mapping[str, str] = field(default_factory=dict)  # versions and settings, for the report
     precision: float | None = None  # the half-width at which sampling stopped early, if it was asked to
     study: Study | None = None  # where `horizon`, `probe` or `prescribe` made the run
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that decide how hard its items are
@@ -85,17 +87,12 @@ class Results:
         rows = self.rows.filter(~self.study.is_pilot())
         return replace(self, rows=rows, pilot_rows=len(self.rows) - len(rows))
 
-    def unreached_steps(self, item_keys: Container[str]) -> list[str]:
-        """The steps that none of these items reaches."""
-        left: list[str] | None = None
-        for key, reached in self.optional_steps():
-            if key in item_keys:
-                left = [step for step in (reached if left is None else left) if not reached.get(step)]
-                if not left:
-                    break
-        return left or []
+
+def commonest_first(values: pl.Series) -> dict[str, int]:
+    """Counts each value that is not null."""
+    counts = values.drop_nulls().value_counts(name="_count")
+    return dict(sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0])))
 
 
 def failures_by_cause(failed: pl.DataFrame) -> dict[str, int]:
-    """Commonest first."""
-    return dict(failed.group_by(CAUSE).len().sort(-pl.col("len").cast(pl.Int64), "cause").iter_rows())
+    return commonest_first(failed.select(CAUSE).to_series())

@@ -37,8 +37,7 @@ def checks(
 
 def counterpart(series: Series, baseline: Sample) -> Series | None:
     """The baseline's model and strategy of the same name, or else its only one."""
-    study = baseline.results.study
-    rows = baseline.rows.filter(~study.is_pilot()) if study else baseline.rows
+    rows = baseline.rows.filter(~baseline.is_pilot)
     chosen = []
     for column, name in (("model", series.model), ("strategy", series.strategy)):
         names = rows[column].unique().to_list()
@@ -121,8 +120,8 @@ class _Pairing:
     def _change(self, pairs: pl.DataFrame) -> dict[str, float]:
         """The change in the mean, with an interval about the change in the judged score."""
         estimate = intervals.for_share_differences if self._metric.is_share else intervals.for_means
-        steady = estimate(evidence.mean_of(pairs, _STEADY)).row(0, named=True)
-        value, judged = (evidence.mean_of(pairs, each)["value"].item() for each in (_MEAN, _SCORE))
+        steady = estimate(intervals.mean_of(pairs, _STEADY)).row(0, named=True)
+        value, judged = (intervals.mean_of(pairs, each)["value"].item() for each in (_MEAN, _SCORE))
         below, above = steady["value"] - steady["low"], steady["high"] - steady["value"]
         return {"value": value, "low": judged - below, "high": value + above}
 

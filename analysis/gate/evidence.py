@@ -5,9 +5,8 @@ import polars as pl
 from analysis.compare import Series
 from analysis.gate.verdicts import Check
 from analysis.results import IS_UNFIT
-from analysis.statistics import intervals
 from analysis.statistics.metrics import Metric
-from analysis.statistics.sample import IS_OK, ITEM, WEIGHT
+from analysis.statistics.sample import IS_OK, ITEM
 from analysis.tables import display
 
 # A path fails on results that one which was good enough would give less often than this.
@@ -110,9 +109,3 @@ def groups(items: pl.DataFrame, names: pl.Expr) -> dict[str, pl.DataFrame]:
     for (name,), members in named.group_by("_name", maintain_order=True):
         found.setdefault(frozenset(members[ITEM]), (str(name), members))
     return dict(found.values())
-
-
-def mean_of(items: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
-    """The weighted mean of a value of the items, as the functions of `intervals` take it."""
-    weighed = items if WEIGHT in items else items.with_columns(pl.lit(1.0).alias(WEIGHT))
-    return intervals.moments(weighed.lazy().with_columns(_all=True), ["_all"], {"": value}, clustered=False)

@@ -6,7 +6,6 @@ from analysis import compare_horizons
 from analysis.compare import Series
 from analysis.gate import evidence
 from analysis.gate.verdicts import Check, Rule, too_few
-from analysis.questions.unmeasured import listed
 from analysis.statistics import metrics
 from analysis.statistics.horizon_ratio import Ratio
 from analysis.statistics.metrics import Metric
@@ -33,7 +32,8 @@ def checks(series: Series, before: Series, metric: Metric, rule: Rule) -> Iterat
     yield from evidence.finished(before, rows, metrics.find(before.sample, metric.name), "The baseline")
     for subject, side, found in (("The run", series, series.search), ("The baseline", before, before.search)):
         if found.unmeasured:
-            yield Check(False, f"{subject} has generations with no verdict: {listed(found.unmeasured)}.")
+            causes = display.listed(found.unmeasured)
+            yield Check(False, f"{subject} has generations with no verdict: {causes}.")
         if found.generations < rule.min_samples:
             yield too_few(subject, found.generations, rule)
         yield from (Check(True, text, is_warning=True) for text in compare_horizons.caveats(side, subject))

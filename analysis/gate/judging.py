@@ -65,8 +65,7 @@ def _check_rule(rule: Rule, metric: Metric, sample: Sample) -> None:
 
 
 def _in_scope(sample: Sample, rule: Rule) -> list[Series]:
-    study = sample.results.study
-    rows = sample.rows.filter(~study.is_pilot()) if study else sample.rows
+    rows = sample.rows.filter(~sample.is_pilot)
     present = rows.select(SERIES).unique().sort(SERIES)
     for column, name in zip(SERIES, (rule.model, rule.strategy), strict=True):
         if name is not None:
@@ -94,7 +93,7 @@ def _longest(series: Series, rule: Rule) -> tuple[int | None, list[Check]]:
 
 
 def _warnings(series: Series, rows: pl.DataFrame, metric: Metric) -> Iterator[str]:
-    yield from notes.unreached(series.sample.results.unreached_steps(set(rows["item_key"])))
+    yield from notes.unreached(series.sample.results, rows)
     yield from notes.edge_cases(rows, series.sample.measures.headline)
     yield from notes.snapshots(rows)
     yield from notes.doubts(rows)

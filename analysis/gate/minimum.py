@@ -39,7 +39,7 @@ class _Figure:
 
 def by_search(series: Series, metric: Metric, rule: Rule) -> Check | None:
     """The check on a search's own horizon, where that answers what the rule asks."""
-    asked = series.sample.results.study.searched_for if series.sample.results.study else None
+    asked = series.sample.searched_for
     if not (series.search and asked and rule.up_to) or asked.score != metric.name:
         return None
     if rule.least > asked.level and (rule.minimum is not None or rule.baseline is None):
@@ -102,7 +102,7 @@ class _Minimum:
         if self._metric.is_share:
             low = intervals.lower_limit(judged, len(items))
         else:
-            low = intervals.for_means(evidence.mean_of(items, pl.col("steady")))["low"].item()
+            low = intervals.for_means(intervals.mean_of(items, pl.col("steady")))["low"].item()
             low = None if low is None else low + judged - steady
         return _Figure(len(items), n, value, judged, low)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from analysis.answers import Advice, Decision, Measured, Option, PrescribeQuestion
-from analysis.questions.prescribe_words import goal_of, name_of, setting_in_words
+from analysis.questions.prescribe_words import goal_of, setting_in_words
 from analysis.statistics.vote_planning import confidence
-from analysis.tables.display import counted, dollars, number, percent
+from analysis.tables.display import counted, dollars, name_of, number, percent
 from suites.strategies.prescribed import setting_of
 
 _WHY_NOT = {

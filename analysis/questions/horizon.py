@@ -5,7 +5,7 @@ from math import inf
 import polars as pl
 
 from analysis.answers import Ends, Horizon, HorizonQuestion, Limit, Place
-from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
+from analysis.results import WHY_UNMEASURED, commonest_first
 from analysis.statistics.error_trend import error_trend
 from analysis.statistics.horizon_curves import Start, Tally
 from analysis.statistics.horizon_search import Estimate, HorizonSearch
@@ -81,7 +81,7 @@ def horizon_of(
         steps=int(rows["steps"].sum()),
         cut_off=rows["cut_by"].count(),
         right_steps_only=len(rows.filter(~pl.col("right"), "right_steps", pl.col("cut_by").is_null())),
-        unmeasured=by_cause(rows),
+        unmeasured=commonest_first(rows["unmeasured"]),
         unmeasured_from=min(unmeasured["steps"], default=None),
         doubted=int(rows["doubted"].sum()),
         before_leaning=_estimate(rows, search, asked, start.shape_alone())[2] if start else None,

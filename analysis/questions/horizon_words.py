@@ -4,11 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from analysis.answers import Ends, Horizon, HorizonQuestion, Trend
-from analysis.questions.unmeasured import listed
 from analysis.statistics.error_trend import CONFIDENCE
 from analysis.tables import display
-from analysis.tables.display import counted, horizon_figure, inline, length, marked
-from suites.measures import is_simulated
+from analysis.tables.display import counted, horizon_figure, inline, length, listed, name_of
 
 _ANY_GREATER = "any greater length"
 
@@ -16,7 +14,7 @@ _ANY_GREATER = "any greater length"
 def sentences(
     asked: HorizonQuestion, found: Horizon, config_name: str, name_strategy: bool, run: str
 ) -> Iterator[str]:
-    name = marked(found.model, is_simulated(found.model))
+    name = name_of(found.model)
     if name_strategy:
         name += f" under {found.strategy}"
     if not found.generations:

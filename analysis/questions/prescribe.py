@@ -19,8 +19,7 @@ from analysis.answers import (
     Status,
 )
 from analysis.questions.piloting import PilotPlanner, is_out_of_reach
-from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
-from analysis.results import Results
+from analysis.results import WHY_UNMEASURED, Results, commonest_first
 from analysis.statistics.intervals import lower_limit
 from analysis.statistics.vote_planning import (
     FEWEST_ITEMS,
@@ -199,7 +198,7 @@ class Adviser:
         low = lower_limit(right / len(rows), len(rows), critical_z(self._contenders))
         cost, times = float(rows["cost"].sum()), rows.filter(status="ok")["elapsed_s"]
         latency = (None if times.has_nulls() else times.quantile(each, "linear") for each in (0.5, 0.95))
-        return Measured(strategy, right, len(rows), low, cost, by_cause(rows), *latency)
+        return Measured(strategy, right, len(rows), low, cost, commonest_first(rows["unmeasured"]), *latency)
 
     def _plain_is_enough(self, advice: Advice) -> bool:
         plain, prescribed = advice.plain, advice.measured
@@ -220,7 +219,7 @@ class Adviser:
         is_proven = is_out_of_reach(self._pilots, asked.steps, asked.target)
         return PilotFindings(
             items=len(self._trials),
-            unmeasured=by_cause(self._trials),
+            unmeasured=commonest_first(self._trials["unmeasured"]),
             chunks=sum(each.chunks for each in pilots),
             disputed=len(disputed),
             repeating=dict(Counter(sorted(each.kind for each in repeating)).most_common()),

@@ -4,10 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from analysis.answers import Advice, Measured, PilotFindings, PrescribeQuestion, Prescription
-from analysis.questions.unmeasured import listed
 from analysis.statistics.vote_planning import MOST_VOTES, confirmable_target, confirmation
-from analysis.tables.display import counted, level, marked, number, percent
-from suites.measures import is_simulated
+from analysis.tables.display import counted, level, listed, name_of, number, percent
 from suites.strategies.prescribed import setting_of
 from suites.strategies.variants import VARIANT_MARK
 
@@ -39,10 +37,6 @@ def sentences(asked: PrescribeQuestion, advice: Advice, run: str) -> Iterator[st
 def announcement(advice: Advice) -> str:
     """What is said before a confirmation's first request."""
     return f"{name_of(advice.model)}: {' '.join([*_failed(advice), *_prediction(advice)])}"
-
-
-def name_of(model: str) -> str:
-    return marked(model, is_simulated(model))
 
 
 def goal_of(asked: PrescribeQuestion) -> str:

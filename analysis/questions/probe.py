@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from analysis.answers import Probe
-from analysis.questions.unmeasured import WHY_UNMEASURED, by_cause
+from analysis.results import WHY_UNMEASURED, commonest_first
 from analysis.statistics.causes import diagnose
 
 
@@ -18,7 +18,8 @@ def answered(probe: Probe, rows: pl.DataFrame) -> Probe:
         right=pl.when(pl.col("outcome") != "unreadable").then("step_correct"),
         unmeasured=pl.when(~has_reply).then(WHY_UNMEASURED),
     )
-    probe = replace(probe, steps=rows["item_key"].n_unique(), unmeasured=by_cause(rows), diagnosis=None)
+    unmeasured = commonest_first(rows["unmeasured"])
+    probe = replace(probe, steps=rows["item_key"].n_unique(), unmeasured=unmeasured, diagnosis=None)
     replies = rows.filter(pl.col("unmeasured").is_null())
     if replies.is_empty():
         return probe

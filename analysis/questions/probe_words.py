@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from analysis.answers import Diagnosis, Probe, ProbeRate
-from analysis.questions.unmeasured import listed
 from analysis.statistics.causes import FEWEST_STEPS, HARD_BELOW, MOST_UNREADABLE
-from analysis.tables.display import change, counted, marked, percent
-from suites.measures import is_simulated
+from analysis.tables.display import change, counted, listed, name_of, percent
 from suites.probing import ALONE, AS_IT_WAS, CORRUPTED_HISTORY, RIGHT_HISTORY
 
 CAUSES = {
@@ -31,7 +29,7 @@ _REASONS = {
 
 
 def sentences(probe: Probe) -> Iterator[str]:
-    name = marked(probe.model, is_simulated(probe.model))
+    name = name_of(probe.model)
     if probe.diagnosis:
         named = [CAUSES[each] for each in probe.diagnosis.causes]
         yield f"Why {name} fails: {', and '.join(named)}." if named else f"It is unclear why {name} fails."
@@ -48,7 +46,7 @@ def too_few(probe: Probe) -> str | None:
     """A warning, to give before anything is sent, that the steps cannot name a cause."""
     if not 0 < probe.steps < FEWEST_STEPS:
         return None
-    has = f"{marked(probe.model, is_simulated(probe.model))} has {counted(probe.steps, 'step')} to probe"
+    has = f"{name_of(probe.model)} has {counted(probe.steps, 'step')} to probe"
     return f"{has}, and naming a cause takes {FEWEST_STEPS}. {_for_more_steps(probe)}"
 
 

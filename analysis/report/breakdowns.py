@@ -39,12 +39,12 @@ def answer_position(run_tables: RunTables) -> Iterator[Picture]:
     )
     if each.is_empty():
         return
-    named, behind = _lines(run_tables, each, average)
+    named, behind, averaging = figures.lines_of(run_tables, each, average)
     said = [
         "The mean share of a reply's text before its first answer. Replies with none do not count.",
         f"Each model has n={span(min(each['n']), max(each['n']))} at a length.",
         figures.BANDS,
-        *_averaging(run_tables, each),
+        *averaging,
     ]
     title = f"Answer position by {measures.length_title}"
     lines = Lines(named, measures.length_title, "answer position", run_tables.palettes.lines, behind)
@@ -57,7 +57,7 @@ def _accuracy_by(run_tables: RunTables, axis: str) -> Iterator[Picture]:
     values = each[axis].unique().sort(nulls_last=True).to_list()
     if not 1 < len(values) <= 2 * MOST_VALUES:
         return
-    named, behind = _lines(run_tables, each, run_tables.over_models(chosen, axis))
+    named, behind, averaging = figures.lines_of(run_tables, each, run_tables.over_models(chosen, axis))
     colours = dict.fromkeys(named, "black") | run_tables.palettes.lines.of(behind or named)
 
     def draw(figure: Figure) -> None:
@@ -80,27 +80,8 @@ def _accuracy_by(run_tables: RunTables, axis: str) -> Iterator[Picture]:
         charts.legend_below(figure, {name: keys[name] for name in colours})
 
     said = [f"Each model has n={span(min(each['n']), max(each['n']))} in a row.", "Bars are 95% intervals."]
-    said += [*_averaging(run_tables, each), *notes.imbalance(run_tables.sample, axis)]
+    said += [*averaging, *notes.imbalance(run_tables.sample, axis)]
     title = f"{capital(run_tables.headline.title)} by {inline(run_tables.axis_title(axis))}"
     row_height = max(0.25, 0.08 * min(len(colours), figures.MOST_LINES))
     size = WIDE if behind else NARROW, 1.0 + row_height * len(values) + 0.09 * len(colours)
     yield Picture(figures.caption_of(run_tables, f"accuracy_by_{axis}", title, said), size, draw)
-
-
-def _lines(
-    run_tables: RunTables, each: pl.DataFrame, average: pl.DataFrame
-) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
-    """What is drawn with intervals, and what stands behind it with none. Many models give way to averages."""
-    if _are_few(each):
-        return figures.curves(each, figures.telling_keys(run_tables.sample)), {}
-    if len(run_tables.sample.strategies) > 1:
-        return figures.curves(average, ["strategy"]), {}
-    return {"average over models": average}, figures.curves(each, ["model"])
-
-
-def _averaging(run_tables: RunTables, each: pl.DataFrame) -> list[str]:
-    return [] if _are_few(each) else run_tables.averaging
-
-
-def _are_few(each: pl.DataFrame) -> bool:
-    return each.n_unique(["model", "strategy"]) <= figures.MOST_LINES

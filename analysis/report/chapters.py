@@ -185,19 +185,11 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
             data = data.filter(HAS_LENGTH).with_columns(x="steps", run=pl.lit(sample.results.name))
             keys = [key for key in SERIES if key in data.columns and data[key].n_unique() > 1]
             named |= figures.curves(data, ["run", *keys])
-            said += [f"{sample.results.name} is averaged over its models."] * (
-                averaged and len(sample.models) > 1
-            )
+            if averaged and len(sample.models) > 1:
+                said.append(f"{sample.results.name} is averaged over its models.")
         if named:
-            unit, samples = runs[0].measures.length_title, [run.sample for run in runs]
-            simulated, partial = (
-                any(each.simulated for each in samples),
-                any(each.unfinished for each in samples),
-            )
-            title, stamp = (
-                f"{runs[0].headline.title} by {unit}",
-                display.marked("", simulated, partial).strip(),
-            )
+            unit = runs[0].measures.length_title
+            title, stamp = f"{runs[0].headline.title} by {unit}", figures.stamp_of(*runs)
             caption = charts.Caption(f"runs_{suite}", capital(title), said, stamp=stamp)
             yield charts.line_chart(caption, charts.Lines(named, unit, "accuracy", runs[0].palettes.lines))
 
@@ -205,28 +197,19 @@ def _shared_curves(chapters: Sequence[Chapter]) -> Iterator[Picture]:
 def _lengths(run_tables: RunTables) -> Section:
     sample = run_tables.sample
     if sample.searches:
-        grids = [
-            run_tables.grid(
-                "steps", run_tables.judged_by if sample.judged_by != run_tables.headline.name else None
-            )
-        ]
-        return Section("Each length", more=grids)
-    tables, more = [run_tables.overview()], [*map(run_tables.overview, metrics.on_subset(sample))]
-    held = [inline(each.title) for each in metrics.on_subset(sample)]
-    if len(sample.strategies) > 1:
-        more += [run_tables.gains(), *map(run_tables.gains, run_tables.second_scoring)]
-        held.insert(0, f"gains over {sample.strategies[0]}")
+        return Section("Each length", more=[run_tables.grid("steps", run_tables.judged_by)])
+    tables = [run_tables.overview()]
+    more = [*map(run_tables.overview, run_tables.on_subset), *map(run_tables.gains, run_tables.gain_metrics)]
     if not sample.has_lengths:
         return Section("Accuracy", tables=tables, more=more)
-    grid, models = run_tables.grid("steps"), len(sample.models)
+    grids, models = [run_tables.grid("steps", metric) for metric in run_tables.main], len(sample.models)
     pictures = [figures.accuracy_by_length(run_tables, metric) for metric in (None, *run_tables.main[1:])]
     maps = []
     if models > figures.MOST_LINES or (models > 1 and len(sample.strategies) > 1):
-        maps = list(figures.heat_map(run_tables, grid, "steps"))
-    more += [grid, *(run_tables.grid("steps", metric) for metric in run_tables.main[1:])]
-    return Section(
-        "Accuracy and length", pictures, tables, more, maps, "; ".join(["Each model at each length", *held])
-    )
+        maps = list(figures.heat_map(run_tables, grids[0], "steps"))
+    gains = [f"gains over {sample.strategies[0]}"] if run_tables.gain_metrics else []
+    held = ["Each model at each length", *gains, *(inline(each.title) for each in run_tables.on_subset)]
+    return Section("Accuracy and length", pictures, tables, [*more, *grids], maps, "; ".join(held))
 
 
 def _kinds_of_step(run_tables: RunTables) -> Section:
@@ -335,10 +318,7 @@ def _shortest_examples(sample: Sample) -> Iterator[Example]:
     )
     tests = {name: pl.col(FAILURE) == name for name in (*sample.measures.outcomes[1:], SCORING_DIFFERS)}
     tests |= {flag: pl.col(flag) for flag in sample.measures.flags if flag not in tests}
-    for name, index in (
-        rows.select(**{name: test.arg_true().first() for name, test in tests.items()})
-        .row(0, named=True)
-        .items()
-    ):
+    firsts = rows.select(**{name: test.arg_true().first() for name, test in tests.items()})
+    for name, index in firsts.row(0, named=True).items():
         if index is not None:
             yield Example(name, name, rows.row(index, named=True))

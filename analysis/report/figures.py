@@ -11,7 +11,7 @@ from analysis.report import charts
 from analysis.report.charts import Caption, Cells, Lines, Picture
 from analysis.statistics import metrics
 from analysis.statistics.metrics import Metric
-from analysis.statistics.sample import HAS_LENGTH, Sample
+from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
 from analysis.tables import notes
 from analysis.tables.display import Table, capital, inline, length, marked, span
 from analysis.tables.run_tables import FEWEST_IN_A_CELL, RunTables
@@ -29,19 +29,13 @@ def accuracy_by_length(run_tables: RunTables, other: Metric | None = None) -> Pi
     sample, measures, headline = run_tables.sample, run_tables.measures, other or run_tables.headline
     each = run_tables.by_model([headline], "steps").filter(HAS_LENGTH).with_columns(x="steps")
     average = run_tables.over_models(run_tables.summary, "steps").filter(HAS_LENGTH).with_columns(x="steps")
-    behind, said = None, [BANDS, *run_tables.averaging]
-    if 1 < each.n_unique(["model", "strategy"]) <= MOST_LINES:
-        named, said = curves(each, telling_keys(sample)), [BANDS]
-    elif len(sample.strategies) > 1:
-        named = curves(average.filter(metric=headline.name), ["strategy"])
-    else:
-        who = sample.models[0] if len(sample.models) == 1 else "average over models"
-        named = {who: average.filter(metric=headline.name)}
+    named, behind, averaging = lines_of(run_tables, each, average.filter(metric=headline.name))
+    if not other and len(sample.strategies) == 1 and (behind or len(sample.models) == 1):
         # Among many lines there is no room for a score that has a figure of its own.
-        drawn = run_tables.main if len(sample.models) > 1 else []
-        beside = [] if other else [each for each in run_tables.beside_headline if each not in drawn]
+        drawn = run_tables.main if behind else []
+        beside = [each for each in run_tables.beside_headline if each not in drawn]
         named |= {inline(each.title): average.filter(metric=each.name) for each in beside}
-        behind = curves(each, ["model"]) if len(sample.models) > 1 else None
+    said = [BANDS, *averaging]
     if len(each):
         said.insert(0, f"Each model has n={span(min(each['n']), max(each['n']))} at a length.")
     marks = None
@@ -88,10 +82,8 @@ def outcomes_by_model(run_tables: RunTables) -> Iterator[Picture]:
     if len(sample.models) > 1:
         chosen, said = _shares(run_tables, "outcome")
         title = f"Outcome by model and {run_tables.measures.length_title}"
-        words, data = (
-            caption_of(run_tables, "outcome_by_model", title, said),
-            run_tables.by_model(chosen, "steps"),
-        )
+        words = caption_of(run_tables, "outcome_by_model", title, said)
+        data = run_tables.by_model(chosen, "steps")
         yield from _stacked(run_tables, words, "outcome", chosen, data, telling_keys(sample))
 
 
@@ -160,6 +152,17 @@ def first_errors(run_tables: RunTables, table: Table) -> Iterator[Picture]:
             yield charts.line_chart(caption_of(run_tables, table.name, table.title, said), lines)
 
 
+def lines_of(
+    run_tables: RunTables, each: pl.DataFrame, average: pl.DataFrame
+) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame], list[str]]:
+    """What is drawn with intervals, what stands behind it with none, and how any averages were taken."""
+    if each.n_unique(SERIES) <= MOST_LINES:
+        return curves(each, telling_keys(run_tables.sample)), {}, []
+    if len(run_tables.sample.strategies) > 1:
+        return curves(average, ["strategy"]), {}, run_tables.averaging
+    return {"average over models": average}, curves(each, ["model"]), run_tables.averaging
+
+
 def telling_keys(sample: Sample) -> list[str]:
     """What a line is named by. It is the same in all of a run's figures, since the name gives the colour."""
     if len(sample.strategies) == 1:
@@ -172,9 +175,12 @@ def curves(data: pl.DataFrame, keys: Sequence[str]) -> dict[str, pl.DataFrame]:
 
 
 def caption_of(run_tables: RunTables, name: str, title: str, said: Sequence[str]) -> Caption:
-    sample = run_tables.sample
-    stamp = marked("", bool(sample.simulated), bool(sample.unfinished)).strip()
-    return Caption(name, title, said, run_tables.warnings, stamp)
+    return Caption(name, title, said, run_tables.warnings, stamp_of(run_tables))
+
+
+def stamp_of(*runs: RunTables) -> str:
+    simulated = any(each.sample.simulated for each in runs)
+    return marked("", simulated, any(each.sample.unfinished for each in runs)).strip()
 
 
 def _transposed(grid: Table) -> Cells:

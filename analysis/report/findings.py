@@ -28,7 +28,7 @@ class Finding:
 
 def findings(run_tables: RunTables) -> list[Finding]:
     if not run_tables.sample.count("ok"):
-        return [Finding("Nothing has been scored yet, so there are no rates.")]
+        return [Finding(notes.NOTHING_SCORED)]
     makers = [_accuracy, _unfinished, _other_scores, _models, _breakdown, _failures, _gains, _published]
     return [finding for make in makers for finding in make(run_tables)]
 
@@ -51,8 +51,8 @@ def _accuracy(run_tables: RunTables) -> Iterator[Finding]:
 
 
 def _unfinished(run_tables: RunTables) -> Iterator[Finding]:
-    sample, gap = run_tables.sample, pl.col("counted_right") - pl.col("counted_wrong")
-    for widest in rates.progress(sample).filter(gap > 0).top_k(1, by=gap).to_dicts():
+    sample = run_tables.sample
+    for widest in run_tables.least_certain()[:1]:
         yield Finding(
             f"The least certain result is that of {run_tables.series_name(widest)}, which scores "
             f"{percent(widest['counted_wrong'])}% with {notes.unsettled(sample)} counted wrong and "
@@ -159,12 +159,11 @@ def _failures(run_tables: RunTables) -> Iterator[Finding]:
 
 def _gains(run_tables: RunTables) -> Iterator[Finding]:
     sample = run_tables.sample
-    for metric in (run_tables.headline, *run_tables.second_scoring) if len(sample.strategies) > 1 else ():
-        gains = run_tables.gains_in(metric)
-        averaged = gains["model"].has_nulls()
-        rows = (gains.filter(pl.col("model").is_null()) if averaged else gains).sort("value", descending=True)
+    for metric in run_tables.gain_metrics:
+        rows = run_tables.overall_gains(metric).sort("value", descending=True)
         if points := [_gain(row, named=len(sample.models) > 1) for row in rows.iter_rows(named=True)]:
-            title, over = display.inline(metric.title), ", averaged over models" * averaged
+            title = display.inline(metric.title)
+            over = ", averaged over models" if rows["model"].has_nulls() else ""
             yield Finding(f"Against {sample.strategies[0]}, in {title} on the same items{over}:", points)
 
 

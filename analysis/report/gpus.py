@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from analysis.colours import Palette
 from analysis.escaping import printable
 from analysis.gpu_use import PoolRecord, ReplicaRecord
-from analysis.report.charts import LONGEST_LABEL, MUTED, WIDE, Caption, Picture
+from analysis.report.charts import MUTED, WIDE, Caption, Picture, shortened
 from analysis.tables.display import Table, counted, marked
 from suites.measures import is_simulated
 
@@ -83,7 +83,7 @@ def gpu_timeline(pools: Sequence[PoolRecord], palette: Palette) -> Picture:
             xlabel=unit, ylabel="GPUs, by node", xlim=(0, starts[-1] / unit_s), ylim=(first_lanes[-1], 0)
         )
         patches = [Patch(color=colour) for colour in (*colours.values(), _IDLE)]
-        labels = [printable(model[-LONGEST_LABEL:]) for model in models]
+        labels = [shortened(model) for model in models]
         axes.legend(patches, [*labels, "idle"], loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
     said = [_share_in_words(pools), "Each row is a GPU, and a pale bar is a server that is starting."]

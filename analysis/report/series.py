@@ -81,6 +81,7 @@ def series_findings(curves: Curves) -> Iterator[Finding]:
     """The two ends of each series, under the baseline strategy."""
     sample, axis, score = curves.sample, curves.sample.results.axis, curves.scores[0]
     under = f" under {sample.strategies[0]}" if sample.strategies[1:] else ""
+    baseline = curves.estimates.filter(strategy=sample.strategies[0])
     subjects = {
         HORIZON: f"The {display.level(curves.level)} horizon, in {sample.measures.length_title},",
         score.name: f"{capital(score.title)}{at_length(curves)}, in percent,",
@@ -88,7 +89,7 @@ def series_findings(curves: Curves) -> Iterator[Finding]:
     for name in axis.series:
         points = []
         for metric, subject in subjects.items():
-            rows = curves.of(metric).filter(series=name, strategy=sample.strategies[0]).to_dicts()
+            rows = baseline.filter(metric=metric, series=name).to_dicts()
             if len(rows) > 1:
                 shown = display.horizon if metric == HORIZON else display.estimate
                 first, last = (

@@ -25,8 +25,6 @@ OWN_FILE = re.compile(r"figures/[a-z0-9_-]+\.(pdf|png|tex)|tables/[a-z0-9_-]+\.(
 
 def write_report(runs: Sequence[Results], folder: Path) -> Path:
     """Returns the path of the HTML file."""
-    if not runs:
-        raise InputError("A report needs at least one run.")
     palettes = Palettes()
     written = [chapters.chapter(results, palettes) for results in runs]
     overview = chapters.side_by_side(written) if len(runs) > 1 else None

@@ -53,8 +53,7 @@ def _paired(replies: pl.DataFrame, first: str, second: list[str]) -> ProbeRate |
     pairs = replies.group_by(ITEM).agg(change=change).drop_nulls()
     if len(pairs) < FEWEST_STEPS:
         return None
-    pairs = pairs.with_columns(pl.lit(1.0).alias(WEIGHT), all=0)
-    groups = intervals.moments(pairs.lazy(), ["all"], {"change": pl.col("change")}, clustered=False)
+    groups = intervals.mean_of(pairs, pl.col("change"))
     return _rate(intervals.for_share_differences(groups).row(0, named=True))
 
 

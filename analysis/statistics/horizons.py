@@ -15,11 +15,10 @@ LEVELS = (0.9, 0.5)
 
 def levels(sample: Sample) -> tuple[float, ...]:
     """The levels at which the run has horizons."""
-    study = sample.results.study
-    if study is None or study.searched_for is None:
+    if sample.searched_for is None:
         return LEVELS if sample.has_lengths else ()
     others = () if sample.rows.select(sample.is_searched.all()).item() else LEVELS
-    return tuple(sorted({study.searched_for.level, *others}, reverse=True))
+    return tuple(sorted({sample.searched_for.level, *others}, reverse=True))
 
 
 def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
@@ -45,7 +44,7 @@ def horizons(sample: Sample, metric: Metric | None = None) -> pl.DataFrame:
         for series, curve in curves.group_by(SERIES, maintain_order=True)
         for level in LEVELS
     ]
-    asked = sample.results.study.searched_for if sample.results.study else None
+    asked = sample.searched_for
     if asked and asked.score == metric.name:
         for (model, strategy), found in sample.searches.items():
             longest = sample.rows.filter(model=model, strategy=strategy)["steps"].max()

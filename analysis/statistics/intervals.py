@@ -1,12 +1,20 @@
 """Weighted means and their 95% intervals, with the item as the unit that was sampled."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import polars as pl
 
 from analysis.statistics.sample import ITEM, WEIGHT
 
 Z = 1.959963984540054
+# Student's t for a 95% interval, from 1 degree of freedom up.
+_T_TABLE = (
+    *(12.7062047, 4.3026527, 3.1824463, 2.7764451, 2.5705818, 2.4469119, 2.3646243, 2.3060041),
+    *(2.2621572, 2.2281389, 2.2009852, 2.1788128, 2.1603687, 2.1447867, 2.1314495, 2.1199053),
+    *(2.1098156, 2.1009220, 2.0930241, 2.0859634, 2.0796138, 2.0738731, 2.0686576, 2.0638986),
+    *(2.0595386, 2.0555294, 2.0518305, 2.0484071, 2.0452296, 2.0422725),
+)
 ESTIMATE = ("value", "low", "high", "n", "items")
 
 _VALUE, _VARIANCE, _ITEMS = pl.col("value"), pl.col("_variance"), pl.col("items")
@@ -50,6 +58,12 @@ def moments(
         for metric, total in zip(values, totals, strict=True)
     )
     return _ratio(pl.concat(each_metric, parallel=False), by).collect()
+
+
+def mean_of(items: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
+    """The `moments` of one value over all the items, which weigh alike unless they have a WEIGHT."""
+    weighed = items if WEIGHT in items else items.with_columns(pl.lit(1.0).alias(WEIGHT))
+    return moments(weighed.lazy().with_columns(_all=True), ["_all"], {"": value}, clustered=False)
 
 
 def _ratio(groups: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
@@ -121,7 +135,20 @@ def standard_error() -> pl.Expr:
     return pl.when(_ITEMS > 1).then((_VARIANCE * _ITEMS / (_ITEMS - 1)).sqrt())
 
 
-def _student(groups: pl.DataFrame) -> pl.Expr:
-    from scipy.special import stdtrit  # slow to import, and most commands never need it
+@cache
+def student(freedom: int) -> float | None:
+    """Student's t for a 95% interval, to 7 digits. Importing SciPy for it would slow every summary."""
+    if freedom <= len(_T_TABLE):
+        return _T_TABLE[freedom - 1] if freedom > 0 else None
+    # Fisher's expansion: Abramowitz and Stegun, 26.7.5.
+    terms = (
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return Z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
-    return pl.lit(pl.Series(stdtrit(groups["items"].to_numpy() - 1, 0.975), dtype=pl.Float64).fill_nan(None))
+
+def _student(groups: pl.DataFrame) -> pl.Expr:
+    return pl.lit(pl.Series([student(items - 1) for items in groups["items"]], dtype=pl.Float64))

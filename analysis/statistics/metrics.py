@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from analysis.results import commonest_first
 from analysis.statistics.sample import DTYPES, SERIES, Sample
 from suites.errors import InputError, suggest
 
@@ -58,9 +59,7 @@ def on_steps(sample: Sample) -> list[Metric]:
 def values_of(sample: Sample, name: str) -> list[str]:
     """A text score's values: those that the suite lists, then any others with the commonest first."""
     listed = sample.measures.outcomes if name == "outcome" else sample.measures.scores[name].values
-    counts = sample.rows[name].drop_nulls().value_counts(name="_count")
-    seen = [value for value, _ in sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))]
-    return list(dict.fromkeys([*listed, *seen]))
+    return list(dict.fromkeys([*listed, *commonest_first(sample.rows[name])]))
 
 
 def shares(sample: Sample, name: str) -> list[Metric]:

@@ -82,10 +82,11 @@ def progress(sample: Sample, by: Sequence[str] = (), metric: Metric | None = Non
     )
 
 
-def progress_over_models(sample: Sample, by: Sequence[str] = ()) -> pl.DataFrame:
+def progress_over_models(each_model: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """Adds up the models' `progress`, and averages their bounds."""
     keys = ["strategy", *by]
     counts, bounds = pl.col(*STATUSES, "doubted"), pl.col("counted_wrong", "counted_right")
-    return progress(sample, by).group_by(keys).agg(counts.sum(), bounds.mean()).sort(keys)
+    return each_model.group_by(keys).agg(counts.sum(), bounds.mean()).sort(keys)
 
 
 def _batches(

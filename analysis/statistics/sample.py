@@ -64,9 +64,11 @@ class Sample:
         self.searches: dict[tuple[str, str], Horizon] = {
             (each.model, each.strategy): each for each in (study.horizons if study else ())
         }
-        self.searched_score = study.searched_for.score if study and study.searched_for else None
+        self.searched_for = study.searched_for if study else None
+        self.searched_score = self.searched_for.score if self.searched_for else None
         self.judged_by = self.searched_score or self.measures.headline  # the score that failures go by
         self.is_searched = study.is_searched() if study else pl.lit(False)
+        self.is_pilot = study.is_pilot() if study else pl.lit(False)
         strategies = rows["strategy"].unique(maintain_order=True).cast(pl.String).to_list()
         strategies.sort(key=lambda name: name != PREFERRED_BASELINE)
         self.strategies: list[str] = strategies[:1] + with_numbered_together(strategies[1:])
@@ -151,10 +153,6 @@ class Sample:
             if steps
         ]
         return pl.DataFrame(found, {"item_key": pl.String, "reached": pl.List(pl.String)}, orient="row")
-
-    @cached_property
-    def unreached_steps(self) -> list[str]:
-        return self.results.unreached_steps(set(self.rows["item_key"].unique()))
 
     @property
     def stopped_early(self) -> bool:

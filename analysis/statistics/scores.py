@@ -26,27 +26,29 @@ def table(results: Results, by: Sequence[str] = ("model",)) -> pl.DataFrame:
     names = [measures.headline, *measures.summary, *measures.flags, "outcome"]
     chosen = metrics.expand(sample, [*names, *filter(None, [measures.position])]) + metrics.on_subset(sample)
     groups = [name for name in wanted if name not in SERIES]
+    wide = rates.progress(sample, groups)
     if "model" in wanted:
-        wide, estimates = rates.progress(sample, groups), rates.by_model(sample, chosen, groups)
+        estimates = rates.by_model(sample, chosen, groups)
         simulated = pl.col("model").cast(pl.String).is_in(sample.simulated)
     else:
-        wide, estimates = (
-            rates.progress_over_models(sample, groups),
-            rates.over_models(sample, chosen, groups),
-        )
+        wide, estimates = rates.progress_over_models(wide, groups), rates.over_models(sample, chosen, groups)
         simulated = pl.lit(bool(sample.simulated))
     keys = list(dict.fromkeys([*wanted, "strategy"]))
     wide = wide.select(*keys, simulated.alias("simulated"), pl.exclude(keys))
-    for metric in chosen:
-        columns = estimates.filter(pl.col("metric") == metric.name).select(
-            *keys,
-            pl.col("value").alias(metric.name),
-            pl.col("low", "high", "n").name.prefix(f"{metric.name}_"),
-        )
-        wide = wide.join(columns, on=keys, how="left", nulls_equal=True)
-        wide = wide.with_columns(pl.col(f"{metric.name}_n").fill_null(0))
+    wide = with_estimates(wide, estimates, keys, [metric.name for metric in chosen])
     wide = wide.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
     return wide.sort(
         pl.col(key).map_elements(natural, pl.String) if wide.schema[key] == pl.String else pl.col(key)
         for key in keys
     )
+
+
+def with_estimates(
+    frame: pl.DataFrame, estimates: pl.DataFrame, keys: Sequence[str], metric_names: Sequence[str]
+) -> pl.DataFrame:
+    """Adds each metric as NAME, NAME_low, NAME_high and NAME_n."""
+    for name in metric_names:
+        named = pl.col("value").alias(name), pl.col("low", "high", "n").name.prefix(f"{name}_")
+        columns = estimates.filter(metric=name).select(*keys, *named)
+        frame = frame.join(columns, keys, "left", nulls_equal=True, maintain_order="left")
+    return frame.with_columns(pl.col(f"{name}_n").fill_null(0) for name in metric_names)

@@ -8,6 +8,7 @@ from analysis.results import Results
 from analysis.statistics import horizons, intervals, metrics, rates
 from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import SERIES, Sample
+from analysis.statistics.scores import with_estimates
 from suites.errors import InputError
 
 HORIZON = "horizon"
@@ -26,9 +27,6 @@ class Curves:
     level: float  # of the horizon
     steps: int | None  # after a search, the one length at which the scores are given
 
-    def of(self, metric: str) -> pl.DataFrame:
-        return self.estimates.filter(metric=metric)
-
 
 def curves_of(results: Results) -> Curves | None:
     """None where no model with a position has a score, or where the run asked for single steps."""
@@ -40,8 +38,8 @@ def curves_of(results: Results) -> Curves | None:
     judged = metrics.find(sample, sample.judged_by)
     scores = [judged, *(each for each in metrics.on_steps(sample) if each.name != judged.name)]
     kinds = [each for each in metrics.judged_outcomes(sample) if each.title != "correct"]
-    if study and study.searched_for:
-        level, steps = study.searched_for.level, _commonest_length(sample)
+    if sample.searched_for:
+        level, steps = sample.searched_for.level, _commonest_length(sample)
         failures = [replace(each, name=f"failure_share_{each.title}") for each in kinds]
         parts = [rates.by_model(sample, scores, ["steps"]).filter(steps=steps)]
         parts += [_of_failures(sample, failures)] if failures else []
@@ -68,11 +66,8 @@ def by_position(results: Results) -> pl.DataFrame:
     )
     if curves.steps is not None:
         frame = frame.with_columns(steps=pl.lit(curves.steps, pl.Int64))
-    for name in (HORIZON, *(each.name for each in (*curves.scores, *curves.failures))):
-        named = pl.col("value").alias(name), pl.col("low", "high", "n").name.prefix(f"{name}_")
-        frame = frame.join(curves.of(name).select(*SERIES, *named), SERIES, "left", maintain_order="left")
-        frame = frame.with_columns(pl.col(f"{name}_n").fill_null(0))
-    return frame
+    names = [HORIZON, *(each.name for each in (*curves.scores, *curves.failures))]
+    return with_estimates(frame, curves.estimates, SERIES, names)
 
 
 def _commonest_length(sample: Sample) -> int:

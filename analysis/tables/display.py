@@ -7,6 +7,8 @@ from functools import cached_property
 from math import ceil, floor, inf, log10
 from typing import TYPE_CHECKING, Any
 
+from suites.measures import is_simulated
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -50,6 +52,10 @@ class Table:
 def marked(title: str, simulated: bool, partial: bool = False) -> str:
     marks = [mark for mark, applies in (("simulated", simulated), ("partial run", partial)) if applies]
     return f"{title} ({', '.join(marks)})" if marks else title
+
+
+def name_of(model: str) -> str:
+    return marked(model, is_simulated(model))
 
 
 def percent(share: float | None, places: int = 1) -> str:
@@ -117,7 +123,7 @@ def horizon_interval(row: Row) -> str:
 
 
 def horizon_figure(steps: float, part: str = "value") -> str:
-    """A horizon, or the `low` or `high` end of its interval, which is rounded outwards. Below 20, in tenths."""
+    """A horizon or, rounded outwards, the `low` or `high` end of its interval. Below 20, it has tenths."""
     return f"{Decimal(f'{steps:.9f}').quantize(Decimal('1' if steps >= 20 else '0.1'), _ROUNDING[part]):,}"
 
 
@@ -150,6 +156,11 @@ def inline(title: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    """Such as `3 filtered, 1 missing`."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def dollars(amount: float) -> str:

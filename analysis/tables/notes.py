@@ -7,6 +7,7 @@ import polars as pl
 from analysis.results import IS_UNFIT, Results, failures_by_cause
 from analysis.statistics.metrics import STEPS_CORRECT
 from analysis.statistics.sample import IS_DOUBTED, IS_OK, SERIES, SHARED, Sample
+from analysis.tables import display
 from analysis.tables.display import counted, inline, percent
 from providers.messages import FINISH_CONTEXT
 from suites.errors import short_list
@@ -15,6 +16,7 @@ from suites.split import SPLIT_KEY
 
 _MOST_SERIES_NAMED = 3
 KEY = "Rates are percentages, with 95% intervals in brackets; n counts scored generations."
+NOTHING_SCORED = "Nothing has been scored yet, so there are no rates."
 
 
 def size(sample: Sample) -> str:
@@ -55,7 +57,7 @@ def causes(sample: Sample) -> list[str]:
     failed = sample.rows.filter(pl.col("status") == "failed")
     parts = []
     for (model,), own in failed.sort("model").group_by("model", maintain_order=True):
-        listed = ", ".join(f"{count:,} {cause}" for cause, count in failures_by_cause(own).items())
+        listed = display.listed(failures_by_cause(own))
         parts.append(f"{model}: {listed}" if len(sample.models) > 1 else listed)
     # A question's answer may count them as wrong, and says so.
     lead = "Failed, by cause" if sample.results.study else "Failed, and not held against any model"
@@ -90,7 +92,7 @@ def doubts(rows: pl.DataFrame) -> list[str]:
     counts = rows.lazy().filter(IS_DOUBTED).group_by("doubt").len().sort("doubt").collect()
     if counts.is_empty():
         return []
-    listed = ", ".join(f"{count:,} {doubt}" for doubt, count in counts.iter_rows())
+    listed = display.listed(dict(counts.iter_rows()))
     return [f"In doubt, and scored as wrong, since nothing showed that the server was at fault: {listed}."]
 
 
@@ -134,7 +136,15 @@ def snapshots(rows: pl.DataFrame) -> list[str]:
     return said
 
 
-def unreached(steps: Sequence[str]) -> list[str]:
+def unreached(results: Results, rows: pl.DataFrame) -> list[str]:
+    """Names the steps that none of these rows' items reaches."""
+    item_keys = set(rows["item_key"].unique())
+    steps: list[str] | None = None
+    for key, reached in results.optional_steps():
+        if key in item_keys:
+            steps = [step for step in (reached if steps is None else steps) if not reached.get(step)]
+            if not steps:
+                break
     if not steps:
         return []
     return [f"No item reached {counted(len(steps), 'step')}, which no figure covers: {'; '.join(steps)}."]
@@ -191,7 +201,7 @@ def warnings(sample: Sample) -> list[str]:
         *out_of_context(sample.rows),
         *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),
         *snapshots(sample.rows),
-        *unreached(sample.unreached_steps),
+        *unreached(sample.results, sample.rows),
         *edge_cases(sample.rows, sample.measures.headline),
         *uneven_items(sample),
         *early_stopping(sample),

@@ -1,8 +1,8 @@
 """The tables that the terminal and the report show for a run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from math import inf
 from typing import Any
 
@@ -30,9 +30,9 @@ class RunTables:
         self.palettes = palettes or Palettes()  # for the figures that are drawn from these tables
         self.measures = measures = sample.measures
         self.headline = metrics.headline(sample)
-        self.judged_by = (
-            metrics.score(sample, sample.searched_score) if sample.searched_score else self.headline
-        )
+        is_headline = sample.judged_by == measures.headline
+        self.judged_by = self.headline if is_headline else metrics.score(sample, sample.judged_by)
+        self.on_subset = metrics.on_subset(sample)
         # A text score with many values reads better down a table of its own than across every table.
         self.tallied = [
             name
@@ -43,33 +43,31 @@ class RunTables:
         present = [name for name in measures.summary if sample.rows[name].count()]
         self.main = [self.headline, *metrics.on_steps(sample)]
         across = [name for name in present if name not in (*self.tallied, *(each.name for each in self.main))]
-        self.summary = [*self.main, *metrics.on_subset(sample), *metrics.expand(sample, across)]
+        self.summary = [*self.main, *self.on_subset, *metrics.expand(sample, across)]
         self.breakdowns = [axis for axis in measures.breakdowns if sample.rows[axis].n_unique() > 1]
         self.axes = ["steps", *self.breakdowns] if sample.has_lengths else self.breakdowns
         self.series = list(SERIES if len(sample.strategies) > 1 else SERIES[:1])
-        self._estimates: dict[tuple[object, ...], pl.DataFrame] = {}
+        self.horizons_of = cache(partial(horizons.horizons, sample))
+        self.gains_in = cache(partial(paired.gains, sample))
+        self.progress = cache(partial(rates.progress, sample))
+        self._by_model = cache(partial(rates.by_model, sample))
+        self._over_models = cache(partial(rates.over_models, sample))
 
     def by_model(self, chosen: Sequence[Metric], *by: str) -> pl.DataFrame:
-        return self._once(rates.by_model, chosen, by)
+        return self._by_model(tuple(chosen), by)
 
     def over_models(self, chosen: Sequence[Metric], *by: str) -> pl.DataFrame:
-        return self._once(rates.over_models, chosen, by)
+        return self._over_models(tuple(chosen), by)
 
-    def horizons_of(self, metric: Metric) -> pl.DataFrame:
-        key = (horizons.horizons, metric.name)
-        if key not in self._estimates:
-            self._estimates[key] = horizons.horizons(self.sample, metric)
-        return self._estimates[key]
+    def overall_gains(self, metric: Metric) -> pl.DataFrame:
+        """Each strategy's gain, averaged over models where that can be done."""
+        gains = self.gains_in(metric)
+        return gains.filter(pl.col("model").is_null()) if gains["model"].has_nulls() else gains
 
-    def gains_in(self, metric: Metric) -> pl.DataFrame:
-        key = (paired.gains, metric.name)
-        if key not in self._estimates:
-            self._estimates[key] = paired.gains(self.sample, metric)
-        return self._estimates[key]
-
-    @property
-    def gain_estimates(self) -> pl.DataFrame:
-        return self.gains_in(self.headline)
+    def least_certain(self) -> list[dict[str, Any]]:
+        """The `progress` of each model and strategy whose score could still move, the widest range first."""
+        gap = pl.col("counted_right") - pl.col("counted_wrong")
+        return self.progress(()).filter(gap > 0).sort(gap, descending=True, maintain_order=True).to_dicts()
 
     @cached_property
     def beside_headline(self) -> list[Metric]:
@@ -79,12 +77,15 @@ class RunTables:
             unlike = metric.value.ne_missing(self.headline.value)
             return bool(self.sample.ok.select(unlike.any()).collect().item())
 
-        return [*self.main[1:], *filter(differs, metrics.on_subset(self.sample))]
+        return [*self.main[1:], *filter(differs, self.on_subset)]
 
     @cached_property
-    def second_scoring(self) -> list[Metric]:
-        """The suite's other way of judging an answer, on every item, where it has one."""
-        return [metrics.score(self.sample, self.measures.subset.score)] if self.measures.subset else []
+    def gain_metrics(self) -> list[Metric]:
+        """What several strategies are compared by: the headline, and any second scoring on every item."""
+        if len(self.sample.strategies) < 2:
+            return []
+        subset = self.measures.subset
+        return [self.headline, metrics.score(self.sample, subset.score)] if subset else [self.headline]
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -132,7 +133,7 @@ class RunTables:
         data = self.by_model([metric], axis)
         values = data[axis].unique().sort(nulls_last=True)
         title = f"{capital(metric.title)} by model and {self.axis_title(axis)}"
-        name = f"{other.name}_model_by_{axis}" if other else f"model_by_{axis}"
+        name = f"model_by_{axis}" if metric is self.headline else f"{metric.name}_model_by_{axis}"
         return self._down(name, title, data, axis, {value: label(axis, value) for value in values})
 
     def tally(self, name: str) -> Table:
@@ -197,9 +198,9 @@ class RunTables:
         return self.table(name, title, self.series, header, rows, data, notes.horizons(self.sample))
 
     def unfinished(self, *by: str) -> Table:
-        data = rates.progress(self.sample, by)
+        data = self.progress(by)
         if len(self.sample.models) > 1:
-            data = pl.concat([data, rates.progress_over_models(self.sample, by)], how="diagonal")
+            data = pl.concat([data, rates.progress_over_models(data, by)], how="diagonal")
         data = _naming_averages(data.filter(pl.sum_horizontal("failed", "missing", "doubted") > 0))
         counts = {"ok": "scored", "failed": "failed", "missing": "missing"}
         note = f"Counted wrong or right: {inline(self.headline.title)} with the unfinished taken that way."
@@ -219,8 +220,8 @@ class RunTables:
         title = " by ".join([self.unfinished_title, *map(self.axis_title, by)])
         return self.table("_by_".join(["unfinished", *by]), title, keys, header, rows, data, [note])
 
-    def gains(self, other: Metric | None = None) -> Table:
-        data = _naming_averages(self.gains_in(other or self.headline))
+    def gains(self, metric: Metric) -> Table:
+        data = _naming_averages(self.gains_in(metric))
         baseline = self.sample.strategies[0]
         rows = [
             [
@@ -236,13 +237,13 @@ class RunTables:
             for row in data.iter_rows(named=True)
         ]
         header = ["items", "gain, points", "tokens", f"against {baseline}"]
-        said = [f"Gain in {inline((other or self.headline).title)} on the same items."]
+        said = [f"Gain in {inline(metric.title)} on the same items."]
         said.append("Tokens are input plus output, per generation.")
-        if self.gain_estimates["model"].has_nulls():
+        if self.gains_in(metric)["model"].has_nulls():
             said.append("Averages weigh models equally, over the cells that they share.")
         name, title = "strategy_gains", f"Gain over {baseline}"
-        if other:
-            name, title = f"{name}_{other.name}", f"{title}: {inline(other.title)}"
+        if metric is not self.headline:
+            name, title = f"{name}_{metric.name}", f"{title}: {inline(metric.title)}"
         return self.table(name, title, SERIES, header, rows, data, said)
 
     def per_correct(self) -> Table:
@@ -310,17 +311,6 @@ class RunTables:
         if self.measures.relative_error:
             yield self.by_tolerance(self.measures.relative_error)
 
-    def _once(
-        self,
-        compute: Callable[[Sample, Sequence[Metric], Sequence[str]], pl.DataFrame],
-        chosen: Sequence[Metric],
-        by: Sequence[str],
-    ) -> pl.DataFrame:
-        key = (compute, tuple(metric.name for metric in chosen), by)
-        if key not in self._estimates:
-            self._estimates[key] = compute(self.sample, chosen, by)
-        return self._estimates[key]
-
     def _across(
         self,
         name: str,
@@ -368,8 +358,8 @@ class RunTables:
         said: list[str],
     ) -> Table:
         header = [*map(self.axis_title, keys), *header]
-        simulated, partial = bool(self.sample.simulated), bool(self.sample.unfinished)
-        return Table(name, title, header, rows, data, len(keys), said, simulated, partial)
+        simulated, is_partial = bool(self.sample.simulated), bool(self.sample.unfinished)
+        return Table(name, title, header, rows, data, len(keys), said, simulated, is_partial)
 
 
 def _naming_averages(data: pl.DataFrame) -> pl.DataFrame:

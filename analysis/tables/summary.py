@@ -1,14 +1,12 @@
 """The one screen that a sweep ends with."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import ceil, floor
 
 import polars as pl
 from rich.console import Console
 
 from analysis.results import Results
-from analysis.statistics import rates
 from analysis.statistics.metrics import FAILURE, STEPS_CORRECT, Metric, failures
 from analysis.statistics.sample import HAS_LENGTH, SERIES, WEIGHT, Sample
 from analysis.tables import display, notes
@@ -32,37 +30,36 @@ Series = tuple[str, str]  # a model and a strategy
 
 def print_summary(results: Results, console: Console) -> None:
     sample = Sample(results.without_pilots())
+    run_tables = RunTables(sample)
     console.print()
     say(console, f"{results.name}: {notes.size(sample)}", "bold")
     if not sample.count("ok"):
-        say(console, "Nothing has been scored yet, so there are no rates.")
+        say(console, notes.NOTHING_SCORED)
     elif sample.searches:
-        run_tables = RunTables(sample)
         print_table(run_tables.overview(), console)
         print_table(run_tables.grid("steps"), console)
     else:
-        summary = _Summary(sample, _ASCII_BARS if console.options.ascii_only else _BARS)
+        summary = _Summary(run_tables, _ASCII_BARS if console.options.ascii_only else _BARS)
         tables = (summary.scores(left_out) for left_out in range(len(_DISPENSABLE) + 1))
         print_table(next((each for each in tables if fits(each, console)), summary.scores(0)), console)
         if summary.is_small and len(summary.lengths) > 1:
             print_table(summary.by_length(console), console)
         for sentence in (*summary.first_errors(), *summary.gains()):
             say(console, sentence)
-    for warning in (*notes.warnings(sample), *_unfinished(sample)):
+    for warning in (*run_tables.warnings, *_unfinished(run_tables)):
         say(console, warning, "yellow")
 
 
 class _Summary:
-    def __init__(self, sample: Sample, bars: str) -> None:
-        self._sample, self._bars = sample, bars
-        self._tables = tables = RunTables(sample)
+    def __init__(self, tables: RunTables, bars: str) -> None:
+        self._tables, self._sample, self._bars = tables, tables.sample, bars
         totals = tables.by_model([tables.headline])
         if len(totals) > _MOST_ROWS:
             totals = totals.filter(pl.col("strategy") == totals["strategy"].min())
         self._counts: dict[Series, int] = {_series(row): row["n"] for row in totals.to_dicts()}
         self._keys = SERIES if totals["strategy"].n_unique() > 1 else SERIES[:1]
         self.is_small = len(totals) <= _FEW
-        lengths = sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"]
+        lengths = self._sample.ok.filter(HAS_LENGTH).select("steps").unique().collect()["steps"]
         self.lengths = _spread(sorted(lengths), _MOST_POINTS)
 
     def scores(self, left_out: int) -> Table:
@@ -94,8 +91,8 @@ class _Summary:
         ]
         title = "Results" if len(self._keys) > 1 else f"Results under {next(iter(self._counts))[1]}"
         title += f", n={min(counts):,} for each" * (columns[0][0] != "n")
-        table = self._table(title, [*self._keys, *(name for name, _ in columns)], rows, len(self._keys))
-        return replace(table, notes=[self._key(has_curves)])
+        header, said = [name for name, _ in columns], [self._key(has_curves)]
+        return self._tables.table("summary", title, self._keys, header, rows, pl.DataFrame(), said)
 
     def by_length(self, console: Console) -> Table:
         """With as many lengths as fit on a line, since a curve that is continued below has no shape."""
@@ -118,7 +115,8 @@ class _Summary:
                 rows.append([*series[: len(keys)], name, *cells])
         sizes = [row["n"] for points in curves["accuracy"].values() for row in points if row]
         title = f"By {self._sample.measures.length_title}, n={display.span(min(sizes), max(sizes))} at each"
-        return self._table(title, [*keys, "", *map(str, lengths)], rows, len(keys) + 1)
+        header = list(map(str, lengths))
+        return self._tables.table("summary", title, [*keys, ""], header, rows, pl.DataFrame(), [])
 
     def first_errors(self) -> Iterator[str]:
         """For each model where there are few, and otherwise for all together."""
@@ -140,11 +138,8 @@ class _Summary:
             )
 
     def gains(self) -> Iterator[str]:
-        if len(self._sample.strategies) < 2:
-            return
-        for metric in (self._tables.headline, *self._tables.second_scoring):
-            gains, title = self._tables.gains_in(metric), display.inline(metric.title)
-            rows = gains.filter(pl.col("model").is_null()) if gains["model"].has_nulls() else gains
+        for metric in self._tables.gain_metrics:
+            rows, title = self._tables.overall_gains(metric), display.inline(metric.title)
             if listed := [f"{row['strategy']} {display.change(row)}" for row in rows.to_dicts()]:
                 yield f"Gain over {self._sample.strategies[0]} in {title}, in points: {'; '.join(listed)}."
 
@@ -168,10 +163,6 @@ class _Summary:
         if has_curves:
             said += f" Curve: from {self.lengths[0]} to {self.lengths[-1]} {unit}."
         return said
-
-    def _table(self, title: str, header: list[str], rows: list[list[str]], labels: int) -> Table:
-        simulated, partial = bool(self._sample.simulated), bool(self._sample.unfinished)
-        return Table("summary", title, header, rows, pl.DataFrame(), labels, (), simulated, partial)
 
 
 def _series(row: Row) -> Series:
@@ -203,14 +194,12 @@ def _failure(row: Row | None, with_count: bool) -> str:
     return f"{len(row['names'])} tied"
 
 
-def _unfinished(sample: Sample) -> Iterator[str]:
+def _unfinished(run_tables: RunTables) -> Iterator[str]:
     """The rows that finish first are not a fair sample, so the models furthest from done get their bounds."""
-    if not sample.count("ok"):
-        return
-    gap = pl.col("counted_right") - pl.col("counted_wrong")
-    rows = rates.progress(sample).filter(gap > 0).sort(gap, descending=True, maintain_order=True).to_dicts()
+    sample = run_tables.sample
+    rows = run_tables.least_certain() if sample.count("ok") else []
     listed = [
-        f"{row['model']}{' / ' + row['strategy'] if len(sample.strategies) > 1 else ''} "
+        f"{run_tables.series_name(row)} "
         f"{display.percent(row['counted_wrong'])} or {display.percent(row['counted_right'])}"
         for row in rows[:_FEW]
     ]

@@ -1,6 +1,5 @@
 """Tallies what a probe's replies gave, for each step and each way of asking."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,8 @@ from analysis.answers import Study
 from analysis.marking import Marked
 from analysis.questions.probe_words import CONDITIONS
 from analysis.statistics.sample import IS_OK, Sample
+from analysis.tables.display import Row
 
-Row = Mapping[str, Any]
 # As in the probe's own rates, a reply that cannot be read is neither right nor wrong.
 _TALLY = {
     "right": (pl.col("outcome") == "correct").sum(),

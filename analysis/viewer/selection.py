@@ -115,9 +115,7 @@ class Selector:
             left=(status == "missing").sum(),
             planned=(status != "skipped").sum(),
         )
-        scores = rates.by_model(self.sample, [metrics.headline(self.sample)])
-        if study := self.sample.results.study:
-            scores = scores.filter(~study.is_pilot())
+        scores = rates.by_model(self.sample, [metrics.headline(self.sample)]).filter(~self.sample.is_pilot)
         return [
             row
             | {

@@ -2,8 +2,10 @@ import csv
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -16,6 +18,7 @@ from suites.errors import InputError
 from suites.measures import Column
 from tests.analysis.runs import FIFTEEN, HOSTILE, make_run, with_columns, with_status
 
+ROOT = Path(__file__).parents[3]
 SHOWN = HOSTILE.replace("\x1b", "\\x1b")
 NOTHING_SCORED = with_status(make_run(), pl.lit(True), "missing")
 
@@ -204,3 +207,13 @@ def test_named_steps_and_unknown_lengths(tmp_path):
         text in page
         for text in ("orizons, judged", "% horizon", "Scores by steps", "prefix accuracy", " 0 steps")
     )
+
+
+def test_a_report_and_the_viewer_load_none_of_scipys_slow_modules(tmp_path):
+    code = (
+        "import sys, pathlib, analysis.report, analysis.viewer.server, tests.analysis.runs as runs;"
+        "analysis.report.write_report([runs.make_run({'a': 0.02, 'b': 0.05})], pathlib.Path(sys.argv[1]));"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path], cwd=ROOT, text=True).split()
+    assert not {"scipy.special", "scipy.optimize", "scipy.stats"} & set(loaded)

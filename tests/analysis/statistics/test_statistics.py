@@ -5,9 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.optimize import isotonic_regression
+from scipy.special import stdtrit
 from scipy.stats import binomtest, ttest_1samp
 
 from analysis.statistics import efficiency, hazard, horizons, metrics, paired, rates, repeats, sequential
+from analysis.statistics.intervals import student
+from analysis.statistics.isotonic import non_increasing
 from analysis.statistics.sample import Sample
 from analysis.statistics.scores import table
 from suites.errors import InputError
@@ -274,3 +278,17 @@ def test_coverage_of_what_is_pooled_after_early_stopping():
 def test_an_unknown_length_is_in_no_horizon():
     run = with_columns(make_run(lengths=[1, 10, 20]), steps=STEPS.replace(1, 0), correct=STEPS > 1)
     assert horizons.horizons(Sample(run)).select("value", "shortest").rows() == [(inf, 10)] * 2
+
+
+def test_students_t_agrees_with_scipy():
+    freedoms = [*range(1, 200), 1000, 10**7]
+    assert list(map(student, freedoms)) == pytest.approx(stdtrit(freedoms, 0.975).tolist(), rel=1e-7)
+    assert student(0) is None
+
+
+def test_the_falling_fit_agrees_with_scipy():
+    rng = np.random.default_rng(0)
+    for size in range(1, 40):
+        values, weights = rng.random(size).round(1), rng.integers(1, 50, size)
+        fit = isotonic_regression(values, weights=weights, increasing=False).x
+        assert non_increasing(values, weights) == pytest.approx(fit.tolist())
