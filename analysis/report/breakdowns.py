@@ -13,7 +13,6 @@ from analysis.report import charts, figures
 from analysis.report.charts import NARROW, WIDE, Lines, Picture
 from analysis.statistics import metrics
 from analysis.statistics.sample import HAS_LENGTH
-from analysis.tables import notes
 from analysis.tables.display import capital, inline, label, span
 from analysis.tables.run_tables import MOST_VALUES, RunTables
 
@@ -80,7 +79,7 @@ def _accuracy_by(run_tables: RunTables, axis: str) -> Iterator[Picture]:
         charts.legend_below(figure, {name: keys[name] for name in colours})
 
     said = [f"Each model has n={span(min(each['n']), max(each['n']))} in a row.", "Bars are 95% intervals."]
-    said += [*averaging, *notes.imbalance(run_tables.sample, axis)]
+    said += [*averaging, *run_tables.imbalance(axis)]
     title = f"{capital(run_tables.headline.title)} by {inline(run_tables.axis_title(axis))}"
     row_height = max(0.25, 0.08 * min(len(colours), figures.MOST_LINES))
     size = WIDE if behind else NARROW, 1.0 + row_height * len(values) + 0.09 * len(colours)

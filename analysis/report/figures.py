@@ -62,7 +62,7 @@ def heat_map(run_tables: RunTables, grid: Table, axis: str) -> Iterator[Picture]
     if 0 < len(grid.rows) <= MOST_HEAT_COLUMNS:
         counts = grid.data["n"]
         said = [f"Percentages, with n={span(min(counts), max(counts))} a cell. The table has the intervals."]
-        said += notes.imbalance(run_tables.sample, axis)
+        said += run_tables.imbalance(axis)
         yield charts.heat_map(caption_of(run_tables, grid.name, grid.title, said), _transposed(grid))
 
 

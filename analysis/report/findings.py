@@ -135,7 +135,7 @@ def _breakdown(run_tables: RunTables) -> Iterator[Finding]:
             text = (
                 f"By {run_tables.axis_title(axis)}, {title}{_under(run_tables)} goes from {first} to {last}."
             )
-            yield Finding(text, notes.imbalance(run_tables.sample, axis))
+            yield Finding(text, run_tables.imbalance(axis))
 
 
 def _failures(run_tables: RunTables) -> Iterator[Finding]:

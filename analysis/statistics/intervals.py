@@ -42,22 +42,17 @@ def moments(
     sums = items.group_by(by).agg(
         pl.col("n", "_size", "_square", *totals).sum(),
         (pl.col("_size", *totals) ** 2).sum().name.suffix("_squared"),
-        *((pl.col(total) * pl.col("_size")).sum().alias(f"{total}_crossed") for total in totals),
+        (pl.col(*totals) * pl.col("_size")).sum().name.suffix("_crossed"),
         _item_square=(weight * pl.col("_size")).sum(),
         items=pl.len().cast(pl.Int64),
     )
-    groups, shared = sums.collect(), [*by, "n", "items", "_size", "_size_squared", "_square", "_item_square"]
-    each_metric = (
-        groups.lazy().select(
-            *shared,
-            metric=pl.lit(metric),
-            _total=total,
-            _squared=f"{total}_squared",
-            _crossed=f"{total}_crossed",
-        )
-        for metric, total in zip(values, totals, strict=True)
-    )
-    return _ratio(pl.concat(each_metric, parallel=False), by).collect()
+    each_metric = sums.with_columns(
+        metric=pl.lit(list(values)),
+        _total=pl.concat_list(*totals),
+        _squared=pl.concat_list(f"{total}_squared" for total in totals),
+        _crossed=pl.concat_list(f"{total}_crossed" for total in totals),
+    ).explode("metric", "_total", "_squared", "_crossed")
+    return _ratio(each_metric, by).collect()
 
 
 def mean_of(items: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:

@@ -50,6 +50,7 @@ class RunTables:
         self.horizons_of = cache(partial(horizons.horizons, sample))
         self.gains_in = cache(partial(paired.gains, sample))
         self.progress = cache(partial(rates.progress, sample))
+        self.imbalance = cache(partial(notes.imbalance, sample))
         self._by_model = cache(partial(rates.by_model, sample))
         self._over_models = cache(partial(rates.over_models, sample))
 
@@ -123,7 +124,7 @@ class RunTables:
     def scores_by_axis(self, name: str, title: str, chosen: Sequence[Metric], axis: str) -> Table:
         data = self.over_models(chosen, axis)
         keys = [*self.series[1:], axis]
-        said = [*self.averaging, *notes.imbalance(self.sample, axis)]
+        said = [*self.averaging, *self.imbalance(axis)]
         title = f"{title} by {self.axis_title(axis)}"
         return self._across(f"{name}_by_{axis}", title, data, keys, chosen, said)
 

@@ -21,8 +21,15 @@ _FEW = 3
 # With more rows than this, only the baseline strategy has rows, and the others share a sentence.
 _MOST_ROWS = 16
 _MOST_POINTS, _FEWEST_POINTS = 10, 5
-# What is left out, in this order, until the table fits the screen. Details are intervals and counts.
-_DISPENSABLE = ("second curve", "n", "details", "second interval", "second horizon")
+# What is left out, in this order, until the table fits the screen.
+_DISPENSABLE = (
+    "second curve",
+    "n",
+    "failure counts",
+    "horizon intervals",
+    "second interval",
+    "second horizon",
+)
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 Series = tuple[str, str]  # a model and a strategy
@@ -75,16 +82,15 @@ class _Summary:
             if self.lengths and (is_first or "second horizon" in shown):
                 halves = self._tables.horizons_of(metric).filter(level=_HORIZON_LEVEL)
                 found = {_series(row): row for row in halves.to_dicts()}
-                brief = "details" not in shown
+                brief = "horizon intervals" not in shown
                 cells = [display.horizon(found.get(each), brief) for each in self._counts]
                 columns.append(("horizon", cells))
             if has_curves and (is_first or "second curve" in shown):
                 curves = self._curves(metric, self.lengths).values()
                 columns.append(("curve", ["".join(map(self._bar, each)) for each in curves]))
         worst = commonest(failures(self._sample), FAILURE)
-        columns.append(
-            ("commonest failure", [_failure(worst.get(each), "details" in shown) for each in self._counts])
-        )
+        cells = [_failure(worst.get(each), "failure counts" in shown) for each in self._counts]
+        columns.append(("commonest failure", cells))
         rows = [
             [*series[: len(self._keys)], *(cells[place] for _, cells in columns)]
             for place, series in enumerate(self._counts)
