@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 import stepsweep
+from analysis.tables.display import horizon_figure
 from orchestrator.cli import main
 from orchestrator.runs.results import results_of
 from orchestrator.runs.run import StoredRun
@@ -68,7 +69,8 @@ def test_the_report_and_compare_give_the_searchs_own_estimate(searched, capsys):
     assert main(["report", searched.path, "--tables"]) == 0
     assert main(["compare", searched.path, searched.path]) in (0, 1)
     tables, _, comparison = " ".join(capsys.readouterr().out.split()).partition("A: ")
-    estimate = f"{found.horizon:.1f} ({found.low:.1f} to {found.high:.1f})"
+    low, high = horizon_figure(found.low, "low"), horizon_figure(found.high, "high")
+    estimate = f"{horizon_figure(found.horizon)} ({low} to {high})"
     assert estimate in tables and estimate in comparison and "never pooled" in tables
 
 
