@@ -14,6 +14,7 @@ from suites.arithmetic.procedure import (
     IntegerTooLarge,
     Procedure,
     Value,
+    Y,
     apply,
 )
 from suites.arithmetic.soundness import soundness, working_answer
@@ -21,7 +22,6 @@ from suites.base import seeded
 from suites.errors import InputError
 
 FIRST_STEP = Calculation(1, "+", 2)
-_Y = 2
 _step = lru_cache(maxsize=32_768)(Calculation)  # looking one up is quicker than making it
 _EXACT_ATTEMPTS = 50
 _LARGEST_ANSWER = 1e4
@@ -86,10 +86,10 @@ def _assemble(choices: Sequence[int], symbols: str, look_back: int) -> Procedure
     """The pool is S2, then the latest results, oldest first. The right operand's pool lacks the left one."""
     steps = [FIRST_STEP]
     for symbol, left, right in zip(choices[::3], choices[1::3], choices[2::3], strict=True):
-        before_pool = max(len(steps) - look_back, 0) + _Y
+        before_pool = max(len(steps) - look_back, 0) + Y
         right += right >= left
         steps.append(
-            _step(before_pool + left if left else _Y, symbols[symbol], before_pool + right if right else _Y)
+            _step(before_pool + left if left else Y, symbols[symbol], before_pool + right if right else Y)
         )
     return Procedure(tuple(steps))
 
@@ -115,14 +115,10 @@ class _Stream:
 _stream = cache(_Stream)
 
 
-def paper_index(length: int, sample: int) -> int:
-    """An item's row in the authors' file."""
-    return PAPER_STEPS.index(length) * PAPER_SAMPLES + sample
-
-
 @lru_cache(maxsize=len(PAPER_STEPS) * PAPER_SAMPLES)  # one task's procedures, shared by its five inputs
 def _published(symbols: str, look_back: int, length: int, sample: int) -> tuple[Procedure, float, float]:
-    choices, x_share, y_share = _stream(len(symbols), look_back).item(paper_index(length, sample))
+    row = PAPER_STEPS.index(length) * PAPER_SAMPLES + sample  # in the authors' file
+    choices, x_share, y_share = _stream(len(symbols), look_back).item(row)
     return _assemble(choices, symbols, look_back), x_share, y_share
 
 
@@ -149,7 +145,7 @@ def _in_range_procedure(
     steps = [FIRST_STEP]
     options = [(symbol, swap) for symbol in SYMBOLS[dataset.operation] for swap in (False, True)]
     for latest in range(FIRST_RESULT, length + FIRST_RESULT - 1):
-        other = max(latest + 1 - dataset.look_back, _Y) if dataset.look_back > 1 else _Y
+        other = max(latest + 1 - dataset.look_back, Y) if dataset.look_back > 1 else Y
         untried = options.copy()
         while untried:
             symbol, swap = untried.pop(int(rng.random() * len(untried)))

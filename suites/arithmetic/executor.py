@@ -85,10 +85,7 @@ class Executor:
         self._values[variable] = self._arithmetic.read("nan" if text == "undefined" else text)
 
     def do(self, variable: int, step: Calculation) -> None:
-        values, arithmetic = self._values, self._arithmetic
-        values[variable] = value = arithmetic.apply(step.operator, values[step.left], values[step.right])
-        text = arithmetic.show(value)
-        self.texts[variable] = _WORDS.get(text, text)
+        self._values[variable], self.texts[variable] = self._result(step)
 
     def misread(self, variable: int, step: Calculation, mix: ErrorTypes) -> Calculation | None:
         """Draws an error among the types that can happen here: the step done instead, or None for a slip.
@@ -101,8 +98,9 @@ class Executor:
             for each, steps in self._misreadings(variable, step):
                 if each == kind:
                     self._rng.shuffle(steps)
-                    if wrong := next((one for one in steps if _is_distinct(self._text(one), avoided)), None):
-                        return wrong
+                    for wrong in steps:
+                        if _is_distinct(self._result(wrong)[1], avoided):
+                            return wrong
                     break
                 avoided += map(self._estimate, steps)
             del weights[kind]
@@ -111,7 +109,7 @@ class Executor:
     def slip(self, variable: int, step: Calculation) -> None:
         """Gives the variable a value that no other type of error explains. An undefined one stays so."""
         others = (one for _, steps in self._misreadings(variable, step) for one in steps)
-        self.set(variable, self.wrong(self._text(step), [self._estimate(one) for one in others]))
+        self.set(variable, self.wrong(self._result(step)[1], [self._estimate(one) for one in others]))
 
     def wrong(self, text: str, avoided: list[float]) -> str:
         """A number near the one written that clearly differs from it and from each of `avoided`."""
@@ -139,10 +137,10 @@ class Executor:
             lefts + [Calculation(left, symbol, other) for other in others if other != right],
         )
 
-    def _text(self, step: Calculation) -> str:
+    def _result(self, step: Calculation) -> tuple[Any, str]:
         value = self._arithmetic.apply(step.operator, self._values[step.left], self._values[step.right])
         text = self._arithmetic.show(value)
-        return _WORDS.get(text, text)
+        return value, _WORDS.get(text, text)
 
     def _estimate(self, step: Calculation) -> float:
         try:

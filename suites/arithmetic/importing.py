@@ -12,17 +12,14 @@ from providers.messages import FINISH_LENGTH
 from suites.arithmetic.datasets import PAPER_SAMPLES, PAPER_SEED, PAPER_STEPS, SYMBOLS, Dataset
 from suites.arithmetic.items import generate, generate_item, make_item
 from suites.arithmetic.paper_scoring import AUTHORS_PROMPT_NOTE
-from suites.arithmetic.procedure import Procedure, Value
+from suites.arithmetic.procedure import Procedure, Value, procedures_in
+from suites.arithmetic.prompts import INPUTS
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.base import Generation, Imported, Item, digest
 from suites.errors import InputError
 from suites.files.tables import Row, has_columns, read_table
 from suites.importing import IMPORTED, TOKENS, SeveralItems, read_log, token_count
 
-_NUMBER = r"-?\d{1,400}(?:\.\d{1,400})?(?:[eE][-+]?\d{1,3})?"
-_INPUTS = re.compile(rf"\bx ?[=:] ?({_NUMBER})(?:,?\s+|,| and )y ?[=:] ?({_NUMBER})")
-_HEADING = "function(x, y):"
-_RETURN = re.compile(r"Final Step: Return S\d+")
 _MOST_SHOWN = 10  # a question is among the last few items of its prompt
 _TYPESET = str.maketrans("−–×÷", "--*/")
 _OUR_DATASET = re.compile(rf"((?:int|float)_-?\d+_-?\d+)-({'|'.join(SYMBOLS)})-lb([1-9]\d{{0,3}})")
@@ -74,8 +71,7 @@ def _read_own(path: Path, settings: ArithmeticSettings) -> Iterator[Imported]:
 
 def item_of_prompt(prompt: str, settings: ArithmeticSettings) -> Item | None:
     """The item that a prompt shows. Of several, the last is usually meant, since examples come first."""
-    ends = (_RETURN.search(part) for part in prompt.split(_HEADING)[1:])
-    procedures, inputs = [_HEADING + end.string[: end.end()] for end in ends if end], _INPUTS.findall(prompt)
+    procedures, inputs = procedures_in(prompt), INPUTS.findall(prompt)
     if not procedures or not inputs:
         return None
     if len(procedures) == len(inputs):

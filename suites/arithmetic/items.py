@@ -27,11 +27,10 @@ def make_item(
     y: Value,
     dataset: Dataset,
     sample: int = 0,
-    item_id: str | None = None,
     *,
     with_value_axes: bool = True,
 ) -> Item:
-    """The id is `<steps>-<sample>` unless one is given. The axes of its values take most of the time."""
+    """The item of a procedure and its inputs. The axes of its values take most of the time."""
     values = procedure.evaluate(x, y)
     reference, steps = values[-1], len(procedure.steps)
     axes: dict[str, Scalar] = {
@@ -45,7 +44,7 @@ def make_item(
         axes["largest_value"] = largest_value(values)
     return Item(
         dataset=dataset.name,
-        item_id=id_of(procedure, sample) if item_id is None else item_id,
+        item_id=id_of(procedure, sample),
         steps=steps,
         sample=sample,
         axes=axes,

@@ -19,15 +19,17 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
+Y = 2  # the variable that holds the second input
 FIRST_RESULT = 3  # S1 and S2 are the inputs, so step n sets S(n + 2)
 MAX_STEPS = 10_000
 MAX_DIGITS = 4_000  # of an exact integer; Python will not print one of more than 4,300
-_TOO_LARGE = 10**MAX_DIGITS
+TOO_LARGE = 10**MAX_DIGITS
 
 # Procedures are written and parsed by the thousand, and a few thousand lines make up all of the paper's.
 _CACHED_LINES = 32_768
 _HEADER = ("function(x, y):", "Let S1 = x", "Let S2 = y")
 _STEP = re.compile(r"Step ?([0-9]{1,9}) ?: ?S([0-9]{1,9}) ?= ?S([0-9]{1,9}) ?([-+*/]) ?S([0-9]{1,9})")
+_RETURN = re.compile(r"Final Step: Return S\d+")
 
 
 class IntegerTooLarge(InputError):
@@ -118,13 +120,19 @@ class Procedure:
                 value = OPERATORS[symbol](values[left], values[right])
             except ArithmeticError:
                 value = apply(symbol, values[left], values[right])
-            if has_integers and type(value) is int and abs(value) >= _TOO_LARGE:
+            if has_integers and type(value) is int and abs(value) >= TOO_LARGE:
                 raise IntegerTooLarge(
                     f"Step {len(values) - 2} makes an integer of more than {MAX_DIGITS:,} digits, which is "
                     "the limit. Use fewer steps, smaller inputs or float inputs."
                 )
             values.append(value)
         return values[1:]
+
+
+def procedures_in(prompt: str) -> list[str]:
+    """The text of each whole procedure in a prompt."""
+    ends = (_RETURN.search(part) for part in prompt.split(_HEADER[0])[1:])
+    return [_HEADER[0] + end.string[: end.end()] for end in ends if end]
 
 
 def apply(symbol: str, left: Value, right: Value) -> Value:

@@ -1,6 +1,7 @@
 """What a model is asked: our wording, or the authors' from their prompts.json."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from string import Formatter
@@ -40,6 +41,10 @@ Known values:
 {known}
 
 {steps}"""
+
+NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
+# The inputs, as `inputs_line` or another's prompt states them.
+INPUTS = re.compile(rf"\bx ?[=:] ?({NUMBER})(?:,?\s+|,| and )y ?[=:] ?({NUMBER})")
 
 _MODES = {"trace": "reasoning", "answer_only": "no_reasoning"}
 _MODE_FIELDS = ("behavior", "output_rules")

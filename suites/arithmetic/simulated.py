@@ -9,8 +9,8 @@ from typing import Any
 
 from providers.messages import Reply, Request, ToolCall
 from suites.arithmetic.executor import Executor
-from suites.arithmetic.procedure import FIRST_RESULT, Calculation, Procedure
-from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS
+from suites.arithmetic.procedure import FIRST_RESULT, Calculation, Procedure, procedures_in
+from suites.arithmetic.prompts import GIVE_ANSWER, HIDE_STEPS, INPUTS, NUMBER
 from suites.arithmetic.strategies import calculator, constrained
 from suites.arithmetic.strategies.catalog import SCRATCHPAD_FORM
 from suites.base import Item, seeded
@@ -18,10 +18,7 @@ from suites.errors import InputError
 from suites.simulation.faults import Faults, Lapse
 from suites.simulation.replies import laid_out, lapsed_trace, last_prompt
 
-_NUMBER = r"-?\d{1,4000}(?:\.\d{1,4000})?(?:[eE][-+]?\d{1,9})?"
-_INPUTS = re.compile(rf"\bx ?= ?({_NUMBER})(?:,?\s+|,| and )y ?= ?({_NUMBER})")
-_RETURN = re.compile(r"Final Step: Return S\d+")
-_KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({_NUMBER}|undefined|-?infinity)$", re.MULTILINE)
+_KNOWN = re.compile(rf"^S(\d{{1,9}}) = ({NUMBER}|undefined|-?infinity)$", re.MULTILINE)
 _STEP = re.compile(r"^Step \d+: S(\d{1,9}) = S(\d{1,9}) ([-+*/]) S(\d{1,9})$", re.MULTILINE)
 # Our wording, then two phrases that only the authors' answer-only mode has.
 _ANSWER_ONLY = (HIDE_STEPS, "Do not reveal", "Do NOT show")
@@ -90,13 +87,12 @@ def worked_reply(item: Item, request: Request) -> Reply | None:
 
 def _whole_procedure(prompt: str) -> _Task | None:
     """The last one in the prompt, since worked examples come first."""
-    start = prompt.rfind("function(x, y):")
-    if start < 0 or not (end := _RETURN.search(prompt, start)):
+    if not (texts := procedures_in(prompt)):
         return None
-    if not (inputs := _INPUTS.search(prompt, end.end()) or _INPUTS.search(prompt)):
+    if not (inputs := INPUTS.search(prompt.rpartition(texts[-1])[2]) or INPUTS.search(prompt)):
         return None
     try:
-        procedure = Procedure.parse(prompt[start : end.end()])
+        procedure = Procedure.parse(texts[-1])
     except InputError:
         return None
     return _Task({1: inputs[1], 2: inputs[2]}, FIRST_RESULT, procedure.steps)

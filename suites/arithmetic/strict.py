@@ -14,11 +14,10 @@ from typing import NamedTuple
 from suites.arithmetic.datasets import SYMBOLS, Dataset, InputRange
 from suites.arithmetic.drawing import FIRST_STEP, Draw, Undrawable
 from suites.arithmetic.paper_scoring import EXAMPLE_ANSWER
-from suites.arithmetic.procedure import Calculation, Procedure, Value, apply
+from suites.arithmetic.procedure import Calculation, Procedure, Value, Y, apply
 from suites.arithmetic.soundness import EXACT_BELOW, TOLERANCE
 from suites.base import seeded
 
-_Y = 2
 _EIGHTHS = 8  # the finest fractions of three decimals that a binary float holds exactly
 _ROOM = 10  # values stay below this many times the larger bound of the inputs
 _NOTICED = 2 * TOLERANCE  # an error of this share of the answer is safely beyond the tolerance
@@ -104,7 +103,7 @@ class _Chain:
         return "*" in self._symbols and is_short and abs(self._y) * self._limit * _NOTICED <= 1
 
     def _with_y(self, symbol: str) -> None:
-        self.steps.append(Calculation(len(self._values), symbol, _Y))
+        self.steps.append(Calculation(len(self._values), symbol, Y))
         self._values.append(apply(symbol, self._values[-1], self._y))
         self._scale = abs(self._y) if symbol == "*" else 1
 
@@ -127,13 +126,13 @@ class _Chain:
         if link.second is not None:
             options = [Calculation(first, "+" if link.sign > 0 else "-", start + link.second)]
         elif link.sign < 0:
-            options = [Calculation(_Y, "-", first)]
+            options = [Calculation(Y, "-", first)]
         elif "+" not in self._symbols:
-            options = [Calculation(first, "-", _Y)]
+            options = [Calculation(first, "-", Y)]
         else:
             draw = self._rng.random()
-            added = Calculation(first, "+", _Y) if draw % 0.5 < 0.25 else Calculation(_Y, "+", first)
-            options = [added, Calculation(first, "-", _Y)][:: 1 if draw < 0.5 else -1]
+            added = Calculation(first, "+", Y) if draw % 0.5 < 0.25 else Calculation(Y, "+", first)
+            options = [added, Calculation(first, "-", Y)][:: 1 if draw < 0.5 else -1]
         for step in options:
             value = apply(step.operator, values[step.left - 1], values[step.right - 1])
             if self._floor * self._scale <= abs(value) < self._limit * self._scale:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from suites.grading.numbers import WRAPPER
+
 _NOT_IN_KEY = re.compile(r"[\W_]+")
 _PART = re.compile(r"\d+|[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _BETWEEN_PARTS = r"(?:\}?\\?_\{?|[- #]){0,2}+"
@@ -11,7 +13,6 @@ _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
 _FROM_SUBSCRIPTS = str.maketrans(_SUBSCRIPTS, "0123456789")
 
 DECORATION = " \t\r\n*`\"'“”‘’.,;"
-_WRAPPER = re.compile(r"\\(?:text[a-z]{0,4}|math[a-z]{2,3}|boxed|[fm]box|framebox) ?\{([^{}]*+)\}")
 _MATH_MARKS = re.compile(r"\A[\s*]*+(?:\$++|\\[(\[])|(?:\$\$?|\\[)\]])[.,;*\s]{0,8}+\Z")
 _TYPOGRAPHY = str.maketrans("‘’“”‑–−", "''\"\"---")
 _NESTING = 3
@@ -55,7 +56,7 @@ def without_latex(text: str) -> str:
         return text
     text = _MATH_MARKS.sub("", text)
     for _ in range(_NESTING):
-        text = _WRAPPER.sub(r"\1", text)
+        text = WRAPPER.sub(r"\1", text)
     return text.replace("\\_", "_")
 
 

@@ -32,7 +32,7 @@ _SIGN_COMMANDS = {"\\%": "%", "\\euro": "€", "\\pounds": "£", "^\\circ": "°"
 _BRACED = re.compile(r"\{([^{}]*+)\}")
 _VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
-_MIXED = re.compile(r"(-?)([0-9]{1,30}+)(?: | ?(?=\())\(?([0-9]{1,2}+)\)?/\(?([0-9]{1,30}+)\)?")
+_MIXED = re.compile(r"(-?)([0-9]{1,30}+)(?: (?=[0-9]{1,2}\)?/)| ?\()([0-9]{1,30}+)\)?/\(?([0-9]{1,30}+)\)?")
 # Groupings of other countries that have only one reading: 1'200.50, 1_200, 1,20,000 and 1.200,50.
 _OTHER_GROUPING = re.compile(
     r"-?[1-9][0-9]{0,2}+(?:['’_][0-9]{3})++(?:\.[0-9]++)?|-?[1-9][0-9]?(?:,[0-9]{2}(?=,))++,[0-9]{3}(?:\.[0-9]++)?"
@@ -53,7 +53,7 @@ _IN_WORDS |= {
     for joint in "- "
 }
 _CUT_DECIMALS = 5  # with this many, as in 0.66666..., the digits may simply stop
-
+OPERATOR_WORDS = {"x": "*", "times": "*", "multiplied by": "*", "divided by": "/", "plus": "+", "minus": "-"}
 
 _SYMBOLS = {
     "-": "−–‑‒﹣－",
@@ -87,7 +87,7 @@ _COMMANDS = {
 }
 _COMMAND_TEXT = {name: text for text, names in _COMMANDS.items() for name in names.split()} | {" ": " "}
 _COMMAND = re.compile(r"\\([A-Za-z]++|.)")
-_WRAPPER = re.compile(
+WRAPPER = re.compile(
     r"\\(?:text[a-z]{0,4}|math[a-z]{2,3}|boxed|[fm]box|framebox|bm|boldsymbol|underline) ?\{([^{}]*+)\}"
 )
 _FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{([^{}]*+)\} ?\{([^{}]*+)\}|([0-9])([0-9]))")
@@ -150,7 +150,7 @@ def _without_braces(text: str) -> str:
     text = _ENVIRONMENT.sub("", text)
     text = _REPEATING.sub(lambda match: match[1] * (1 + 15 // len(match[1])) + "...", text)
     for _ in range(_NESTING):
-        text = _FRACTION.sub(_fraction, _WRAPPER.sub(r"\1", text))
+        text = _FRACTION.sub(_fraction, WRAPPER.sub(r"\1", text))
     return _SUBSCRIPT.sub(r"\1", text)  # a name such as \text{S}_3 has only now come together
 
 
@@ -221,14 +221,19 @@ def _stated_value(text: str) -> Decimal | None:
         return Decimal(in_words)
     if _BRACKETED_AMOUNT.fullmatch(text):
         return None
-    if mixed := _MIXED.fullmatch(text):
-        whole, part, parts = map(int, mixed.groups()[1:])
-        text = f"{mixed[1]}{whole * parts + part}/{parts}"
-    elif _OTHER_GROUPING.fullmatch(text):
+    if _OTHER_GROUPING.fullmatch(text):
         text = re.sub("['’_,]", "", text)
     elif _DECIMAL_COMMA.fullmatch(text):
         text = re.sub("[. ]", "", text).replace(",", ".")
-    return plain_value(text.removesuffix(".-").removesuffix(",-"))
+    return plain_value(as_one_fraction(text).removesuffix(".-").removesuffix(",-"))
+
+
+def as_one_fraction(text: str) -> str:
+    """A mixed number such as `2 1/3` as `7/3`, and any other text as it is."""
+    if not (mixed := _MIXED.fullmatch(text)):
+        return text
+    whole, part, parts = map(int, mixed.groups()[1:])
+    return f"{mixed[1]}{whole * parts + part}/{parts}"
 
 
 def _leads_to(link: str, value: Decimal) -> bool:

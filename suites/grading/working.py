@@ -3,16 +3,22 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import pairwise
 
-from suites.grading.numbers import NUMBER, decimal_context, last_unit, plain, plain_value, to_decimal
+from suites.grading.numbers import (
+    NUMBER,
+    OPERATOR_WORDS,
+    decimal_context,
+    last_unit,
+    plain,
+    plain_value,
+    to_decimal,
+)
 from suites.grading.qualifiers import without_units
 from suites.grading.tables import rows
 
 _CONTEXT = decimal_context(60)
 _OPERATIONS = {"+": _CONTEXT.add, "-": _CONTEXT.subtract, "*": _CONTEXT.multiply, "/": _CONTEXT.divide}
-_WORDS = {"plus": "+", "minus": "-", "times": "*", "x": "*", "multiplied by": "*", "divided by": "/"}
-_IN_WORDS = re.compile(rf"(?<=[0-9)] )(?:{'|'.join(_WORDS)})(?= [-(0-9])")
+_IN_WORDS = re.compile(rf"(?<=[0-9)] )(?:{'|'.join(OPERATOR_WORDS)})(?= [-(0-9])")
 _CONTINUED = re.compile(r"\n[ &]*+(?=[=~])")
 _CLAUSE_END = re.compile(r"[:;|\"<]|(?<!-)(?<!=)>|[,.](?=[ <]|$)| \((?=[a-z]{2})")
 _JOINT = re.compile(r"(→|[-=]>|[=~]| (?:is|equals|gives|makes) )")
@@ -27,7 +33,7 @@ _LONGEST_SUM = 300
 
 def false_results(text: str) -> list[Decimal]:
     """Each number that is given as the result of a sum that does not come to it, as 5 in `1 + 1 = 5`."""
-    text = _IN_WORDS.sub(lambda word: _WORDS[word[0]], _CONTINUED.sub(" ", plain(text).lower()))
+    text = _IN_WORDS.sub(lambda word: OPERATOR_WORDS[word[0]], _CONTINUED.sub(" ", plain(text).lower()))
     lines = text.split("\n")
     found = [result for line in lines for clause in _CLAUSE_END.split(line) for result in _in_chain(clause)]
     for row in filter(None, rows(lines)):
@@ -44,7 +50,7 @@ def _in_chain(clause: str) -> Iterator[Decimal]:
     links = [_LEAD_IN.sub("", each.strip()) for each in parts[:1]] + [each.strip() for each in parts[2::2]]
     if len(links) < 2 or (result := plain_value(without_units(links[-1]))) is None:
         return
-    for (link, _), joint in zip(pairwise(links), parts[1::2], strict=True):
+    for link, joint in zip(links[:-1], parts[1::2], strict=True):
         # After a number, an arrow or "is" may lead on to a capped or looked-up value.
         if joint not in "=~" and plain_value(link) is not None:
             return

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from suites.grading.numbers import NUMBER, plain_value
+from suites.grading.numbers import NUMBER, as_one_fraction, plain_value
 
 # An answer's tags are replaced by these characters before the text is read.
 ANSWER_START = "\x01"
@@ -116,14 +116,12 @@ _SPECIAL = {"undefined": "NaN", "nan": "NaN", "inf": "Inf", "infinity": "Inf"}
 _QUANTITY = rf"(?:{NUMBER}|[xy])"
 _LONE_VARIABLE = re.compile(rf"[(\[ ]*+s([0-9]{{1,6}}+)[)\] ]*+(?:{_ASIDE})?")
 _IS_PLAIN_NUMBER = re.compile(PLAIN_NUMBER)
-_IS_MIXED_NUMBER = re.compile(rf"-?{_MIXED_NUMBER}")
 _IS_ROUGH = re.compile(rf"~|{_ROUGHLY}|rounds")
 _AWAITS_RESULT = re.compile(rf"{_SIGN}(?! ?[a-z]{{2}})")
 _WORKING = re.compile(r"[\w)](?: {0,8}+[-+*/^(]| [a-z])")
 _DANGLING_OPERATOR = re.compile(r" {0,8}+(?:[+*/^]|-(?: *+\n| *+\Z))")
 _TRAILING_ASIDE = re.compile(r" \((?<=[0-9.a-z] \()[^()]{0,80}+\)$")
 _IS_ARITHMETIC = re.compile(rf"[-+(\[ ]*+{_QUANTITY}(?:[-+*/^()\[\]{{}} ]*+{_QUANTITY})++[)\]}} ]*+")
-_DIGITS = re.compile(r"[0-9]+")
 _BRACKET = re.compile(r"[()]")
 
 
@@ -231,11 +229,8 @@ def written_value(expression: str, approximate: bool = False) -> Written | None:
         return plain_written(expression, approximate)
     if "^" not in expression and ("*" in expression or " + " in expression):
         return None
-    text = expression.replace(ANSWER_START, "").strip("[] ")
+    text = as_one_fraction(expression.replace(ANSWER_START, "").strip("[] "))
     sign = "-" if text.startswith("-") else ""
-    if _IS_MIXED_NUMBER.fullmatch(text):
-        whole, part, parts = map(int, _DIGITS.findall(text))
-        text = f"{sign}{whole * parts + part}/{parts}"
     special = _SPECIAL.get(text.strip("-() "))
     value = Decimal(sign + special) if special else plain_value(text)
     return None if value is None else Written(text.replace("(", "").replace(")", ""), value, approximate)

@@ -7,17 +7,16 @@ from decimal import Decimal
 from suites.arithmetic.procedure import FIRST_RESULT, OPERATORS
 from suites.arithmetic.reader.notation import Written, lone_variable, written_value
 from suites.arithmetic.reader.trace import UNDEFINED
-from suites.grading.numbers import NUMBER
+from suites.grading.numbers import NUMBER, OPERATOR_WORDS, last_unit
 
 _STEP_TOLERANCE = Decimal("0.001")
 _RECENT_RESULTS = 8
 _QUOTABLE_RESULTS = 16
-_OPERATOR_WORDS = {"x": "*", "times": "*", "multiplied by": "*", "divided by": "/", "plus": "+", "minus": "-"}
 _OPERAND = rf"s[0-9]{{1,6}}+|-?{NUMBER}|\(-?{NUMBER}(?: ?/ ?-?{NUMBER})?\)"
 # One operation that is no part of a longer expression.
 _OPERATION = re.compile(
     r"(?<![-+*/^\w.)])(?<![-+*/^] )(?<![0-9],)"
-    rf"({_OPERAND}) ?([-+*/]|{'|'.join(_OPERATOR_WORDS)}) ?({_OPERAND})(?! ?[-+*/^])"
+    rf"({_OPERAND}) ?([-+*/]|{'|'.join(OPERATOR_WORDS)}) ?({_OPERAND})(?! ?[-+*/^])"
 )
 _ONLY_RESULT_FOLLOWS = re.compile(r" ?[=~] ?[^=~ ]++")
 _JOINT = re.compile(r"[=~:→]")
@@ -45,7 +44,7 @@ def _last_digit(written: Written) -> Decimal:
     text = written.text
     if "/" in text or not (written.approximate or "." in text or "e" in text or "^" in text):
         return Decimal(0)
-    return Decimal(1).scaleb(int(written.value.as_tuple().exponent))
+    return last_unit(written.value)
 
 
 def error_type(
@@ -86,7 +85,7 @@ def written_steps(
     """
     known = [own[step[0] - 1], own[step[2] - 1], *reversed(_latest(own, _QUOTABLE_RESULTS))]
     for match in _OPERATION.finditer(passage):
-        operator = _OPERATOR_WORDS.get(match[2], match[2])
+        operator = OPERATOR_WORDS.get(match[2], match[2])
         if match[0].startswith("s") and (lone_variable(match[1]), operator, lone_variable(match[3])) == step:
             continue
         left, right = _quoted(match[1], own, known), _quoted(match[3], own, known)
@@ -103,7 +102,7 @@ def shows_other_working(chain: str, step: tuple[int, str, int], own: Sequence[De
             continue
         names = lone_variable(match[1]), lone_variable(match[3])
         if all(names):
-            if names not in orders or _OPERATOR_WORDS.get(match[2], match[2]) != operator:
+            if names not in orders or OPERATOR_WORDS.get(match[2], match[2]) != operator:
                 return True
             continue
         # Signs may have been folded into the operator, as in `5 + 3` for 5 - (-3).

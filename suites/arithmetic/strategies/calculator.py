@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from providers.messages import Message, Tool, ToolCall
-from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, Value, apply
+from suites.arithmetic.procedure import MAX_DIGITS, OPERATORS, TOO_LARGE, Value, apply
 from suites.arithmetic.prompts import GIVE_ANSWER, ROLE, Prompt
 from suites.base import Ask, Generation, Growth, Item, Strategy, digest
 from suites.strategies.tool_loop import ToolLoop
@@ -35,7 +35,6 @@ _PROMPT = Prompt.ours(
 )
 _CALLS_PER_STEP = 2
 _SPARE_CALLS = 10
-_TOO_LARGE = 10**MAX_DIGITS
 
 
 def make() -> Strategy:
@@ -73,7 +72,7 @@ def _result(call: ToolCall) -> str:
     except ValueError as error:
         return f"Error: {error}"
     if isinstance(value, int):
-        return str(value) if abs(value) < _TOO_LARGE else f"Error: the result has over {MAX_DIGITS} digits."
+        return str(value) if abs(value) < TOO_LARGE else f"Error: the result has over {MAX_DIGITS} digits."
     if math.isinf(value):
         return "Error: the result is too large."
     return "undefined" if math.isnan(value) else str(value)
