@@ -11,6 +11,8 @@ from analysis.statistics.metrics import Metric
 from analysis.statistics.sample import HAS_LENGTH, SERIES, Sample
 
 LEVELS = (0.9, 0.5)
+# With a steady chance of error, accuracy falls by less than this even where the length grows fourfold.
+_CLIFF = 0.5
 
 
 def levels(sample: Sample) -> tuple[float, ...]:
@@ -67,20 +69,26 @@ def _ends(found: Horizon) -> tuple[float | None, float, float]:
 
 def _estimate(curve: pl.DataFrame, level: float) -> tuple[float, float, float]:
     """Where the curve crosses the level, and where its lower and upper limits do."""
-    value, low, high = (_crossing(curve, column, level) for column in ("value", "low", "high"))
+    value, earliest, latest = _crossing(curve, "value", level)
+    low, high = (_crossing(curve, column, level)[0] for column in ("low", "high"))
     # A fall to zero is drawn as a straight line, and so can cross later than its upper limit's curve.
-    return value, min(low, value), max(high, value)
+    return value, min(low, earliest), max(high, latest)
 
 
-def _crossing(curve: pl.DataFrame, column: str, level: float) -> float:
+def _crossing(curve: pl.DataFrame, column: str, level: float) -> tuple[float, float, float]:
+    """The length at which the column crosses the level, and the earliest and latest at which it may.
+
+    The three differ only at a cliff, which may stand anywhere between two measured lengths.
+    """
     lengths: list[int] = curve["steps"].to_list()
     falling = [round(each, 12) for each in non_increasing(curve[column], curve["items"])]
     after = next((index for index, accuracy in enumerate(falling) if accuracy < level), None)
     if after is None:
-        return inf
+        return inf, inf, inf
     if after == 0:
-        return -inf
-    above, below = falling[after - 1], falling[after]
+        return -inf, -inf, -inf
+    (above, below), (shorter, longer) = falling[after - 1 : after + 1], lengths[after - 1 : after + 1]
     # A steady chance of error at each step makes accuracy fall geometrically between two lengths.
     part = log(above / level) / log(above / below) if below > 0 else 1 - level / above
-    return lengths[after - 1] + part * (lengths[after] - lengths[after - 1])
+    length = shorter + part * (longer - shorter)
+    return (length, shorter, longer) if above - below > _CLIFF else (length, length, length)

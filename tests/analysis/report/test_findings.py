@@ -197,6 +197,6 @@ def test_the_api_gives_the_figures_of_a_real_run(tmp_path):
 
 def test_a_small_horizon_keeps_its_tenths_and_its_interval_everywhere(printed):
     run = with_columns(make_run(lengths=(4, 5), samples=500), correct=pl.col("steps") == 4)
-    assert "4.5 (4.4 to 4.5)" in printed(print_summary, run)
-    assert RunTables(Sample(run)).overview().rows[0][-1] == "4.5 (4.4 to 4.5)"
-    assert "falls to 50% at about 4.5 steps (interval 4.4 to 4.5)" in " ".join(said(run))
+    assert "4.5 (4.0 to 5.0)" in printed(print_summary, run)
+    assert RunTables(Sample(run)).overview().rows[0][-1] == "4.5 (4.0 to 5.0)"
+    assert "falls to 50% at about 4.5 steps (interval 4.0 to 5.0)" in " ".join(said(run))

@@ -113,13 +113,15 @@ def horizons_of(*hits):
 
 
 def test_a_horizon_is_interpolated_geometrically():
-    row = only(horizons_of(100, 25), level=0.5)
-    assert row["low"] < row["value"] == pytest.approx(15)
-    assert row["high"] > 15
+    row = only(horizons_of(70, 35), level=0.5)
+    assert 10 < row["low"] < row["value"] == pytest.approx(14.854, abs=0.001)
+    assert row["value"] < row["high"] < 20
 
 
-def test_the_interval_of_a_cliff_holds_its_horizon():
-    assert all(row["low"] <= row["value"] <= row["high"] for row in horizons_of(100, 0).to_dicts())
+def test_the_interval_of_a_cliff_holds_every_length_at_which_it_may_stand():
+    found = horizons_of(100, 100, 0, 0)
+    assert found.select("low", "high").rows() == [(20, 30), (20, 30)]
+    assert found["value"].is_between(20, 30).all()
 
 
 def test_a_horizon_outside_the_grid_is_a_bound():
