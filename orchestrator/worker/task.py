@@ -87,6 +87,7 @@ class Worker:
         self._call_log, self._deaths_known = CallLog(config.folder), -1
         self._running: dict[asyncio.Task[None], Conversation | AgentAttempt] = {}
         self._last_reply = DispatcherReply()
+        self._fault: BaseException | None = None  # left unraised, its job would never end
 
     async def run(self) -> None:
         worker_account.set(EmbeddingAccount(self._name, self._dispatcher))
@@ -122,6 +123,8 @@ class Worker:
 
     async def _follow_dispatcher(self, writing: asyncio.Task[None]) -> None:
         while not writing.done():
+            if self._fault:
+                raise self._fault
             reply = self._last_reply = await self._exchange()
             for permit in reply.permits:
                 self._client.grant(permit)
@@ -185,6 +188,8 @@ class Worker:
         conversation = self._running.pop(task)
         if task.cancelled():
             self._client.job_ended(EndedJob(conversation.connection.model, conversation.job, dropped=True))
+        else:
+            self._fault = self._fault or task.exception()
 
     async def _generate(self, job: Job, conversation: Conversation) -> None:
         row, model, scrub = job.row, conversation.connection.model, self._config.scrub

@@ -23,3 +23,12 @@ def test_a_worker_sends_through_whatever_transport_it_is_handed(tmp_path, monkey
     rows = stepsweep.open_run(tmp_path).generations().collect()
     assert len(rows) == 5
     assert rows["response"].to_list() == [f"You said {len(each)} characters." for each in rows["prompt"]]
+
+
+def test_a_fault_of_the_workers_own_ends_the_sweep_and_is_named(tmp_path, monkeypatch):
+    async def generate(*_):
+        raise RuntimeError("a planted fault")
+
+    monkeypatch.setattr("orchestrator.worker.task.generate", generate)
+    swept = sweep(tmp_path, SimpleNamespace(url="http://127.0.0.1:9"))
+    assert swept.left == 4 and "a planted fault" in swept.printed
