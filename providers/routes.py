@@ -37,7 +37,7 @@ def route_to(
 ) -> Route:
     base = _web_url(base_url.strip(), "base_url")
     url = base.with_path(f"{base.path.rstrip('/')}/{path}").with_query({**base.query, **query})
-    tls = _tls_context(ca_bundle) if url.scheme == "https" else True
+    tls = tls_context(ca_bundle) if url.scheme == "https" else True
     return Route(url, url.host or "", None if direct else proxy_for(url), tls)
 
 
@@ -86,7 +86,8 @@ def _web_url(text: str, setting: str) -> URL:
     return url
 
 
-def _tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+def tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+    """Trusts the system's authorities, and those of the bundle."""
     context = ssl.create_default_context()  # reads SSL_CERT_FILE and SSL_CERT_DIR
     if ca_bundle:
         try:

@@ -1,7 +1,6 @@
 """Hands one attempt to an agent that is an HTTP endpoint."""
 
 import json
-import ssl
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -11,6 +10,7 @@ from orchestrator.agents.ending import Crashed, Finished
 from providers.client import request_headers
 from providers.endpoint import Endpoint
 from providers.failures import Failure, RequestError
+from providers.routes import tls_context
 
 _WRONG_SETTINGS = (
     HTTPStatus.UNAUTHORIZED,
@@ -22,7 +22,7 @@ _WRONG_SETTINGS = (
 
 async def post_task(address: str, endpoint: Endpoint, task: str, url: str) -> Finished:
     """Posts the task and waits for the final message. Raises RequestError if the task was not taken on."""
-    trusted = ssl.create_default_context(cafile=endpoint.ca_bundle) if endpoint.ca_bundle else True
+    trusted = tls_context(endpoint.ca_bundle) if endpoint.ca_bundle else True
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=None)) as session,
