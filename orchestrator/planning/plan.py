@@ -12,11 +12,11 @@ from orchestrator.planning.jobs import EarlyStoppingQueue, JobCodec, JobQueue
 from orchestrator.planning.recorder import Recorder
 from orchestrator.planning.rounds import Rounds, StudySchedule
 from orchestrator.runs.early_stopping import cells_of
+from orchestrator.runs.scoring import ScoreCache
 from orchestrator.store.calls import CallLog
 from orchestrator.store.folder import Folder
 from orchestrator.store.rows import FAILED, OK
 from suites.base import Strategy
-from suites.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -80,15 +80,12 @@ class Plan:
         )
 
     def with_grades(self, model_plans: Sequence[ModelPlan]) -> list[ModelPlan]:
-        """Fills in how the stored generations scored. It may grade some, and so write to the run."""
+        """Fills in how the stored generations scored. It grades none, since the sweep would have to wait."""
         if not self.config.run.score or not any(each.stored for each in model_plans):
             return list(model_plans)
-        try:
-            scored = self.run.scored()
-        except InputError:
-            # A grader's fault must not stop the sweep. The later scoring pass reports it.
-            return list(model_plans)
         headline = pl.col(self.config.suite.measures.headline).cast(pl.Boolean)
+        scores = ScoreCache(self.config.suite).read(self.folder).select("row_id", headline)
+        scored = self.run.stored().join(scores, on="row_id", how="left")
         counts = (
             self._schedule.rows_of(each.model.label, scored).select(
                 graded=headline.count(), correct=headline.sum()
