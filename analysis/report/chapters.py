@@ -311,14 +311,14 @@ def _costs(run_tables: RunTables) -> Section:
 
 def _shortest_examples(sample: Sample) -> Iterator[Example]:
     """The shortest generation with each failure: the quickest to read, and the same one every time."""
-    rows = (
-        sample.ok.with_columns(failure(sample))
-        .sort("steps", "output_tokens", "generation_id", nulls_last=True)
-        .collect()
-    )
+    rows = sample.rows.with_columns(failure(sample))
     tests = {name: pl.col(FAILURE) == name for name in (*sample.measures.outcomes[1:], SCORING_DIFFERS)}
     tests |= {flag: pl.col(flag) for flag in sample.measures.flags if flag not in tests}
-    firsts = rows.select(**{name: test.arg_true().first() for name, test in tests.items()})
-    for name, index in firsts.row(0, named=True).items():
-        if index is not None:
-            yield Example(name, name, rows.row(index, named=True))
+    # Sorting the rows themselves would copy every column of a large run.
+    order = rows.select(
+        pl.arg_sort_by("steps", "output_tokens", "generation_id", nulls_last=True)
+    ).to_series()
+    passes = rows.select(**{name: IS_OK & test for name, test in tests.items()})[order]
+    for name, place in passes.select(pl.all().arg_true().first()).row(0, named=True).items():
+        if place is not None:
+            yield Example(name, name, rows.row(order[place], named=True))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from orchestrator.runs.early_stopping import CELL
 from orchestrator.runs.run import MISSING, StoredRun
 from orchestrator.store import shards
-from orchestrator.store.folder import Folder
+from orchestrator.store.folder import Folder, StorageError
 from orchestrator.store.index import KEY
 from orchestrator.store.items import read_items
 from orchestrator.store.manifest import Planned
@@ -26,10 +26,13 @@ def against_plan(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     OUTSIDE_GRID marks the rows that the last sweep did not ask for.
     """
     expected = pl.concat([_grid(run, run.manifest.planned), _imported(run, rows)])
-    joined = expected.with_columns(pl.lit(False).alias(OUTSIDE_GRID)).join(
-        rows, on=KEY, how="full", coalesce=True, maintain_order="left_right"
-    )
-    inside, outside = joined.filter(~pl.col(OUTSIDE_GRID)), joined.filter(pl.col(OUTSIDE_GRID).is_null())
+    # Only the keys are joined, since a join holds several copies of every column that it is given.
+    places = expected.join(rows.select(KEY).with_row_index(), on=KEY, how="left", maintain_order="left")[
+        "index"
+    ]
+    found = rows.select(pl.exclude(KEY).gather(places))
+    inside = expected.with_columns(pl.lit(False).alias(OUTSIDE_GRID)).hstack(found)
+    outside = rows.filter(~pl.row_index().is_in(places.drop_nulls().implode()))
     if (outside["status"] == OK).any():
         inside = pl.concat([inside, _of_wider_grids(run, outside, expected)], how="diagonal")
     return inside.with_columns(pl.col("status").fill_null(MISSING), pl.col(OUTSIDE_GRID).fill_null(True))
@@ -52,8 +55,13 @@ def write_listed_imports(folder: Folder, keys: Iterable[tuple[str, str, int, str
 def listed_imports(folder: Folder) -> pl.DataFrame:
     try:
         return pl.DataFrame(pq.read_table(pa.BufferReader(folder.read(_IMPORTED))))
-    except (OSError, pa.ArrowException):
+    except FileNotFoundError:
         return _KEYS
+    except (OSError, pa.ArrowException):
+        raise StorageError(
+            f"{folder.address}/{_IMPORTED} is damaged. Delete it, and generations that the imported logs "
+            "planned and lacked will no longer count as missing."
+        ) from None
 
 
 def _of_wider_grids(run: StoredRun, outside: pl.DataFrame, expected: pl.DataFrame) -> pl.DataFrame:

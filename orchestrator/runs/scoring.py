@@ -57,7 +57,7 @@ class ScoreCache:
     def read(self, folder: Folder) -> pl.DataFrame:
         tables = shards.scan(folder, [self.subfolder], shards.row_groups)
         frames = [pl.DataFrame(table) for table in tables if table.schema.equals(self.schema)]
-        scores = pl.concat([pl.DataFrame(self.schema.empty_table()), *frames], rechunk=False)
+        scores = pl.concat([pl.DataFrame(shards.empty_table(self.schema)), *frames], rechunk=False)
         return scores if scores["row_id"].n_unique() == len(scores) else scores.unique("row_id")
 
     def grade(
@@ -70,7 +70,7 @@ class ScoreCache:
             for part in of_file.sort("position").iter_slices(_ROWS_PER_TASK)
         )
         grader = grader or (_on_every_core if len(rows) > _ROWS_PER_TASK else partial(starmap, score_rows))
-        tables = [self.schema.empty_table(), *grader(tasks)]
+        tables = [shards.empty_table(self.schema), *grader(tasks)]
         # A run on a read-only or full disk can still be read.
         with suppress(StorageError):
             shards.write(folder, self.subfolder, tables)

@@ -19,7 +19,7 @@ _ALWAYS_READ = (*KEY, *_RANKING, "error", "cause", "doubt", "served_model")
 def read_index(folder: Folder, columns: Sequence[str] = ()) -> pl.DataFrame:
     """Every stored row, duplicates too, with the `file` and the `position` in it at which it stands."""
     names = list(dict.fromkeys([*_ALWAYS_READ, *columns]))
-    empty = _placed(SCHEMA.empty_table().select(names), "")
+    empty = _placed(shards.empty_table(SCHEMA).select(names), "")
 
     def read(name: str, file: pq.ParquetFile) -> Iterator[tuple[bool, pl.DataFrame]]:
         table = with_columns(file.read(columns=names, use_threads=False), names)

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -31,6 +32,11 @@ log = logging.getLogger("stepsweep")
 
 class Unrepaired(StorageError):
     """A file is damaged, and the run cannot be written, so it stays where it is."""
+
+
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """As `schema.empty_table()`, but without its slow import of pandas."""
+    return pa.Table.from_batches([], schema)
 
 
 def encode(table: pa.Table) -> pa.Buffer:
@@ -134,11 +140,11 @@ def row_groups(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
 
 def rows_at(file: pq.ParquetFile, positions: pa.Array, columns: Sequence[str] | None) -> Iterator[pa.Table]:
     """The rows at those positions, reading only the row groups that hold them."""
-    places, start = positions.to_numpy(), 0
+    places, start = pl.Series(positions), 0
     for group in range(file.num_row_groups):
         end = start + file.metadata.row_group(group).num_rows
-        if len(wanted := places[(places >= start) & (places < end)]):
-            yield file.read_row_group(group, columns, use_threads=False).take(wanted - start)
+        if len(wanted := places.filter(places.is_between(start, end, closed="left"))):
+            yield file.read_row_group(group, columns, use_threads=False).take((wanted - start).to_arrow())
         start = end
 
 

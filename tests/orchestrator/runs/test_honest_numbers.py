@@ -201,6 +201,13 @@ def test_status_offers_no_resume_for_an_imported_failure(tmp_path, capsys):
     assert "1 failed with logged" in shown and "retry_all" not in shown
 
 
+def test_a_damaged_list_of_imports_is_not_read_as_an_empty_one(tmp_path):
+    run = imported(tmp_path, "m")
+    (tmp_path / "run/imported.parquet").write_bytes(b"PAR1")
+    with pytest.raises(StorageError, match=r"imported\.parquet is damaged"):
+        run.status()
+
+
 def test_lost_imports_are_reported_until_they_are_imported_again(tmp_path):
     run = imported(tmp_path, "m", "m", "m")
     (file,) = (tmp_path / "run/generations").iterdir()
