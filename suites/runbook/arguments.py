@@ -1,7 +1,7 @@
 """Reads a call's arguments by the tool's schema, and compares them with those that a step expects."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from suites.runbook.runbook import ToolSpec
 from suites.workflow_language.operations import PLAIN_NUMBER
 from suites.workflow_language.procedure import Step
 from suites.workflow_language.values import ARITHMETIC, MAX_NUMBER, Value, from_json, settled, shown, to_json
-from suites.workflow_language.written_values import agrees
+from suites.workflow_language.written_values import agrees, may_be_rounded
 
 Arguments = Mapping[str, Value]
 
@@ -129,8 +129,19 @@ def agree(expected: Value, given: Value | None) -> bool:
     )
 
 
-def rough_key(value: Value | None) -> Hashable:
-    """The same for any two values that agree, and for few others, so that calls can be looked up."""
+def exact_names(expected: Arguments) -> tuple[str, ...]:
+    """The arguments by which a call can be looked up: not a number that it may give rounded."""
+    return tuple(
+        name for name, value in expected.items() if not (isinstance(value, Decimal) and may_be_rounded(value))
+    )
+
+
+def lookup_key(arguments: Arguments | None, names: Iterable[str]) -> Hashable:
+    """The same for any two calls that agree on some `exact_names`, and for few others."""
+    return tuple(_rough((arguments or {}).get(name)) for name in names)
+
+
+def _rough(value: Value | None) -> Hashable:
     if isinstance(value, str):
         return _text_key(value)
     return round(value) if isinstance(value, Decimal) else None

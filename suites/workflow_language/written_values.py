@@ -94,13 +94,18 @@ def read_value(text: str, like: Simple, step: Step | None = None) -> Simple | No
     return read_answer(value, like, step)
 
 
+def may_be_rounded(expected: Decimal) -> bool:
+    """Whether the number has so many decimals that a rounding of it is right too."""
+    return places(settled(expected).normalize(ARITHMETIC)) > EXACT_PLACES
+
+
 def agrees(step: Step, expected: Simple, given: Simple) -> bool:
     if isinstance(expected, Decimal) and isinstance(given, Decimal):
         expected = settled(expected)
         gap = abs(ARITHMETIC.subtract(given, expected))
         if step.tolerance is not None:
             return gap <= step.tolerance
-        if not gap or places(expected.normalize(ARITHMETIC)) <= EXACT_PLACES:
+        if not gap or not may_be_rounded(expected):
             return not gap
         if gap <= abs(expected) * (_DRIFT if places(given) > _CENT_PLACES else _TENTH_DIGIT):
             return True

@@ -45,7 +45,7 @@ async def _run(worlds: Worlds, settings: StepwiseSettings, item: Item, ask: Ask)
         calls: list[Call | ToolCall] = [*Log.of(generation).calls[:done], *reply.tool_calls]
         for call in calls:
             world.call(call.name, call.arguments or "")
-        generation = Generation(reply.text, notes=world.log().notes())
+        generation = replace(Generation.of(reply), notes=world.log().notes())
     return replace(generation, notes={**(generation.notes or {}), **msgspec.to_builtins(pilot.notes)})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from suites.runbook.arguments import Arguments, agree, rough_key
+from suites.runbook.arguments import Arguments, agree, exact_names, lookup_key
 from suites.runbook.judge.reads import Action
 
 Write = tuple[str, Arguments]  # a tool and its checked arguments
@@ -10,16 +10,17 @@ Write = tuple[str, Arguments]  # a tool and its checked arguments
 
 def unmatched(actions: Sequence[Action], expected: Sequence[Write]) -> tuple[int, int]:
     """How many writes took effect that are not expected, and how many expected ones did not."""
-    shapes: dict[str, dict[tuple[str, ...], dict[Hashable, list[Arguments]]]] = {}
+    shapes: dict[str, dict[tuple[tuple[str, ...], int], dict[Hashable, list[Arguments]]]] = {}
     # A step that checks more arguments gets the first pick, since a write that fits it may fit a freer one.
     for tool, arguments in sorted(expected, key=lambda write: -len(write[1])):
-        by_value = shapes.setdefault(tool, {}).setdefault(tuple(arguments), {})
-        by_value.setdefault(tuple(map(rough_key, arguments.values())), []).append(arguments)
+        names = exact_names(arguments)
+        by_value = shapes.setdefault(tool, {}).setdefault((names, len(arguments)), {})
+        by_value.setdefault(lookup_key(arguments, names), []).append(arguments)
     made = [each for each in actions if each.kind == "write" and each.call.took_effect]
     matched = 0
     for call, _, given in made:
-        for names, by_value in shapes.get(call.name, {}).items():
-            alike = by_value.get(tuple(rough_key((given or {}).get(name)) for name in names), [])
+        for (names, _), by_value in shapes.get(call.name, {}).items():
+            alike = by_value.get(lookup_key(given, names), [])
             if (due := next((each for each in alike if agree(each, given or {})), None)) is not None:
                 alike.remove(due)
                 matched += 1

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from suites.runbook.arguments import Arguments, agree, canonical, parsed, rough_key, well_formed
+from suites.runbook.arguments import Arguments, agree, canonical, exact_names, lookup_key, parsed, well_formed
 from suites.runbook.log import Call, Log
 from suites.runbook.runbook import Runbook
 
@@ -80,15 +80,14 @@ class Reads:
 
     def find(self, tool: str, expected: Arguments, since: int, used: int) -> int | None:
         """The earliest such read that is not `used`, and that still held after the call at `since`."""
-        names = tuple(expected)
+        names = exact_names(expected)
         count, by_value = self._filed.get((tool, names), (0, {}))
         places = self._by_tool.get(tool, [])
         for at in places[count:]:
-            given = self.actions[at].arguments or {}
-            key = tuple(rough_key(given.get(name)) for name in names)
+            key = lookup_key(self.actions[at].arguments, names)
             by_value[key] = by_value.get(key, 0) | 1 << at
         self._filed[tool, names] = len(places), by_value
-        for at in places_in(by_value.get(tuple(map(rough_key, expected.values())), 0) & ~used):
+        for at in places_in(by_value.get(lookup_key(expected, names), 0) & ~used):
             if at >= self.visible:
                 break
             if self._outdated_at.get(at, since + 1) > since and agree(
