@@ -169,8 +169,9 @@ def expected_value(row: Row, column: str, like: Simple, date_order: str | None) 
 
 
 def given_inputs(declared: RecordInput, given: Mapping[str, Any]) -> dict[str, Value]:
-    """Inputs that a program passes, checked as those of a case are."""
-    return declared.read(node_of(dict(given), Node(Path("inputs"), 1, "")), "the mapping")
+    """Inputs that a program passes, checked and written as those of a case are."""
+    values = declared.read(node_of(dict(given), Node(Path("inputs"), 1, "")), "the mapping")
+    return {name: _with_decimals(value, declared.fields[name]) for name, value in values.items()}
 
 
 def node_of(value: Any, place: Node, depth: int = 0) -> Node:

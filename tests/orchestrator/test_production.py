@@ -186,3 +186,11 @@ def test_a_runbooks_calls_are_voted_on_and_then_made_once_by_the_teams_tools(tmp
     assert as_counts(sent[:2]) <= as_counts(bodies)
     with pytest.raises(stepsweep.InputError, match="tools="):
         carried(tmp_path, str, case.shown)
+
+
+@pytest.mark.parametrize("freight", [12.5, "12.500", Decimal("12.50")])
+def test_a_given_number_is_written_with_the_decimals_that_the_sweep_showed(tmp_path, freight):
+    path = tmp_path / "fees.yaml"
+    path.write_text(WORKFLOW.replace("type: integer,", "type: number, decimals: 2,"))
+    suite = resolve_suite(compose_tree(["suite=custom", f"suite.path={path}"]))
+    assert "12.50\n" in suite.prompt_fields(suite.live_item({"amount": freight}, 3))["inputs"] + "\n"
