@@ -90,7 +90,8 @@ def altered(value: Any, rng: random.Random) -> Any:
     if isinstance(value, bool):
         return not value
     if isinstance(value, int | float):
-        return 2 * value + rng.randint(1, 10)
+        other = 2 * value + rng.randint(1, 10)
+        return other + 1 if other == value else other
     if isinstance(value, list) and value:
         place = rng.randrange(len(value))
         return [*value[:place], altered(value[place], rng), *value[place + 1 :]]

@@ -5,7 +5,7 @@ import pytest
 from providers.messages import Message, Reply
 from suites.base import Generation
 from suites.locating import locate
-from suites.probing import ALONE, CONDITIONS, CORRUPTED_HISTORY, RIGHT_HISTORY, ProbedStep
+from suites.probing import ALONE, CONDITIONS, CORRUPTED_HISTORY, RIGHT_HISTORY, ProbedStep, altered
 from suites.simulation.follow_ups import respond
 from tests.suites.test_stepping import SUITES, every_suite, items_of
 from tests.suites.workflow.scripting import converse
@@ -73,3 +73,8 @@ def test_the_same_number_on_other_lines_is_not_taken_for_it():
     text = "I expect 777.\nS3 = 777 - 0 = 777\nS4 = 777"
     place = locate(ARITHMETIC, item, Generation(text), 0)
     assert (text[place.start : place.value_start], text[place.end :]) == ("S3 = 777 - 0 = ", "S4 = 777")
+
+
+def test_a_corrupted_number_is_never_the_right_one():
+    rng = random.Random(0)
+    assert all(altered(value, rng) != value for value in range(-12, 3) for _ in range(50))
