@@ -4,8 +4,7 @@ import re
 
 import polars as pl
 
-from suites.printing import printable as printable
-from suites.printing import readable as readable
+from suites.printing import printable
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 _LATEX = str.maketrans(

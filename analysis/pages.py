@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from analysis.colours import outcome_colour
-from analysis.escaping import readable
 from analysis.marking import around, shortened, tidy
 from analysis.tables.display import Table, counted, inline, length
 from analysis.tables.terms import TERMS
 from suites.measures import is_simulated
+from suites.printing import readable
 
 # No script runs and nothing is fetched, even if some text were to get past the escaping.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"

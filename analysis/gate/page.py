@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from analysis import compare_horizons
-from analysis.escaping import printable
 from analysis.tables import display
+from suites.printing import printable
 
 if TYPE_CHECKING:
     from analysis.gate.verdicts import Cost, Example, GateResult, Verdict

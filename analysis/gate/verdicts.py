@@ -11,7 +11,6 @@ import polars as pl
 from rich.console import Console
 
 from analysis import pages
-from analysis.escaping import printable
 from analysis.gate import page
 from analysis.results import Detail, Results
 from analysis.statistics.horizon_ratio import Ratio
@@ -19,6 +18,7 @@ from analysis.tables import display
 from analysis.tables.terminal import say
 from suites.errors import InputError
 from suites.measures import is_simulated
+from suites.printing import printable
 
 DEFAULT_MINIMUM = 0.9
 ANSWER = "the answer"  # stands for the failing step where a wrong reply shows no wrong one

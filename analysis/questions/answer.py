@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from analysis.answers import Advice, Decision, Horizon, Probe, Study
-from analysis.escaping import printable
 from analysis.questions import entries
 from analysis.questions.wording import paragraphs
+from suites.printing import printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from analysis.colours import marker_of
-from analysis.escaping import printable
 from analysis.report import charts, figures
 from analysis.report.charts import NARROW, WIDE, Lines, Picture
 from analysis.statistics import metrics
 from analysis.statistics.sample import HAS_LENGTH
 from analysis.tables.display import capital, inline, label, span
 from analysis.tables.run_tables import MOST_VALUES, RunTables
+from suites.printing import printable
 
 _AXES_DRAWN = 3
 

@@ -24,9 +24,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 from pypdfium2 import PdfDocument
 
 from analysis.colours import Palette, marker_of
-from analysis.escaping import printable
 from analysis.statistics.isotonic import non_increasing
 from analysis.tables.display import percent
+from suites.printing import printable
 
 _DASHES = ("-", "--", ":", "-.")
 MUTED, RULE = "#525B66", "#E4E8EC"

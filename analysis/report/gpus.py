@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from analysis.colours import Palette
-from analysis.escaping import printable
 from analysis.gpu_use import PoolRecord, ReplicaRecord
 from analysis.report.charts import MUTED, WIDE, Caption, Picture, shortened
 from analysis.tables.display import Table, counted, marked
 from suites.measures import is_simulated
+from suites.printing import printable
 
 _IDLE = "#E9ECEF"
 _STARTING_ALPHA = 0.35

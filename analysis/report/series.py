@@ -13,7 +13,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
 from analysis.colours import marker_of, outcome_colour
-from analysis.escaping import printable
 from analysis.report import charts, figures
 from analysis.report.charts import NARROW, WIDE, Caption, Picture
 from analysis.report.findings import Finding
@@ -23,6 +22,7 @@ from analysis.tables.display import capital, inline
 from analysis.tables.run_tables import RunTables
 from analysis.tables.series import at_length, position_text, score_notes
 from suites.errors import short_list
+from suites.printing import printable
 
 _MOST_TICKS = 7
 _OUTSIDE = {-inf: ("v", "less than this"), inf: ("^", "more than this")}

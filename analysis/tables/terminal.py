@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from analysis.escaping import printable
 from analysis.tables.display import Table
+from suites.printing import printable
 
 GAP = 2
 LONGEST_HEADER_WORD = 34

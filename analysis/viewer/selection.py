@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from analysis.escaping import printable
 from analysis.results import CAUSE, Results, failures_by_cause
 from analysis.statistics import metrics, rates
 from analysis.statistics.sample import IS_OK, Sample
 from analysis.tables.display import inline, percent
 from suites.errors import suggest
 from suites.ordering import natural
+from suites.printing import printable
 
 _MOST_LISTED = 300  # a filter with more values is typed, not chosen
 _MOST_COUNTED = 1000

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from analysis.escaping import printable
 from orchestrator.api.runs import config_of
 from orchestrator.config.served_weights import LLAMACPP_LAUNCHER, environment_of, wanted_weights
 from orchestrator.servers.llamacpp.prepare import PreparationError, built_server, converted_model
@@ -18,6 +17,7 @@ from orchestrator.weights.cache import cache_folder, cached_files
 from orchestrator.weights.files import Files, Unavailable, Wanted
 from orchestrator.weights.hub import download, lacking, listed_files, locate
 from suites.errors import InputError
+from suites.printing import printable
 
 if TYPE_CHECKING:
     from orchestrator.config.resolve import Config, Model

@@ -5,10 +5,10 @@ from html import escape
 
 import polars as pl
 
-from analysis.escaping import printable
 from analysis.tables.display import counted
 from orchestrator.checking.results import Mark, Remark
 from suites.measures import is_simulated
+from suites.printing import printable
 
 
 @dataclass(frozen=True)

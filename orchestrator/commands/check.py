@@ -4,7 +4,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from analysis.escaping import printable
 from analysis.tables.display import marked
 from analysis.tables.terminal import say
 from orchestrator.checking.checks import check_all
@@ -13,6 +12,7 @@ from orchestrator.cli import DONE, UNFINISHED, add_config_arguments
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from suites.measures import is_simulated
+from suites.printing import printable
 
 _STYLES = {Mark.OK: "green", Mark.FAILED: "bold red", Mark.WARNING: "yellow"}
 

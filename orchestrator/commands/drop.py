@@ -2,11 +2,11 @@ from argparse import ArgumentParser, Namespace
 
 import polars as pl
 
-from analysis.escaping import printable
 from orchestrator.api.managing import drop
 from orchestrator.cli import DONE
 from orchestrator.config.approvals import user_agrees
 from orchestrator.store.spend import dollars
+from suites.printing import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 from argparse import ArgumentParser, Namespace
 
-from analysis.escaping import printable
 from orchestrator.api.weights import fetch
 from orchestrator.cli import DONE, add_config_arguments
+from suites.printing import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

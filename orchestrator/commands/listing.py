@@ -5,13 +5,13 @@ from pathlib import Path
 
 import yaml
 
-from analysis.escaping import printable
 from orchestrator.cli import DONE, add_config_arguments
 from orchestrator.config import reference
 from orchestrator.config.compose import choices, compose_tree, file_of
 from orchestrator.config.resolve import resolve_suite
 from suites.errors import InputError, suggest
 from suites.files.text import read_text
+from suites.printing import printable
 from suites.strategies.catalog import strategies_of
 
 _GROUPS = {"models": "models", "suites": "suite", "strategies": "", "experiments": "experiment"}

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from analysis.escaping import printable
 from orchestrator.cli import DONE
 from suites.manual.readers.loading import inspect_manual
 from suites.manual.sections import Manual
+from suites.printing import printable
 
 _EXAMPLES = 5
 

@@ -1,7 +1,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from analysis.escaping import printable
 from analysis.tables.display import marked
 from orchestrator.cli import DONE
 from orchestrator.runs.run import StoredRun
@@ -13,6 +12,7 @@ from orchestrator.runs.status import (
     status_of,
 )
 from orchestrator.store.spend import Spend, dollars
+from suites.printing import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,7 +11,6 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from analysis.escaping import printable
 from analysis.tables.display import counted, duration, marked
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.driver.throughput import Throughput
@@ -19,6 +18,7 @@ from orchestrator.planning.plan import ModelPlan
 from orchestrator.store.spend import Spend
 from providers.scrubbing import Scrubber
 from suites.measures import is_simulated
+from suites.printing import printable
 
 _FIRST_LINES_S, _LONGEST_BETWEEN_LINES_S = 10.0, 120.0
 _COLUMNS = ("model", "done", "rate", "tokens/s", "replicas", "failed", "correct", "time left", "")

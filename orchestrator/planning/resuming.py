@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from analysis.escaping import printable
 from orchestrator.config import overrides as grammar
 from orchestrator.config.approvals import Action, actions_of, user_agrees
 from orchestrator.config.compose import compose_tree
@@ -19,6 +18,7 @@ from orchestrator.runs.run import StoredRun
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.trust import check_suite
 from suites.errors import InputError
+from suites.printing import printable
 
 
 @dataclass(frozen=True)

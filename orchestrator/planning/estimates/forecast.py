@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from analysis.escaping import printable, readable
 from analysis.tables.display import Table, counted, duration
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import Config, resolve
@@ -38,6 +37,7 @@ from orchestrator.store.spend import dollars, spent_so_far
 from suites.base import Suite
 from suites.errors import InputError
 from suites.measures import DRAWN_AS, EDGE_CASE, OWN_AXIS, is_simulated
+from suites.printing import printable, readable
 
 _HEADER = ("model", "stored", "left", "tokens in", "tokens out", "cost", "at most", "time", "based on")
 _SCHEMA = pl.Schema(
