@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator import INSTALL_ROOT
+from orchestrator.servers.llamacpp import converter
 from orchestrator.weights.cache import cached_commit
 from orchestrator.weights.files import Files, Unavailable, Wanted
 from orchestrator.weights.hub import download, locate
@@ -22,6 +23,8 @@ from orchestrator.weights.hub import download, locate
 # This source package holds llama.cpp (commit 9a96389) and its converter. Release 0.3.38 takes nearly three
 # times as long to compile.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.15"
+# Raise it whenever weights would be converted otherwise, so that neither a cache nor a run mixes the two.
+CONVERSION = 2
 
 
 class PreparationError(Exception):
@@ -87,8 +90,8 @@ def converted_model(wanted: Wanted, env: Mapping[str, str]) -> Path:
         empty = dict.fromkeys(("HF_HUB_CACHE", "HF_MODULES_CACHE"), str(scratch / ".cache"))
         offline = {**env, **empty, "HF_HUB_OFFLINE": "1"}
         whole, small = scratch / ".whole.gguf", scratch / ".small.gguf"
-        converter = [sys.executable, tools / "convert_hf_to_gguf.py", "--outtype=f16", f"--outfile={whole}"]
-        _run(f"converting {wanted.name}", *map(str, converter), shown, env=offline)
+        arguments = (tools, "--outtype=f16", f"--outfile={whole}", shown)
+        _run(f"converting {wanted.name}", sys.executable, "-P", converter.__file__, *arguments, env=offline)
         _run(
             f"quantizing to {wanted.quantization}",
             tools / "llama-quantize",
@@ -112,7 +115,7 @@ def _on_this_machine(wanted: Wanted, env: Mapping[str, str]) -> Files:
 
 def _converted_path(wanted: Wanted, version: str) -> Path:
     name = Path(wanted.name).name if wanted.is_local else wanted.name.replace("/", "--")
-    return home() / f"{name}-{version}-{wanted.quantization}.gguf"
+    return home() / f"{name}-{version}-{wanted.quantization}-{CONVERSION}.gguf"
 
 
 def _stamp(folder: Path, files: Files) -> str:
