@@ -77,6 +77,12 @@ def why_server_differs(before: Mapping[str, Any], now: Mapping[str, Any], revisi
         added = [name for name in new if name not in old and name.endswith((*_WEIGHTS, *_SETTINGS))]
         if changed := [name for name in old if new.get(name) != old[name]] + added:
             return _CHANGED.format(changed[0])
+    # A record that lacks this is of the first conversion, which dropped the model's rotary settings.
+    if before and now.get("conversion") and before.get("conversion") != now["conversion"]:
+        return (
+            f"{_MADE} with weights that an earlier version converted wrongly for llama.cpp. "
+            "Remove them with stepsweep drop, or give it a new label"
+        )
     old, new = before.get("defaults"), now.get("defaults")
     if None not in (old, new) and old != new:
         return f"its server now fills in {new}, and {_MADE} with {old}. Give it a new label"

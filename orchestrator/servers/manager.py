@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.config.resolve import Model
 from orchestrator.config.schema import ModelConfig
+from orchestrator.config.served_weights import LLAMACPP_LAUNCHER
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.placement.interface import Actor, Lost, Placement
 from orchestrator.placement.policy import Demand
@@ -15,6 +16,7 @@ from orchestrator.planning.plan import Plan
 from orchestrator.servers.exit_cause import may_pass
 from orchestrator.servers.gpus import GpuPool, why_unplaceable
 from orchestrator.servers.group import ServerGroup, groups_of
+from orchestrator.servers.llamacpp.converter import CONVERSION
 from orchestrator.servers.process import ServerProcess, Started, server_environment
 from orchestrator.servers.recording import PoolRecorder
 from orchestrator.servers.replica import ManagedReplica
@@ -204,11 +206,13 @@ class ServerManager:
         if replica.record:
             replica.record.ready = time.time()
         group.started(replica, started)
+        is_converted = LLAMACPP_LAUNCHER in (group.first_model.config.serve.command or "")
         found = {
             "server": started.version,
             "revision": started.revision,
             "files": started.files,
             "defaults": started.defaults,
+            "conversion": CONVERSION if is_converted else None,
         }
         for index, model in group.models.items():
             if difference := self._plan.record_server(model, found):

@@ -56,8 +56,10 @@ def _join_model(
     prefix = f"{label}'s "
     _refuse_difference(name, prefix, ours.identity, theirs.identity)
     known = [key for key in _SERVER_KEYS if ours.server.get(key) and theirs.server.get(key)]
+    if ours.server and theirs.server:
+        known.append("conversion")  # of weights for llama.cpp. The first was not recorded.
     _refuse_difference(
-        name, f"{prefix}server's ", *({key: each.server[key] for key in known} for each in (ours, theirs))
+        name, f"{prefix}server's ", *({key: each.server.get(key) for key in known} for each in (ours, theirs))
     )
     if ours.source and theirs.source:
         _refuse_difference(name, prefix, *({"savers.precision": each.precision} for each in (ours, theirs)))

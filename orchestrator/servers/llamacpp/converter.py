@@ -6,8 +6,13 @@ without a word, and the model would get worse as its text grew.
 """
 
 import importlib
+import json
 import sys
+from pathlib import Path
 from typing import Any
+
+# Raise it whenever weights would be converted otherwise, so that neither a cache nor a run mixes the two.
+CONVERSION = 2
 
 
 def with_rope_keys(config: dict[str, Any]) -> dict[str, Any]:
@@ -28,7 +33,12 @@ def main() -> None:
     sys.path.insert(0, sys.argv.pop(1))
     converter = importlib.import_module("convert_hf_to_gguf")
     load = converter.ModelBase.load_hparams
-    converter.ModelBase.load_hparams = staticmethod(lambda folder: with_rope_keys(load(folder)))
+
+    def load_whole(folder: Path) -> dict[str, Any]:
+        # The file also holds the keys that only one family of models had, such as rotary_pct.
+        return with_rope_keys(json.loads((folder / "config.json").read_bytes()) | load(folder))
+
+    converter.ModelBase.load_hparams = staticmethod(load_whole)
     converter.main()
 
 

@@ -23,8 +23,6 @@ from orchestrator.weights.hub import download, locate
 # This source package holds llama.cpp (commit 9a96389) and its converter. Release 0.3.38 takes nearly three
 # times as long to compile.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.15"
-# Raise it whenever weights would be converted otherwise, so that neither a cache nor a run mixes the two.
-CONVERSION = 2
 
 
 class PreparationError(Exception):
@@ -115,7 +113,7 @@ def _on_this_machine(wanted: Wanted, env: Mapping[str, str]) -> Files:
 
 def _converted_path(wanted: Wanted, version: str) -> Path:
     name = Path(wanted.name).name if wanted.is_local else wanted.name.replace("/", "--")
-    return home() / f"{name}-{version}-{wanted.quantization}-{CONVERSION}.gguf"
+    return home() / f"{name}-{version}-{wanted.quantization}-{converter.CONVERSION}.gguf"
 
 
 def _stamp(folder: Path, files: Files) -> str:

@@ -106,6 +106,14 @@ def test_another_version_of_the_server_is_named():
     assert why_server_differs({"server": None}, now, "") is None
 
 
+def test_a_run_on_weights_of_the_first_conversion_gains_none_of_the_second():
+    first = {"server": "b1-9a96389", "revision": None, "files": {}}
+    second = first | {"conversion": 2}
+    assert "converted wrongly" in why_server_differs(first, second, "")
+    assert why_server_differs(second, second, "") is None
+    assert why_server_differs({}, second, "") is None
+
+
 def test_new_weights_in_the_folder_get_no_request_when_the_run_grows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "server.py").write_text(SERVER)

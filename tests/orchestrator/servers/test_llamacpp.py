@@ -1,6 +1,7 @@
 """The shipped way to serve SmolLM2 under llama.cpp."""
 
 import json
+import re
 from pathlib import Path
 from statistics import median
 
@@ -10,6 +11,7 @@ import pytest
 
 import stepsweep as api
 from orchestrator.servers import llamacpp
+from orchestrator.servers.llamacpp.converter import CONVERSION
 from orchestrator.servers.llamacpp.prepare import PreparationError, converted_model, server_path
 from orchestrator.store.folder import Folder
 from orchestrator.store.pool_log import pool_records
@@ -42,6 +44,10 @@ def test_a_sweep_serves_the_model_and_its_calculator_calls_are_parsed(tmp_path):
     assert any(turn["tool_calls"] for turn in json.loads(row["turns"]))
     server = json.loads((tmp_path / "run/run.json").read_text())["models"][name]["server"]
     assert server["revision"] == snapshot().name and server["server"].endswith("9a96389")
+    assert server["conversion"] == CONVERSION
+    theta = json.loads((snapshot() / "config.json").read_text())["rope_theta"]
+    (log,) = (tmp_path / "run/logs").iterdir()
+    assert float(re.search(r"freq_base_train += (\S+)", log.read_text())[1]) == theta != 10_000
 
 
 def test_with_no_ceiling_two_slots_settle_at_a_few_requests_in_flight(tmp_path):
