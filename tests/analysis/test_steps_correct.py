@@ -30,7 +30,7 @@ def test_the_steps_have_their_own_score_and_horizons_beside_accuracy():
     assert (rows["untagged"]["50% horizon"], rows["untagged"]["its 50% horizon"]) == ("<5", ">25")
     assert rows["untagged"]["steps correct"].startswith("100.0")
     assert rows["tagged"]["50% horizon"] == ">25"
-    assert rows["tagged"]["its 50% horizon"].startswith("20 (19.")
+    assert rows["tagged"]["its 50% horizon"] == "20 (15.0 to 25)"
 
 
 def test_the_report_has_their_curve_and_says_where_they_fall():
