@@ -4,15 +4,20 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from orchestrator.api.runs import config_of
-from orchestrator.config.served_weights import LLAMACPP_LAUNCHER, environment_of, wanted_weights
-from orchestrator.servers.llamacpp.prepare import PreparationError, built_server, converted_model
+from orchestrator.config.served_weights import environment_of, uses_launcher, wanted_weights
+from orchestrator.servers.llamacpp.prepare import (
+    NEEDS_LOCAL_EXTRA,
+    PreparationError,
+    built_server,
+    can_convert,
+    converted_model,
+)
 from orchestrator.weights.cache import cache_folder, cached_files
 from orchestrator.weights.files import Files, Unavailable, Wanted
 from orchestrator.weights.hub import download, lacking, listed_files, locate
@@ -28,7 +33,6 @@ _SCHEMA = pl.Schema(
         **dict.fromkeys(("bytes", "downloaded_bytes"), pl.Int64()),
     }
 )
-_CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,6 @@ class _Download:
     wanted: Wanted
     env: dict[str, str]
     files: Files
-
-    @property
-    def is_for_llamacpp(self) -> bool:
-        return LLAMACPP_LAUNCHER in (self.model.config.serve.command or "")
 
     def lacking(self) -> dict[str, int]:
         return {} if self.files.folder else lacking(self.wanted, self.files, self.env)
@@ -95,10 +95,10 @@ def _files(wanted: Wanted, env: dict[str, str]) -> Files:
 
 def _check_converter(job: _Download) -> None:
     """Refuses weights that llama.cpp would have to convert with packages that are not installed."""
-    if not job.is_for_llamacpp or job.files.is_gguf or all(map(find_spec, _CONVERTER_NEEDS)):
+    if not uses_launcher(job.model.config) or job.files.is_gguf or can_convert():
         return
     if job.lacking().keys() & job.files.weights.keys():
-        raise Unavailable("converting weights needs the local extra: pip install '.[local]'")
+        raise Unavailable(NEEDS_LOCAL_EXTRA)
     converted_model(job.wanted, job.env)  # It says the same, unless they were converted earlier.
 
 
@@ -117,12 +117,12 @@ def _check_room(jobs: Sequence[_Download]) -> None:
 
 
 def _fetched(job: _Download) -> tuple[str, str | None, str, int, int]:
-    if job.is_for_llamacpp:
+    if uses_launcher(job.model.config):
         built_server()  # Building it needs the internet too, and a compiler that may be missing.
     if new_bytes := sum(job.lacking().values()):
         _say(f"{job.model.label}: downloading {new_bytes / 1e9:,.1f} GB.")
     files = job.files if job.files.folder else download(job.wanted, job.files, job.env)
-    path = converted_model(job.wanted, job.env) if job.is_for_llamacpp else files.folder
+    path = converted_model(job.wanted, job.env) if uses_launcher(job.model.config) else files.folder
     return job.model.label, files.commit, str(path), files.size, new_bytes
 
 

@@ -31,6 +31,11 @@ def environment_of(config: ModelConfig) -> dict[str, str]:
     return {**os.environ, **config.serve.env}
 
 
+def uses_launcher(config: ModelConfig) -> bool:
+    """Whether our llama.cpp launcher serves the model."""
+    return LLAMACPP_LAUNCHER in (config.serve.command or "")
+
+
 def wanted_weights(config: ModelConfig) -> Wanted | None:
     """What its server will load. None where that cannot be told from here, as behind a script."""
     command = config.serve.command or ""

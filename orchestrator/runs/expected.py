@@ -27,9 +27,8 @@ def against_plan(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     """
     expected = pl.concat([_grid(run, run.manifest.planned), _imported(run, rows)])
     # Only the keys are joined, since a join holds several copies of every column that it is given.
-    places = expected.join(rows.select(KEY).with_row_index(), on=KEY, how="left", maintain_order="left")[
-        "index"
-    ]
+    numbered = rows.select(KEY).with_row_index()
+    places = expected.join(numbered, on=KEY, how="left", maintain_order="left")["index"]
     found = rows.select(pl.exclude(KEY).gather(places))
     inside = expected.with_columns(pl.lit(False).alias(OUTSIDE_GRID)).hstack(found)
     outside = rows.filter(~pl.row_index().is_in(places.drop_nulls().implode()))

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.config.resolve import Model
 from orchestrator.config.schema import ModelConfig
-from orchestrator.config.served_weights import LLAMACPP_LAUNCHER
+from orchestrator.config.served_weights import uses_launcher
 from orchestrator.dispatcher.messages import ModelProgress
 from orchestrator.placement.interface import Actor, Lost, Placement
 from orchestrator.placement.policy import Demand
@@ -206,13 +206,12 @@ class ServerManager:
         if replica.record:
             replica.record.ready = time.time()
         group.started(replica, started)
-        is_converted = LLAMACPP_LAUNCHER in (group.first_model.config.serve.command or "")
         found = {
             "server": started.version,
             "revision": started.revision,
             "files": started.files,
             "defaults": started.defaults,
-            "conversion": CONVERSION if is_converted else None,
+            "conversion": CONVERSION if uses_launcher(group.first_model.config) else None,
         }
         for index, model in group.models.items():
             if difference := self._plan.record_server(model, found):

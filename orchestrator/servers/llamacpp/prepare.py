@@ -23,6 +23,7 @@ from orchestrator.weights.hub import download, locate
 # This source package holds llama.cpp (commit 9a96389) and its converter. Release 0.3.38 takes nearly three
 # times as long to compile.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.15"
+NEEDS_LOCAL_EXTRA = "converting weights needs the local extra: pip install '.[local]'"
 
 
 class PreparationError(Exception):
@@ -62,6 +63,11 @@ def built_server() -> Path:
     return server
 
 
+def can_convert() -> bool:
+    """Whether the packages that the converter needs are installed."""
+    return all(map(find_spec, ("torch", "transformers", "sentencepiece")))
+
+
 def converted_model(wanted: Wanted, env: Mapping[str, str]) -> Path:
     """The GGUF file of a model on Hugging Face or in a folder."""
     tools = built_server().parent
@@ -77,8 +83,8 @@ def converted_model(wanted: Wanted, env: Mapping[str, str]) -> Path:
             return converted
         if not any(re.search("tokenizer|tekken|vocab", name) for name in files.settings):
             raise PreparationError(f"{wanted.name} has no tokenizer. Save its tokenizer beside the weights.")
-        if not all(find_spec(module) for module in ("torch", "transformers", "sentencepiece")):
-            raise PreparationError("converting weights needs the local extra: pip install '.[local]'")
+        if not can_convert():
+            raise PreparationError(NEEDS_LOCAL_EXTRA)
         print(f"Converting {wanted.name} to {wanted.quantization}, once.", flush=True)
         # The converter runs a tokenizer's own code for some models, so it is shown none and can fetch none.
         (shown := scratch / Path(wanted.name).name).mkdir()

@@ -100,7 +100,7 @@ def test_nothing_is_downloaded_until_all_can_be(hub, monkeypatch):
 
 def test_what_llamacpp_lacks_is_said_before_any_download(hub, monkeypatch, tmp_path):
     hub.models = {"a/one": files_of(), "a/two": files_of(), "a/ready": {"m-Q8_0.gguf": b"weights"}}
-    monkeypatch.setattr("orchestrator.api.weights._CONVERTER_NEEDS", ("not_installed",))
+    monkeypatch.setattr("orchestrator.servers.llamacpp.prepare.find_spec", lambda _: None)
     monkeypatch.setattr("orchestrator.servers.llamacpp.prepare.home", lambda: tmp_path / "tools")
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(stepsweep.InputError, match=r"a/two cannot .* local extra.*\nNothing was downloaded"):
