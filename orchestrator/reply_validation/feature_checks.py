@@ -16,10 +16,9 @@ ECHO = Tool(
 )
 # A model may pass over one wording, so there are two.
 _TOOL_PROMPTS = (
-    f"Call the {ECHO.name} tool with the text hello. Say nothing else.",
+    f"Call the {ECHO.name} tool with the text hello.",
     f"I need to know what the {ECHO.name} function returns for the text ping. Use the function to find out.",
 )
-_GREEDY_TOOL_CHECK = replace(Request.of(_TOOL_PROMPTS[0]), tools=(ECHO,), temperature=0)
 # The prompt does not speak of JSON, so only a server that applies the schema can give this shape.
 _SCHEMA_CHECK = replace(
     Request.of("Say hello, in one word."),
@@ -43,7 +42,7 @@ _CALL_PARSED = Finding(True, "a tool call came back parsed")
 
 
 async def check_tools(ask: Ask) -> Finding:
-    """Takes one call as a rule, and four at most. Errors other than a refusal of tools are raised."""
+    """Takes one call as a rule, and five at most. Errors other than a refusal of tools are raised."""
     try:
         finding = await _ask_for_tool_call(ask)
     except UnsupportedFeature as refusal:
@@ -52,8 +51,9 @@ async def check_tools(ask: Ask) -> Finding:
         return finding
     # A sampled model may pass over the tool by chance. Some models refuse temperature 0, so it comes last.
     with suppress(RequestError, UnsupportedFeature):
-        if (await ask(_GREEDY_TOOL_CHECK)).tool_calls:
-            return _CALL_PARSED
+        for prompt in _TOOL_PROMPTS:
+            if (await ask(replace(Request.of(prompt), tools=(ECHO,), temperature=0))).tool_calls:
+                return _CALL_PARSED
     return finding
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.reply_validation.feature_checks import CHECKS
 from providers.endpoint import Decoding
+from providers.messages import Reply, ToolCall
 from tests.providers.servers import CHAT_PROVIDERS, client, simulator
 
 
@@ -42,8 +43,19 @@ def test_a_sound_server_takes_one_call(feature, provider):
 )
 def test_each_fault_with_tools_is_told_apart_and_names_the_flag(tools, words):
     finding, calls = checked("tools", tools=tools)
-    assert finding.works is False and calls <= 4
+    assert finding.works is False and calls <= 5
     assert words in finding.detail and "--tool-call-parser NAME" in finding.detail
+
+
+@pytest.mark.parametrize("sampled", ["echo hello", '<tool_call>{"name": echo'])
+@pytest.mark.parametrize("heeded", ["hello", "ping"])
+def test_a_sound_server_passes_whatever_its_model_samples(sampled, heeded):
+    async def ask(request):
+        if request.temperature == 0 and heeded in request.messages[0].content:
+            return Reply("", finish_reason="tool_calls", tool_calls=(ToolCall("1", "echo", "{}"),))
+        return Reply(sampled, finish_reason="stop")
+
+    assert asyncio.run(CHECKS["tools"](ask)).works is True
 
 
 @pytest.mark.parametrize("schemas", ["ignored", "refused"])
