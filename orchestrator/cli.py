@@ -63,7 +63,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # The process is ours. Searching the libraries' objects for cycles would slow its start and its exit.
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     show_all_safely()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -141,7 +141,8 @@ def _without_empty_tables(section: Section) -> Section:
 
 
 def _facts(results: Results) -> dict[str, str]:
-    lengths = results.rows.filter(HAS_LENGTH, IS_OK | (pl.col("status") == "failed"))["steps"].unique().sort()
+    was_run = HAS_LENGTH & (IS_OK | (pl.col("status") == "failed"))
+    lengths = results.rows.select(pl.col("steps").filter(was_run).unique().sort()).to_series()
     if results.is_probe or lengths.is_empty():
         return dict(results.facts)
     return {f"lengths run, in {results.measures.length_title}": ", ".join(map(str, lengths)), **results.facts}
@@ -314,11 +315,10 @@ def _shortest_examples(sample: Sample) -> Iterator[Example]:
     rows = sample.rows.with_columns(failure(sample))
     tests = {name: pl.col(FAILURE) == name for name in (*sample.measures.outcomes[1:], SCORING_DIFFERS)}
     tests |= {flag: pl.col(flag) for flag in sample.measures.flags if flag not in tests}
-    # Sorting the rows themselves would copy every column of a large run.
-    order = rows.select(
-        pl.arg_sort_by("steps", "output_tokens", "generation_id", nulls_last=True)
-    ).to_series()
-    passes = rows.select(**{name: IS_OK & test for name, test in tests.items()})[order]
-    for name, place in passes.select(pl.all().arg_true().first()).row(0, named=True).items():
-        if place is not None:
-            yield Example(name, name, rows.row(order[place], named=True))
+    # Sorting copies what it is given, so it gets only the keys of the rows with the fewest steps.
+    order = ["steps", "output_tokens", "generation_id"]
+    for name, test in tests.items():
+        keys = rows.lazy().with_row_index("_place").filter(IS_OK, test).select("_place", *order)
+        shortest = keys.filter(pl.col("steps") == pl.col("steps").min()).sort(order, nulls_last=True)
+        for place in shortest.head(1).collect()["_place"]:
+            yield Example(name, name, rows.row(place, named=True))

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -102,8 +103,9 @@ def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     earlier = {name for name in listed if OWN_FILE.fullmatch(name)}
     # The list is written first, so that the next report can remove what an interrupted one leaves.
     write_atomically(manifest, "\n".join(sorted(earlier | set(files))).encode())
-    for name, content in files.items():
-        write_atomically(folder / name, content)
+    # Each write waits for the disk, and a report has over a hundred files.
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(write_atomically, [folder / name for name in files], files.values()))
     for name in earlier - set(files):
         (folder / name).unlink(missing_ok=True)
     write_atomically(manifest, "\n".join(sorted(files)).encode())

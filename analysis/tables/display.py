@@ -164,7 +164,7 @@ def listed(counts: Mapping[str, int]) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 else f"${number(amount)}"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${number(amount)}"
 
 
 def duration(seconds: float) -> str:

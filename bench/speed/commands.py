@@ -121,6 +121,9 @@ def _commands(size: Size, server: Simulator) -> dict[str, list[str]]:
         "prescribe": [*one, f"prescribe.steps={size.steps}", "prescribe.target=0.8", "out=prescribed"],
         "outline": ["manual.md"],
     }
+    if size.models > 1:
+        arguments["sweep experiment=rehearsal"] = ["report=false", "out=rehearsal"]
+        arguments["report rehearsal"] = []
     return {title: [*title.split(), *rest] for title, rest in arguments.items()}
 
 
@@ -147,7 +150,8 @@ def _help(checkout: Path, *command: str) -> str:
 
 def _has(checkout: Path, title: str) -> bool:
     command, *options = title.split()
-    return f"  {command} " in _help(checkout) and all(each in _help(checkout, command) for each in options)
+    flags = (each for each in options if each.startswith("--"))
+    return f"  {command} " in _help(checkout) and all(each in _help(checkout, command) for each in flags)
 
 
 def _time_command(checkout: Path, words: list[str], folder: Path) -> tuple[float, float]:
@@ -189,7 +193,7 @@ def _time_functions(
 
 def _print(times: Times, sizes: tuple[str, ...]) -> None:
     print(
-        f"{'':22}" + "".join(f"{size:>10}{'CPU':>7}{'baseline':>10}{'CPU':>7}{'ratio':>7}" for size in sizes)
+        f"{'':28}" + "".join(f"{size:>10}{'CPU':>7}{'baseline':>10}{'CPU':>7}{'ratio':>7}" for size in sizes)
     )
     for title, found in times.items():
         cells = []
@@ -197,7 +201,7 @@ def _print(times: Times, sizes: tuple[str, ...]) -> None:
             (seconds, cpu), before = found.get((size, THIS), (nan, nan)), found.get((size, "baseline"))
             beside = f"{before[0]:10.2f}{before[1]:7.2f}{seconds / before[0]:7.2f}" if before else ""
             cells.append(f"{seconds:10.2f}{cpu:7.2f}{beside:24}")
-        print(f"{title:22}{''.join(cells)}".rstrip())
+        print(f"{title:28}{''.join(cells)}".rstrip())
     functions = [f"{name}()" for name in stepsweep.__all__ if inspect.isfunction(getattr(stepsweep, name))]
     print(
         "All are seconds, and the ratio is that of the elapsed times. A function's CPU is its own process's."

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from analysis.tables.display import counted
+from analysis.tables.display import counted, dollars
 from orchestrator.config.resolve import Model
 from orchestrator.planning.endpoints import endpoint_of
-from orchestrator.store.spend import dollars
 from orchestrator.worker.direct_permits import DirectPermits
 from orchestrator.worker.fetching import LiveFetcher, ModelConnection, lone_call
 from providers.client import Client

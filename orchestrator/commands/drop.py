@@ -2,10 +2,10 @@ from argparse import ArgumentParser, Namespace
 
 import polars as pl
 
+from analysis.tables.display import dollars
 from orchestrator.api.managing import drop
 from orchestrator.cli import DONE
 from orchestrator.config.approvals import user_agrees
-from orchestrator.store.spend import dollars
 from suites.printing import printable
 
 

@@ -1,7 +1,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from analysis.tables.display import marked
+from analysis.tables.display import dollars, marked
 from orchestrator.cli import DONE
 from orchestrator.runs.run import StoredRun
 from orchestrator.runs.status import (
@@ -11,7 +11,7 @@ from orchestrator.runs.status import (
     servers_in_words,
     status_of,
 )
-from orchestrator.store.spend import Spend, dollars
+from orchestrator.store.spend import Spend
 from suites.printing import printable
 
 

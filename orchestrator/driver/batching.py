@@ -36,7 +36,7 @@ def run_with_batches(model_plans: Sequence[ModelPlan], engine: Engine) -> None:
     context = engine.context
     plan, stopped, progress, halted = context.plan, context.stopped, context.progress, context.halted
     live, batched = _split(plan, model_plans, waiting_batches(plan.folder))
-    batched = plan.with_grades([each for each in batched if each.model.label not in stopped])
+    batched = [each for each in batched if each.model.label not in stopped]
     live_jobs = sum(len(each.queue) for each in live if each.model.label not in stopped)
     runner = BatchRunner(plan, batched, worker_config(plan), progress.say, halted)
 

@@ -96,7 +96,7 @@ class Supervisor:
         ):
             merger = BackgroundMerger(self._plan, thread)
             while True:
-                survived = self._run_round(self._plan.with_grades(model_plans), servers, merger)
+                survived = self._run_round(model_plans, servers, merger)
                 merger.wait()
                 if self._interrupted.is_set() or (survived and not self._plan.advance(self._stopped)):
                     return

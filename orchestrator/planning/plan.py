@@ -1,7 +1,7 @@
 """What a config asks for, less what the run already holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import polars as pl
 import pyarrow as pa
@@ -79,25 +79,13 @@ class Plan:
             for model, rows in self._rows()
         )
 
-    def with_grades(self, model_plans: Sequence[ModelPlan]) -> list[ModelPlan]:
-        """Fills in how the stored generations scored. It grades none, since the sweep would have to wait."""
-        if not self.config.run.score or not any(each.stored for each in model_plans):
-            return list(model_plans)
-        headline = pl.col(self.config.suite.measures.headline).cast(pl.Boolean)
-        scores = ScoreCache(self.config.suite).read(self.folder).select("row_id", headline)
-        scored = self.run.stored().join(scores, on="row_id", how="left")
-        counts = (
-            self._schedule.rows_of(each.model.label, scored).select(
-                graded=headline.count(), correct=headline.sum()
-            )
-            for each in model_plans
-        )
-        return [
-            replace(each, **found.row(0, named=True)) for each, found in zip(model_plans, counts, strict=True)
-        ]
-
     def _rows(self) -> Iterator[tuple[Model, pl.DataFrame]]:
-        stored = self.run.scored() if self.config.run.savers.precision else self.run.stored()
+        if self.config.run.savers.precision:
+            stored = self.run.scored()
+        else:
+            # Only the scores that are cached, since a sweep would have to wait for more.
+            scores = ScoreCache(self.config.suite).read(self.folder, [self.config.suite.measures.headline])
+            stored = self.run.stored().join(scores, on="row_id", how="left")
         for _, to_redo in self._recorder.to_redo.values():
             stored = stored.join(to_redo, on="row_id", how="anti")
         return ((model, self._schedule.rows_of(model.label, stored)) for model in self.config.models)
@@ -116,4 +104,5 @@ class Plan:
             fresh = ~pl.col("job").is_in(under_way(left, logged))
             in_order = left.sort("finished_at", fresh, nulls_last=False, maintain_order=True)
             queue = JobQueue(in_order["job"].to_numpy())
-        return ModelPlan(model, len(rows) - len(left), queue)
+        grades = rows[self.config.suite.measures.headline].cast(pl.Boolean)
+        return ModelPlan(model, len(rows) - len(left), queue, grades.count(), int(grades.sum()))

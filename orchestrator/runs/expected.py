@@ -26,15 +26,28 @@ def against_plan(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:
     OUTSIDE_GRID marks the rows that the last sweep did not ask for.
     """
     expected = pl.concat([_grid(run, run.manifest.planned), _imported(run, rows)])
-    # Only the keys are joined, since a join holds several copies of every column that it is given.
-    numbered = rows.select(KEY).with_row_index()
-    places = expected.join(numbered, on=KEY, how="left", maintain_order="left")["index"]
-    found = rows.select(pl.exclude(KEY).gather(places))
-    inside = expected.with_columns(pl.lit(False).alias(OUTSIDE_GRID)).hstack(found)
+    placed = _with_places(expected, rows)
+    places = placed["index"]
     outside = rows.filter(~pl.row_index().is_in(places.drop_nulls().implode()))
+    rows = rows.drop(KEY)
+    # Each column is let go as soon as it is copied, so that a large run is not held twice.
+    found = [rows.drop_in_place(name).gather(places) for name in rows.columns]
+    inside = placed.select(*KEY, pl.lit(False).alias(OUTSIDE_GRID)).hstack(found)
     if (outside["status"] == OK).any():
         inside = pl.concat([inside, _of_wider_grids(run, outside, expected)], how="diagonal")
     return inside.with_columns(pl.col("status").fill_null(MISSING), pl.col(OUTSIDE_GRID).fill_null(True))
+
+
+def _with_places(expected: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `index` of each key in `rows`, or null."""
+    # A join holds several copies of all that it is given, so it gets only the keys, of one model at a time.
+    numbered = rows.select(KEY).with_row_index()
+    stored, none = numbered.partition_by("model", as_dict=True), numbered.clear()
+    placed = (
+        keys.join(stored.get(model, none), on=KEY, how="left", maintain_order="left")
+        for model, keys in expected.group_by("model", maintain_order=True)
+    )
+    return pl.concat([none.select(*KEY, "index"), *placed])
 
 
 def _imported(run: StoredRun, rows: pl.DataFrame) -> pl.DataFrame:

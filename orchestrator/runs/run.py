@@ -25,6 +25,7 @@ from suites.measures import Column, Measures
 
 MISSING, SKIPPED = "missing", "skipped"
 UNKNOWN = "unknown"
+_TO_GRADE = ("row_id", "file", "position", "item_key")
 
 
 class StoredRun:
@@ -116,7 +117,7 @@ class StoredRun:
             rows = self.stored([*columns, "finish_reason"])
             self.thinking = thinking_series(rows, self.manifest.models, self.each_with_text)
             cut_off = rows.filter(IS_CUT_OFF).join(self.thinking, on=SERIES, how="semi")
-            scores = self._scores(rows.filter(status=OK), grader, thinking=False)
+            scores = self._scores(rows.select(*_TO_GRADE, "status").filter(status=OK), grader, thinking=False)
             as_thought = self._scores(cut_off, grader, thinking=True)
             if scores is None or as_thought is None:
                 continue

@@ -1,15 +1,16 @@
 """Gives every stored generation its scores: from the cache, or by grading what the cache lacks."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from orchestrator.runs.thinking import as_reasoning
 from orchestrator.store import shards
@@ -54,10 +55,17 @@ class ScoreCache:
     def record(self, row_id: int, scores: Mapping[str, Scalar]) -> tuple[Scalar, ...]:
         return (row_id, *map(scores.__getitem__, self._names))
 
-    def read(self, folder: Folder) -> pl.DataFrame:
-        tables = shards.scan(folder, [self.subfolder], shards.row_groups)
-        frames = [pl.DataFrame(table) for table in tables if table.schema.equals(self.schema)]
-        scores = pl.concat([pl.DataFrame(shards.empty_table(self.schema)), *frames], rechunk=False)
+    def read(self, folder: Folder, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """Each `row_id` that has scores, with all of them or only those `columns`."""
+        names = ["row_id", *columns] if columns else self.schema.names
+
+        def read(_name: str, file: pq.ParquetFile) -> Iterator[pa.Table]:
+            if file.schema_arrow.equals(self.schema):
+                yield file.read(names, use_threads=False)
+
+        none = shards.empty_table(self.schema).select(names)
+        tables = chain([none], shards.scan(folder, [self.subfolder], read))
+        scores = pl.concat(map(pl.DataFrame, tables), rechunk=False)
         return scores if scores["row_id"].n_unique() == len(scores) else scores.unique("row_id")
 
     def grade(

@@ -10,7 +10,7 @@ import polars as pl
 
 from analysis.gpu_use import PoolRecord
 from analysis.results import failures_by_cause
-from analysis.tables.display import counted
+from analysis.tables.display import counted, dollars
 from orchestrator.runs.expected import OUTSIDE_GRID, against_plan
 from orchestrator.runs.run import MISSING, SKIPPED, StoredRun
 from orchestrator.store.batches import BatchRecord, waiting_batches
@@ -19,7 +19,7 @@ from orchestrator.store.lease import is_being_written
 from orchestrator.store.manifest import ModelEntry
 from orchestrator.store.pool_log import pool_records
 from orchestrator.store.rows import FAILED, OK
-from orchestrator.store.spend import dollars, spent_so_far
+from orchestrator.store.spend import spent_so_far
 from orchestrator.store.verdicts import is_not_resent
 from providers.messages import SIMULATED_PREFIX
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from analysis.tables.display import dollars
 from orchestrator.store.batches import batch_records
 from orchestrator.store.folder import Folder
 
@@ -26,10 +27,6 @@ class Spend(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __str__(self) -> str:
         more = f", and up to {dollars(self.unconfirmed)} unconfirmed" if self.unconfirmed > 1e-9 else ""
         return f"{dollars(self.confirmed)}{more}"
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
 def spent_so_far(folder: Folder) -> Spend:

@@ -15,7 +15,6 @@ from suites.workflow_language.procedure import (
     ExecutionProblem,
     Key,
     evaluator_for,
-    execute,
 )
 from suites.workflow_language.values import Simple
 from suites.workflow_language.written_values import agrees, read_answer, read_value
@@ -102,9 +101,11 @@ def _along(path: list[Key], problem: Problem, given: dict[str, Given], offset: i
             steps.append(Judged(due, value, offset, matched))
         return steps[-1].kept
 
+    execution = Execution(problem.procedure, evaluator_for(problem.procedure, problem.inputs), keep)
     with suppress(ExecutionProblem):
-        deque(execute(problem.procedure, problem.inputs, keep), maxlen=0)
-        return Followed(steps, [each for each in extra if not _NOT_DONE.match(each.text)])
+        deque(execution.steps(), maxlen=0)
+        done = [each for each in extra if not _NOT_DONE.match(each.text)]
+        return Followed(steps, done, stopped=execution.stopped_at is not None)
     return Followed(steps, [], complete=False)
 
 

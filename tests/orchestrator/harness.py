@@ -130,17 +130,17 @@ class Server:
 
 
 @contextmanager
-def serving(app, host="127.0.0.1"):
+def serving(app, host="127.0.0.1", tls=None):
     loop, runner = (
         asyncio.new_event_loop(),
         web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1),
     )
     loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, host, 0).start())
+    loop.run_until_complete(web.TCPSite(runner, host, 0, ssl_context=tls).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield f"http://{host}:{runner.addresses[0][1]}/v1"
+        yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}/v1"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)

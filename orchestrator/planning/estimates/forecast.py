@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from analysis.tables.display import Table, counted, duration
+from analysis.tables.display import Table, counted, dollars, duration
 from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import Config, resolve
 from orchestrator.planning.embeddings import send_no_embeddings
@@ -33,7 +33,7 @@ from orchestrator.runs.study import QUESTIONS
 from orchestrator.store.folder import Folder
 from orchestrator.store.items import items_of
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.spend import dollars, spent_so_far
+from orchestrator.store.spend import spent_so_far
 from suites.base import Suite
 from suites.errors import InputError
 from suites.measures import DRAWN_AS, EDGE_CASE, OWN_AXIS, is_simulated

@@ -111,6 +111,8 @@ def _on_this_machine(wanted: Wanted, env: Mapping[str, str]) -> Files:
         files = locate(wanted, env)
         if files.folder:
             return files
+        if not (files.is_gguf or can_convert()):
+            raise PreparationError(NEEDS_LOCAL_EXTRA)
         print(f"Downloading {wanted.name}.", flush=True)
         return download(wanted, files, env)
     except Unavailable as error:

@@ -89,7 +89,7 @@ def _completion(response):
 
 
 @contextmanager
-def endpoint(handle):
+def endpoint(handle, tls=None):
     """Serves `handle(task, url, request)`, and gives its address."""
 
     async def post(request):
@@ -98,7 +98,7 @@ def endpoint(handle):
 
     app = web.Application()
     app.router.add_post("/v1", post)
-    with serving(app) as address:
+    with serving(app, tls=tls) as address:
         yield address
 
 

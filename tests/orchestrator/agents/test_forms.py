@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import ssl
 import sys
 
 import aiohttp
 import pytest
+import trustme
 from aiohttp import web
 
 from orchestrator.agents import call_function
@@ -61,6 +63,15 @@ def test_as_an_endpoint(tmp_path):
     with endpoint(as_endpoint) as address:
         sweep_with(tmp_path / "run", [*desk(tmp_path), *agent(address)])
     assert verdicts(tmp_path / "run") == EXPECTED
+
+
+def test_as_an_endpoint_under_a_private_authority(tmp_path):
+    issuer, tls, bundle = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tmp_path / "ca.pem"
+    issuer.cert_pem.write_to_path(bundle)
+    issuer.issue_cert("127.0.0.1").configure_cert(tls)
+    with endpoint(as_endpoint, tls) as address:
+        sweep_with(tmp_path / "run", [*desk(tmp_path, [10001]), *agent(address, ca_bundle=bundle)])
+    assert verdicts(tmp_path / "run") == {10001: EXPECTED[10001]}
 
 
 async def _call(http, url, name, **arguments):

@@ -63,6 +63,15 @@ def sweep(folder, *overrides, spoil=lambda row, item: True):
     return sent
 
 
+def test_a_resume_counts_the_scores_that_are_cached_and_grades_none(tmp_path):
+    grid = ["suite.steps=[5]", "suite.samples=3"]
+    sweep(tmp_path, *grid)
+    (before,) = plan_of(tmp_path, *grid).model_plans()
+    StoredRun.open(tmp_path).scored()
+    (after,) = plan_of(tmp_path, *grid).model_plans()
+    assert [(each.stored, each.graded, each.correct) for each in (before, after)] == [(3, 0, 0), (3, 3, 3)]
+
+
 def half_fail(row, item):
     if item.steps == 15 and item.sample % 2:
         row.fail(Failure.SERVER_ERROR, "HTTP 500")

@@ -13,6 +13,7 @@ from orchestrator.config.compose import compose_tree
 from orchestrator.config.resolve import resolve
 from orchestrator.config.schema import ModelConfig, Serve
 from orchestrator.planning.model_cache import cached_revision, why_weights_are_missing
+from orchestrator.servers.llamacpp.prepare import PreparationError, converted_model, server_path
 from orchestrator.weights.files import Unavailable, Wanted, needed_files
 from tests.orchestrator.weights.hub import TOKEN, files_of
 from tests.providers.real_servers import free_port
@@ -107,6 +108,10 @@ def test_what_llamacpp_lacks_is_said_before_any_download(hub, monkeypatch, tmp_p
         stepsweep.fetch("models=[vllm/a/one,llamacpp/a/two]")
     with pytest.raises(stepsweep.InputError, match=r"a/ready was not fetched: .* needs cmake"):
         stepsweep.fetch("models=[llamacpp/a/ready]")
+    server_path().parent.mkdir()
+    server_path().touch()
+    with pytest.raises(PreparationError, match="local extra"):
+        converted_model(Wanted.by_llamacpp("a/two", None), os.environ)
     assert set(hub.sent) == {"config.json"}
 
 

@@ -132,3 +132,10 @@ def test_a_probe_counts_any_permitted_call_right_and_a_write_beside_its_read_wro
 def test_an_unknown_fault_is_refused():
     with pytest.raises(InputError, match=r"error_types\.typo is not a simulated fault"):
         graded(GENERATED, [generated(1)], {"error_types": {"typo": 1}})
+
+
+def test_a_pilots_wrong_reply_that_the_cap_cut_off_stays_cut_off():
+    async def ask(_):
+        return Reply("I will now", finish_reason="length")
+
+    assert asyncio.run(GENERATED.piloting(StepwiseSettings()).run(generated(3), ask)).cut_off

@@ -132,6 +132,7 @@ def test_the_model_is_told_of_inputs_and_branches_and_asked_only_for_steps(load)
         (1, "total = 20\n<answer>20</answer>", ("correct", "total", "stopped_early")),
         (3, "total = -4\ngain = 0\n<answer>0</answer>", ("extra_steps", "gain", "missed_stop")),
         (1, '{"total": [20, 40], "rate": 2, "gain": 20}', ("correct", None, None)),
+        (3, '{"total": -4, "gain": 0}', ("correct", "gain", "missed_stop")),
     ],
 )
 def test_first_errors(load, case, reply, expected):
