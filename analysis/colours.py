@@ -28,6 +28,19 @@ _OUTCOMES = {
     "truncated": "#F4A582",
     "looping": "#2B2B2B",
     "scoring_differs": "#C9CDD2",
+    # A runbook's. Each has the colour of the outcome above that is most like it.
+    "repeated_effect": "#B2182B",
+    "ignored_failure": "#E6A700",
+    "skipped_prerequisite": "#3949AB",
+    "wrong_branch": "#CC79A7",
+    "invented_value": "#8C5A2B",
+    "wrong_argument": "#D55E00",
+    "extra_action": "#56B4E9",
+    "stopped_early": "#0072B2",
+    "out_of_calls": "#8E2C68",
+    "cut_off": "#F4A582",
+    "missing_report": "#7B52AB",
+    "cannot_be_judged": "#59636E",
 }
 WAY_COLOURS = dict(zip(CONDITIONS, ("#C2E3F5", "#6699CC", "#EE8866", "#DDCC77"), strict=True))
 # For the values of other scores: Paul Tol's colours, less his greens.

@@ -88,12 +88,13 @@ def early_stopping(sample: Sample) -> list[str]:
     ]
 
 
-def doubts(rows: pl.DataFrame) -> list[str]:
+def doubts(rows: pl.DataFrame, are_probes: bool = False) -> list[str]:
     counts = rows.lazy().filter(IS_DOUBTED).group_by("doubt").len().sort("doubt").collect()
     if counts.is_empty():
         return []
     listed = display.listed(dict(counts.iter_rows()))
-    return [f"In doubt, and scored as wrong, since nothing showed that the server was at fault: {listed}."]
+    taken = "taken as the model's own" if are_probes else "scored as wrong"
+    return [f"In doubt, and {taken}, since nothing showed that the server was at fault: {listed}."]
 
 
 def out_of_context(rows: pl.DataFrame) -> list[str]:
@@ -197,7 +198,7 @@ def warnings(sample: Sample) -> list[str]:
         *causes(sample),
         *unfit(sample.rows),
         *pilots(sample),
-        *doubts(sample.rows),
+        *doubts(sample.rows, sample.results.is_probe),
         *out_of_context(sample.rows),
         *unscored(sample, sample.rows, [sample.measures.headline, STEPS_CORRECT, *sample.measures.summary]),
         *snapshots(sample.rows),

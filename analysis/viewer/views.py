@@ -75,7 +75,7 @@ class Views:
             warnings=[
                 *notes.simulated(sample),
                 *notes.training(sample),
-                *notes.doubts(sample.rows),
+                *notes.doubts(sample.rows, sample.results.is_probe),
                 *notes.snapshots(sample.rows),
                 *reading.state.stopped,
             ],

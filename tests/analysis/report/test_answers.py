@@ -59,10 +59,12 @@ def test_a_probe_shows_the_four_ways_and_no_findings_of_a_sweep():
     rates = {way: ProbeRate(value, value - 0.1, value + 0.1, 40) for way, value in ways.items()}
     probes = (Probe("a", "trace", 40, diagnosis=Diagnosis(["imitation"], rates, {}, None, None)), Probe("b"))
     run = with_columns(make_run({"a": 0.01}, strategies=dict.fromkeys(ways, 1)), kind=pl.lit("add"))
+    run = with_columns(run, doubt=pl.lit("silent"))
     measures = replace(run.measures, axes={"kind": Column(str, "kind")}, breakdowns=(), subset=None)
     written = chapter(replace(run, measures=measures, study=Study("probe", probes=probes)))
     assert written.answer[0][0] == "Why a fails: it imitates its own errors." and not written.findings
-    assert [each.title for each in written.sections] == ["Kinds of step"]
+    assert [each.title for each in written.sections] == ["Kinds of step", "Replies in doubt"]
+    assert any(each.startswith("In doubt, and taken as the model's own") for each in written.warnings)
     (picture,) = written.evidence.pictures
     assert [bar.get_width() for bar in picture.figure.axes[0].patches] == pytest.approx(list(ways.values()))
 

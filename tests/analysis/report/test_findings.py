@@ -1,11 +1,14 @@
 """What the report says and draws, without rendering it."""
 
+import math
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from shutil import copytree
 
 import polars as pl
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 import stepsweep
@@ -17,6 +20,8 @@ from analysis.statistics.scores import table
 from analysis.tables.display import percent
 from analysis.tables.run_tables import RunTables
 from analysis.tables.summary import print_summary
+from orchestrator.config.compose import compose_tree
+from orchestrator.config.resolve import resolve_suite
 from suites.arithmetic.settings import ArithmeticSettings
 from suites.arithmetic.suite import ArithmeticSuite
 from suites.measures import Column, Subset
@@ -200,3 +205,10 @@ def test_a_small_horizon_keeps_its_tenths_and_its_interval_everywhere(printed):
     assert "4.5 (4.0 to 5.0)" in printed(print_summary, run)
     assert RunTables(Sample(run)).overview().rows[0][-1] == "4.5 (4.0 to 5.0)"
     assert "falls to 50% at about 4.5 steps (interval 4.0 to 5.0)" in " ".join(said(run))
+
+
+@pytest.mark.parametrize("suite", ["arithmetic", "procbench", "manual", "runbook"])
+def test_no_two_outcomes_of_a_suite_look_alike(suite):
+    outcomes = resolve_suite(compose_tree([f"suite={suite}"])).measures.outcomes
+    colours = [to_rgb(outcome_colour(each)) for each in outcomes]
+    assert min(math.dist(*pair) for pair in combinations(colours, 2)) > 0.2
