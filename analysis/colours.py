@@ -23,7 +23,7 @@ _OUTCOMES = {
     "unreadable": "#B39DDB",
     "not_found": "#3949AB",
     "not_followed": "#B2182B",
-    "wrong": "#E3C567",
+    "wrong": "#E6A700",
     "out_of_steps": "#8E2C68",
     "truncated": "#F4A582",
     "looping": "#2B2B2B",
