@@ -39,7 +39,8 @@ class Limits:
     pool: Name | None = None  #: Models with one pool name share the limits that you give.
     attempts: Count = 6  #: Tries for each call. A 429 or a refused connection uses none.
     backoff: NotNegative = 1.0  #: Seconds before the first retry. The wait then doubles, up to 60.
-    timeout: Positive | None = None  #: Seconds for one attempt. Unset, 300 plus a fifth of the output cap.
+    #: Seconds for one attempt. Unset, 300 plus a fifth of the output cap, or twice it if served on a CPU.
+    timeout: Positive | None = None
     outage_timeout: Positive = 1800.0  #: Seconds with no success before a model is stopped.
 
 

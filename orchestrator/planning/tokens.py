@@ -10,6 +10,8 @@ from providers.tokens import letters_in, tokens_for
 # A chat template may add a system prompt of its own.
 _TEMPLATE_TOKENS = 256
 _DECODING_TOKENS_PER_S, _QUEUE_S = 5, 300
+# A 3B model that writes four replies at once on one core gives each about 2 tokens a second.
+_CPU_TOKENS_PER_S = 0.5
 # More than the most repeats, so that no vote has the seed of another repeat.
 _SEEDS_BETWEEN_VOTES = 10_007
 
@@ -89,5 +91,5 @@ def asked_again(decoding: Decoding, times_asked: int) -> Decoding:
     return replace(decoding, seed=decoding.seed + times_asked * _SEEDS_BETWEEN_VOTES)
 
 
-def deadline_for(cap: int) -> float:
-    return _QUEUE_S + cap / _DECODING_TOKENS_PER_S
+def deadline_for(cap: int, on_cpu: bool) -> float:
+    return _QUEUE_S + cap / (_CPU_TOKENS_PER_S if on_cpu else _DECODING_TOKENS_PER_S)

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 from orchestrator.config.schema import ModelConfig
+from orchestrator.config.served_weights import fills_the_cpu
 from orchestrator.config.system_prompt import with_system_prompt
 from orchestrator.dispatcher.messages import NO_JOB, CallResult, Permit
 from orchestrator.planning.tokens import PromptSize, deadline_for, decoding_for, fitted_cap, prompt_size
@@ -62,6 +63,10 @@ class ModelConnection:
     log_call: Callable[[StoredCall], None] = lambda _: None
     settings: str = ""  # a digest of what shapes its replies; stored ones are replayed only under the same
     patient: bool = True  # its permits wait out throttling and outages, and decide when to give up
+
+    @cached_property
+    def on_cpu(self) -> bool:
+        return fills_the_cpu(self.config)
 
 
 @dataclass(slots=True)
@@ -164,7 +169,8 @@ class LiveFetcher:
 
     async def _send(self, call: PendingCall, permit: Permit) -> StoredCall:
         connection, attempt = self._connection, call.attempt
-        deadline = connection.config.limits.timeout or deadline_for(call.decoding.max_tokens)
+        usual = deadline_for(call.decoding.max_tokens, connection.on_cpu)
+        deadline = connection.config.limits.timeout or usual
         watch = LoopWatch() if connection.stop_loops else call.watch
         attempt.address = self._address or permit.address
         # Should we be cancelled, nobody will learn whether the request was billed.
