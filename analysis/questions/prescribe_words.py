@@ -114,7 +114,7 @@ def _obstacle(pilot: PilotFindings) -> Iterator[str]:
         return
     yield from _repeating(pilot)
     if pilot.ceiling is None:
-        yield "They are few, so this is a prediction and not a proof."
+        yield "The pilot is too small to rule out every chunk size, so this is a prediction and not a proof."
     else:
         yield f"With 95% confidence, no vote at the chunk sizes tried gets past {percent(pilot.ceiling)}%."
     if pilot.never_differed:
