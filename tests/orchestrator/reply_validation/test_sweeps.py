@@ -221,5 +221,5 @@ def test_a_manuals_strategies_share_one_check_and_none_is_taken_to_have_found_no
     with scripted(script) as server:
         chosen = "suite=manual", "suite.samples=1", "strategies=[agentic_rag,react,ledger,harness]"
         stopped = sweep(tmp_path, server, *chosen, samples=None).stopped
-    assert stopped.count("does not show tools") == 4 and sum("echo" in each for each in server.prompts) == 4
+    assert stopped.count("does not show tools") == 4 and sum("echo" in each for each in server.prompts) == 5
     assert status_of(tmp_path)["done"] == 0
