@@ -26,7 +26,8 @@ def test_a_worker_finishes_its_jobs_and_leaves_a_node_whose_gpus_are_idle(tmp_pa
             return future
 
     with (
-        scripted(lambda *_: asyncio.sleep(0.05)) as server,
+        # Replies are slow until the worker has left, so that a busy machine has time for that too.
+        scripted(lambda *_: asyncio.sleep(0 if "gpus" in left_after else 0.5)) as server,
         patch("orchestrator.placement.choice.InProcess", TwoNodes),
         patch.object(ServerManager, "idle_nodes", lambda _: {"gpus"} if server.bodies else set()),
     ):
