@@ -236,6 +236,7 @@ class Dispatcher:
                 share.permit_requests
                 and share.in_flight < fair_shares[scheduler]
                 and scheduler.limits.has_slot
+                and not self._keeps_slot_from(worker, scheduler)
                 and (start := scheduler.limits.next_start(now)) <= now + _LOOKAHEAD_S
                 and (reserved := scheduler.reserve(share, now, start))
             ):
@@ -245,6 +246,13 @@ class Dispatcher:
                 # Take the models in rotation. Under a low rate limit, the first would get every permit.
                 schedulers.append(schedulers.pop(schedulers.index(scheduler)))
         return permits
+
+    def _keeps_slot_from(self, worker: str, scheduler: ModelScheduler) -> bool:
+        """Whether the last free slot is kept for a dismissed worker, which the others would starve."""
+        if not self._dismissed or worker in self._dismissed or scheduler.free_slots > 1:
+            return False
+        leaving = (share for name, share in scheduler.shares.items() if name in self._dismissed)
+        return any(share.permit_requests and not share.in_flight for share in leaving)
 
 
 def _even_share(schedulers: Sequence[ModelScheduler], free: int) -> int:

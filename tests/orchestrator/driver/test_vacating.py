@@ -26,7 +26,7 @@ def test_a_worker_finishes_its_jobs_and_leaves_a_node_whose_gpus_are_idle(tmp_pa
             return future
 
     with (
-        # Replies are slow until the worker has left, so that a busy machine has time for that too.
+        # Replies are slow until the worker has left, so that the others are there to compete for its slots.
         scripted(lambda *_: asyncio.sleep(0 if "gpus" in left_after else 0.5)) as server,
         patch("orchestrator.placement.choice.InProcess", TwoNodes),
         patch.object(ServerManager, "idle_nodes", lambda _: {"gpus"} if server.bodies else set()),
