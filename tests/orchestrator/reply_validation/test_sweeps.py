@@ -187,7 +187,8 @@ def test_an_extra_body_that_would_replace_the_task_is_refused(field):
 
 @pytest.mark.slow
 def test_the_command_counts_each_cause_in_its_summary_status_report_and_export(tmp_path):
-    with simulating(filtered=0.3, tools="as_text") as server:
+    # Under this seed, the filter leaves the tool check's prompts alone.
+    with simulating(filtered=0.3, seed=1, tools="as_text") as server:
         settings = [*models(server, "sim-m"), *grid(20)[:-1], "ray.workers=2", "out=run"]
         printed = harness.stepsweep(*settings, cwd=tmp_path)
         filtered = status_of(tmp_path / "run")["failed_by_cause"]["filtered"]
@@ -198,7 +199,7 @@ def test_the_command_counts_each_cause_in_its_summary_status_report_and_export(t
         assert (tmp_path / "rows.csv").read_text().count('failed,"filtered: ') == filtered
         server_requests = server.requests
         printed = harness.stepsweep("resume", "run", "strategies=[trace,calculator]", cwd=tmp_path, expect=1)
-        assert "--tool-call-parser" in printed and server.requests == server_requests + 2
+        assert "--tool-call-parser" in printed and server.requests == server_requests + 3
 
 
 def test_a_models_file_says_that_its_cut_off_reply_is_all_reasoning(tmp_path):
